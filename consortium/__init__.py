@@ -1,0 +1,1 @@
+"""The consortium's server: members, suites, runs, results and the public site."""

@@ -1,0 +1,3 @@
+from consortium.commands import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""What the server, the workers and outside auditors must agree on. No Django, no torch."""

@@ -1,0 +1,63 @@
+"""What a worker gives back: evidence, never a test score."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from consortium.spec.grading import Output
+from consortium.spec.records import Digest, Record
+
+Label = Annotated[str, Field(max_length=300)]
+
+
+class Checkpoint(Record):
+    """A point of the training curve. Step 0 is the untrained model, which has no loss."""
+
+    step: NonNegativeInt
+    validation_score: Annotated[float, Field(ge=0, le=1)]
+    loss: float | None = None
+
+
+class Environment(Record):
+    """Where and how a job ran. `paths` says, for each kind of work, which code path did it."""
+
+    device: Label
+    devices: NonNegativeInt = 1
+    threads: NonNegativeInt
+    precision: Label
+    platform: Label
+    libraries: dict[Label, Label]
+    paths: dict[Label, Label] = Field(default_factory=dict)
+
+
+class Report(Record):
+    """`trained` is absent from a direct job, and `adapter` where the untrained model was chosen.
+
+    An adapter is one safetensors file, named by its digest. `truncated` counts items by split,
+    and `seconds` times the phases.
+    """
+
+    direct: tuple[Output, ...]
+    trained: tuple[Output, ...] | None = None
+    curve: tuple[Checkpoint, ...] = ()
+    chosen_step: NonNegativeInt = 0
+    adapter: Digest | None = None
+    target_modules: tuple[Label, ...] = ()
+    truncated: dict[Label, NonNegativeInt] = Field(default_factory=dict)
+    seconds: dict[Label, NonNegativeFloat] = Field(default_factory=dict)
+    peak_memory_bytes: NonNegativeInt = 0
+    environment: Environment
+
+
+class Progress(Record):
+    """How far a job has come: the present phase, and the share of the whole job that is done."""
+
+    phase: Label
+    fraction: Annotated[float, Field(ge=0, le=1)]
+
+
+class Failure(Record):
+    """Why a job ended without a report. A fault of the model would recur on any machine."""
+
+    fault: Literal["model", "infrastructure"]
+    cause: Annotated[str, Field(max_length=2000)]

@@ -1,0 +1,1 @@
+"""Ratios, intervals, agreement, links and estimates. No Django, no torch."""

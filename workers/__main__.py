@@ -1,0 +1,3 @@
+from workers.commands import main
+
+raise SystemExit(main())
