@@ -1,0 +1,158 @@
+"""Throwaway PostgreSQL and Redis servers on free loopback ports."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psycopg2
+
+from tests.support.environment import absent, free_port
+
+
+def wait_until(condition, what, seconds=120, pause=0.1):
+    """Return the first true value of `condition`, or fail naming what was waited for."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {seconds} s for {what}.")
+        time.sleep(pause)
+    return value
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Service:
+    """A process that can be stopped, killed and started again with the same command."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, name, command, log, ready=lambda: True, **options):
+        self.name, self.command, self.log, self.ready = name, command, Path(log), ready
+        self.options = options
+        self.process = None
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [str(part) for part in self.command],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **self.options,
+            )
+        wait_until(lambda: not self.running or self.ready(), f"{self.name} to start")
+        if not self.running:
+            raise RuntimeError(f"{self.name} did not start:\n{self.output()[-3000:]}")
+        return self
+
+    def stop(self):
+        if self.running:
+            self.process.send_signal(self.stop_signal)
+            try:
+                self.process.wait(30)
+            except subprocess.TimeoutExpired:
+                self.kill()
+
+    def kill(self):
+        """kill -9 of the process and of everything in its process group."""
+        if self.running:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
+class Redis(Service):
+    """It keeps nothing on disk, so a restart comes back empty."""
+
+    def __init__(self, folder):
+        program = shutil.which("redis-server") or absent("redis-server is not installed")
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        command = [program, "--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+        super().__init__("Redis", command, folder / "log", lambda: listening(self.port), cwd=folder)
+
+
+class Postgres(Service):
+    """`url` names an empty database; its user may create more."""
+
+    stop_signal = signal.SIGINT  # Does not wait for clients to leave.
+
+    def __init__(self, folder):
+        programs = _postgres_programs()
+        self.port = free_port()
+        self.url = self._url("postgres")
+        options = {"cwd": folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        data = folder / "data"
+        create = ["-D", data, "-U", "consortium", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+        subprocess.run([programs / "initdb", *create], check=True, capture_output=True, **options)
+        command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.port]
+        command += ["-k", "", "-F", "-c", "max_connections=250", "-c", "shared_buffers=32MB"]
+        super().__init__("PostgreSQL", command, folder / "log", self._accepts, **options)
+
+    def _url(self, database):
+        return f"postgres://consortium@127.0.0.1:{self.port}/{database}"
+
+    def _accepts(self):
+        try:
+            psycopg2.connect(self.url).close()
+        except psycopg2.OperationalError:
+            return False
+        return True
+
+    def create_database(self, name):
+        """Another empty database on this server; returns its address."""
+        with closing(psycopg2.connect(self.url)) as connection:
+            connection.autocommit = True
+            connection.cursor().execute(f'CREATE DATABASE "{name}"')
+        return self._url(name)
+
+
+def _postgres_programs():
+    # Debian keeps the server's programs off the PATH.
+    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    if not any(found):
+        absent("PostgreSQL's initdb is not installed")
+    return Path(next(filter(None, found))).resolve().parent
+
+
+@contextmanager
+def _throwaway(kind):
+    with tempfile.TemporaryDirectory(prefix="consortium-") as folder:
+        service = kind(Path(folder))
+        try:
+            yield service.start()
+        finally:
+            service.stop()
+
+
+def postgres_server():
+    return _throwaway(Postgres)
+
+
+def redis_server():
+    return _throwaway(Redis)
