@@ -1,0 +1,84 @@
+import pytest
+
+from consortium.spec import sheets
+from consortium.spec.sheets import FileError, open_sheet, read_sheet
+
+CLEAN = "model,piqa,arc\ngpt2,0.6,0.2\nnaïve,0.7,0.3\n"
+CELLS = [("gpt2", "0.6", "0.2"), ("naïve", "0.7", "0.3")]
+
+SAVED_AS = {
+    "clean": CLEAN.encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "CRLF": CLEAN.replace("\n", "\r\n").encode(),
+    "CR": CLEAN.replace("\n", "\r").encode(),
+    "semicolons": CLEAN.replace(",", ";").encode(),
+    "spaces after commas": CLEAN.replace(",", ", ").encode(),
+    "Excel's hint": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n").encode(),
+    "a title": ("Scores of 2026\n\n" + CLEAN).encode(),
+    "a padded title": ("Scores,,\nSecond line,,\n" + CLEAN).encode(),
+    "trailing delimiters": CLEAN.replace("\n", ",,\n").encode(),
+    "an empty first column": "".join(f",{line}\n" for line in CLEAN.split()).encode(),
+    "a repeated header": CLEAN.replace("naïve", "model,piqa,arc\nnaïve").encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+@pytest.mark.parametrize("expect", [(), ("Model", "ARC")])
+def test_a_table_reads_the_same_however_it_was_saved(form, expect):
+    sheet = read_sheet(SAVED_AS[form], "scores.csv", expect)
+    assert sheet.header == ("model", "piqa", "arc")
+    assert [row.cells for row in sheet.rows] == CELLS
+
+
+def test_decimal_commas_are_not_taken_for_the_delimiter():
+    sheet = read_sheet(b"model;a;b\nx;0,5;0,6\ny;0,1;0,2\n", "t.csv")
+    assert (sheet.delimiter, sheet.rows[0].cells) == (";", ("x", "0,5", "0,6"))
+
+
+def test_a_row_knows_the_line_on_which_it_starts():
+    sheet = read_sheet(b'Title\nq,a\n"two\r\nlines", x \n\nlast,y\n', "t.csv")
+    assert sheet.header_line == 2
+    assert [(row.line, row.cells) for row in sheet.rows] == [
+        (3, ("two\nlines", " x ")),
+        (6, ("last", "y")),
+    ]
+
+
+def test_a_column_is_found_however_its_name_is_spelt():
+    sheet = read_sheet(b"id, Answer Key \n1,A\n", "t.csv")
+    assert [sheet.find(name) for name in ("answerKey", "ID", "other")] == [1, 0, None]
+
+
+def test_quotation_marks_in_unquoted_tab_separated_text_are_text():
+    sheet = read_sheet(b'q\ta\n"Go," she said\tx\n', "t.tsv")
+    assert sheet.rows[0].cells == ('"Go," she said', "x")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b" \n\n", "t.csv: it is empty"),
+        (b"a,b\n1,2\n3,caf\xe9\n", "t.csv, line 3: the text is not UTF-8"),
+        (b'a,b\n1,2\n3,"open\n4,5\n', "t.csv, line 3: a quoted cell is not closed"),
+        (b"a,b\n1,2\n3,4,5\n6,7\n", "t.csv, line 3: the row has 3 cells"),
+        (b"m,a\nx,0,5\ny,0,6\n", "t.csv, line 2: the row has 3 cells"),
+        (b"a,A\n1,2\n", "t.csv, line 1: two columns are named 'a'"),
+        (b"a,b\n1," + b"x" * 200_000, "t.csv, line 2: a cell is longer than"),
+        (b"PK\x03\x04....", "this is a workbook"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_fault_is_named_with_its_file_and_line(content, message):
+    with pytest.raises(FileError, match=message):
+        read_sheet(content, "t.csv")
+
+
+def test_a_missing_or_oversized_file_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(FileError, match="cannot be read"):
+        open_sheet(tmp_path / "t.csv")
+    monkeypatch.setattr(sheets, "MAX_FILE_BYTES", 2**20)
+    (tmp_path / "t.csv").write_bytes(b"a,b\n" * 300_000)
+    with pytest.raises(FileError, match="limit of 1 MiB"):
+        open_sheet(tmp_path / "t.csv")
