@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, field_validator
 
 from consortium.spec.grading import Scoring
 from consortium.spec.protocol import Protocol, Seed
@@ -22,6 +22,13 @@ class ModelFile(Record):
     size: NonNegativeInt
     sha256: Digest | None = None
     blob_id: Commit | None = None
+
+    @field_validator("path")
+    @classmethod
+    def _stays_inside_the_repository(cls, path: str) -> str:
+        if {"", ".", ".."} & set(path.split("/")) or {"\\", "\0"} & set(path):
+            raise ValueError(f"{path!r} is not a plain relative path")
+        return path
 
 
 class PinnedModel(Record):
@@ -51,3 +58,8 @@ class Job(Record):
     protocol: Protocol
     seed: Seed
     adapter: Digest | None = None
+
+    def files(self) -> set[str]:
+        """The digests of everything that the job needs from the server."""
+        named = (self.data.questions, self.data.train, self.data.validation, self.adapter)
+        return {digest for digest in named if digest}

@@ -1,0 +1,86 @@
+"""What a worker and the server say to each other about runs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from consortium.spec.job import Job
+from consortium.spec.records import Record
+from consortium.spec.report import Progress
+
+# The one Celery task that workers know. Its arguments are a run's id and a device's name.
+TASK = "worker.attempt"
+LOG_CHARACTERS = 64_000
+
+Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+DeviceName = Annotated[str, Field(pattern=r"^(cpu(:\d+)?|cuda:\d+(,\d+)*)$", max_length=60)]
+Line = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Log = Annotated[str, Field(max_length=LOG_CHARACTERS)]
+
+
+def queue_of(machine: str) -> str:
+    return f"machine.{machine}"
+
+
+class DeviceSpec(Record):
+    """What does one run at a time: a share of the processor, a GPU, or several GPUs together."""
+
+    name: DeviceName
+    description: Line
+    memory_bytes: Annotated[int, Field(gt=0, lt=2**50)]
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+
+class CheckIn(Record):
+    """A machine keeps its id with its checkpoints; `process` is new each time its worker starts.
+
+    `paused` says why the machine takes no new runs.
+    """
+
+    machine: Identifier
+    process: Identifier
+    devices: Annotated[tuple[DeviceSpec, ...], Field(max_length=64)]
+    paused: Line | None = None
+
+
+class Pace(Record):
+    """How often to check in and send heartbeats, and how long a silence costs a lease."""
+
+    heartbeat_seconds: PositiveFloat
+    lease_seconds: PositiveFloat
+
+
+class Claim(Record):
+    machine: Identifier
+    process: Identifier
+    device: DeviceName
+
+
+class Lease(Record):
+    attempt: str
+    job: Job
+    pace: Pace
+    time_limit_seconds: PositiveFloat
+
+
+class Heartbeat(Record):
+    """`log` is the end of the attempt's log, and is left out while that has not changed."""
+
+    progress: Progress
+    log: Log | None = None
+
+
+# model: would recur on any machine. infrastructure: this machine's fault, or nobody knows whose.
+# memory, time: a limit was passed. hub: the Hub is not answering. released: the worker is stopping.
+Reason = Literal["model", "infrastructure", "memory", "time", "hub", "released"]
+
+
+class Ending(Record):
+    """Why an attempt ended without a report."""
+
+    reason: Reason
+    cause: Annotated[str, Field(max_length=2000)]
+    log: Log = ""

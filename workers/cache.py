@@ -1,0 +1,148 @@
+"""Pinned models on this machine: only the listed files, checked, within a bound."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from huggingface_hub import errors, hf_hub_download
+
+from consortium.spec.job import ModelFile, PinnedModel
+from consortium.spec.report import Progress
+from workers.errors import Stopped
+
+GIB = 2**30
+FETCHING = Progress(phase="fetching the model", fraction=0)
+
+
+def default_home() -> Path:
+    """Where a worker keeps its models and checkpoints, unless told otherwise."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CONSORTIUM_WORKER_HOME") or caches / "consortium-worker")
+
+
+class ModelCache:
+    """The least recently used models make room for a new one. A model in use is never removed.
+
+    Each model has a folder, named by its digest, which exists only once every file is checked.
+    Threads and processes may share a cache: a user of a model holds a shared lock on it.
+    """
+
+    def __init__(self, folder: Path, limit_bytes: int, endpoint: str | None = None) -> None:
+        self.folder, self.limit_bytes, self.endpoint = folder, limit_bytes, endpoint
+
+    @contextmanager
+    def hold(
+        self, model: PinnedModel, watch: Callable[[Progress], None] = lambda _: None
+    ) -> Iterator[Path]:
+        """The model's folder, fetched if need be. `watch` is called between files and may raise."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        target = self.folder / model.digest()
+        with _locked(target.with_suffix(".use"), fcntl.LOCK_SH):
+            with _locked(target.with_suffix(".fetch"), fcntl.LOCK_EX):
+                if not _whole(model, target):
+                    self._fetch(model, target, watch)
+            target.touch()
+            yield target
+
+    def _fetch(self, model: PinnedModel, target: Path, watch: Callable[[Progress], None]) -> None:
+        partial = target.with_suffix(".partial")
+        shutil.rmtree(target, ignore_errors=True)
+        self._make_room(model, already=_size(partial))
+        for file in model.files:
+            watch(FETCHING)
+            if not _matches(file, self._download(model, file, partial)):
+                shutil.rmtree(partial)
+                raise Stopped(
+                    "infrastructure",
+                    f"The Hub sent a {file.path} that is not the file pinned at submission.",
+                )
+        shutil.rmtree(partial / ".cache", ignore_errors=True)
+        partial.rename(target)
+
+    def _download(self, model: PinnedModel, file: ModelFile, folder: Path) -> Path:
+        try:
+            return Path(
+                hf_hub_download(
+                    model.id,
+                    file.path,
+                    revision=model.revision,
+                    local_dir=folder,
+                    endpoint=self.endpoint,
+                )
+            )
+        except Exception as error:
+            raise _blame(model, file, error) from error
+
+    def _make_room(self, model: PinnedModel, already: int) -> None:
+        size = sum(file.size for file in model.files)
+        if size > self.limit_bytes:
+            raise Stopped(
+                "infrastructure",
+                f"The model's {size / GIB:.1f} GiB exceed this worker's model cache of "
+                f"{self.limit_bytes / GIB:.1f} GiB.",
+            )
+        sizes = {path: _size(path) for path in self.folder.iterdir() if path.is_dir()}
+        for path in sorted(sizes, key=_last_used):
+            room = min(self.limit_bytes - sum(sizes.values()), shutil.disk_usage(self.folder).free)
+            if room >= size - already:
+                return
+            try:
+                with _locked(path.with_suffix(".use"), fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(path, ignore_errors=True)
+                    del sizes[path]
+            except BlockingIOError:
+                continue
+
+
+def _blame(model: PinnedModel, file: ModelFile, error: Exception) -> Stopped:
+    """Whose fault a failed download is. Only a definite answer from the Hub blames the model."""
+    match error:
+        case errors.GatedRepoError():
+            cause = f"{model.id} is gated, and this worker's Hub token has no access to it."
+            return Stopped("infrastructure", cause)
+        case errors.RevisionNotFoundError() | errors.RemoteEntryNotFoundError():
+            cause = f"The pinned commit {model.revision} of {model.id} is no longer on the Hub."
+            return Stopped("model", cause)
+        case errors.RepositoryNotFoundError() | errors.DisabledRepoError():
+            return Stopped("model", f"{model.id} has been deleted, disabled or made private.")
+        case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
+            return Stopped("infrastructure", f"The Hub refused this worker {file.path}.")
+        case OSError(errno=int()) if not isinstance(error, ConnectionError | TimeoutError):
+            return Stopped("infrastructure", f"Could not store {file.path}: {error.strerror}.")
+        case _:
+            return Stopped("hub", f"The Hub did not deliver {file.path} ({type(error).__name__}).")
+
+
+def _matches(file: ModelFile, path: Path) -> bool:
+    if path.stat().st_size != file.size:
+        return False
+    with path.open("rb") as content:
+        if file.sha256:
+            return hashlib.file_digest(content, "sha256").hexdigest() == file.sha256
+        as_git = hashlib.file_digest(content, lambda: hashlib.sha1(b"blob %d\0" % file.size))
+        return as_git.hexdigest() == file.blob_id
+
+
+def _whole(model: PinnedModel, folder: Path) -> bool:
+    paths = ((folder / file.path, file.size) for file in model.files)
+    return all(path.is_file() and path.stat().st_size == size for path, size in paths)
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _last_used(folder: Path) -> float:
+    return folder.stat().st_mtime if folder.exists() else 0
+
+
+@contextmanager
+def _locked(path: Path, mode: int) -> Iterator[IO[str]]:
+    with path.open("a") as file:
+        fcntl.flock(file, mode)
+        yield file

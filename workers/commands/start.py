@@ -1,0 +1,140 @@
+"""Join a consortium and work on its queue.
+
+The environment gives CONSORTIUM_URL, CONSORTIUM_WORKER_TOKEN and CELERY_BROKER_URL, and HF_TOKEN
+if gated models are to run here. SIGTERM lets the runs in hand finish, for a while; Ctrl-C or a
+second signal hands them back to the queue at once.
+"""
+
+import argparse
+import ctypes
+import fcntl
+import math
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from huggingface_hub.utils import disable_progress_bars
+
+from consortium.spec.errors import Refusal
+from workers.cache import GIB, ModelCache, default_home
+from workers.consumer import celery_app, consuming
+from workers.devices import choose_devices
+from workers.logs import configure_logging
+from workers.machine import Machine
+from workers.server import Server
+
+PR_SET_DUMPABLE = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--home", type=Path, default=default_home(), help="for models and checkpoints")
+    add(
+        "--device",
+        action="append",
+        default=[],
+        help="cpu, cuda:0, or cuda:0,1 for one run across two GPUs; may be repeated "
+        "(default: each GPU, or else the processor)",
+    )
+    add("--threads", type=_count, help="processor threads for each run")
+    add("--memory-gib", type=_amount, help="host memory for each run (default: an equal share)")
+    add("--cache-gib", type=_amount, default=200, help="disk for models (default: %(default)s)")
+    add(
+        "--drain-seconds",
+        type=_amount,
+        default=30,
+        help="how long runs may go on after SIGTERM (default: %(default)s)",
+    )
+    add("--log", choices=["auto", "json", "text"], default="auto", help="auto: text on a terminal")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    server = Server(_site(), _setting("CONSORTIUM_WORKER_TOKEN", "the token made for this worker"))
+    broker = _setting("CELERY_BROKER_URL", "the consortium's broker, such as redis://HOST:6379/0")
+    memory = int(arguments.memory_gib * GIB) if arguments.memory_gib else None
+    devices = choose_devices(arguments.device, memory, arguments.threads)
+    home = arguments.home.resolve()
+    configure_logging(arguments.log)
+    disable_progress_bars()
+    _hide_tokens_from_children()
+    with _occupying(home):
+        cache = ModelCache(home / "models", int(arguments.cache_gib * GIB))
+        machine = Machine(server, home, cache, devices)
+        app = celery_app(broker, machine)
+        stop, hurry = _catch_signals()
+        machine.check_in()
+        with consuming(app, len(devices)) as consumer:
+            try:
+                while not stop.wait(machine.heartbeat_seconds):
+                    if not consumer.is_alive():
+                        raise Refusal("Celery has stopped; the log above says why.")
+                    machine.check_in()
+            finally:
+                machine.drain(arguments.drain_seconds, hurry)
+    return 0
+
+
+def _setting(name: str, meaning: str) -> str:
+    value = os.environ.get(name, "").strip()
+    if not (value and value.isprintable()):
+        raise Refusal(f"Set {name} to {meaning}.")
+    return value
+
+
+def _site() -> str:
+    url = _setting("CONSORTIUM_URL", "the address of the consortium's site")
+    if not url.startswith(("http://", "https://")):
+        raise Refusal(f"CONSORTIUM_URL must start with https:// or http://, and is {url!r}.")
+    return url
+
+
+def _amount(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError("must be zero or more")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number, 1 or more")
+    return int(text)
+
+
+def _hide_tokens_from_children() -> None:
+    """On Linux, stop other processes of this user from reading our environment and memory."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
+@contextmanager
+def _occupying(home: Path) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            home.mkdir(parents=True, exist_ok=True)
+            lock = held.enter_context((home / "lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refusal(
+                f"Another worker is using {home}. Give this one its own --home."
+            ) from None
+        except OSError as error:
+            raise Refusal(f"Cannot use {home} as the worker's home: {error.strerror}.") from None
+        yield
+
+
+def _catch_signals() -> tuple[threading.Event, threading.Event]:
+    stop, hurry = threading.Event(), threading.Event()
+
+    def catch(number: int, _frame: object) -> None:
+        if stop.is_set() or number != signal.SIGTERM:
+            hurry.set()
+        # The main thread may hold this event's lock, in `wait`, at the moment it is interrupted.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, catch)
+    return stop, hurry

@@ -1,0 +1,12 @@
+"""How a job ends without a report."""
+
+from consortium.spec.errors import Refusal
+from consortium.spec.queue import Reason
+
+
+class Stopped(Refusal):
+    """The message is the cause, for people; `reason` tells the server what to do next."""
+
+    def __init__(self, reason: Reason, cause: str) -> None:
+        super().__init__(cause)
+        self.reason: Reason = reason

@@ -1,0 +1,86 @@
+"""The worker's side of the HTTP API. Every request is safe to repeat."""
+
+import logging
+import time
+from typing import Any
+
+import httpx
+
+from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
+from consortium.spec.queue import CheckIn, Claim, Ending, Heartbeat, Lease, Pace
+from consortium.spec.records import Record, digest_of
+
+logger = logging.getLogger(__name__)
+
+
+class Server:
+    """Raises `Unavailable` once the server has been silent for `patience` seconds, `Forbidden` for
+    a token that it does not accept, and `Conflict` for a run that is not, or no longer, ours.
+    """
+
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self.patience = 60.0
+        self._client = httpx.Client(
+            base_url=f"{self.url}/api/v1/worker/",
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=httpx.Timeout(15),
+        )
+
+    def check_in(self, check_in: CheckIn) -> Pace:
+        return Pace.model_validate_json(self._post("check-in", check_in, patience=0))
+
+    def claim(self, run: str, claim: Claim) -> Lease:
+        return Lease.model_validate_json(self._post(f"runs/{run}/claim", claim, self.patience))
+
+    def file(self, attempt: str, digest: str) -> bytes:
+        content = self._request("GET", f"attempts/{attempt}/files/{digest}", self.patience)
+        if (found := digest_of(content)) != digest:
+            raise Refusal(f"File {digest} has been altered: its content has digest {found}.")
+        return content
+
+    def heartbeat(self, attempt: str, heartbeat: Heartbeat) -> None:
+        self._post(f"attempts/{attempt}/heartbeat", heartbeat, patience=0)
+
+    def report(self, attempt: str, report: bytes, adapter: bytes | None, log: str) -> None:
+        files = {"report": report, "log": log.encode()} | ({"adapter": adapter} if adapter else {})
+        self._request("POST", f"attempts/{attempt}/report", self.patience, files=files, timeout=300)
+
+    def end(self, attempt: str, ending: Ending) -> None:
+        self._post(f"attempts/{attempt}/ending", ending, self.patience)
+
+    def _post(self, path: str, record: Record, patience: float) -> bytes:
+        return self._request("POST", path, patience, json=record.to_json())
+
+    def _request(self, method: str, path: str, patience: float, **options: Any) -> bytes:
+        started, pause = time.monotonic(), 0.25
+        while True:
+            try:
+                return self._once(method, path, **options)
+            except Unavailable as error:
+                # `self.patience` falls when the worker is told to stop.
+                if time.monotonic() + pause > started + min(patience, self.patience):
+                    raise
+                logger.warning("%s Trying again.", error)
+                time.sleep(pause)
+                pause = min(2 * pause, 5)
+
+    def _once(self, method: str, path: str, **options: Any) -> bytes:
+        try:
+            response = self._client.request(method, path, **options)
+        except httpx.RequestError as error:
+            raise Unavailable(f"{self.url} is not answering ({type(error).__name__}).") from error
+        if response.is_success:
+            return response.content
+        if response.is_server_error or response.status_code in (408, 429):
+            raise Unavailable(f"{self.url} answered {response.status_code}.")
+        if response.status_code == 401:
+            raise Forbidden(f"{self.url} does not accept this worker's token. Was it revoked?")
+        raise (Conflict if response.status_code == 409 else Refusal)(self._detail(response))
+
+    def _detail(self, response: httpx.Response) -> str:
+        try:
+            return str(response.json()["detail"])
+        except (ValueError, KeyError, TypeError):
+            moved = f" It points to {response.headers['location']}." if response.is_redirect else ""
+            return f"{response.url} answered {response.status_code}.{moved}"
