@@ -11,6 +11,7 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg2
 
 from tests.support.environment import absent, free_port
@@ -24,6 +25,14 @@ def wait_until(condition, what, seconds=120, pause=0.1):
             raise TimeoutError(f"Waited {seconds} s for {what}.")
         time.sleep(pause)
     return value
+
+
+def gone(pid):
+    """A zombie counts: in a container, nothing may be there to reap it."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def listening(port):
