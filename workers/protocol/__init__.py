@@ -1,1 +1,6 @@
-"""The protocol itself: load, encode, train, choose, test. The only importer of torch."""
+"""The protocol itself: load, encode, train, choose, test. The only importer of torch.
+
+Start at `run`, which is the whole procedure. `encoding`, `adapter`, `training` and `testing` are
+its steps. They reach the model through an `Engine`: `plain` is the model's own forward pass, and
+`packed` is a faster way to the same numbers, used only once it has been shown to give them.
+"""

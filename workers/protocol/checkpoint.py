@@ -1,0 +1,60 @@
+"""What a run has established so far, kept so that it can go on after a crash."""
+
+import io
+import logging
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from consortium.spec.grading import Output
+from consortium.spec.report import Checkpoint
+from workers.workspace import write_atomically
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Standing:
+    """`owner` names the job and the libraries. No other job or library may go on from here."""
+
+    owner: str
+    direct: tuple[Output, ...] = ()
+    curve: list[Checkpoint] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    latest_adapter: bytes | None = None
+    chosen_adapter: bytes | None = None
+    training: dict[str, Any] | None = None
+
+    @property
+    def chosen(self) -> Checkpoint:
+        """The best on validation, and the earliest of equals. The untrained model takes part."""
+        return max(self.curve, key=lambda point: (point.validation_score, -point.step))
+
+    def save(self, path: Path) -> None:
+        records = {
+            "direct": [output.to_json() for output in self.direct],
+            "curve": [point.to_json() for point in self.curve],
+        }
+        content = io.BytesIO()
+        torch.save(vars(self) | records, content)
+        write_atomically(path, content.getvalue())
+
+
+def resume(path: Path, owner: str) -> Standing:
+    """The standing saved at `path` if it is this owner's and whole, else a fresh one."""
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        return Standing(owner)
+    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+        log.warning("The checkpoint is damaged; starting again.")
+        return Standing(owner)
+    if saved["owner"] != owner:
+        return Standing(owner)
+    saved["direct"] = tuple(Output(**output) for output in saved["direct"])
+    saved["curve"] = [Checkpoint(**point) for point in saved["curve"]]
+    log.info("Resuming from step %d.", saved["curve"][-1].step if saved["curve"] else 0)
+    return Standing(**saved)

@@ -1,0 +1,49 @@
+"""The machine that a job runs on: making it repeat itself, and describing it for the report."""
+
+import platform
+import re
+import resource
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from consortium.spec.report import Environment
+
+LIBRARIES = ("torch", "transformers", "peft", "tokenizers")
+
+
+def make_repeatable() -> None:
+    """Some GPU kernels add in whatever order their threads finish, unless told not to."""
+    if torch.cuda.is_available():
+        torch.use_deterministic_algorithms(True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+        # cuDNN plans its attention anew for each shape, and hardly two batches have the same.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def describe(precision: str) -> Environment:
+    gpus = torch.cuda.device_count()
+    return Environment(
+        device=torch.cuda.get_device_name() if gpus else _processor(),
+        devices=gpus or 1,
+        threads=torch.get_num_threads(),
+        precision=precision,
+        platform=f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
+        libraries={name: version(name) for name in LIBRARIES},
+    )
+
+
+def peak_memory_bytes() -> int:
+    """On the GPUs together where there are any, else of this process."""
+    if gpus := torch.cuda.device_count():
+        return sum(torch.cuda.max_memory_allocated(index) for index in range(gpus))
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _processor() -> str:
+    facts = Path("/proc/cpuinfo")
+    name = facts.exists() and re.search(r"^model name\s*: (.+)$", facts.read_text(), re.MULTILINE)
+    return f"CPU ({name[1] if name else platform.machine()})"

@@ -1,0 +1,74 @@
+"""The plain path: the model's own forward pass and its own `generate`. Any causal model runs so."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workers.protocol.encoding import Ending, Tokens
+from workers.protocol.engine import Group, require_finite
+
+
+class Plain:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.trims_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+
+    def size(self, group: Group) -> int:
+        return len(group) * max(len(passage.tokens) for passage in group)
+
+    def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
+        passages = [passage for group in groups for passage in group]
+        # Padding on the right needs no mask and no pad token: nothing before it can see it.
+        inputs = torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(passage.tokens[:-1]) for passage in passages], batch_first=True
+        )
+        width = inputs.shape[1]
+        starts = [len(passage.tokens) - 1 - passage.scored - width for passage in passages]
+        trim = {"logits_to_keep": -min(starts)} if self.trims_logits else {}
+        logits = self.model(inputs.to(self.model.device), use_cache=False, **trim).logits
+        found = []
+        for row, passage, start in zip(logits.unbind(), passages, starts, strict=True):
+            targets = torch.tensor(passage.tokens[-passage.scored :], device=row.device)
+            predictions = row[start:][: passage.scored].float()
+            found.append(-torch.nn.functional.cross_entropy(predictions, targets, reduction="none"))
+        return torch.cat(found)
+
+    def write(
+        self, prompts: Sequence[Tokens], ending: Ending, budget: int
+    ) -> Iterator[tuple[int, Tokens]]:
+        # Only prompts of one length share a batch, since not every model ignores left padding.
+        order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
+        for length, alike in groupby(order, key=lambda index: len(prompts[index])):
+            indices = list(alike)
+            rows = max(budget // (length + ending.most), 1)
+            for start in range(0, len(indices), rows):
+                batch = indices[start : start + rows]
+                written = self._generate([prompts[index] for index in batch], ending)
+                yield from zip(batch, written, strict=True)
+
+    def _generate(self, prompts: list[Tokens], ending: Ending) -> list[Tokens]:
+        inputs = torch.tensor(prompts, device=self.model.device)
+        ended: dict[int, Tokens] = {}
+
+        def check(_tokens: Tensor, logits: Tensor) -> Tensor:
+            require_finite(logits.amax(-1), "logit")
+            return logits
+
+        def stop(tokens: Tensor, _logits: Any, **_: Any) -> Tensor:
+            for row, written in enumerate(tokens[:, inputs.shape[1] :].tolist()):
+                if row not in ended and ending.reached(written):
+                    ended[row] = written
+            return torch.tensor([row in ended for row in range(len(prompts))], device=tokens.device)
+
+        self.model.generate(
+            inputs,
+            attention_mask=torch.ones_like(inputs),
+            max_new_tokens=ending.most,
+            logits_processor=[check],
+            stopping_criteria=[stop],
+        )
+        return [ended[row] for row in range(len(prompts))]

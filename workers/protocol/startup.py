@@ -1,0 +1,39 @@
+"""Preparing a process for the protocol. Some of it has to precede the import of torch."""
+
+import ctypes
+import gc
+import os
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+from consortium.spec.report import Progress, Report
+from workers.workspace import Workspace
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def load_protocol() -> Callable[[Workspace, Path, Callable[[Progress], None]], Report]:
+    """Import `run_job` into a process that is given over to it."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only so
+    _keep_freed_memory()
+    # The libraries create a million objects that live for good. Searching those for garbage
+    # would take a good part of the start-up, and again at exit.
+    gc.disable()
+    from transformers.utils import logging
+
+    from workers.protocol.run import run_job
+
+    gc.freeze()
+    gc.enable()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    return run_job
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each large tensor back to the kernel, and faults in fresh pages for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)

@@ -1,0 +1,123 @@
+"""Fine-tuning, one step at a time.
+
+A step's examples, learning rate and dropout follow from the seed and the step's number alone. So a
+run that resumes needs only the adapter and the optimiser's state to go on as if it never stopped.
+"""
+
+import logging
+import math
+import random
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from consortium.spec.protocol import Optimiser, Protocol, Schedule
+from workers.protocol.budget import batches, release_memory, starting_budget, within_memory
+from workers.protocol.encoding import Passage
+from workers.protocol.engine import Engine, require_finite
+from workers.protocol.faults import is_out_of_memory
+
+log = logging.getLogger(__name__)
+
+
+def plan_steps(examples: int, batch_size: int, epochs: int, seed: int) -> list[list[int]]:
+    """The examples of each step. Every epoch has an order of its own, the same for every model."""
+    steps = []
+    for epoch in range(epochs):
+        # Python promises the same `random()` in every release, which it does not for `shuffle`.
+        draw = random.Random(f"order {seed} {epoch}").random
+        order = sorted(range(examples), key=lambda _: draw())
+        steps += [order[start : start + batch_size] for start in range(0, examples, batch_size)]
+    return steps
+
+
+def checkpoint_steps(steps: int, schedule: Schedule) -> list[int]:
+    count = schedule.checkpoints
+    return sorted({math.ceil(steps * index / count) for index in range(1, count + 1)})
+
+
+def learning_rate(settings: Optimiser, done: int, steps: int) -> float:
+    if done < settings.warmup_steps:
+        return settings.learning_rate * done / settings.warmup_steps
+    return settings.learning_rate * (steps - done) / (steps - settings.warmup_steps)
+
+
+class Training:
+    def __init__(
+        self,
+        engine: Engine,
+        parameters: Sequence[torch.Tensor],
+        protocol: Protocol,
+        steps: int,
+        seed: int,
+    ) -> None:
+        self.engine = engine
+        self.parameters = parameters
+        self.settings = protocol.optimiser
+        self.steps = steps
+        self.seed = seed
+        self.optimiser = torch.optim.AdamW(
+            parameters, weight_decay=self.settings.weight_decay, fused=True
+        )
+        self.budget = starting_budget(engine.model.device)
+
+    def step(self, done: int, examples: Sequence[Passage]) -> float:
+        """Take the step that follows `done` earlier ones, and give its loss."""
+        self.engine.model.train()
+        loss = self._gradients_within_memory(done, examples)
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm)
+        require_finite(loss, "training loss")
+        require_finite(norm, "gradient")
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate(self.settings, done, self.steps)
+        self.optimiser.step()
+        return loss.item()
+
+    def _gradients_within_memory(self, done: int, examples: Sequence[Passage]) -> torch.Tensor:
+        """Short of memory, split the step further; at one example a time, recompute activations."""
+        work = partial(self._gradients, done, examples)
+        longest = max(self.engine.size([example]) for example in examples)
+        model = self.engine.model
+        try:
+            loss, self.budget = within_memory(work, self.budget, longest)
+            return loss
+        except (RuntimeError, MemoryError) as error:
+            spent = model.is_gradient_checkpointing or not model.supports_gradient_checkpointing
+            if spent or not is_out_of_memory(error):
+                raise
+        log.warning("Out of memory on one example; going on with gradient checkpointing.")
+        release_memory()
+        self._recompute_activations()
+        return self._gradients_within_memory(done, examples)
+
+    def _gradients(self, done: int, examples: Sequence[Passage], budget: int) -> torch.Tensor:
+        """The loss is the mean over all the step's tokens, however the step is split."""
+        self.optimiser.zero_grad()
+        torch.manual_seed(int(random.Random(f"dropout {self.seed} {done}").random() * 2**53))
+        tokens = sum(example.scored for example in examples)
+        shares = []
+        for batch in batches([self.engine.size([example]) for example in examples], budget):
+            share = -self.engine.log_probabilities([[examples[i]] for i in batch]).sum() / tokens
+            share.backward()
+            shares.append(share.detach())
+        return torch.stack(shares).sum()
+
+    def _recompute_activations(self) -> None:
+        self.engine.model.gradient_checkpointing_enable(
+            gradient_checkpointing_kwargs={"use_reentrant": False}
+        )
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "optimiser": self.optimiser.state_dict(),
+            "budget": self.budget,
+            "recomputes": self.engine.model.is_gradient_checkpointing,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.budget = state["budget"]
+        if state["recomputes"]:
+            self._recompute_activations()
