@@ -20,7 +20,7 @@ from consortium.stats.ratios import DEFAULT_FLOOR, Scores
 # draws needs a new format, and every stored replicate computed again.
 REPLICATES = 1000
 _FORMAT = b"rep1"
-_BATCH = 50
+_BATCH = 10
 
 Replicates = NDArray[np.float32]
 
