@@ -66,14 +66,14 @@ def read_scores(
         tasks, notes = _all_tasks(sheet)
     if not (names := find_tasks(sheet, tasks)):
         raise FileError(sheet.name, "it needs a column of models and a column for each task.")
-    rows = _rows_by_model(sheet)
-    notes += [f"The row {name!r} is a summary, not a model." for name in rows if _is_summary(name)]
-    rows = {name: row for name, row in rows.items() if not _is_summary(name)}
+    rows = rows_by_model(sheet)
+    notes += [f"The row {name!r} is a summary, not a model." for name in rows if is_summary(name)]
+    rows = {name: row for name, row in rows.items() if not is_summary(name)}
     if not rows:
         raise FileError(sheet.name, "it has a header but no models.")
 
     may_lack = set(find_tasks(sheet, optional))
-    columns = {name: position for name, position in _task_columns(sheet).items() if name in names}
+    columns = {name: position for name, position in value_columns(sheet).items() if name in names}
     cells = [
         cell for model, row in rows.items() for cell in _cells(sheet, model, row, columns, may_lack)
     ]
@@ -104,7 +104,7 @@ def read_errors(sheet: Sheet, table: ScoreTable) -> dict[str, Scores]:
 
 def find_tasks(sheet: Sheet, tasks: Iterable[str]) -> list[str]:
     """The table's own spelling of each task's name."""
-    columns = _task_columns(sheet)
+    columns = value_columns(sheet)
     known = {column_key(name): name for name in columns}
     found = []
     for task in tasks:
@@ -120,7 +120,7 @@ def _model_column(sheet: Sheet) -> int:
     return next((at for name in MODEL_COLUMNS if (at := sheet.find(name)) is not None), 0)
 
 
-def _task_columns(sheet: Sheet) -> dict[str, int]:
+def value_columns(sheet: Sheet) -> dict[str, int]:
     models = _model_column(sheet)
     columns: dict[str, int] = {}
     for position, heading in enumerate(sheet.header):
@@ -138,9 +138,9 @@ def _task_columns(sheet: Sheet) -> dict[str, int]:
 def _all_tasks(sheet: Sheet) -> tuple[list[str], list[str]]:
     """Every column that can be a task, and a note on each that cannot."""
     tasks, notes = [], []
-    for name, position in _task_columns(sheet).items():
+    for name, position in value_columns(sheet).items():
         filled = {_tidy(row.cells[position]).casefold() for row in sheet.rows} - _BLANKS
-        if _is_summary(name):
+        if is_summary(name):
             notes.append(f"The column {name!r} is a summary, not a task.")
         elif filled and all(text[0].isalpha() for text in filled):
             notes.append(f"The column {name!r} holds words, not scores.")
@@ -149,7 +149,7 @@ def _all_tasks(sheet: Sheet) -> tuple[list[str], list[str]]:
     return tasks, notes
 
 
-def _rows_by_model(sheet: Sheet) -> dict[str, Row]:
+def rows_by_model(sheet: Sheet) -> dict[str, Row]:
     column = _model_column(sheet)
     rows, lines = {}, {}
     for row in sheet.rows:
@@ -171,7 +171,7 @@ def _cells(
         text = row.cells[position]
         if _tidy(text).casefold() in _BLANKS:
             blank.add(task)
-        elif (number := _number(text)) is None:
+        elif (number := parse_number(text)) is None:
             cause = f"{model!r} has {text!r} for {task!r}, which is not a number."
             raise sheet.error(row.line, f"{cause} If that column is no task, name the tasks.")
         else:
@@ -184,7 +184,7 @@ def _cells(
     return cells
 
 
-def _number(text: str) -> tuple[Decimal, bool] | None:
+def parse_number(text: str) -> tuple[Decimal, bool] | None:
     """A number and whether it has a percent sign. No score is so large as to group its digits."""
     match = _NUMBER.fullmatch(_tidy(text).casefold().translate(_SIGNS))
     return (Decimal(match[1].replace(",", ".")), bool(match[2])) if match else None
@@ -219,7 +219,7 @@ def _infer_unit(sheet: Sheet, cells: Sequence[_Cell], rows: dict[str, Row]) -> U
 
 def _all_fractions(row: Row) -> bool:
     # A weak model may well score under 1% on a hard task or two.
-    values = [number[0] for number in map(_number, row.cells) if number]
+    values = [number[0] for number in map(parse_number, row.cells) if number]
     return len(values) > 2 and max(values) <= 1
 
 
@@ -237,7 +237,7 @@ def _is_plain(name: str) -> bool:
     return bool(name) and all(unicodedata.category(letter) != "Cc" for letter in name)
 
 
-def _is_summary(name: str) -> bool:
+def is_summary(name: str) -> bool:
     return name.casefold().rstrip(".:") in _SUMMARIES
 
 
