@@ -19,6 +19,8 @@ from consortium.spec.queue import DeviceSpec
 
 # The rest is left to the system and to the worker's own process.
 USABLE_MEMORY = 0.85
+# Memory would allow a processor far larger models than it could train within the time limit.
+PROCESSOR_PARAMETERS = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Device:
 
 
 def choose_devices(
-    names: Sequence[str], memory_bytes: int | None = None, threads: int | None = None
+    names: Sequence[str],
+    memory_bytes: int | None = None,
+    threads: int | None = None,
+    most_parameters: int | None = None,
 ) -> list[Device]:
     """The named devices; with no names, each GPU, or else the processor.
 
@@ -68,6 +73,8 @@ def choose_devices(
             count = f"{len(cards)} × " if len(cards) > 1 else ""
             total = sum(card.memory_bytes for card in cards)
             spec = DeviceSpec(name=name, description=count + cards[0].name, memory_bytes=total)
+        most = most_parameters or (None if cards else PROCESSOR_PARAMETERS)
+        spec = spec.model_copy(update={"most_parameters": most})
         visible = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)}
         devices.append(Device(spec, memory_bytes, environment | visible))
     return devices

@@ -77,7 +77,7 @@ class Machine:
     def take(self, run: str, device_name: str) -> None:
         """The Celery task. A message is only a hint: the claim decides, so a repeat is harmless."""
         lock = self._in_use.get(device_name)
-        if not (lock and run.replace("-", "").isalnum()):
+        if not (lock and run.isascii() and run.isdecimal()):
             logger.warning("Ignored a message that names no run or no device of ours.")
         elif lock.acquire(timeout=HANDOVER_SECONDS):
             naming = current_run.set(run)

@@ -76,11 +76,13 @@ class Server:
             raise Unavailable(f"{self.url} answered {response.status_code}.")
         if response.status_code == 401:
             raise Forbidden(f"{self.url} does not accept this worker's token. Was it revoked?")
-        raise (Conflict if response.status_code == 409 else Refusal)(self._detail(response))
+        raise self._refusal(response)
 
-    def _detail(self, response: httpx.Response) -> str:
+    def _refusal(self, response: httpx.Response) -> Refusal:
         try:
-            return str(response.json()["detail"])
+            error = response.json()["error"]
+            kind = Conflict if error["code"] in ("conflict", "lease_over") else Refusal
+            return kind(error["message"])
         except (ValueError, KeyError, TypeError):
             moved = f" It points to {response.headers['location']}." if response.is_redirect else ""
-            return f"{response.url} answered {response.status_code}.{moved}"
+            return Refusal(f"{response.url} answered {response.status_code}.{moved}")

@@ -28,6 +28,7 @@ class DeviceSpec(Record):
     name: DeviceName
     description: Line
     memory_bytes: Annotated[int, Field(gt=0, lt=2**50)]
+    most_parameters: Annotated[int, Field(gt=0, lt=2**50)] | None = None
 
     @property
     def kind(self) -> str:

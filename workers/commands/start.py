@@ -42,6 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--threads", type=_count, help="processor threads for each run")
     add("--memory-gib", type=_amount, help="host memory for each run (default: an equal share)")
+    add(
+        "--max-parameters",
+        type=_count,
+        help="the largest model to take (default: what fits a GPU; 500 million on a processor)",
+    )
     add("--cache-gib", type=_amount, default=200, help="disk for models (default: %(default)s)")
     add(
         "--drain-seconds",
@@ -56,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     server = Server(_site(), _setting("CONSORTIUM_WORKER_TOKEN", "the token made for this worker"))
     broker = _setting("CELERY_BROKER_URL", "the consortium's broker, such as redis://HOST:6379/0")
     memory = int(arguments.memory_gib * GIB) if arguments.memory_gib else None
-    devices = choose_devices(arguments.device, memory, arguments.threads)
+    devices = choose_devices(arguments.device, memory, arguments.threads, arguments.max_parameters)
     home = arguments.home.resolve()
     configure_logging(arguments.log)
     disable_progress_bars()
