@@ -1,4 +1,14 @@
+import os
+import shutil
+
+import pytest
+from django.core.cache import caches
+from django.db.backends.base.operations import BaseDatabaseOperations
 from hypothesis import HealthCheck, settings
+
+from consortium import permanence
+from tests.support.environment import absent
+from tests.support.hub import stand_in_hub
 
 settings.register_profile(
     "seeded",
@@ -8,3 +18,73 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def permanent_rows_can_be_flushed():
+    """Django empties the tables after a transactional test, then makes the triggers again."""
+    flush = BaseDatabaseOperations.execute_sql_flush
+
+    def flush_without_triggers(self, statements):
+        permanence.drop_triggers(self.connection.alias)
+        flush(self, statements)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(BaseDatabaseOperations, "execute_sql_flush", flush_without_triggers)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def empty_caches():
+    for cache in caches.all():
+        cache.clear()
+
+
+@pytest.fixture
+def hub(settings):
+    """A stand-in Hub that this process's intake asks."""
+    with stand_in_hub() as server:
+        settings.HUB_ENDPOINT = server.url
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None) or absent("no Chromium on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright keeps an event loop in this thread, which Django would take for async code.
+        patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def site(live_server, transactional_db):
+    """The address of a live server on the test database."""
+    return live_server.url
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Opens a browser page of its own, anonymous or logged in as a delegate."""
+    from tests.support.factories import PASSWORD
+
+    contexts = []
+
+    def open_page(delegate=None, **options):
+        contexts.append(browser.new_context(base_url=site, **options))
+        page = contexts[-1].new_page()
+        if delegate:
+            page.goto("/login/")
+            page.get_by_label("Email").fill(delegate.email)
+            page.get_by_label("Password").fill(PASSWORD)
+            page.get_by_role("button", name="Log in").click()
+            page.wait_for_url("**/account/")
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()

@@ -1,0 +1,66 @@
+"""What every route shares: who is calling, paging, and the one shape of an error."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from ninja import Field, Schema
+from ninja.pagination import PaginationBase
+from ninja.security import HttpBearer
+
+from consortium.members import tokens
+from consortium.members.models import Delegate
+from consortium.spec.errors import Refusal
+
+
+class Problem(Schema):
+    code: str
+    message: str
+
+
+class Error(Schema):
+    error: Problem
+
+
+class Unauthorised(Refusal):
+    status = 401
+    code = "unauthorised"
+
+
+class DelegateToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Delegate | None:
+        return tokens.authenticate(token)
+
+
+def delegate_of(request: HttpRequest) -> Delegate:
+    """The caller of a route that has `auth=DelegateToken()`."""
+    delegate = getattr(request, "auth", None)
+    assert isinstance(delegate, Delegate)
+    return delegate
+
+
+def viewer_of(request: HttpRequest) -> Delegate | None:
+    """The caller of a public route, who sees more with a token. A bad token is an error."""
+    if "Authorization" not in request.headers:
+        return None
+    if delegate := DelegateToken()(request):
+        return delegate
+    raise Unauthorised("This token is unknown, expired or revoked.")
+
+
+class Paging(PaginationBase):
+    """Use as `@paginate(Paging)`."""
+
+    class Input(Schema):
+        limit: int = Field(100, ge=1, le=1000)
+        offset: int = Field(0, ge=0, le=10**9)
+
+    class Output(Schema):
+        items: list[Any]
+        count: int
+
+    def paginate_queryset(
+        self, queryset: QuerySet[Any], pagination: Any, request: HttpRequest, **_: Any
+    ) -> dict[str, Any]:
+        page = queryset[pagination.offset : pagination.offset + pagination.limit]
+        return {"items": page, "count": self._items_count(queryset)}

@@ -1,0 +1,1 @@
+"""Rankings and statistics, derived from published results and imported tables."""

@@ -1,0 +1,1 @@
+"""Panels, and the links that they make between suite versions."""

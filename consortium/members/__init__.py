@@ -1,0 +1,1 @@
+"""Organisations, their delegates and tokens, the bylaws and the audit log."""

@@ -1,0 +1,1 @@
+"""The periodic tick, founding, the demonstration, backup and health."""

@@ -1,0 +1,33 @@
+"""The periodic tick. Every step is harmless to repeat, and to run twice at once."""
+
+import logging
+from collections.abc import Callable
+
+from consortium.members import mail
+from consortium.results import publication
+from consortium.runs import availability, completion, submissions
+
+logger = logging.getLogger(__name__)
+
+STEPS: list[Callable[[], object]] = [
+    submissions.submit_references,
+    completion.settle,
+    publication.advance,
+    mail.deliver,
+    # These wait for the Hub, so they come last.
+    submissions.retry_intake,
+    availability.check_some,
+]
+
+
+def tick() -> list[str]:
+    """Run every step, whatever the others do, and name those that failed."""
+    failed = []
+    for step in STEPS:
+        name = f"{step.__module__}.{step.__name__}"
+        try:
+            step()
+        except Exception:
+            logger.exception("a step of the tick failed", extra={"step": name})
+            failed.append(name)
+    return failed

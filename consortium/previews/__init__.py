@@ -1,0 +1,1 @@
+"""Private estimates from a few items."""

@@ -1,0 +1,1 @@
+"""Review, publication, signatures, audits and corrections."""

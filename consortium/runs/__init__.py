@@ -1,0 +1,1 @@
+"""Hub intake, submissions, runs, attempts and leases."""

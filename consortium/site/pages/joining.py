@@ -1,0 +1,92 @@
+"""How an organisation applies, and how an invited person becomes its delegate."""
+
+from django import forms
+from django.contrib import auth, messages
+from django.contrib.auth import password_validation
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_http_methods
+
+from consortium.members import delegates
+from consortium.members.models import Organisation
+from consortium.site.refusals import shown_on
+
+
+class ApplicationForm(forms.Form):
+    name = forms.CharField(label="Organisation", max_length=120)
+    kind = forms.ChoiceField(
+        label="Join as",
+        choices=Organisation.Kind,
+        initial=Organisation.Kind.VENDOR,
+        help_text="Vendors submit models. Associates also propose and review. Members also vote.",
+    )
+    affiliate_of = forms.ModelChoiceField(
+        Organisation.objects.exclude(status=Organisation.Status.APPLICANT),
+        label="Affiliated with",
+        required=False,
+        empty_label="Nobody here",
+        help_text="Organisations under common control share one vote.",
+    )
+    website = forms.URLField(max_length=200, required=False, assume_scheme="https")
+    statement = forms.CharField(
+        widget=forms.Textarea({"rows": 5}),
+        max_length=4000,
+        required=False,
+        help_text="Who you are and why you want to join. The members read it before they vote.",
+    )
+    email = forms.EmailField(label="Your email address", max_length=254)
+
+
+class AcceptanceForm(forms.Form):
+    name = forms.CharField(label="Your name", max_length=120)
+    password = forms.CharField(
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        strip=False,
+        max_length=200,
+        validators=[password_validation.validate_password],
+        help_text="At least 12 characters.",
+    )
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def apply(request: HttpRequest) -> HttpResponse:
+    form = ApplicationForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            organisation = delegates.apply(**form.cleaned_data)
+            messages.success(
+                request, f"{organisation} has applied. Follow the link in your mail to log in."
+            )
+            return redirect("login")
+    context = {
+        "form": form,
+        "heading": "Apply to join",
+        "introduction": "The members admit an organisation by vote. Reading needs no account.",
+        "button": "Apply",
+    }
+    return render(request, "site/form.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def accept(request: HttpRequest, secret: str) -> HttpResponse:
+    invitation = delegates.find_invitation(secret)
+    form = AcceptanceForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            delegate = delegates.accept(secret, **form.cleaned_data)
+            auth.login(request, delegate, "django.contrib.auth.backends.ModelBackend")
+            return redirect("account")
+    context = {
+        "form": form,
+        "heading": f"Act for {invitation.organisation}",
+        "introduction": f"You will log in as {invitation.email}.",
+        "button": "Accept",
+    }
+    return render(request, "site/form.html", context)
+
+
+urlpatterns = [
+    path("apply/", apply, name="apply"),
+    path("invitations/<secret>/", accept, name="accept_invitation"),
+]

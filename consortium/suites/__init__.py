@@ -1,0 +1,1 @@
+"""Frozen tasks, protocols and suite versions."""

@@ -1,0 +1,58 @@
+"""A suite version's life: drafted, released, closed."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.utils import timezone
+
+from consortium.members import audit
+from consortium.spec.errors import Conflict
+from consortium.spec.records import canonical_json, digest_of
+from consortium.suites.models import SuiteTask, SuiteVersion, Task
+
+
+def current() -> SuiteVersion | None:
+    return SuiteVersion.objects.released().first()
+
+
+def _require_draft(suite: SuiteVersion) -> None:
+    if SuiteVersion.objects.released().filter(pk=suite.pk).exists():
+        raise Conflict(f"{suite} is released, and a released version never changes.")
+
+
+@audit.one_act_at_a_time()
+def set_tasks(suite: SuiteVersion, tasks: Sequence[Task]) -> None:
+    _require_draft(suite)
+    if len({task.name for task in tasks}) < len(tasks):
+        raise Conflict(f"{suite} cannot hold two tasks of the same name.")
+    suite.entries.all().delete()
+    SuiteTask.objects.bulk_create(
+        SuiteTask(suite=suite, task=task, position=position) for position, task in enumerate(tasks)
+    )
+
+
+@audit.one_act_at_a_time()
+def release(suite: SuiteVersion) -> None:
+    _require_draft(suite)
+    tasks = suite.ordered_tasks()
+    if not tasks:
+        raise Conflict(f"{suite} has no task, so it cannot be released.")
+    content = {
+        "slug": suite.slug,
+        "protocol": suite.protocol.digest,
+        "tasks": [task.digest for task in tasks],
+        "reference": f"{suite.reference_id}@{suite.reference_revision}",
+        "floor": suite.floor,
+    }
+    suite.digest = digest_of(canonical_json(content))
+    suite.released_at = timezone.now()
+    suite.save()
+    audit.record(None, "suite.released", suite.slug, digest=suite.digest)
+
+
+@audit.one_act_at_a_time()
+def close(suite: SuiteVersion, at: datetime) -> None:
+    """Take no submission from `at` on. The version's results stay for good."""
+    suite.closes_at = at
+    suite.save(update_fields=["closes_at"])
+    audit.record(None, "suite.closing", suite.slug, at=at.isoformat())

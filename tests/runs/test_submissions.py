@@ -1,0 +1,158 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from consortium.members import organisations
+from consortium.members.models import AuditEntry, Letter
+from consortium.runs import planning, submissions
+from consortium.runs.models import Run, Submission
+from consortium.spec.errors import Conflict, Forbidden
+from consortium.suites import versions
+from tests.support.factories import (
+    bearer,
+    make_delegate,
+    make_protocol,
+    make_suite,
+    make_task,
+    model_files,
+    set_bylaws,
+)
+from tests.support.races import at_once
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def suite():
+    return make_suite("1.0", tasks=2)
+
+
+@pytest.fixture
+def vendor():
+    return make_delegate(kind="vendor")
+
+
+@pytest.fixture
+def repository(hub):
+    return hub.add_model("acme/tiny", model_files())
+
+
+def test_the_pinned_commit_runs_after_main_moves(suite, vendor, repository):
+    pinned = repository.main
+    submission, _ = submissions.submit(vendor, suite, "acme/tiny")
+    repository.commit({"README.md": "moved"})
+    assert [planning.job_for(run).model.revision for run in submission.runs.all()] == [pinned] * 2
+
+
+def test_a_retried_post_is_one_submission(client, suite, vendor, repository):
+    body, headers = {"model": "acme/tiny", "suite": "1.0"}, bearer(vendor)
+    first, second = (
+        client.post("/api/v1/submissions", body, "application/json", headers=headers)
+        for _ in range(2)
+    )
+    assert (first.status_code, second.status_code) == (201, 200)
+    assert first.json() == second.json()
+    assert first.json()["revision"] == repository.main
+
+
+@pytest.mark.django_db(transaction=True)
+def test_identical_submissions_at_once_are_one(suite, vendor, repository):
+    outcomes = at_once(*[lambda: submissions.submit(vendor, suite, "acme/tiny")] * 4)
+    assert sorted(new for _, new in outcomes) == [False, False, False, True]
+    assert Run.objects.filter(model__hub_id="acme/tiny").count() == 2
+
+
+def test_submitting_anothers_model_spends_only_ones_own_quota(suite, vendor, repository):
+    rival = make_delegate()
+    theirs, _ = submissions.submit(rival, suite, "acme/tiny")
+    assert submissions.quota_left(rival.organisation) == 9
+    assert submissions.quota_left(vendor.organisation) == 10
+    own, new = submissions.submit(vendor, suite, "acme/tiny")
+    assert new
+    assert set(own.runs.all()) == set(theirs.runs.all())
+
+
+def test_the_quota_is_enforced_and_renews(hub, suite, vendor, repository):
+    set_bylaws(submission_quota=1)
+    hub.add_model("acme/other", model_files())
+    submissions.submit(vendor, suite, "acme/tiny")
+    with pytest.raises(submissions.OverQuota, match="used its 1 submissions"):
+        submissions.submit(vendor, suite, "acme/other")
+    Submission.objects.update(created_at=timezone.now() - timedelta(days=31))
+    assert submissions.submit(vendor, suite, "acme/other")[1]
+
+
+def test_a_submission_waits_out_a_hub_outage_at_no_cost(hub, suite, vendor, repository):
+    hub.fail(503)
+    good, _ = submissions.submit(vendor, suite, "acme/tiny")
+    bad, _ = submissions.submit(vendor, suite, "acme/absent")
+    twin, _ = submissions.submit(vendor, suite, "acme/tiny", repository.main)
+    assert submissions.submit(vendor, suite, "ACME/tiny") == (good, False)
+    submissions.retry_intake()
+    assert Submission.objects.filter(state="checking").count() == 3
+
+    hub.recover()
+    submissions.retry_intake()
+    for submission in (good, bad, twin):
+        submission.refresh_from_db()
+    assert (good.state, good.runs.count()) == ("queued", 2)
+    assert (bad.state, twin.state) == ("refused", "refused")
+    assert "not on the Hub" in Letter.objects.get(subject__contains="absent").body
+    assert submissions.quota_left(vendor.organisation) == 9
+
+
+def test_a_closed_suite_and_a_suspended_vendor_are_refused(suite, vendor, repository):
+    versions.close(suite, timezone.now())
+    with pytest.raises(Conflict, match="not open"):
+        submissions.submit(vendor, suite, "acme/tiny")
+    organisations.suspend(vendor.organisation)
+    with pytest.raises(Forbidden, match="suspended"):
+        submissions.submit(vendor, make_suite(), "acme/tiny")
+
+
+def test_a_run_is_reused_only_for_the_same_commit_task_protocol_and_seed(vendor, repository):
+    kept, dropped, added = (make_task() for _ in range(3))
+
+    def runs(suite):
+        return set(submissions.submit(vendor, suite, "acme/tiny")[0].runs.all())
+
+    first_suite = make_suite(tasks=[kept, dropped])
+    first = runs(first_suite)
+    assert [run.task for run in first & runs(make_suite(tasks=[kept, added]))] == [kept]
+    assert not first & runs(make_suite(tasks=[kept], protocol=make_protocol(seeds=[1])))
+    assert not first & runs(make_suite(tasks=[make_task(kept.name, test=41)]))
+    repository.commit({"README.md": "moved"})
+    assert not first & runs(first_suite)
+
+
+def test_the_audit_log_does_not_name_the_model(client, suite, vendor, repository):
+    submissions.submit(vendor, suite, "acme/tiny")
+    assert "acme/tiny" in AuditEntry.objects.get(act="submission.made").sealed["model"]
+    for path in ("/audit/", "/api/v1/audit"):
+        page = client.get(path).text
+        assert "submission.made" in page
+        assert "tiny" not in page
+
+
+def test_the_form_shows_a_refusal_and_keeps_what_was_typed(client, suite, vendor, repository):
+    client.force_login(vendor, "django.contrib.auth.backends.ModelBackend")
+    typed = {"model": "acme/<b>", "suite": "1.0", "trained_on_suite": "Saw task one"}
+    page = client.post("/submit/", typed).text
+    assert "is not a Hugging Face Hub model" in page
+    assert "Saw task one" in page
+    assert "<b>" not in page
+    response = client.post("/submit/", typed | {"model": "acme/tiny"})
+    assert response.url == f"/submissions/{vendor.submissions.get().pk}/"
+
+
+def test_a_check_spends_nothing_and_an_unknown_suite_names_the_open_ones(
+    client, suite, vendor, repository
+):
+    def post(path, **body):
+        return client.post(path, body, "application/json", headers=bearer(vendor)).json()
+
+    assert post("/api/v1/checks", model="acme/tiny")["parameters"] == 1000
+    error = post("/api/v1/submissions", model="acme/tiny", suite="9")["error"]
+    assert error["message"].endswith("Open for submissions: 1.0.")
+    assert not vendor.submissions.exists()
