@@ -54,7 +54,7 @@ INSTALLED_APPS = [
     "consortium.governance",
     "consortium.operations",
     "consortium.site",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -196,7 +196,6 @@ CONTENT_SECURITY_POLICY = {
 WRITES_PER_MINUTE = env.int("CONSORTIUM_WRITES_PER_MINUTE", 60)
 READS_PER_MINUTE = env.int("CONSORTIUM_READS_PER_MINUTE", 1200)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 128 * 2**20
-METRICS_TOKEN = env.str("CONSORTIUM_METRICS_TOKEN", "")
 CACHES = {
     name: {
         "BACKEND": "django.core.cache.backends.locmem.LocMemCache",

@@ -1,7 +1,7 @@
-from django.contrib import admin
 from django.urls import include, path
 
 from consortium.api.root import api
+from consortium.site import admin
 
 urlpatterns = [
     path("api/v1/", api.urls),

@@ -138,3 +138,9 @@ def appoint_chair(delegate: Delegate) -> None:
     Delegate.objects.update(is_chair=False)
     Delegate.objects.filter(pk=delegate.pk).update(is_chair=True)
     audit.record(None, "chair.appointed", f"delegate {delegate.pk}")
+
+
+@audit.one_act_at_a_time()
+def set_operator(delegate: Delegate, granted: bool) -> None:
+    Delegate.objects.filter(pk=delegate.pk).update(is_staff=granted)
+    audit.record(None, "operator.set", f"delegate {delegate.pk}", granted=granted)

@@ -3,7 +3,10 @@
 import logging
 from collections.abc import Callable
 
+from django.utils import timezone
+
 from consortium.members import mail
+from consortium.operations.models import Pulse
 from consortium.results import publication
 from consortium.runs import availability, completion, submissions
 
@@ -30,4 +33,5 @@ def tick() -> list[str]:
         except Exception:
             logger.exception("a step of the tick failed", extra={"step": name})
             failed.append(name)
+    Pulse.objects.update_or_create(pk=1, defaults={"at": timezone.now(), "failed": failed})
     return failed

@@ -1,0 +1,89 @@
+"""Whether the parts of a consortium answer, and the numbers that an operator watches."""
+
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.files.storage import default_storage
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Count, Min, QuerySet
+from django.utils import timezone
+from kombu import Connection
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from consortium.members.models import Letter
+from consortium.operations.models import Pulse
+from consortium.results import visibility
+from consortium.runs.models import Attempt, Run, Submission
+
+# Without the others the site still serves, and takes submissions that run when they are back.
+ESSENTIAL = ("database", "storage")
+
+
+def _database() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def _storage() -> bool:
+    default_storage.exists("blobs/probe")
+    return True
+
+
+def _broker() -> bool:
+    with Connection(settings.CELERY_BROKER_URL, connect_timeout=2) as broker:
+        broker.ensure_connection(max_retries=0)
+    return True
+
+
+def ticking() -> bool:
+    recently = timezone.now() - timedelta(seconds=4 * settings.TICK_SECONDS + 120)
+    pulse = Pulse.objects.filter(at__gt=recently).first()
+    return pulse is not None and not pulse.failed
+
+
+def _holds(check: Callable[[], bool]) -> bool:
+    try:
+        return check()
+    except Exception:  # Each client has its own errors, and here they all mean "no".
+        return False
+
+
+def checks() -> dict[str, bool]:
+    parts = {"database": _database, "storage": _storage, "broker": _broker, "tick": ticking}
+    return {name: _holds(check) for name, check in parts.items()}
+
+
+def _counted(
+    name: str, meaning: str, rows: QuerySet[Run | Submission | Attempt], by: str
+) -> Metric:
+    family = GaugeMetricFamily(f"consortium_{name}", meaning, labels=[by])
+    for label, count in rows.order_by().values_list(by).annotate(Count("pk")):
+        family.add_metric([label or "running"], count)
+    return family
+
+
+class Metrics(Collector):
+    """Read from the database at each scrape, so that every web process gives the same answer."""
+
+    def collect(self) -> Iterator[Metric]:
+        yield _counted("runs", "Runs.", Run.objects.all(), "state")
+        yield _counted("submissions", "Submissions.", Submission.objects.all(), "state")
+        yield _counted("attempts", "Attempts at runs.", Attempt.objects.all(), "outcome")
+        now, pulse = timezone.now(), Pulse.objects.first()
+        queued = Run.objects.filter(state=Run.State.QUEUED)
+        oldest = queued.aggregate(at=Min("created_at", default=now))["at"]
+        gauges = {
+            "published_results": ("Published results.", visibility.published().count()),
+            "longest_wait_seconds": (
+                "Age of the oldest queued run.",
+                (now - oldest).total_seconds(),
+            ),
+            "unsent_letters": ("Mail that waits to be sent.", Letter.objects.count()),
+            "tick_timestamp_seconds": ("When the tick last ran.", pulse and pulse.at.timestamp()),
+            "tick_failed_steps": ("Steps that failed in it.", pulse and len(pulse.failed)),
+        }
+        for name, (meaning, value) in gauges.items():
+            yield GaugeMetricFamily(f"consortium_{name}", meaning, value=value or 0)

@@ -1,0 +1,17 @@
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from consortium.operations import backup
+
+
+class Command(BaseCommand):
+    help = "Write the database, the stored files and the signing keys to one archive."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("archive", type=Path, help="a file that does not exist yet")
+
+    def handle(self, *args: Any, archive: Path, **options: Any) -> None:
+        contents = backup.write(archive)
+        self.stdout.write(f"Wrote {contents} to {archive}. It holds secrets: keep it private.")

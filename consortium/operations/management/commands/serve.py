@@ -1,0 +1,19 @@
+import os
+import sys
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+
+class Command(BaseCommand):
+    help = "Serve the site and the API with gunicorn."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
+        parser.add_argument("--workers", type=int, default=2, help="processes (default: 2)")
+        parser.add_argument("--threads", type=int, default=4, help="in each process (default: 4)")
+
+    def handle(self, *args: Any, bind: str, workers: int, threads: int, **options: Any) -> None:
+        flags = [f"--bind={bind}", f"--workers={workers}", f"--threads={threads}"]
+        flags += ["--timeout=120", "--log-level=warning", "--no-control-socket", "--preload"]
+        os.execv(sys.executable, [sys.executable, "-m", "gunicorn", *flags, "consortium.wsgi"])
