@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?= ../shared/data
+
+.PHONY: install demo test lint bench faults lock
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --group dev --editable ".[all]"
+	touch $@
+
+demo: install
+	$(BIN)/consortium demo --home .demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	TEST_DATABASE=postgresql $(BIN)/pytest --numprocesses 2 --dist loadfile -m on_postgresql
+
+lint: export CONSORTIUM_HOME = .venv/home
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/consortium makemigrations --check --dry-run
+
+bench: install
+	$(BIN)/python -m benchmarks.speed
+
+faults: install
+	$(BIN)/python -m benchmarks.faults
+
+# torch is pinned without its build tag, and without the GPU libraries that differ by platform.
+lock:
+	rm -rf build/lock && $(PYTHON) -m venv build/lock
+	build/lock/bin/python -m pip install --quiet "pip>=25.1"
+	build/lock/bin/python -m pip install --quiet --group dev --editable ".[all]"
+	build/lock/bin/python -m pip list --format freeze --exclude-editable \
+		| grep -viE '^(pip|nvidia-.*|cuda-.*|triton)==' | sed 's/+.*//' > requirements.lock

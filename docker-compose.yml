@@ -1,0 +1,119 @@
+# Copy .env.example to .env and fill it in. docs/operators.md takes it from there.
+name: consortium
+
+x-server: &server
+  build: {context: ., target: web}
+  environment:
+    DATABASE_URL: postgres://consortium:${POSTGRES_PASSWORD:?set it in .env}@postgres/consortium
+    CELERY_BROKER_URL: &broker redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    SECRET_KEY: ${SECRET_KEY:?set it in .env}
+    ALLOWED_HOSTS: ${ALLOWED_HOSTS:-localhost},127.0.0.1,web
+    CONSORTIUM_URL: ${CONSORTIUM_URL:-http://localhost:8000}
+  env_file: [{path: .env, required: false}]
+  volumes: [site:/data]
+  networks: [front, records]
+
+# A worker loads strangers' weights: it gets no .env, and no network that reaches the database.
+x-worker: &worker
+  build: {context: ., target: worker}
+  environment: &worker-environment
+    CONSORTIUM_URL: http://web:8000
+    CELERY_BROKER_URL: *broker
+    CONSORTIUM_WORKER_TOKEN: ${CPU_WORKER_TOKEN:-}
+    HF_TOKEN: ${HF_TOKEN:-}
+  networks: [front]
+  depends_on:
+    web: {condition: service_healthy}
+    redis: {condition: service_healthy}
+  healthcheck:
+    test: [CMD-SHELL, "find /data/alive -mmin -2 | grep -q ."]
+    interval: 30s
+    start_period: 60s
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  stop_grace_period: 60s
+  restart: unless-stopped
+
+services:
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: consortium
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes: [postgres:/var/lib/postgresql/data]
+    networks: [records]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, consortium]
+      interval: 5s
+      retries: 12
+    restart: unless-stopped
+
+  # It keeps nothing: the database owns every run, and lost messages are sent again.
+  redis:
+    image: redis:7
+    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in .env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    ports: ["${REDIS_BIND:-127.0.0.1}:6379:6379"]
+    networks: [front]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 5s
+    restart: unless-stopped
+
+  migrate:
+    <<: *server
+    command: [consortium, migrate]
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  web:
+    <<: *server
+    command: [consortium, serve, --bind, "0.0.0.0:8000"]
+    ports: ["127.0.0.1:8000:8000"]
+    depends_on: &migrated
+      migrate: {condition: service_completed_successfully}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 15s
+      start_period: 30s
+    restart: unless-stopped
+
+  tick:
+    <<: *server
+    command: [consortium, tick]
+    depends_on: *migrated
+    healthcheck:
+      test: [CMD, consortium, tick, --check]
+      interval: 60s
+      start_period: 60s
+    restart: unless-stopped
+
+  worker:
+    <<: *worker
+    command: [consortium-worker, start, --device, cpu]
+    volumes: [cpu-worker:/data]
+
+  gpu-worker:
+    <<: *worker
+    profiles: [gpu]
+    command: [consortium-worker, start]
+    environment:
+      <<: *worker-environment
+      CONSORTIUM_WORKER_TOKEN: ${GPU_WORKER_TOKEN:-}
+    volumes: [gpu-worker:/data]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+
+networks:
+  front: {}
+  records: {internal: true}
+
+volumes:
+  postgres: {}
+  site: {}
+  cpu-worker: {}
+  gpu-worker: {}
