@@ -1,0 +1,4 @@
+"""Estimating a score from few items, given a pool of earlier models that answered them all.
+
+`estimator.Estimator` is the way in. Each method has a module and the shape of `method.Method`.
+"""
