@@ -1,5 +1,6 @@
 import numpy as np
 from scipy.special import expit
+from scipy.stats import norm
 
 from consortium.stats.estimates.irt import fit_irt
 from consortium.stats.estimates.tiny import anchors, p_irt
@@ -27,7 +28,7 @@ def test_two_skills_need_two_dimensions():
 
 def test_a_new_models_ability_and_score_follow_from_some_items():
     world = World()
-    fit = fit_irt(world.answers(world.rng.normal(size=200)).correct, dimensions=1)
+    fit = fit_irt(world.answers(norm.ppf(np.linspace(0.002, 0.998, 200))).correct, dimensions=1)
     new, seen = world.answers(np.repeat([-1, 0, 1], 10)), np.arange(150)
     ability = fit.ability_of(seen, new.correct[:, seen]).reshape(3, 10)
     np.testing.assert_allclose(ability.mean(axis=1), [-1, 0, 1], atol=0.25)
