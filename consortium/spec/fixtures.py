@@ -1,4 +1,4 @@
-"""Finding a task, a protocol or a suite: by the name of one that ships, or by the path of a file."""
+"""Finding a task, a protocol or a suite, by the name of one that ships or by its path."""
 
 from pathlib import Path
 

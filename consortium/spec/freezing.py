@@ -119,13 +119,13 @@ class _Parts:
                 self.items.setdefault(part, []).append(item)
 
     def __getitem__(self, part: Part) -> list[Item]:
-        if part not in self.items:
+        if part not in self.items and "all" not in self.data.files:
             files = [self._rows(file) for file in self.data.files.get(part, ())]
             answered = (has_answer(self.definition, row) for rows in files for row in rows)
             if part == "test" and "validation" in self.data.files and not any(answered):
                 files = []
             self.items[part] = [item for rows in files for item in render(self.definition, rows)]
-        return self.items[part]
+        return self.items.get(part, [])
 
     def _rows(self, file: DataFile) -> list[DataRow]:
         rows = read_rows(file.read(), file.name, self.definition.columns())
@@ -156,9 +156,9 @@ def _splits(
     label = parts.data.label
     tested: Part
     trained: Part
-    if parts["all"]:
+    if undivided := parts["all"]:
         tested = trained = "all"
-        test, rest = _set_aside(parts["all"], TEST_SHARE, "test")
+        test, rest = _set_aside(undivided, TEST_SHARE, "test")
     else:
         tested, trained = "test" if parts["test"] else "validation", "train"
         if not (test := parts[tested]):

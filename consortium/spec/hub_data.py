@@ -26,18 +26,20 @@ def from_hub(definition: TaskDefinition, api: "HfApi | None" = None) -> TaskData
     if (hub := definition.hub) is None:
         raise Refusal(f"Task {definition.name} names no Hub data set, so its data must be given.")
     api = api or HfApi()
-    with _explained(hub):
+    label = f"The Hub data set {hub.dataset}"
+    with _explained(label, hub):
         info = api.dataset_info(hub.dataset, revision=hub.revision, timeout=TIMEOUT_SECONDS)
+        if info.gated:
+            raise Refusal(f"{label} is gated, but a task's items must be public.")
         tree = api.list_repo_tree(info.id, recursive=True, revision=info.sha, repo_type="dataset")
         sizes = {e.path: e.size for e in tree if isinstance(e, RepoFile) and is_data(e.path)}
 
     def fetch(path: str) -> bytes:
         check_size(sizes[path], path)
-        with _explained(hub):
+        with _explained(label, hub):
             local = api.hf_hub_download(info.id, path, repo_type="dataset", revision=info.sha)
         return read_file(Path(local))
 
-    label = f"The Hub data set {hub.dataset}"
     files = [DataFile(path, partial(fetch, path)) for path in sorted(sizes)]
     if not files:
         raise Refusal(f"{label} holds no data files. Loading scripts are never run.")
@@ -53,26 +55,23 @@ def from_hub(definition: TaskDefinition, api: "HfApi | None" = None) -> TaskData
 
 
 @contextmanager
-def _explained(hub: HubSource) -> Iterator[None]:
+def _explained(label: str, hub: HubSource) -> Iterator[None]:
     from huggingface_hub import errors
     from huggingface_hub.utils import httpx
 
-    name = f"The Hub data set {hub.dataset}"
     try:
         yield
-    except errors.GatedRepoError as error:
-        raise Refusal(f"{name} is gated, but a task's items must be public.") from error
     except errors.RevisionNotFoundError as error:
-        raise Refusal(f"{name} has no revision {hub.revision!r}.") from error
+        raise Refusal(f"{label} has no revision {hub.revision!r}.") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise Refusal(f"{name} does not exist, or is private.") from error
+        raise Refusal(f"{label} does not exist, or is private.") from error
     except errors.HfHubHTTPError as error:
         status = error.response.status_code
         if status == 429 or status >= 500:
             raise Unavailable(f"The Hub answered {status}. Try again later.") from error
-        raise Refusal(f"{name} cannot be read: the Hub answered {status}.") from error
+        raise Refusal(f"{label} cannot be read: the Hub answered {status}.") from error
     except (OSError, httpx.HTTPError) as error:
-        raise Unavailable(f"{name} could not be fetched: {error}") from error
+        raise Unavailable(f"{label} could not be fetched: {error}") from error
 
 
 def _declared(

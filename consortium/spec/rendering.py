@@ -31,11 +31,11 @@ def render(definition: TaskDefinition, rows: Sequence[DataRow]) -> list[Item]:
 
 
 def has_answer(definition: TaskDefinition, row: DataRow) -> bool:
-    """Published test splits withhold their answers by leaving them out, empty or at -1."""
+    """Published test splits withhold their answers by leaving them empty or at -1."""
     withheld: tuple[object, ...] = (None, "", [])
     if definition.kind != "generation":
         withheld += (-1, "-1")
-    return row.has(definition.answer) and row.value(definition.answer) not in withheld
+    return row.value(definition.answer) not in withheld
 
 
 def _cell(definition: TaskDefinition, row: DataRow, column: str) -> str:

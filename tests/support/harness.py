@@ -27,14 +27,19 @@ def tested_rows(name):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
+def harness_config(name):
+    import lm_eval
+    from lm_eval.tasks._yaml_loader import load_yaml
+
+    return load_yaml(Path(lm_eval.__file__).parent / "tasks" / _CONFIGS[name])
+
+
 def harness_task(name, rows):
     """The harness's zero-shot task, with `rows` as every split."""
     import datasets
-    import lm_eval
     from lm_eval.api.task import ConfigurableTask
-    from lm_eval.tasks._yaml_loader import load_yaml
 
-    config = load_yaml(Path(lm_eval.__file__).parent / "tasks" / _CONFIGS[name])
     data = datasets.Dataset.from_list(rows)
     splits = datasets.DatasetDict(train=data, validation=data, test=data)
-    return ConfigurableTask(config={**config, "num_fewshot": 0, "custom_dataset": lambda: splits})
+    changes = {"num_fewshot": 0, "custom_dataset": lambda **_: splits}
+    return ConfigurableTask(config=harness_config(name) | changes)

@@ -1,0 +1,107 @@
+"""The rows of the demonstration's tasks.
+
+They are made up, and short enough to train on in seconds on a CPU. They show how the consortium
+works and say nothing about which model is better. Their definitions are in `fixtures/tasks`.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice, product
+from pathlib import Path
+
+from consortium.spec.records import canonical_json, digest_of
+
+Row = dict[str, str]
+
+SIZES = {"train": 96, "validation": 20, "test": 64}
+SEED = 0
+# Not in the suite `demo`: the full demonstration adds it by vote.
+SPARE_TASK = "demo_sequences"
+
+_KINDS = {
+    "animal": """dog cat horse cow sheep goat pig rabbit mouse rat fox wolf bear lion tiger leopard
+        zebra giraffe elephant monkey gorilla camel deer moose otter beaver badger squirrel whale
+        dolphin shark eagle hawk owl crow sparrow pigeon penguin frog toad snake lizard turtle
+        spider ant bee wasp butterfly""",
+    "food": """bread cheese butter rice pasta pizza soup salad cake pie biscuit sandwich sausage
+        bacon steak apple banana grape lemon mango peach pear plum cherry melon potato tomato carrot
+        onion garlic cabbage lettuce spinach bean pea honey jam chocolate yoghurt cereal noodle
+        pancake waffle muffin pudding stew curry toast""",
+    "tool": """hammer saw drill wrench spanner screwdriver chisel axe shovel spade rake hoe pliers
+        knife scissors needle ruler brush broom mop ladder clamp crowbar mallet trowel sickle scythe
+        tongs tweezers razor scalpel stapler compass pump lathe grinder sander blowtorch pickaxe
+        hatchet shears plough funnel sieve whisk ladle spatula corkscrew""",
+    "place": """city village town harbour airport station school library museum hospital church
+        temple castle palace prison factory farm market park garden forest desert beach island
+        valley mountain cave canyon meadow swamp street square stadium theatre cinema hotel
+        restaurant office kitchen attic cellar garage campus suburb jungle coast cemetery zoo""",
+    "person": """doctor nurse teacher farmer baker butcher lawyer judge pilot sailor soldier driver
+        singer dancer actor painter poet writer king queen prince uncle aunt cousin brother sister
+        mother father friend neighbour student priest mayor banker plumber dentist surgeon waiter
+        chef tailor miner hunter clerk captain scientist engineer tourist widow""",
+}
+_THINGS = ["soup", "film", "room", "book", "hotel", "show", "trip", "song", "game", "meal"]
+_VERDICTS = {
+    "good": """great lovely superb fine charming pleasant splendid enjoyable perfect delightful
+        wonderful brilliant""",
+    "bad": """awful dull poor dreadful boring nasty terrible bland horrible tedious dismal
+        mediocre""",
+}
+# Words of _KINDS that are not counted, or whose plural follows no rule.
+_UNCOUNTED = "sheep deer moose mouse wolf knife pliers scissors tongs tweezers shears"
+
+
+def _kinds() -> Iterator[Row]:
+    for kind, words in _KINDS.items():
+        for word in words.split():
+            yield {"word": word, "kind": kind}
+
+
+def _reviews() -> Iterator[Row]:
+    for (verdict, words), thing in product(_VERDICTS.items(), _THINGS):
+        opposite = "bad" if verdict == "good" else "good"
+        for word in words.split():
+            for adverb in ("", "very ", "quite "):
+                yield {"review": f"The {thing} was {adverb}{word}.", "verdict": verdict}
+            yield {"review": f"The {thing} was not {word}.", "verdict": opposite}
+
+
+def _sequences() -> Iterator[Row]:
+    for step, count in {1: 90, -1: 50, 2: 40, 5: 30, 10: 30}.items():
+        for start in range(4, 4 + count):
+            *shown, following = (str(abs(step) * start + step * place) for place in range(4))
+            yield {"numbers": ", ".join(shown), "next": following}
+
+
+def _plurals() -> Iterator[Row]:
+    for row in _kinds():
+        word = row["word"]
+        if row["kind"] != "food" and word not in _UNCOUNTED.split():
+            stem = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", word))
+            yield {"word": word, "plural": f"{stem}s"}
+
+
+GENERATORS: dict[str, Callable[[], Iterator[Row]]] = {
+    "demo_kinds": _kinds,
+    "demo_reviews": _reviews,
+    "demo_plurals": _plurals,
+    "demo_sequences": _sequences,
+}
+
+
+def files(task: str) -> dict[str, bytes]:
+    """A task's data by file name: a seeded sample of its rows, none of them in two splits."""
+    rows = iter(sorted(GENERATORS[task](), key=lambda row: digest_of(canonical_json([SEED, row]))))
+    return {
+        f"{split}.jsonl": "".join(f"{json.dumps(row)}\n" for row in islice(rows, size)).encode()
+        for split, size in SIZES.items()
+    }
+
+
+def write(folder: Path) -> None:
+    """Write every task's data to a folder of its name, as `load_suite --data` expects."""
+    for task in GENERATORS:
+        (folder / task).mkdir(parents=True, exist_ok=True)
+        for name, content in files(task).items():
+            (folder / task / name).write_bytes(content)

@@ -1,0 +1,51 @@
+import pytest
+
+from consortium.spec.errors import Refusal
+from consortium.spec.grading import Output, Scoring, grade, marks
+from consortium.spec.items import Item
+
+NUMERIC = Scoring(metric="exact_match", answer_filter="flexible-extract")
+
+
+@pytest.mark.parametrize(
+    ("text", "exact", "numeric"),
+    [
+        ("3 lots make 1,029.", True, True),
+        ("It costs $1029.00", False, True),
+        ("1029...", False, True),
+        ("1029 or 3", False, False),
+        ("-1029", False, False),
+        ("No idea...", False, False),
+    ],
+)
+def test_a_numeric_match_is_recorded_beside_flexible_extract(text, exact, numeric):
+    item = Item(prompt="", answers=("3 * 343 = 1029\n#### 1,029",))
+    assert marks(NUMERIC, item, Output(text=text)) == {
+        "exact_match": exact,
+        "numeric_match": numeric,
+    }
+
+
+def test_without_a_filter_only_surrounding_space_is_ignored():
+    item = Item(prompt="", answers=("C++",))
+    outputs = [Output(text=text) for text in (" C++ ", "c++", "C")]
+    grades = grade(Scoring(metric="exact_match"), [item] * 3, outputs)
+    assert grades.correct == (True, False, False)
+
+
+def test_acc_norm_divides_by_characters_and_acc_bytes_by_bytes():
+    item = Item(prompt="", choices=("éé", "abc", "a"), label=1)
+    output = Output(loglikelihoods=(-3.0, -3.3, -2.0))
+    assert marks(Scoring(metric="acc_norm"), item, output) == {
+        "acc": False,
+        "acc_norm": True,
+        "acc_bytes": False,
+    }
+
+
+def test_outputs_that_do_not_fit_their_items_are_refused():
+    item = Item(prompt="", choices=("a", "b"), label=1)
+    with pytest.raises(Refusal, match="0 outputs for 1 items"):
+        grade(Scoring(metric="acc"), [item], [])
+    with pytest.raises(Refusal, match="as many log-likelihoods"):
+        grade(Scoring(metric="acc"), [item], [Output(text="b")])

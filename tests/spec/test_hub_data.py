@@ -1,0 +1,105 @@
+import pytest
+from huggingface_hub import HfApi, constants
+
+from consortium.spec import fixtures
+from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.freezing import freeze
+from consortium.spec.hub_data import from_hub
+from tests.support.hub import stand_in_hub
+from tests.support.task_definitions import as_csv, definition, numbered_rows
+
+FILES = {
+    "hard/train-00000-of-00002.csv": as_csv(numbered_rows(10)),
+    "hard/train-00001-of-00002.csv": as_csv(numbered_rows(10, 10)),
+    "hard/validation-00000-of-00001.csv": as_csv(numbered_rows(7, 100)),
+    "hard/test-00000-of-00001.csv": as_csv(numbered_rows(5, 200)),
+    "easy/train-00000-of-00001.csv": as_csv(numbered_rows(50, 300)),
+    "quiz.py": "raise SystemExit('a loading script was run')",
+}
+
+
+def config(name, *splits):
+    files = [{"split": split, "path": f"{name}/{split}-*"} for split in splits]
+    return {"config_name": name, "data_files": files}
+
+
+CARD = {"configs": [config("hard", "train", "validation", "test"), config("easy", "train")]}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with stand_in_hub() as hub:
+        yield hub
+
+
+@pytest.fixture
+def hub(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    server.recover()
+    server.requests.clear()
+    return server
+
+
+def load(hub, **source):
+    task = definition(hub={"dataset": "acme/quiz", "config": "hard"} | source)
+    return task, from_hub(task, HfApi(endpoint=hub.url))
+
+
+def frozen(task, data):
+    return freeze(task, data, fixtures.load_protocol("founding")).task
+
+
+def sizes(task, data):
+    return tuple(frozen(task, data).sizes.to_json().values())
+
+
+@pytest.mark.parametrize("card", [CARD, None], ids=["listed on the card", "found by name"])
+def test_a_configuration_s_files_are_read_and_no_others(hub, card):
+    hub.add_dataset("acme/quiz", FILES, card=card)
+    assert sizes(*load(hub)) == (20, 7, 5)
+    assert not [path for _, path, _ in hub.requests if "easy/" in path or "quiz.py" in path]
+
+
+def test_the_commit_is_resolved_once_and_recorded(hub):
+    repository = hub.add_dataset("acme/quiz", FILES, card=CARD)
+    first = repository.main
+    task, data = load(hub)
+    repository.commit({"hard/test-00000-of-00001.csv": as_csv(numbered_rows(9, 200))})
+    result = frozen(task, data)
+    assert (result.source.kind, result.source.revision, result.sizes.test) == ("hub", first, 5)
+    assert sizes(*load(hub))[2] == 9
+    assert sizes(*load(hub, revision=first))[2] == 5
+
+
+def test_a_definition_may_choose_among_the_splits(hub):
+    hub.add_dataset("acme/quiz", FILES, card=CARD)
+    assert sizes(*load(hub, splits={"train": "train", "test": "validation"})) == (16, 4, 7)
+
+
+def test_a_data_set_with_one_split_is_divided(hub):
+    hub.add_dataset("acme/quiz", FILES, card=CARD)
+    assert sizes(*load(hub, config="easy")) == (32, 8, 10)
+
+
+@pytest.mark.parametrize(
+    ("repository", "source", "message"),
+    [
+        ({}, {"dataset": "acme/other"}, "does not exist, or is private"),
+        ({"gated": True}, {}, "is gated"),
+        ({}, {"revision": "v9"}, "has no revision 'v9'"),
+        ({}, {"config": None}, "these configurations: hard, easy"),
+        ({}, {"splits": {"test": "secret"}}, "no split 'secret'. It has: train, validation, test"),
+        ({"card": {"configs": ["hard"]}}, {}, "`configs` cannot be read"),
+    ],
+)
+def test_a_data_set_that_cannot_be_read_is_refused_with_its_cause(hub, repository, source, message):
+    hub.add_dataset("acme/quiz", FILES, **{"card": CARD} | repository)
+    with pytest.raises(Refusal, match=message):
+        frozen(*load(hub, **source))
+
+
+def test_a_hub_that_is_down_is_nobody_s_fault(hub):
+    hub.add_dataset("acme/quiz", FILES, card=CARD)
+    hub.fail(503)
+    with pytest.raises(Unavailable, match="answered 503"):
+        load(hub)
