@@ -5,6 +5,7 @@ import sys
 from importlib.util import find_spec
 
 from consortium.spec.commandline import overview, run_subcommand
+from consortium.spec.errors import Refusal
 
 COMMANDS = {
     "demo": "run a whole consortium on this machine",
@@ -34,14 +35,15 @@ def main() -> int:
 
 
 def manage() -> int:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
-
-    from consortium.spec.errors import Refusal
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "consortium.settings")
     try:
+        django.setup()  # Left to Django, bad settings would show as "unknown command".
         execute_from_command_line()
-    except Refusal as refusal:
+    except (Refusal, ImproperlyConfigured) as refusal:
         print(f"consortium {sys.argv[1]}: {refusal}", file=sys.stderr)
         return 1
     return 0

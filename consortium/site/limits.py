@@ -31,6 +31,11 @@ def client_address(request: HttpRequest) -> str:
     return hops[max(0, len(hops) - 1 - settings.TRUSTED_PROXIES)]
 
 
+def login_name(request: HttpRequest, credentials: dict[str, str] | None) -> str:
+    """Guesses count against an address however its letters are cased."""
+    return (credentials or request.POST).get("username", "").lower()
+
+
 def _too_frequent(request: HttpRequest) -> bool:
     """Counted in each web process's memory, so that no outage of Redis can close the site."""
     reading = request.method in ("GET", "HEAD", "OPTIONS")

@@ -1,0 +1,24 @@
+import secrets
+
+import pytest
+
+from tests.support.processes import consortium
+
+
+@pytest.mark.parametrize(
+    "production",
+    [{"DATABASE_URL": "postgres://127.0.0.1/none"}, {"CONSORTIUM_URL": "https://bench.example"}],
+)
+def test_production_refuses_to_start_without_a_key_and_hosts(tmp_path, production):
+    done = consortium("serve", check=False, CONSORTIUM_HOME=tmp_path, **production)
+    assert done.returncode == 1
+    assert "Set SECRET_KEY and ALLOWED_HOSTS" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_configured_production_passes_the_deployment_checks(tmp_path):
+    settings = {"SECRET_KEY": secrets.token_urlsafe(50), "ALLOWED_HOSTS": "bench.example"}
+    done = consortium(
+        "check", "--deploy", "--fail-level=WARNING", CONSORTIUM_HOME=tmp_path, **settings
+    )
+    assert "no issues (0 silenced)" in done.stdout
