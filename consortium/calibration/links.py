@@ -1,0 +1,131 @@
+"""From a release to a frozen link, and from a link that no longer holds to its next revision."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from django.db.models import Exists, F, OuterRef, Q
+
+from consortium.calibration import panels
+from consortium.calibration.data import Dropped, LinkData, PanelScores, Side, fit
+from consortium.calibration.models import Link, Panel
+from consortium.members import audit, bylaws
+from consortium.results.models import Result
+from consortium.results.publication import task_scores
+from consortium.runs.models import Grading, HubModel, Run
+from consortium.stats import linking
+from consortium.suites.models import SuiteVersion
+
+
+@audit.one_act_at_a_time()
+def advance() -> None:
+    """The tick's step. Harmless to repeat."""
+    for suite, reason in list(_wanting_a_panel()):
+        panels.name(suite, reason)
+    for panel in Panel.objects.filter(link=None).with_versions():
+        if _has_ended(panel):
+            _freeze(panel)
+
+
+def _wanting_a_panel() -> Iterator[tuple[SuiteVersion, str]]:
+    released = SuiteVersion.objects.released()
+    for suite in released.filter(previous__released_at__isnull=False, panels=None):
+        yield suite, "The version was released."
+
+    unranked = Result.objects.filter(
+        Q(suite=OuterRef("old")) | Q(suite=OuterRef("new")),
+        model__panels=OuterRef("pk"),
+        unranked_at__gt=OuterRef("named_at"),
+    )
+    distrusted = Grading.objects.filter(links__panel=OuterRef("pk")).exclude(
+        run__discarded_at=None, run__grading=F("pk")
+    )
+    ended = Panel.objects.newest().exclude(link=None).with_versions()
+    for panel in ended.annotate(unranked=Exists(unranked), distrusted=Exists(distrusted)):
+        if panel.distrusted:
+            yield panel.new, "A panel run was discarded or graded again."
+        elif panel.unranked:
+            yield panel.new, "A panel model's result was corrected or taken off the board."
+        elif panel.link.refusal and (reason := _grounds_to_try_again(panel)):
+            yield panel.new, reason
+
+
+def _grounds_to_try_again(panel: Panel) -> str | None:
+    """Never a mere redraw: drawing panels until one passes would make the check worthless."""
+    link, rules = panel.link, bylaws.current()
+    if rules.min_panel_size < link.min_panel_size or rules.max_link_error > link.max_error:
+        return "The bylaws on links were eased."
+    needed = max(len(link.data.panel) + 1, panels.least_size())
+    if needed <= rules.panel_size and len(panels.choose(panel.old, panel.new)) >= needed:
+        return "A larger panel became possible."
+    return None
+
+
+def _has_ended(panel: Panel) -> bool:
+    failed = panel.runs.filter(state=Run.State.FAILED, discarded_at=None).values("model")
+    needed = panel.runs.exclude(model__in=failed)
+    # A vendor who cancels a submission may take a shared run with it.
+    if needed.filter(Q(state=Run.State.CANCELLED) | Q(discarded_at__isnull=False)).exists():
+        panels.queue_runs(panel)
+        return False
+    awaited = needed.exclude(state=Run.State.DONE)
+    return not awaited.exists() and all(
+        hasattr(each, "reference") for each in (panel.old, panel.new)
+    )
+
+
+def _freeze(panel: Panel) -> None:
+    runs = list(panel.runs.select_related("model", "task", "grading"))
+    data, rules = _gather(panel, runs), bylaws.current()
+    link = Link(
+        panel=panel,
+        record=data.to_json(),
+        method=linking.METHOD,
+        min_panel_size=rules.min_panel_size,
+        max_error=rules.max_link_error,
+    )
+    try:
+        # A panel that was too small from the start was never run.
+        linking.check_size(len(data.panel) if runs else panel.members.count(), link.min_panel_size)
+        fitted = fit(data)
+        link.backward_error, link.forward_error = fitted.backward.error, fitted.forward.error
+        linking.check_error(max(fitted.backward.error, fitted.forward.error), link.max_error)
+    except linking.NoLink as refusal:
+        link.refusal = str(refusal)
+    link.save()
+    link.gradings.set(run.grading for run in runs if run.grading)
+    act = "link.refused" if link.refusal else "link.frozen"
+    audit.record(None, act, str(panel), data=data.digest(), method=link.method)
+
+
+def _gather(panel: Panel, runs: list[Run]) -> LinkData:
+    by_model: dict[HubModel, list[Run]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.model.hub_id, run.model.revision, run.pk)):
+        by_model[run.model].append(run)
+    finished, dropped = [], []
+    for model, own in by_model.items():
+        identity = {"model": model.hub_id, "revision": model.revision}
+        if failed := next((run for run in own if run.state == Run.State.FAILED), None):
+            dropped.append(Dropped(**identity, task=failed.task.name))
+        else:
+            old, new = (_scores(own, suite) for suite in (panel.old, panel.new))
+            finished.append(PanelScores(**identity, old=old, new=new))
+    return LinkData(
+        old=Side(reference=panel.old.reference.scores, floor=panel.old.floor),
+        new=Side(reference=panel.new.reference.scores, floor=panel.new.floor),
+        shared=shared_tasks(panel.old, panel.new),
+        panel=finished,
+        dropped=dropped,
+    )
+
+
+def _scores(runs: Iterable[Run], suite: SuiteVersion) -> dict[str, float]:
+    tasks = suite.ordered_tasks()
+    own = (run for run in runs if run.protocol_id == suite.protocol_id and run.task in tasks)
+    return task_scores(run.grading for run in own if run.grading)
+
+
+def shared_tasks(old: SuiteVersion, new: SuiteVersion) -> list[str]:
+    """A task counts as shared only with the same items, definition and protocol."""
+    if old.protocol_id != new.protocol_id:
+        return []
+    return sorted(task.name for task in set(old.ordered_tasks()) & set(new.ordered_tasks()))

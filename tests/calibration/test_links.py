@@ -1,0 +1,151 @@
+import pytest
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from consortium.calibration import links, panels
+from consortium.calibration.models import Link, Panel
+from consortium.members.models import AuditEntry
+from consortium.results import visibility
+from consortium.results.models import Result
+from consortium.runs.models import Run
+from consortium.spec.errors import Conflict, Forbidden, Refusal
+from tests.support import factories
+from tests.support.linked_suites import (
+    first_version,
+    model_of,
+    queued_panel_runs,
+    rank,
+    run_panels,
+    skills,
+    version,
+)
+from tests.support.races import at_once
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def new():
+    return version("2.0", "bcd", first_version())
+
+
+def abilities(panel):
+    return sorted(float(model.hub_id.rpartition("-")[2]) for model in panel.members.all())
+
+
+def test_a_release_names_a_spread_panel_and_queues_only_the_missing_runs():
+    old = first_version((0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7))
+    factories.set_bylaws(panel_size=5)
+    version("2.0", "bcd", old)
+    links.advance()
+    links.advance()
+    panel = Panel.objects.get()
+    assert (abilities(panel), panel.status) == ([0.3, 0.4, 0.5, 0.6, 0.7], "running")
+    assert [run.task.name for run in queued_panel_runs()] == ["d"] * 4
+
+
+def test_a_link_is_frozen_with_its_data_method_and_error(new, django_assert_max_num_queries):
+    link = run_panels().link
+    assert (link.refusal, link.method, link.data.shared) == ("", "task-regression-1", ("b", "c"))
+    assert 0 < link.backward_error < 0.05
+    assert 0 < link.forward_error < 0.05
+    assert link.data.panel[-1].new == {"b": 0.8, "c": 0.75, "d": 0.7}
+    assert AuditEntry.objects.get(act="link.frozen").details["data"] == link.data.digest()
+    assert visibility.ranked(new).count() == 1, "a panel run puts no model on the board"
+    with pytest.raises(IntegrityError, match="permanent"), transaction.atomic():
+        Link.objects.update(backward_error=0)
+    with django_assert_max_num_queries(6):
+        links.advance()
+
+
+def test_a_model_under_review_is_never_named():
+    old = first_version()
+    factories.set_bylaws(review_days=14)
+    factories.finish_submission(factories.make_submission(old, model_of(0.95)), skills(0.95), 0.5)
+    version("2.0", "bcd", old)
+    assert max(abilities(run_panels())) == 0.8
+
+
+def test_a_protocol_change_shares_no_task():
+    version("2.0", "abc", first_version(), protocol=factories.make_protocol(batch_size=16))
+    links.advance()
+    assert queued_panel_runs().count() == 5 * 3
+    link = run_panels(lambda ability: skills(ability**0.9 - 0.04)).link
+    assert (link.refusal, link.data.shared) == ("", ())
+    assert link.data.panel[-1].new["b"] != link.data.panel[-1].old["b"]
+
+
+def test_a_task_that_keeps_its_name_but_not_its_items_is_not_shared():
+    old = first_version(())
+    tasks = [factories.make_task("a", test=100), factories.make_task("b", test=60)]
+    assert links.shared_tasks(old, factories.make_suite("2.0", tasks, previous=old)) == ["a"]
+
+
+def test_too_small_a_panel_is_refused_unrun_and_tried_again_once_it_can_be_larger():
+    old = first_version((0.4, 0.5))
+    new = version("2.0", "bcd", old)
+    assert "needs 5 models" in run_panels().link.refusal
+    assert "it has 3" in Link.objects.get().refusal
+    assert not Run.objects.filter(purpose="panel").exists()
+    rank(old, 0.6)
+    assert run_panels().revision == 1
+    rank(new, 0.7)
+    panel = run_panels()
+    assert (panel.revision, panel.status, len(panel.link.data.panel)) == (2, "linked", 5)
+
+
+def test_a_poor_fit_is_refused_and_stays_so_until_the_bylaws_ease(new):
+    erratic = {0.4: 0.9, 0.5: 0.05, 0.6: 0.8, 0.7: 0.1, 0.8: 0.7}
+    assert "too poor" in run_panels(erratic.get).link.refusal
+    assert run_panels().revision == 1
+    factories.set_bylaws(max_link_error=0.99)
+    assert run_panels().reason == "The bylaws on links were eased."
+
+
+def test_a_model_that_fails_is_dropped_and_a_cancelled_run_is_queued_again(new):
+    links.advance()
+    queued_panel_runs().filter(model=model_of(0.5)).update(state="failed", fault="model")
+    queued_panel_runs().filter(model=model_of(0.6)).update(state="cancelled")
+    panel = run_panels()
+    assert (panel.revision, panel.status, len(panel.link.data.panel)) == (1, "linked", 5)
+    assert [(row.model, row.task) for row in panel.link.data.dropped] == [("acme/ability-0.5", "d")]
+
+
+def test_a_discarded_run_brings_a_new_revision_and_the_old_one_stands_meanwhile(new):
+    first = run_panels()
+    first.runs.filter(model=model_of(0.5), task__name="d").update(discarded_at=timezone.now())
+    links.advance()
+    assert (Panel.objects.in_force().get(), queued_panel_runs().count()) == (first, 1)
+    second = run_panels()
+    assert (second.revision, Panel.objects.in_force().get()) == (2, second)
+    assert run_panels() == second
+
+
+def test_a_model_taken_off_the_board_leaves_the_panel(new):
+    run_panels()
+    Result.objects.filter(model=model_of(0.8)).update(unranked_at=timezone.now())
+    assert abilities(run_panels()) == [0.3, 0.4, 0.5, 0.6, 0.7]
+    assert run_panels().revision == 2
+
+
+def test_only_the_chair_refits_and_the_new_panel_reaches_the_newer_models(new):
+    chair = factories.make_delegate(chair=True)
+    run_panels()
+    rank(new, 0.9)
+    with pytest.raises(Forbidden):
+        panels.refit(factories.make_delegate(), new, "Stronger models")
+    with pytest.raises(Refusal, match="reason"):
+        panels.refit(chair, new, " ")
+    with pytest.raises(Conflict, match="none to refit"):
+        panels.refit(chair, new.previous, "Stronger models")
+    assert max(abilities(panels.refit(chair, new, "Stronger models"))) == 0.9
+    assert [run.task.name for run in queued_panel_runs()] == ["a"]
+    with pytest.raises(Conflict, match="still running"):
+        panels.refit(chair, new, "Again")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_ticks_at_once_name_one_panel_and_freeze_one_link():
+    version("2.0", "bcd", first_version(()))
+    at_once(links.advance, links.advance)
+    assert (Panel.objects.count(), Link.objects.count()) == (1, 1)
