@@ -14,9 +14,13 @@ from consortium.spec.report import Environment
 LIBRARIES = ("torch", "transformers", "peft", "tokenizers")
 
 
+def has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
 def make_repeatable() -> None:
     """Some GPU kernels add in whatever order their threads finish, unless told not to."""
-    if torch.cuda.is_available():
+    if has_gpu():
         torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         # cuDNN plans its attention anew for each shape, and hardly two batches have the same.

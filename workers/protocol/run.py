@@ -98,7 +98,7 @@ class Run:
             standing.save(self.workspace.checkpoint)
 
         self.paths["memory"] = f"at most {training.budget} tokens at a time in training"
-        if self.engine.model.is_gradient_checkpointing:
+        if self.engine.model.is_activation_checkpointing:
             self.paths["memory"] += ", with gradient checkpointing"
         return standing.chosen_adapter
 

@@ -84,12 +84,12 @@ class Training:
             loss, self.budget = within_memory(work, self.budget, longest)
             return loss
         except (RuntimeError, MemoryError) as error:
-            spent = model.is_gradient_checkpointing or not model.supports_gradient_checkpointing
+            spent = model.is_activation_checkpointing or not model.supports_gradient_checkpointing
             if spent or not is_out_of_memory(error):
                 raise
         log.warning("Out of memory on one example; going on with gradient checkpointing.")
         release_memory()
-        self._recompute_activations()
+        model.activation_checkpointing_enable()
         return self._gradients_within_memory(done, examples)
 
     def _gradients(self, done: int, examples: Sequence[Passage], budget: int) -> torch.Tensor:
@@ -104,20 +104,15 @@ class Training:
             shares.append(share.detach())
         return torch.stack(shares).sum()
 
-    def _recompute_activations(self) -> None:
-        self.engine.model.gradient_checkpointing_enable(
-            gradient_checkpointing_kwargs={"use_reentrant": False}
-        )
-
     def state(self) -> dict[str, Any]:
         return {
             "optimiser": self.optimiser.state_dict(),
             "budget": self.budget,
-            "recomputes": self.engine.model.is_gradient_checkpointing,
+            "recomputes": self.engine.model.is_activation_checkpointing,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.optimiser.load_state_dict(state["optimiser"])
         self.budget = state["budget"]
         if state["recomputes"]:
-            self._recompute_activations()
+            self.engine.model.activation_checkpointing_enable()

@@ -138,7 +138,7 @@ def _one_per_query_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tens
 def has_variable_length(
     device: torch.device, dtype: torch.dtype, sizes: tuple[int, int], layer: Layer
 ) -> bool:
-    """Whether the kernel runs here for heads of these sizes, and agrees with attention in blocks."""
+    """Whether the kernel runs here for such heads, and agrees with attention in blocks."""
     layer = replace(layer, window=layer.window and 5)
     attention = RowAttention(Row([[[0] * 12], [[0] * 7]], share=False))
     noise = torch.Generator().manual_seed(0)

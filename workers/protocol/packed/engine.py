@@ -1,7 +1,7 @@
 """The fast path as an `Engine`."""
 
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -22,7 +22,9 @@ class Packed:
 
     def size(self, group: Group) -> int:
         texts = [passage.tokens for passage in group]
-        return sum(map(len, texts)) - (len(texts) - 1) * len(commonprefix(texts))
+        columns = zip(*texts, strict=False)
+        shared = sum(1 for _ in takewhile(lambda tokens: len(set(tokens)) == 1, columns))
+        return sum(map(len, texts)) - (len(texts) - 1) * shared
 
     def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
         texts = [[passage.tokens[:-1] for passage in group] for group in groups]
