@@ -7,10 +7,12 @@ works and say nothing about which model is better. Their definitions are in `fix
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice, product
-from pathlib import Path
 
 from consortium.spec.records import canonical_json, digest_of
+from consortium.spec.task import Source
+from consortium.spec.task_data import TaskData, from_upload
 
 Row = dict[str, str]
 
@@ -99,9 +101,5 @@ def files(task: str) -> dict[str, bytes]:
     }
 
 
-def write(folder: Path) -> None:
-    """Write every task's data to a folder of its name, as `load_suite --data` expects."""
-    for task in GENERATORS:
-        (folder / task).mkdir(parents=True, exist_ok=True)
-        for name, content in files(task).items():
-            (folder / task / name).write_bytes(content)
+def data(task: str) -> TaskData:
+    return replace(from_upload(files(task)), source=Source(kind="generated"))

@@ -1,44 +1,44 @@
 """A task's data from the Hub: plain files at one commit, and never a loading script."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.sheets import MAX_FILE_BYTES, check_size, read_file
+from consortium.spec.sheets import MAX_FILE_BYTES, check_size
 from consortium.spec.task import HubSource, Part, Source, TaskDefinition
 from consortium.spec.task_data import DataFile, TaskData, by_split, is_data, split_of
-
-if TYPE_CHECKING:
-    from huggingface_hub import HfApi
 
 TIMEOUT_SECONDS = 30
 MAX_DOWNLOAD_BYTES = 4 * MAX_FILE_BYTES
 
 
-def from_hub(definition: TaskDefinition, api: "HfApi | None" = None) -> TaskData:
-    """Resolve the data set's commit and find its files. They are fetched when they are read."""
-    from huggingface_hub import HfApi, RepoFile
+def from_hub(definition: TaskDefinition, endpoint: str | None = None) -> TaskData:
+    """Resolve the data set's commit and find its files. They are fetched when they are read.
+
+    No token is sent: a task's items are published, so they must be public to begin with.
+    """
+    from huggingface_hub import HfApi, hf_hub_url
 
     if (hub := definition.hub) is None:
         raise Refusal(f"Task {definition.name} names no Hub data set, so its data must be given.")
-    api = api or HfApi()
     label = f"The Hub data set {hub.dataset}"
     with _explained(label, hub):
-        info = api.dataset_info(hub.dataset, revision=hub.revision, timeout=TIMEOUT_SECONDS)
-        if info.gated:
-            raise Refusal(f"{label} is gated, but a task's items must be public.")
-        tree = api.list_repo_tree(info.id, recursive=True, revision=info.sha, repo_type="dataset")
-        sizes = {e.path: e.size for e in tree if isinstance(e, RepoFile) and is_data(e.path)}
+        info = HfApi(endpoint=endpoint, token=False).dataset_info(
+            hub.dataset, revision=hub.revision, files_metadata=True, timeout=TIMEOUT_SECONDS
+        )
+    if info.gated:
+        raise Refusal(f"{label} is gated, but a task's items must be public.")
+    sizes = {f.rfilename: f.size or 0 for f in info.siblings or () if is_data(f.rfilename)}
 
     def fetch(path: str) -> bytes:
         check_size(sizes[path], path)
+        url = hf_hub_url(info.id, path, repo_type="dataset", revision=info.sha, endpoint=endpoint)
         with _explained(label, hub):
-            local = api.hf_hub_download(info.id, path, repo_type="dataset", revision=info.sha)
-        return read_file(Path(local))
+            return _download(url, path)
 
     files = [DataFile(path, partial(fetch, path)) for path in sorted(sizes)]
     if not files:
@@ -52,6 +52,19 @@ def from_hub(definition: TaskDefinition, api: "HfApi | None" = None) -> TaskData
     if sum(sizes[file.name] for part in ours.values() for file in part) > MAX_DOWNLOAD_BYTES:
         raise Refusal(f"{label} is larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB.")
     return TaskData(label, Source(kind="hub", revision=info.sha), ours)
+
+
+def _download(url: str, name: str) -> bytes:
+    # The client's own download fills a cache and retries for minutes, too long for a form.
+    from huggingface_hub.utils import get_session, hf_raise_for_status
+
+    content = bytearray()
+    with get_session().stream("GET", url, timeout=TIMEOUT_SECONDS) as response:
+        hf_raise_for_status(response)
+        for chunk in response.iter_bytes():
+            content += chunk
+            check_size(len(content), name)
+    return bytes(content)
 
 
 @contextmanager
@@ -70,7 +83,7 @@ def _explained(label: str, hub: HubSource) -> Iterator[None]:
         if status == 429 or status >= 500:
             raise Unavailable(f"The Hub answered {status}. Try again later.") from error
         raise Refusal(f"{label} cannot be read: the Hub answered {status}.") from error
-    except (OSError, httpx.HTTPError) as error:
+    except (OSError, httpx.HTTPError, json.JSONDecodeError) as error:
         raise Unavailable(f"{label} could not be fetched: {error}") from error
 
 

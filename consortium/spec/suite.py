@@ -14,6 +14,7 @@ class SuiteDefinition(Record):
     slug: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$", max_length=40)]
     title: Annotated[Line, Field(max_length=100)]
     description: Paragraph
+    demonstration: bool = False
     protocol: Line
     reference_model: Line
     floor: Annotated[float, Field(gt=0, lt=1)] = 0.01

@@ -138,7 +138,7 @@ class TaskDefinition(Record):
 class Source(Record):
     """Where the rows came from. For the Hub, `revision` is the commit that was read."""
 
-    kind: Literal["hub", "folder", "upload"]
+    kind: Literal["hub", "folder", "upload", "generated"]
     revision: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")] | None = None
 
 

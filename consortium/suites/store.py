@@ -1,13 +1,20 @@
 """Keeping frozen tasks and protocols, and reading a task's items back."""
 
 from collections.abc import Iterable
-from typing import Literal
+
+from django.conf import settings
 
 from consortium import blobs
 from consortium.spec import protocol
+from consortium.spec.hub_data import from_hub
 from consortium.spec.items import Item, read_snapshot
-from consortium.spec.task import FrozenTask
+from consortium.spec.task import FrozenTask, Split, TaskDefinition
+from consortium.spec.task_data import TaskData
 from consortium.suites.models import Protocol, Task
+
+
+def hub_data(definition: TaskDefinition) -> TaskData:
+    return from_hub(definition, settings.HUB_ENDPOINT)
 
 
 def store_task(frozen: FrozenTask, snapshots: Iterable[bytes]) -> Task:
@@ -22,6 +29,6 @@ def store_protocol(spec: protocol.Protocol) -> Protocol:
     return Protocol.objects.get_or_create(digest=spec.digest(), defaults=defaults)[0]
 
 
-def items(task: Task, split: Literal["train", "validation", "test"]) -> list[Item]:
+def items(task: Task, split: Split) -> list[Item]:
     digest = getattr(task.spec.snapshots, split)
     return read_snapshot(blobs.read(digest), Item, digest)

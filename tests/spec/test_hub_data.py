@@ -1,5 +1,4 @@
 import pytest
-from huggingface_hub import HfApi, constants
 
 from consortium.spec import fixtures
 from consortium.spec.errors import Refusal, Unavailable
@@ -33,8 +32,7 @@ def server():
 
 
 @pytest.fixture
-def hub(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+def hub(server):
     server.recover()
     server.requests.clear()
     return server
@@ -42,7 +40,7 @@ def hub(server, tmp_path, monkeypatch):
 
 def load(hub, **source):
     task = definition(hub={"dataset": "acme/quiz", "config": "hard"} | source)
-    return task, from_hub(task, HfApi(endpoint=hub.url))
+    return task, from_hub(task, hub.url)
 
 
 def frozen(task, data):

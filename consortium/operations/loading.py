@@ -1,0 +1,145 @@
+"""Loading a consortium's first suite version from its definition. Votes make the later ones."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from consortium.members import audit
+from consortium.operations import demo_tasks
+from consortium.runs import intake, submissions
+from consortium.runs.hub_names import parse_name
+from consortium.spec import fixtures, task_data
+from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.freezing import Frozen, freeze
+from consortium.spec.protocol import Protocol
+from consortium.spec.suite import SuiteDefinition
+from consortium.spec.task import TaskDefinition
+from consortium.suites import store, versions
+from consortium.suites.models import SuiteVersion
+
+
+def load_suite(
+    name_or_path: str | Path,
+    *,
+    data: Path | None = None,
+    reference: str | None = None,
+    max_train: int | None = None,
+    max_validation: int | None = None,
+    max_test: int | None = None,
+    say: Callable[[str], object] = lambda line: None,
+) -> SuiteVersion:
+    """Freeze the tasks, release the version and queue its reference. Repeating it is harmless.
+
+    `data` holds a folder for each task. With lower caps, or with a folder in place of a Hub data
+    set, the tasks are not those of the definition: they make a sample, under a slug of its own.
+    """
+    beside = fixtures.locate("suite", name_or_path).parent
+    definition = fixtures.load_suite(name_or_path)
+    protocol = fixtures.load_protocol(definition.protocol, beside)
+    tasks = [fixtures.load_task(name, beside) for name in definition.tasks]
+    caps = (max_train, max_validation, max_test)
+    sample = caps != (None, None, None) or bool(data and any(task.hub for task in tasks))
+    if sample:
+        definition = _as_sample(definition)
+    name = parse_name(reference or definition.reference_model)
+
+    earlier = _earlier(definition.slug)
+    if earlier and not data and not sample:
+        # The commits that were resolved at the first load stand, wherever the Hub has moved since.
+        _require_same(earlier, protocol, tasks, reference and name.id)
+        say(f"{earlier} is already loaded.")
+        return earlier
+    model = intake.pin(name)
+    frozen = []
+    for task in tasks:
+        frozen.append(
+            freeze(
+                task,
+                _data(task, data, sample, say),
+                protocol,
+                max_train=max_train,
+                max_validation=max_validation,
+                max_test=max_test,
+            )
+        )
+        sizes = frozen[-1].task.sizes
+        say(f"{task.name}: {sizes.train} train, {sizes.validation} validation, {sizes.test} test")
+
+    with audit.one_act_at_a_time():
+        if earlier := _earlier(definition.slug):
+            _require_same(earlier, protocol, tasks, model.hub_id, frozen)
+            say(f"{earlier} is already loaded.")
+            return earlier
+        suite = SuiteVersion.objects.create(
+            slug=definition.slug,
+            title=definition.title,
+            description=definition.description,
+            is_demonstration=definition.demonstration,
+            protocol=store.store_protocol(protocol),
+            reference_id=model.hub_id,
+            reference_revision=model.revision,
+            floor=definition.floor,
+        )
+        versions.set_tasks(suite, [store.store_task(f.task, f.snapshots.values()) for f in frozen])
+        versions.release(suite)
+        submissions.submit_references()
+    say(f"Released {suite} as {suite.slug}, and queued its reference model, {model.hub_id}.")
+    return suite
+
+
+def _as_sample(definition: SuiteDefinition) -> SuiteDefinition:
+    changes = {
+        "slug": f"{definition.slug}-sample",
+        "title": f"{definition.title} (sample)",
+        "description": f"A sample of suite {definition.slug}, whose scores cannot be compared with "
+        f"those of the whole. {definition.description}",
+        "demonstration": True,
+    }
+    return definition.model_copy(update=changes)
+
+
+def _earlier(slug: str) -> SuiteVersion | None:
+    """The version of this slug, if it is loaded. Refuses a load that would bypass a vote."""
+    if suite := SuiteVersion.objects.filter(slug=slug).first():
+        return suite
+    if real := SuiteVersion.objects.released().filter(is_demonstration=False).first():
+        raise Conflict(
+            f"This consortium has released {real}, so further versions are made by vote. "
+            "To try another suite, load it into a database of its own."
+        )
+    return None
+
+
+def _require_same(
+    suite: SuiteVersion,
+    protocol: Protocol,
+    tasks: Sequence[TaskDefinition],
+    reference: str | None,
+    frozen: Sequence[Frozen] = (),
+) -> None:
+    held = [task.spec for task in suite.ordered_tasks()]
+    differences = {
+        "protocol": suite.protocol.digest != protocol.digest(),
+        "tasks": [task.definition for task in held] != tasks,
+        "items": any(a.snapshots != b.task.snapshots for a, b in zip(held, frozen, strict=False)),
+        "reference model": reference and reference.lower() != suite.reference_id.lower(),
+    }
+    if differing := [name for name, differs in differences.items() if differs]:
+        raise Conflict(
+            f"A version with the slug {suite.slug} is already loaded, and differs in its "
+            f"{' and '.join(differing)}. A released version never changes: use another slug."
+        )
+
+
+def _data(
+    task: TaskDefinition, folder: Path | None, sample: bool, say: Callable[[str], object]
+) -> task_data.TaskData:
+    if folder is None:
+        generated = task.name in demo_tasks.GENERATORS and task == fixtures.load_task(task.name)
+        return demo_tasks.data(task.name) if generated else store.hub_data(task)
+    if not (folder / task.name).is_dir():
+        raise Refusal(f"{folder} needs a folder for each task, and has none named {task.name}.")
+    data = task_data.from_folder(folder / task.name)
+    if sample and not data.files.keys() & {"train", "all"}:
+        say(f"{task.name} has no train file, so all three splits are drawn from what there is.")
+        return data.pooled()
+    return data
