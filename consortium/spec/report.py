@@ -61,3 +61,4 @@ class Failure(Record):
 
     fault: Literal["model", "infrastructure"]
     cause: Annotated[str, Field(max_length=2000)]
+    out_of_memory: bool = False

@@ -17,10 +17,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 def failure_of(error: Exception) -> Failure:
     """Only what is known to lie with the model counts against it; anything else is tried again."""
     if isinstance(error, Refusal):
-        cause = str(error)
-    elif is_out_of_memory(error):
-        cause = f"This machine has too little memory for the model. {error}"
-    else:
-        cause = f"{type(error).__name__}: {error}"
-    fault = "model" if isinstance(error, ModelFault) else "infrastructure"
-    return Failure.model_validate({"fault": fault, "cause": cause[:2000]})
+        ours = not isinstance(error, ModelFault)
+        return Failure(fault="infrastructure" if ours else "model", cause=str(error)[:2000])
+    full = is_out_of_memory(error)
+    what = "This machine has too little memory for the model" if full else type(error).__name__
+    return Failure(fault="infrastructure", cause=f"{what}: {error}"[:2000], out_of_memory=full)

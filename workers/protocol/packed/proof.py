@@ -24,8 +24,9 @@ from workers.protocol.plain import Plain
 
 log = logging.getLogger(__name__)
 
-# For the log-probability of any one token.
+# For the log-probability of any one token, unless the model's own rounding is near that.
 TOLERANCE = 1e-3
+TIMES_OWN_ROUNDING = 10
 SCORED = 3
 WORDS = "Which of these did she say was the best way to keep water cold, and why? Answer: it is 42."
 
@@ -38,6 +39,7 @@ def choose_engine(model: Any, encoder: Encoder, longest: int, writes: bool) -> t
         try:
             with exactly:
                 expected = torch.cat([plain.log_probabilities([group]) for group in groups])
+                allowed = max(TOLERANCE, TIMES_OWN_ROUNDING * _own_rounding(plain, groups[0]))
             layers.install(model, undo)
             packed = Packed(model)
             with exactly:
@@ -48,7 +50,7 @@ def choose_engine(model: Any, encoder: Encoder, longest: int, writes: bool) -> t
             log.debug("The packed path failed.", exc_info=True)
             return plain, f"plain: this model cannot take the packed path ({type(error).__name__})"
         gap = (torch.stack(found).cpu() - expected.cpu()).abs().max().item()
-        if not gap <= TOLERANCE:
+        if not gap <= allowed:
             return plain, f"plain: the packed path differs from the model's own by {gap:.1e}"
         undo.pop_all()
     return packed, f"packed: within {gap:.0e} of the model's own forward pass"
@@ -68,6 +70,17 @@ def _probe(encoder: Encoder, longest: int) -> list[Group]:
         [passage(stem, length)],
         [passage(encoder.opening, SCORED + 1)],
     ]
+
+
+def _own_rounding(plain: Plain, group: Group) -> float:
+    """How far the model's own numbers move when the last bit of its embeddings does.
+
+    For most models that is about 1e-5. Pythia's logits are in the thousands, and it is 1e-3.
+    """
+    before = plain.log_probabilities([group])
+    embedding = plain.model.get_input_embeddings()
+    with embedding.register_forward_hook(lambda _layer, _tokens, output: output * (1 + 2**-23)):
+        return (plain.log_probabilities([group]) - before).abs().max().item()
 
 
 def _token_by_token(packed: Packed, groups: list[Group]) -> Tensor:
