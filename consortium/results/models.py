@@ -1,9 +1,10 @@
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from consortium.members.models import Organisation
 from consortium.permanence import Permanent
-from consortium.runs.models import Grading, HubModel, Submission
+from consortium.runs.models import Grading, HubModel, Run, Submission
 from consortium.suites.models import SuiteVersion
 
 
@@ -20,6 +21,15 @@ class Reference(models.Model):
         return f"reference of {self.suite}"
 
 
+class Standing(models.TextChoices):
+    REVIEW = "review", "Under review"
+    WITHDRAWN = "withdrawn", "Withdrawn"
+    RANKED = "ranked", "Published"
+    REPEAT = "repeat", "Published, repeats an earlier result"
+    SUPERSEDED = "superseded", "Superseded"
+    NON_COMPLIANT = "non_compliant", "Non-compliant"
+
+
 class Result(models.Model):
     """A finished submission's scores, by task name, and the gradings that they come from."""
 
@@ -34,13 +44,194 @@ class Result(models.Model):
     scores = models.JSONField()
     direct_scores = models.JSONField()
     ratio = models.FloatField()
+    supersedes = models.OneToOneField("self", models.PROTECT, null=True, related_name="correction")
+    corrected_because = models.TextField(blank=True)
+
     created_at = models.DateTimeField(default=timezone.now)
+    review_ends_at = models.DateTimeField(default=timezone.now)
+    withdrawn_at = models.DateTimeField(null=True)
+    withdrawn_because = models.TextField(blank=True)
     published_at = models.DateTimeField(null=True, db_index=True)
     unranked_at = models.DateTimeField(
-        null=True, help_text="When a correction or a non-compliance mark took it off the board."
+        null=True, help_text="When it left the board: at publication, if it never stood there."
     )
 
-    permanent = Permanent("{row}.published_at IS NOT NULL", but=("unranked_at",))
+    permanent = Permanent(
+        "{row}.published_at IS NOT NULL OR {row}.withdrawn_at IS NOT NULL", but=("unranked_at",)
+    )
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["suite", "model"],
+                condition=Q(published_at__isnull=False, unranked_at=None),
+                name="one_ranked_result_a_commit",
+            ),
+            models.CheckConstraint(
+                condition=Q(published_at=None) | Q(withdrawn_at=None),
+                name="withdrawal_ends_at_publication",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.id
+
+    def get_absolute_url(self) -> str:
+        return f"/results/{self.id}/"
+
+    @property
+    def standing(self) -> Standing:
+        if self.published_at is None:
+            return Standing.WITHDRAWN if self.withdrawn_at else Standing.REVIEW
+        if self.unranked_at is None:
+            return Standing.RANKED
+        if hasattr(self, "correction"):
+            return Standing.SUPERSEDED
+        return Standing.NON_COMPLIANT if hasattr(self, "mark") else Standing.REPEAT
+
+    def runs(self) -> models.QuerySet[Run]:
+        return Run.objects.filter(gradings__results=self)
+
+
+Result.gradings.through.permanent = Permanent()  # type: ignore[attr-defined]
+
+
+class Mark(models.Model):
+    """A finding that a published result breaks the rules, which takes it off the board."""
+
+    result = models.OneToOneField(Result, models.PROTECT, related_name="mark")
+    reason = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    permanent = Permanent()
+
+    def __str__(self) -> str:
+        return f"mark on result {self.result_id}"
+
+
+class Rerun(models.Model):
+    """A result that rests on discarded runs. The row lasts until their replacements are done."""
+
+    result = models.OneToOneField(Result, models.PROTECT, related_name="rerun")
+    reason = models.TextField()
+
+    def __str__(self) -> str:
+        return f"rerun of result {self.result_id}"
+
+
+class Audit(models.Model):
+    """A check of `run.original` by `run`. It bears on every result that the original serves."""
+
+    class Reason(models.TextChoices):
+        RANDOM = "random", "Drawn at random"
+        LEADER = "leader", "New leader"
+        ORDERED = "ordered", "Ordered by an operator"
+
+    class Outcome(models.TextChoices):
+        PENDING = "pending", "Not finished"
+        IDENTICAL = "identical", "Identical"
+        WITHIN_TOLERANCE = "within_tolerance", "Within tolerance"
+        DIFFERENT = "different", "Different"
+        FAILED = "failed", "Could not be repeated"
+
+    run = models.OneToOneField(Run, models.PROTECT, related_name="audit")
+    reason = models.CharField(max_length=10, choices=Reason)
+    outcome = models.CharField(
+        max_length=20, choices=Outcome, default=Outcome.PENDING, db_index=True
+    )
+    finding = models.TextField(blank=True)
+    concluded_at = models.DateTimeField(null=True)
+
+    permanent = Permanent("{row}.concluded_at IS NOT NULL")
+
+    def __str__(self) -> str:
+        return f"audit {self.pk}"
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome in (self.Outcome.IDENTICAL, self.Outcome.WITHIN_TOLERANCE)
+
+
+class Objection(models.Model):
+    """A claim that a result breaks a rule. One that an audit raised has no organisation."""
+
+    class Rule(models.TextChoices):
+        DECLARATION = "declaration", "All training on the suite's data is declared."
+        TEST_ITEMS = "test_items", "The model has not been trained on the suite's test items."
+        IDENTITY = "identity", "The model is what its name and its model card say it is."
+        PROTOCOL = "protocol", "The runs followed the protocol."
+        REPEATABLE = "repeatable", "The runs can be repeated within the protocol's tolerances."
+
+    class State(models.TextChoices):
+        OPEN = "open", "Open"
+        SECONDED = "seconded", "Put to the vote"
+        UPHELD = "upheld", "Upheld"
+        DISMISSED = "dismissed", "Not upheld"
+        LAPSED = "lapsed", "Lapsed"
+        WITHDRAWN = "withdrawn", "Withdrawn"
+        MOOT = "moot", "Moot"
+
+    result = models.ForeignKey(Result, models.PROTECT, related_name="objections")
+    organisation = models.ForeignKey(
+        Organisation, models.PROTECT, null=True, related_name="objections"
+    )
+    audit = models.ForeignKey(Audit, models.PROTECT, null=True, related_name="objections")
+    rule = models.CharField(max_length=20, choices=Rule)
+    grounds = models.TextField()
+    delays_publication = models.BooleanField()
+    answer = models.TextField(blank=True)
+    seconded_by = models.ForeignKey(Organisation, models.PROTECT, null=True, related_name="+")
+    state = models.CharField(max_length=10, choices=State, default=State.OPEN)
+    created_at = models.DateTimeField(default=timezone.now)
+    lapses_at = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True, db_index=True)
+
+    permanent = Permanent("{row}.closed_at IS NOT NULL")
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["result", "audit"], name="one_objection_an_audit"),
+            models.CheckConstraint(
+                condition=Q(organisation=None) ^ Q(audit=None), name="objection_has_one_source"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"objection {self.pk} to result {self.result_id}"
+
+    def get_absolute_url(self) -> str:
+        return f"/results/{self.result_id}/#objections"
+
+    @property
+    def is_open(self) -> bool:
+        return self.closed_at is None
+
+
+class SigningKey(models.Model):
+    """The public half of a key. The private half is a file, and never enters the database."""
+
+    fingerprint = models.CharField(primary_key=True, max_length=64)
+    pem = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    retired_at = models.DateTimeField(null=True)
+
+    permanent = Permanent(but=("retired_at",))
+
+    def __str__(self) -> str:
+        return self.fingerprint
+
+
+class Disclosure(models.Model):
+    """A result's manifest, byte for byte as signed. The copy for reviewers is not final."""
+
+    result = models.OneToOneField(Result, models.PROTECT, related_name="disclosure")
+    manifest = models.BinaryField()
+    key = models.ForeignKey(SigningKey, models.PROTECT, related_name="disclosures")
+    signature = models.BinaryField()
+    final = models.BooleanField()
+
+    permanent = Permanent("{row}.final")
+
+    def __str__(self) -> str:
+        return f"disclosure of result {self.result_id}"

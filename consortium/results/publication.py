@@ -1,57 +1,54 @@
-"""From a finished submission to a published result."""
+"""The tick's step: from finished submissions, through audits and review, to published results.
 
-import secrets
-from collections import defaultdict
-from collections.abc import Iterable
-from datetime import timedelta
+Each piece of work is found without the lock, then checked again and done as an act of its own.
+"""
 
 from django.utils import timezone
 
-from consortium.members import audit, bylaws
-from consortium.results.models import Reference, Result
-from consortium.runs.models import Grading, Submission
-from consortium.stats import ratios
+from consortium.members import audit
+from consortium.results import audits, issuing, objections, reruns, review, visibility
+from consortium.results.models import Standing
+from consortium.runs.models import Submission
 
 
-def task_scores(gradings: Iterable[Grading], field: str = "score") -> dict[str, float]:
-    by_task = defaultdict(list)
-    for grading in gradings:
-        by_task[grading.run.task.name].append(getattr(grading, field))
-    return {name: ratios.task_score(scores) for name, scores in by_task.items()}
-
-
-def _draw_up(submission: Submission) -> None:
-    suite = submission.suite
-    current = submission.runs.values("grading")
-    gradings = list(Grading.objects.filter(pk__in=current).select_related("run__task"))
-    scores = task_scores(gradings)
-    if submission.organisation is None:
-        Reference.objects.get_or_create(suite=suite, defaults={"scores": scores})
-    reference = Reference.objects.filter(suite=suite).first()
-    if reference is None:
-        return
-    result = Result.objects.create(
-        id=secrets.token_hex(6),
-        submission=submission,
-        suite=suite,
-        model=submission.model,
-        organisation=submission.organisation,
-        scores=scores,
-        direct_scores=task_scores(gradings, "direct_score"),
-        ratio=ratios.ratio(scores, reference.scores, suite.floor),
-    )
-    result.gradings.set(gradings)
-
-
-@audit.one_act_at_a_time()
 def advance() -> None:
+    _judge_audits()
+    _draw_up_finished()
+    reruns.complete()
+    objections.lapse_overdue()
+    _publish_due()
+
+
+def _judge_audits() -> None:
+    for pending in audits.ready():
+        outcome, finding = audits.judge(pending.run)
+        with audit.one_act_at_a_time():
+            if not audits.ready().filter(pk=pending.pk).exists():
+                continue
+            audits.conclude(pending, outcome, finding)
+            for result in visibility.in_force().filter(gradings__run=pending.run.original_id):
+                if result.standing in (Standing.REVIEW, Standing.RANKED):
+                    objections.follow_audits(result)
+
+
+def _draw_up_finished() -> None:
     finished = Submission.objects.filter(state=Submission.State.FINISHED, results=None)
-    for submission in sorted(finished, key=lambda each: each.organisation is not None):
-        _draw_up(submission)
+    # No ratio can be given until the version's reference has its scores, so that goes first.
+    references = finished.filter(organisation=None)
+    for ready in (references, finished.filter(suite__reference__isnull=False)):
+        for pk in ready.order_by("created_at").values_list("pk", flat=True):
+            with audit.one_act_at_a_time():
+                submission = ready.filter(pk=pk).first()
+                if submission and reruns.renew_runs(submission):
+                    review.begin(issuing.draw_up(submission))
+
+
+def _publish_due() -> None:
     now = timezone.now()
-    review = timedelta(days=bylaws.current().review_days)
-    for result in Result.objects.filter(published_at=None):
-        if result.organisation is None or result.created_at + review <= now:
-            result.published_at = now
-            result.save()
-            audit.record(None, "result.published", result.id)
+    due = visibility.under_review().filter(review_ends_at__lte=now)
+    due = due.exclude(submission__publish_after__gt=now)
+    for pk in due.order_by("review_ends_at").values_list("pk", flat=True):
+        with audit.one_act_at_a_time():
+            result = due.filter(pk=pk).first()
+            if result and not review.holds(result):
+                issuing.publish(result)

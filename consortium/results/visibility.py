@@ -11,7 +11,7 @@ from consortium.suites.models import SuiteVersion
 
 
 def published() -> QuerySet[Result]:
-    return Result.objects.exclude(published_at=None)
+    return Result.objects.filter(published_at__isnull=False)
 
 
 def ranked(suite: SuiteVersion, as_of: datetime | None = None) -> QuerySet[Result]:
@@ -23,6 +23,15 @@ def ranked(suite: SuiteVersion, as_of: datetime | None = None) -> QuerySet[Resul
     )
 
 
+def under_review() -> QuerySet[Result]:
+    return Result.objects.filter(published_at=None, withdrawn_at=None)
+
+
+def in_force() -> QuerySet[Result]:
+    """Each submission's latest result, published or not, unless that was withdrawn."""
+    return Result.objects.filter(withdrawn_at=None, correction=None)
+
+
 def visible_to(viewer: roles.Viewer) -> QuerySet[Result]:
     if roles.is_member(viewer):
         return Result.objects.all()
@@ -30,3 +39,14 @@ def visible_to(viewer: roles.Viewer) -> QuerySet[Result]:
         own = Q(organisation=viewer.organisation)
         return Result.objects.filter(own | Q(published_at__isnull=False))
     return published()
+
+
+def to_review(viewer: roles.Viewer) -> QuerySet[Result]:
+    """The unpublished results that this viewer may see, the most urgent first."""
+    unpublished = visible_to(viewer) & under_review()
+    return unpublished.select_related("model", "suite", "organisation").order_by("review_ends_at")
+
+
+def is_party(viewer: roles.Viewer, result: Result) -> bool:
+    """Whether the viewer may read what was said in the result's review, which is never public."""
+    return roles.is_member(viewer) or roles.acts_for(viewer, result.organisation_id)

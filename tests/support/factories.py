@@ -208,16 +208,20 @@ def finish_submission(submission, skill=0.5, direct_skill=None):
     return Result.objects.filter(submission=submission).first()
 
 
+def pass_audits(result):
+    """An honest worker does the result's queued audits. A new leader has one for each run."""
+    audits = Run.objects.filter(original__in=result.runs(), state=Run.State.QUEUED)
+    for audit in audits:
+        evidence.finish(audit, evidence.report_of(audit.original), make_worker("auditor"))
+    if audits:
+        publication.advance()
+        result.refresh_from_db()
+
+
 def publish(suite, model=None, skill=0.5, direct_skill=None, delegate=None):
     """A published result. It ends review and random audits for the rest of the test."""
     if bylaws.current().review_days:
         set_bylaws(review_days=0, retest_share=0, retrain_share=0)
     result = finish_submission(make_submission(suite, model, delegate), skill, direct_skill)
-    for _ in range(3):  # A new leader may wait for its audit, which an honest worker passes.
-        if result.published_at:
-            break
-        for audit in Run.objects.filter(original__model=result.model, state=Run.State.QUEUED):
-            evidence.finish(audit, evidence.report_of(audit.original), make_worker("auditor"))
-        publication.advance()
-        result.refresh_from_db()
+    pass_audits(result)
     return result

@@ -1,0 +1,114 @@
+"""The ZIP file that a bundle travels in. It may come from anyone, so nothing is ever unpacked."""
+
+import hashlib
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from consortium.spec.errors import Refusal
+
+MIB = 2**20
+MOST_FILES = 10_000
+MOST_BYTES = 16 * 1024 * MIB
+MOST_ADAPTER_BYTES = 1024 * MIB
+MOST_EVIDENCE_BYTES = 256 * MIB
+MOST_RECORD_BYTES = 8 * MIB
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
+
+
+def write(file: IO[bytes], parts: Iterable[tuple[str, bytes]]) -> None:
+    """The same parts always make the same archive: it holds no time."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for path, content in parts:
+            entry = zipfile.ZipInfo(path)
+            entry.external_attr = (stat.S_IFREG | 0o644) << 16
+            method = zipfile.ZIP_STORED if _is_adapter(path) else zipfile.ZIP_DEFLATED
+            archive.writestr(entry, content, method)
+
+
+class Archive:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        entries = archive.infolist()
+        if len(entries) > MOST_FILES:
+            raise Refusal(f"The bundle is oversized: it holds more than {MOST_FILES:,} files.")
+        self._archive = archive
+        self.paths: set[str] = set()
+        for entry in entries:
+            _check(entry)
+            if entry.filename in self.paths:
+                raise Refusal(f"The bundle holds {entry.filename!r} twice.")
+            if not entry.is_dir():
+                self.paths.add(entry.filename)
+        _require_at_most(MOST_BYTES, sum(entry.file_size for entry in entries), "its content")
+
+    def read(self, path: str) -> bytes:
+        with self._open(path) as file:
+            # Without a size, the whole stream would be inflated before any of it is dropped.
+            return file.read(self._archive.getinfo(path).file_size + 1)
+
+    def digest(self, path: str) -> str:
+        digest = hashlib.sha256()
+        with self._open(path) as file:
+            while chunk := file.read(MIB):
+                digest.update(chunk)
+        return digest.hexdigest()
+
+    @contextmanager
+    def _open(self, path: str) -> Iterator[IO[bytes]]:
+        if path not in self.paths:
+            raise Refusal(f"{path} is missing.")
+        try:
+            with self._archive.open(path) as file:
+                yield file
+        except _DAMAGE as error:
+            raise Refusal(f"{path} is damaged and cannot be read.") from error
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    try:
+        size = path.stat().st_size
+        file = path.open("rb")
+    except OSError as error:
+        raise Refusal(f"{path} cannot be read: {error.strerror}.") from error
+    with file:
+        _require_at_most(MOST_BYTES, size, "the file")
+        try:
+            archive = zipfile.ZipFile(file)
+        except _DAMAGE as error:
+            raise Refusal(
+                f"{path} is cut short, or is not a bundle at all. Download it again."
+            ) from error
+        yield Archive(archive)
+
+
+def _check(entry: zipfile.ZipInfo) -> None:
+    path = entry.filename
+    steps = path.removesuffix("/").split("/")
+    if {"", ".", ".."} & set(steps) or {"\\", ":"} & set(path) or path != entry.orig_filename:
+        raise Refusal(f"The bundle holds a path outside itself: {entry.orig_filename!r}.")
+    if stat.S_ISLNK(entry.external_attr >> 16):
+        raise Refusal(f"The bundle holds a link, which could lead outside it: {path!r}.")
+    # The other methods cannot be inflated within a bound.
+    plain = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if not plain or entry.flag_bits & 1:
+        raise Refusal(f"{path!r} is encrypted, or compressed otherwise than by deflate.")
+    if _is_adapter(path):
+        limit = MOST_ADAPTER_BYTES
+    else:
+        limit = MOST_EVIDENCE_BYTES if len(steps) > 1 else MOST_RECORD_BYTES
+    _require_at_most(limit, entry.file_size, repr(path))
+
+
+def _is_adapter(path: str) -> bool:
+    return path.endswith(".safetensors")
+
+
+def _require_at_most(limit: int, size: int, what: str) -> None:
+    if size > limit:
+        raise Refusal(f"The bundle is oversized: {what} is over {limit // MIB:,} MiB.")
