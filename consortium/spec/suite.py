@@ -1,10 +1,11 @@
-"""A suite version as it is written down, before its tasks are frozen."""
+"""A suite version as it is written down, and the digest that names it once it is released."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from consortium.spec.records import Record
+from consortium.spec.records import Record, canonical_json, digest_of
 from consortium.spec.task import Line, Paragraph
 
 
@@ -25,3 +26,11 @@ class SuiteDefinition(Record):
         if len(set(self.tasks)) < len(self.tasks):
             raise ValueError("a task is listed twice")
         return self
+
+
+def version_digest(
+    slug: str, protocol: str, tasks: Sequence[str], reference: str, floor: float
+) -> str:
+    """`protocol` and `tasks` are digests, and `reference` is `id@revision`."""
+    content = {"slug": slug, "protocol": protocol, "reference": reference, "floor": floor}
+    return digest_of(canonical_json(content | {"tasks": list(tasks)}))

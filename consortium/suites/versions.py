@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from consortium.members import audit
 from consortium.spec.errors import Conflict
-from consortium.spec.records import canonical_json, digest_of
+from consortium.spec.suite import version_digest
 from consortium.suites.models import SuiteTask, SuiteVersion, Task
 
 
@@ -37,14 +37,13 @@ def release(suite: SuiteVersion) -> None:
     tasks = suite.ordered_tasks()
     if not tasks:
         raise Conflict(f"{suite} has no task, so it cannot be released.")
-    content = {
-        "slug": suite.slug,
-        "protocol": suite.protocol.digest,
-        "tasks": [task.digest for task in tasks],
-        "reference": f"{suite.reference_id}@{suite.reference_revision}",
-        "floor": suite.floor,
-    }
-    suite.digest = digest_of(canonical_json(content))
+    suite.digest = version_digest(
+        suite.slug,
+        suite.protocol.digest,
+        [task.digest for task in tasks],
+        f"{suite.reference_id}@{suite.reference_revision}",
+        suite.floor,
+    )
     suite.released_at = timezone.now()
     suite.save()
     audit.record(None, "suite.released", suite.slug, digest=suite.digest)
