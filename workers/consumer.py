@@ -14,7 +14,8 @@ from workers.machine import Machine
 
 
 def celery_app(broker_url: str, machine: Machine) -> Celery:
-    app = Celery("consortium-worker", broker=broker_url, fixups=[], set_as_current=False)
+    app = Celery("consortium-worker", broker=broker_url, fixups=[])
+    app.set_default()  # The pool's threads look tasks up in the default app.
     app.conf.update(
         accept_content=["json"],
         task_default_queue=queue_of(machine.id),

@@ -1,21 +1,138 @@
-"""Ending the submissions whose runs have ended."""
+"""How a submission ends: finished, failed or cancelled; and how a failed one starts again."""
 
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from consortium.members import audit
-from consortium.runs.models import Run, Submission
+from consortium.members import audit, mail, roles
+from consortium.members.models import Delegate
+from consortium.runs import dispatch
+from consortium.runs.models import Attempt, Device, Run, Submission
+from consortium.spec.errors import Conflict, Forbidden
+
+State = Submission.State
+UNFINISHED = (Run.State.QUEUED, Run.State.RUNNING)
 
 
 @audit.one_act_at_a_time()
 def settle() -> None:
-    for submission in Submission.objects.filter(state=Submission.State.QUEUED):
-        runs = list(submission.runs.select_related("task"))
-        if failed := next((run for run in runs if run.state == Run.State.FAILED), None):
-            submission.state = Submission.State.FAILED
-            submission.cause = f"{failed.task}: {failed.cause}"
-        elif all(run.state == Run.State.DONE for run in runs):
-            submission.state = Submission.State.FINISHED
+    """End each submission whose runs are all done, or of which one has failed."""
+    runs = Run.objects.filter(submissions=OuterRef("pk"))
+    ended = ~Exists(runs.exclude(state=Run.State.DONE)) | Exists(runs.filter(state="failed"))
+    for submission in Submission.objects.filter(ended, state=State.QUEUED):
+        # "model" sorts after "infrastructure", and decides: trying again would not help.
+        failed = submission.runs.filter(state=Run.State.FAILED).order_by("fault", "pk").last()
+        if failed is None:
+            _conclude(submission, State.FINISHED)
+            _write(submission, "has finished", "Every task is trained and tested.")
+        elif failed.fault == Run.Fault.MODEL:
+            _conclude(submission, State.FAILED, f"{failed.task}: {failed.cause}")
+            _stop_unneeded(submission)
+            _write(submission, "has failed", f"The model cannot be run. {submission.cause}")
         else:
-            continue
-        submission.finished_at = timezone.now()
-        submission.save()
+            _conclude(submission, State.FAILED, f"{failed.task}: {failed.cause}")
+            advice = (
+                "The fault is ours and costs you no quota. You can retry what is unfinished."
+            )
+            _write(submission, "has stopped", f"{submission.cause}\n\n{advice}")
+
+
+def can_cancel(submission: Submission) -> bool:
+    return submission.state in (State.CHECKING, State.QUEUED) or can_retry(submission)
+
+
+def can_retry(submission: Submission) -> bool:
+    blamed = submission.runs.filter(state=Run.State.FAILED, fault=Run.Fault.MODEL)
+    return submission.state == State.FAILED and not blamed.exists()
+
+
+@audit.one_act_at_a_time()
+def cancel(delegate: Delegate, submission: Submission) -> None:
+    """A running child stops at its worker's next heartbeat. Cancelling twice is harmless."""
+    _require_submitter(delegate, submission)
+    if submission.state == State.CANCELLED:
+        return
+    if not can_cancel(submission):
+        raise Conflict("This submission has ended, so there is nothing to cancel.")
+    _conclude(submission, State.CANCELLED)
+    _stop_unneeded(submission)
+    _record(delegate, "submission.cancelled", submission)
+
+
+@audit.one_act_at_a_time()
+def retry(delegate: Delegate, submission: Submission) -> None:
+    """After a fault of ours, queue again what is not done. Finished runs stay as they are."""
+    _require_submitter(delegate, submission)
+    roles.require_submitter(delegate)
+    if submission.state == State.QUEUED:
+        return
+    if not can_retry(submission):
+        raise Conflict("Only a submission that failed through a fault of ours can be retried.")
+    _reopen(submission)
+    _record(delegate, "submission.retried", submission)
+
+
+@audit.one_act_at_a_time()
+def retry_runs(runs: QuerySet[Run]) -> int:
+    """For an operator who has mended something: queue these failed runs and their submissions."""
+    failed = Run.objects.filter(
+        pk__in=list(runs.filter(state="failed").values_list("pk", flat=True))
+    )
+    count = requeue(failed)
+    for submission in Submission.objects.filter(state=State.FAILED, runs__in=failed).distinct():
+        if not submission.runs.filter(state=Run.State.FAILED).exists():
+            _reopen(submission)
+    if count:
+        audit.record(None, "runs.retried", f"{count} runs")
+    return count
+
+
+def requeue(runs: QuerySet[Run], **changes: object) -> int:
+    """Give those of these runs that failed or were cancelled a fresh start."""
+    afresh = {"fault": "", "cause": "", "faults": 0, "delays": 0, "not_before": None}
+    stopped = runs.filter(state__in=[Run.State.FAILED, Run.State.CANCELLED])
+    if count := stopped.update(state=Run.State.QUEUED, finished_at=None, **afresh, **changes):
+        dispatch.soon()
+    return count
+
+
+def _reopen(submission: Submission) -> None:
+    requeue(submission.runs.all())
+    submission.state, submission.cause, submission.finished_at = State.QUEUED, "", None
+    submission.save()
+
+
+def _require_submitter(delegate: Delegate, submission: Submission) -> None:
+    if not roles.acts_for(delegate, submission.organisation_id):
+        raise Forbidden("Only the organisation that made a submission can cancel or retry it.")
+    submission.refresh_from_db()
+
+
+def _conclude(submission: Submission, state: State, cause: str = "") -> None:
+    submission.state, submission.cause, submission.finished_at = state, cause, timezone.now()
+    submission.save()
+
+
+def _stop_unneeded(submission: Submission) -> None:
+    """Cancel its unfinished runs, but for those that something else is waiting for."""
+    now = timezone.now()
+    for run in submission.runs.filter(state__in=UNFINISHED, kept=False):
+        if heir := run.submissions.filter(state=State.QUEUED).order_by("created_at").first():
+            run.organisation = heir.organisation
+        else:
+            run.state, run.finished_at = Run.State.CANCELLED, now
+            Device.objects.filter(offer=run).update(offer=None)
+            run.attempts.filter(ended_at=None).update(
+                ended_at=now, outcome=Attempt.Outcome.CANCELLED, cause="The run was cancelled."
+            )
+        run.save()
+    dispatch.soon()
+
+
+def _record(delegate: Delegate, act: str, submission: Submission) -> None:
+    audit.record(delegate, act, submission.suite.slug, sealed={"submission": submission.pk})
+
+
+def _write(submission: Submission, what: str, body: str) -> None:
+    if submission.organisation:
+        subject = f"{submission} {what} on {submission.suite}"
+        mail.notify([submission.organisation], subject, body, f"/submissions/{submission.pk}/")

@@ -50,6 +50,38 @@ class Worker(models.Model):
         return self.name
 
 
+class Device(models.Model):
+    """What does one run at a time, as its machine last described it."""
+
+    worker = models.ForeignKey(Worker, models.PROTECT, related_name="devices")
+    machine = models.CharField(max_length=32)
+    name = models.CharField(max_length=60)
+    description = models.CharField(max_length=200)
+    memory_bytes = models.PositiveBigIntegerField()
+    most_parameters = models.PositiveBigIntegerField(null=True)
+
+    process = models.CharField(max_length=32, help_text="Blank once the worker has left.")
+    seen_at = models.DateTimeField(default=timezone.now)
+    paused = models.CharField(max_length=200, blank=True, help_text="Why it takes no run.")
+    offer = models.OneToOneField("Run", models.SET_NULL, null=True, related_name="offered_to")
+    offered_at = models.DateTimeField(null=True)
+    missed_offers = models.PositiveIntegerField(default=0)
+    faults_in_a_row = models.PositiveIntegerField(default=0)
+    rests_until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["worker", "machine", "name"], name="one_device_a_name")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.worker} {self.name}"
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name.startswith("cuda")
+
+
 class Purpose(models.TextChoices):
     """Why a run was first asked for, which decides whose turn it waits in."""
 
@@ -76,6 +108,10 @@ class Run(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
+    class Fault(models.TextChoices):
+        MODEL = "model"
+        INFRASTRUCTURE = "infrastructure"
+
     model = models.ForeignKey(HubModel, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Task, models.PROTECT, related_name="runs")
     protocol = models.ForeignKey(Protocol, models.PROTECT, related_name="runs")
@@ -91,8 +127,13 @@ class Run(models.Model):
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
-    fault = models.CharField(max_length=16, blank=True)
+    fault = models.CharField(max_length=16, choices=Fault, blank=True)
     cause = models.TextField(blank=True)
+    kept = models.BooleanField(default=False, help_text="More than submissions need it.")
+    faults = models.PositiveIntegerField(default=0, help_text="Attempts that count to the cap.")
+    delays = models.PositiveIntegerField(default=0, help_text="Attempts that found the Hub down.")
+    not_before = models.DateTimeField(null=True)
+    outgrew_bytes = models.PositiveBigIntegerField(default=0, help_text="Memory found too small.")
 
     worker = models.ForeignKey(Worker, models.PROTECT, null=True, related_name="runs")
     report = models.CharField(max_length=64, blank=True)
@@ -146,18 +187,42 @@ class Grading(models.Model):
 
 
 class Attempt(models.Model):
-    """One worker's lease on a run."""
+    """One device's lease on a run. It is open until it has an outcome."""
+
+    class Outcome(models.TextChoices):
+        DONE = "done"
+        MODEL = "model", "The model failed"
+        INFRASTRUCTURE = "infrastructure", "The worker failed"
+        MEMORY = "memory", "Out of memory"
+        TIME = "time", "Out of time"
+        HUB = "hub", "The Hub was down"
+        RELEASED = "released", "Handed back"
+        LOST = "lost", "The worker was lost"
+        CANCELLED = "cancelled"
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="attempts")
     number = models.PositiveIntegerField()
-    worker = models.ForeignKey(Worker, models.PROTECT, related_name="attempts")
+    device = models.ForeignKey(Device, models.PROTECT, related_name="attempts")
+    process = models.CharField(max_length=32)
     started_at = models.DateTimeField(default=timezone.now)
-    ended_at = models.DateTimeField(null=True)
-    outcome = models.CharField(max_length=16, blank=True)
+    lease_until = models.DateTimeField()
+    phase = models.CharField(max_length=300, blank=True)
+    fraction = models.FloatField(default=0)
+    log = models.TextField(blank=True)
+    ended_at = models.DateTimeField(null=True, db_index=True)
+    outcome = models.CharField(max_length=16, choices=Outcome, blank=True)
     cause = models.TextField(blank=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["run", "number"], name="attempts_in_order")]
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="attempts_in_order"),
+            models.UniqueConstraint(
+                fields=["run"], condition=Q(ended_at=None), name="one_open_attempt_a_run"
+            ),
+            models.UniqueConstraint(
+                fields=["device"], condition=Q(ended_at=None), name="one_open_attempt_a_device"
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"attempt {self.number} of run {self.run_id}"

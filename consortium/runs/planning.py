@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from consortium import blobs
 from consortium.members import audit
 from consortium.members.models import Organisation
+from consortium.runs import completion, dispatch
 from consortium.runs.models import HubModel, Purpose, Run
 from consortium.spec.items import write_snapshot
 from consortium.spec.job import Job, JobData
@@ -26,7 +27,10 @@ def ensure_run(
     mode: Run.Mode = Run.Mode.TRAIN,
     subset: Sequence[int] | None = None,
 ) -> Run:
-    """The one trusted run of this content, queued if it is new or had been cancelled."""
+    """The one trusted run of this content, queued if it is new or had been cancelled.
+
+    A new submission also gives a fresh start to a run that failed through a fault of ours.
+    """
     questions = task.spec.snapshots.questions
     if subset is not None:
         test = store.items(task, "test")
@@ -35,13 +39,22 @@ def ensure_run(
     content |= {"mode": mode, "questions": questions}
     same = Run.objects.filter(**content)
     trusted = same.filter(original=None, discarded_at=None)
-    trusted.filter(state=Run.State.CANCELLED).update(state=Run.State.QUEUED, finished_at=None)
-    return trusted.first() or Run.objects.create(
+    asker = {"purpose": purpose, "organisation": organisation}
+    revived = Q(state=Run.State.CANCELLED)
+    if purpose == Purpose.SUBMISSION:
+        revived |= Q(fault=Run.Fault.INFRASTRUCTURE)
+    else:
+        trusted.exclude(state=Run.State.DONE).update(kept=True)
+    completion.requeue(trusted.filter(revived), **asker)
+    if run := trusted.first():
+        return run
+    dispatch.soon()
+    return Run.objects.create(
         **content,
+        **asker,
         subset=None if subset is None else [int(index) for index in subset],
         replicate=same.aggregate(last=Max("replicate", default=-1))["last"] + 1,
-        purpose=purpose,
-        organisation=organisation,
+        kept=purpose != Purpose.SUBMISSION,
     )
 
 
@@ -60,6 +73,7 @@ def replicate(original: Run, mode: Run.Mode) -> Run:
     """Queue a finished run again for an audit: trained anew, or tested from its stored adapter."""
     content = {name: getattr(original, name) for name in ("model", "task", "protocol", "seed")}
     last = Run.objects.filter(**content).aggregate(last=Max("replicate"))["last"]
+    dispatch.soon()
     return Run.objects.create(
         **content,
         mode=mode,

@@ -1,15 +1,21 @@
-"""Workers' identities. A worker's token opens the worker routes and nothing else."""
+"""Workers and their machines. A worker's token opens the worker routes and nothing else."""
 
 from django.utils import timezone
 
 from consortium.members import audit, tokens
-from consortium.runs.models import Worker
-from consortium.spec.errors import Conflict
+from consortium.runs import attempts, dispatch, pace, routing
+from consortium.runs.models import Attempt, Device, Worker
+from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.queue import CheckIn, Pace
+
+MOST_DEVICES = 512
 
 
 @audit.one_act_at_a_time()
 def enrol(name: str) -> tuple[Worker, str]:
     """A new worker and its token, which is never shown again."""
+    if not (0 < len(name) <= 60 and name.isprintable() and name == name.strip()):
+        raise Refusal("A worker's name is 1 to 60 printable characters, with no space at an end.")
     if Worker.objects.filter(name=name).exists():
         raise Conflict(f"There is already a worker called {name!r}.")
     secret, digest = tokens.mint("lmcw")
@@ -21,7 +27,39 @@ def enrol(name: str) -> tuple[Worker, str]:
 def revoke(worker: Worker) -> None:
     if Worker.objects.filter(pk=worker.pk, revoked_at=None).update(revoked_at=timezone.now()):
         audit.record(None, "worker.revoked", worker.name)
+        worker.devices.update(offer=None)
+        held = Attempt.objects.filter(device__worker=worker)
+        attempts.lose(held, "The worker's token was revoked.", Attempt.Outcome.RELEASED)
 
 
 def authenticate(secret: str) -> Worker | None:
     return Worker.objects.filter(token_digest=tokens.token_digest(secret), revoked_at=None).first()
+
+
+def check_in(worker: Worker, word: CheckIn) -> Pace:
+    """Note that a machine is there, with these devices and no others."""
+    devices = worker.devices.filter(machine=word.machine)
+    # In the usual case nothing has changed, and no lock is needed.
+    same = devices.filter(process=word.process, paused=word.paused or "")
+    if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
+        _register(worker, word)
+    dispatch.soon()
+    return pace.pace()
+
+
+@audit.one_act_at_a_time()
+def _register(worker: Worker, word: CheckIn) -> None:
+    others = routing.known_devices().filter(worker=worker).exclude(machine=word.machine)
+    if others.count() + len(word.devices) > MOST_DEVICES:
+        raise Refusal(f"One token serves at most {MOST_DEVICES} devices. Enrol another worker.")
+    devices = worker.devices.filter(machine=word.machine)
+    # A machine has one worker process at a time, so what an earlier one held is lost, and there
+    # is no need to wait for the lease to run out.
+    orphaned = Attempt.objects.filter(device__in=devices).exclude(process=word.process)
+    attempts.lose(orphaned, "The worker was restarted.")
+    devices.update(process="", offer=None)
+    for spec in word.devices:
+        state = {"process": word.process, "paused": word.paused or "", "seen_at": timezone.now()}
+        Device.objects.update_or_create(
+            worker=worker, machine=word.machine, name=spec.name, defaults=spec.model_dump() | state
+        )

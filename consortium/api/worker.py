@@ -1,0 +1,98 @@
+"""The only routes that a worker's token opens."""
+
+from typing import Annotated
+
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpRequest, HttpResponse
+from ninja import Path, Router, Status
+from ninja.security import HttpBearer
+
+from consortium.runs import attempts, report_checks, workers
+from consortium.runs.models import Worker
+from consortium.spec.errors import Refusal
+from consortium.spec.queue import LOG_CHARACTERS, CheckIn, Claim, Ending, Heartbeat, Lease, Pace
+
+LARGEST_MESSAGE = report_checks.MEBIBYTE
+PARTS = {
+    "report": report_checks.LARGEST_REPORT,
+    "adapter": report_checks.LARGEST_ADAPTER,
+    "log": 4 * LOG_CHARACTERS,
+}
+Id = Annotated[int, Path(ge=1, lt=2**63)]
+
+
+class TooLarge(Refusal):
+    status = 413
+    code = "too_large"
+
+
+class WorkerToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Worker | None:
+        """This runs before the body is read, which makes it the place to refuse a large one."""
+        worker = workers.authenticate(token)
+        upload = request.path.endswith("/report")
+        limit = LARGEST_MESSAGE + (sum(PARTS.values()) if upload else 0)
+        if worker and int(request.META.get("CONTENT_LENGTH") or 0) > limit:
+            raise TooLarge(f"This request can hold at most {limit:,} bytes.")
+        return worker
+
+
+router = Router(auth=WorkerToken(), tags=["workers"], exclude_none=True)
+
+
+def _worker(request: HttpRequest) -> Worker:
+    worker = getattr(request, "auth", None)
+    assert isinstance(worker, Worker)
+    return worker
+
+
+@router.post("/worker/check-in", response=Pace)
+def check_in(request: HttpRequest, word: CheckIn) -> Pace:
+    """Say that a machine is there, and with which devices."""
+    return workers.check_in(_worker(request), word)
+
+
+@router.post("/worker/runs/{run}/claim", response=Lease)
+def claim(request: HttpRequest, run: Id, claim: Claim) -> Lease:
+    """Take the run that is on offer to a device."""
+    return attempts.claim(_worker(request), run, claim)
+
+
+@router.get("/worker/attempts/{attempt}/files/{digest}")
+def read_file(request: HttpRequest, attempt: Id, digest: str) -> HttpResponse:
+    """A snapshot or adapter that the attempt's job names."""
+    content = attempts.read_file(_worker(request), attempt, digest)
+    return HttpResponse(content, content_type="application/octet-stream")
+
+
+@router.post("/worker/attempts/{attempt}/heartbeat", response={204: None})
+def heartbeat(request: HttpRequest, attempt: Id, beat: Heartbeat) -> Status[None]:
+    """Renew the lease. A 409 means that the run was cancelled or taken back: stop work."""
+    attempts.heartbeat(_worker(request), attempt, beat)
+    return Status(204, None)
+
+
+@router.post("/worker/attempts/{attempt}/report", response={204: None})
+def report(request: HttpRequest, attempt: Id) -> Status[None]:
+    """Finish the run with a multipart upload of the files `report`, `adapter` and `log`."""
+    parts = {name: _read(name, request.FILES.get(name)) for name in PARTS}
+    if parts["report"] is None:
+        raise Refusal("The upload has no file called report.")
+    log = (parts["log"] or b"").decode(errors="replace")
+    attempts.report(_worker(request), attempt, parts["report"], parts["adapter"], log)
+    return Status(204, None)
+
+
+@router.post("/worker/attempts/{attempt}/ending", response={204: None})
+def give_up(request: HttpRequest, attempt: Id, ending: Ending) -> Status[None]:
+    """End the attempt without a report, and say why."""
+    attempts.give_up(_worker(request), attempt, ending)
+    return Status(204, None)
+
+
+def _read(name: str, file: UploadedFile | None) -> bytes | None:
+    if file is None:
+        return None
+    if (file.size or 0) > PARTS[name]:
+        raise TooLarge(f"The {name} can hold at most {PARTS[name]:,} bytes.")
+    return file.read()

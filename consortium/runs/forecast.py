@@ -1,0 +1,114 @@
+"""Playing the queue forward, by dispatch's own rules, to say when each run will finish."""
+
+import heapq
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from django.core.cache import cache
+from django.utils import timezone
+
+from consortium.runs import routing
+from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.speeds import Speeds
+
+# Where nothing is measured yet, runs are put in order as if each took this long.
+UNMEASURED_SECONDS = 3600
+FARTHEST = timedelta(days=3650)
+
+
+class Wait(StrEnum):
+    """Why a run is not running, the gravest reason first."""
+
+    NO_WORKER = "No worker has joined."
+    NO_FIT = "No worker fits this model."
+    AWAY = "The workers that fit are offline or paused."
+    HUB = "The Hub is not answering. We keep trying, at no cost to the submitter."
+    UNHEARD = "The free workers are not receiving messages. The broker may be down."
+    TURN = "Waiting for its turn."
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """`place` counts the waiting runs in the order in which they should start, from 1."""
+
+    wait: Wait | None = None
+    place: int | None = None
+    finish: datetime | None = None
+
+
+def outlooks() -> dict[int, Outlook]:
+    """For each unfinished run. A long queue's is kept a while, to use 5% of a process at most."""
+    if (kept := cache.get("outlooks")) is not None:
+        return kept
+    started = time.thread_time()
+    found = _play_forward()
+    if (cost := time.thread_time() - started) > 0.1:
+        cache.set("outlooks", found, 20 * cost)
+    return found
+
+
+def _play_forward() -> dict[int, Outlook]:
+    now, speeds = timezone.now(), Speeds()
+    known = list(routing.known_devices())
+    devices = sorted(routing.present_devices().filter(paused=""), key=routing.preference)
+    queued = routing.queued_runs()
+    runs = {run.pk: run for run in queued}
+    found = {pk: Outlook(_why_waiting(run, known, devices, now)) for pk, run in runs.items()}
+
+    def finish(seconds: float, measured: bool) -> datetime | None:
+        plausible = measured and seconds < FARTHEST.total_seconds()
+        return now + timedelta(seconds=seconds) if plausible else None
+
+    running = list(routing.open_attempts().select_related("device", "run"))
+    lane_of = routing.lanes(Run.objects.filter(pk__in=[each.run_id for each in running]))
+    # Each entry: when a device comes free, whether that rests on measurements, and who had it.
+    ends: list[tuple[float, int, bool, str]] = []
+    for attempt in running:
+        left = _seconds_left(attempt, speeds, now)
+        seconds, measured = UNMEASURED_SECONDS if left is None else left, left is not None
+        heapq.heappush(ends, (seconds, attempt.device_id, measured, lane_of[attempt.run_id]))
+        found[attempt.run_id] = Outlook(finish=finish(seconds, measured))
+
+    turns = routing.line_up(queued, devices, lane_of.values())
+    by_id = {device.pk: device for device in devices}
+    busy = {attempt.device_id for attempt in running}
+    clock, measured, place = 0.0, True, 0
+    while True:
+        while turn := turns.take([pk for pk in by_id if pk not in busy]):
+            waiting, device = turn
+            expected = speeds.seconds(runs[waiting.run], by_id[device])
+            end = clock + (UNMEASURED_SECONDS if expected is None else expected)
+            sure = measured and expected is not None
+            heapq.heappush(ends, (end, device, sure, waiting.lane))
+            busy.add(device)
+            place, wait = place + 1, found[waiting.run].wait
+            found[waiting.run] = Outlook(wait, place, finish(end, sure and wait is Wait.TURN))
+        if not ends:
+            return found
+        clock, device, measured, lane = heapq.heappop(ends)
+        busy.remove(device)
+        turns.give_back(lane)
+
+
+def _why_waiting(
+    run: Run, known: Sequence[Device], present: Sequence[Device], now: datetime
+) -> Wait:
+    if not any(routing.fits(run, device) for device in known):
+        return Wait.NO_FIT if known else Wait.NO_WORKER
+    if not (fitting := [device for device in present if routing.fits(run, device)]):
+        return Wait.AWAY
+    if run.not_before and run.not_before > now:
+        return Wait.HUB
+    return Wait.UNHEARD if all(device.missed_offers for device in fitting) else Wait.TURN
+
+
+def _seconds_left(attempt: Attempt, speeds: Speeds, now: datetime) -> float | None:
+    """From its own pace once that says something, and until then from earlier runs'."""
+    elapsed, done = (now - attempt.started_at).total_seconds(), attempt.fraction
+    if attempt.number == 1 and done >= 0.2:
+        return elapsed * (1 - done) / done
+    expected = speeds.seconds(attempt.run, attempt.device)
+    return None if expected is None else expected * (1 - done)

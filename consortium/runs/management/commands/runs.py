@@ -1,0 +1,40 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from consortium.runs import completion
+from consortium.runs.models import Attempt, Run
+from consortium.spec.errors import Refusal
+
+
+class Command(BaseCommand):
+    help = "List failed runs, read a run's logs, and queue failed runs again."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        acts = parser.add_subparsers(dest="act", required=True)
+        acts.add_parser("failed", help="each failed run, with its cause")
+        acts.add_parser("log", help="every attempt at a run").add_argument("ids", type=int, nargs=1)
+        retry = acts.add_parser("retry", help="these runs, or all that failed by a fault of ours")
+        retry.add_argument("ids", type=int, nargs="*")
+
+    def handle(self, *_: Any, act: str, ids: list[int] | None = None, **__: Any) -> None:
+        named = Run.objects.filter(pk__in=[pk for pk in ids or () if 0 < pk < 2**63])
+        if unknown := set(ids or ()) - set(named.values_list("pk", flat=True)):
+            raise Refusal(f"There is no run {min(unknown)}.")
+        if act == "failed":
+            for run in Run.objects.filter(state=Run.State.FAILED).order_by("pk"):
+                what = f"{run.purpose}  {run.model}  {run.task}"
+                self._print(f"{run.pk}  {what}  {run.fault} fault: {run.cause}")
+        elif act == "log":
+            for attempt in Attempt.objects.filter(run__in=named).order_by("number"):
+                outcome = attempt.get_outcome_display() or "Running"
+                self._print(f"== {attempt}, {attempt.device}: {outcome}. {attempt.cause}")
+                self._print(attempt.log)
+        else:
+            ours = Run.objects.filter(fault=Run.Fault.INFRASTRUCTURE)
+            self._print(f"Runs queued again: {completion.retry_runs(named if ids else ours)}.")
+
+    def _print(self, text: str) -> None:
+        """Workers wrote this text, and must not be able to steer a terminal with it."""
+        self.stdout.write("".join(c if c.isprintable() or c in "\n\t" else "?" for c in text))

@@ -1,0 +1,27 @@
+"""The queue's clocks, all of which follow from the length of a lease."""
+
+from datetime import timedelta
+
+from django.conf import settings
+
+from consortium.spec.queue import Pace
+
+LONGEST_BACKOFF = timedelta(minutes=10)
+
+
+def pace() -> Pace:
+    seconds = settings.LEASE_SECONDS
+    return Pace(heartbeat_seconds=min(5, seconds / 8), lease_seconds=seconds)
+
+
+def lease() -> timedelta:
+    return timedelta(seconds=settings.LEASE_SECONDS)
+
+
+def silence() -> timedelta:
+    """After this long without a word a device counts as away, and an offer as missed."""
+    return min(lease(), timedelta(seconds=30))
+
+
+def backoff(times: int) -> timedelta:
+    return min(timedelta(seconds=pace().heartbeat_seconds * 2 ** min(times, 20)), LONGEST_BACKOFF)

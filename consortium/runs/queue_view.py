@@ -1,0 +1,144 @@
+"""The queue as people see it. A model is named only to those who may know of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from django.db.models import Count, Q
+from pydantic import BaseModel, Field
+
+from consortium.members import roles
+from consortium.runs import completion, forecast, routing, standing
+from consortium.runs.forecast import Outlook
+from consortium.runs.models import Device, Purpose, Run, Submission
+from consortium.runs.standing import Standing
+from consortium.runs.submission_view import is_insider
+
+
+class Work(BaseModel):
+    purpose: Purpose
+    task: str
+    phase: str
+    progress: float
+    started_at: datetime
+    expected_finish: datetime | None
+
+
+class DeviceView(BaseModel):
+    worker: str
+    name: str
+    description: str
+    memory_bytes: int
+    state: Literal["working", "idle", "paused", "offline"]
+    note: str | None
+    seen_at: datetime
+    work: Work | None
+
+
+class Entry(Standing):
+    """A submission, or all of the consortium's own runs of one purpose."""
+
+    purpose: Purpose
+    organisation: str | None = None
+    suite: str | None = None
+    submission: UUID | None = Field(None, description="Given only to its submitter.")
+    model: str | None = Field(None, description="Given only to its submitter.")
+    waiting: int
+    running: int
+    done: int | None = None
+
+
+class QueueView(BaseModel):
+    devices: list[DeviceView]
+    items: list[Entry]
+
+
+def queue_view(viewer: roles.Viewer) -> QueueView:
+    outlooks = forecast.outlooks()
+    entries = sorted(
+        _entries(viewer, outlooks),
+        key=lambda entry: (not entry.running, entry.place is None, entry.place or 0),
+    )
+    return QueueView(devices=_device_views(outlooks), items=entries)
+
+
+def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Entry]:
+    unfinished = Run.objects.filter(state__in=completion.UNFINISHED)
+    states, purposes = {}, {}
+    for pk, state, purpose in unfinished.values_list("pk", "state", "purpose"):
+        states[pk], purposes[pk] = state, purpose
+
+    def counts(runs: Sequence[int]) -> dict[str, int]:
+        running = sum(states[pk] == Run.State.RUNNING for pk in runs)
+        return {"running": running, "waiting": len(runs) - running}
+
+    open_states = (Submission.State.CHECKING, Submission.State.QUEUED)
+    submissions = Submission.objects.filter(state__in=open_states).order_by("created_at")
+    runs_of = defaultdict(list)
+    for submission_id, pk in submissions.values_list("pk", "runs"):
+        if pk in states:
+            runs_of[submission_id].append(pk)
+            purposes.pop(pk, None)
+    counted = submissions.annotate(done=Count("runs", filter=Q(runs__state=Run.State.DONE)))
+    for each in counted.select_related("organisation", "suite", "model"):
+        named = each.organisation is None or is_insider(viewer, each)
+        yield Entry(
+            **standing.of_submission(each, runs_of[each.pk], outlooks),
+            **counts(runs_of[each.pk]),
+            purpose=Purpose.SUBMISSION if each.organisation else Purpose.REFERENCE,
+            organisation=each.organisation.name if each.organisation else None,
+            suite=each.suite.slug,
+            submission=each.pk if named else None,
+            model=str(each) if named else None,
+            done=each.done,
+        )
+    for purpose in Purpose:
+        if runs := [pk for pk, its_purpose in purposes.items() if its_purpose == purpose]:
+            together = standing.of_runs([outlooks.get(pk, Outlook()) for pk in runs])
+            yield Entry(**together, **counts(runs), purpose=purpose)
+
+
+def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
+    present = set(routing.present_devices().values_list("pk", flat=True))
+    work = {
+        each.device_id: Work(
+            purpose=Purpose(each.run.purpose),
+            task=each.run.task.name,
+            phase=each.phase or "starting",
+            progress=each.fraction,
+            started_at=each.started_at,
+            expected_finish=outlooks.get(each.run_id, Outlook()).finish,
+        )
+        for each in routing.open_attempts().select_related("run__task")
+    }
+
+    def state(device: Device) -> Literal["working", "idle", "paused", "offline"]:
+        if device.pk not in present:
+            return "offline"
+        return "working" if device.pk in work else "paused" if device.paused else "idle"
+
+    return [
+        DeviceView(
+            worker=device.worker.name,
+            name=device.name,
+            description=device.description,
+            memory_bytes=device.memory_bytes,
+            state=state(device),
+            note=_note(device) if device.pk in present else None,
+            seen_at=device.seen_at,
+            work=work.get(device.pk),
+        )
+        for device in routing.known_devices().order_by("worker__name", "machine", "name")
+    ]
+
+
+def _note(device: Device) -> str | None:
+    if device.paused:
+        return device.paused
+    if device.missed_offers:
+        return "It is not receiving messages from the broker."
+    if device.faults_in_a_row > 1:
+        return f"Its last {device.faults_in_a_row} attempts failed."
+    return None

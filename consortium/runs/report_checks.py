@@ -1,0 +1,94 @@
+"""What a report must satisfy before it is kept. A worker is trusted no further than this."""
+
+import json
+import math
+from itertools import pairwise
+
+import numpy as np
+from pydantic import ValidationError
+
+from consortium.runs import evidence
+from consortium.runs.models import Run
+from consortium.spec import grading
+from consortium.spec.errors import Refusal
+from consortium.spec.records import digest_of, explain
+from consortium.spec.report import Report
+
+MEBIBYTE = 2**20
+LARGEST_REPORT = 64 * MEBIBYTE
+LARGEST_ADAPTER = 512 * MEBIBYTE
+LARGEST_DESCRIPTION = MEBIBYTE // 4
+LONGEST_TOKEN = 512
+MOST_SECONDS = 10**9
+
+
+def check(run: Run, content: bytes, adapter: bytes | None) -> Report:
+    try:
+        report = Report.model_validate_json(content)
+    except ValidationError as error:
+        raise Refusal(f"The report is malformed: {explain(error)}.") from None
+    _check_description(report)
+    _check_outputs(run, report)
+    if run.mode == Run.Mode.TRAIN:
+        _check_choice(report)
+        _check_adapter(report, adapter)
+    elif adapter is not None:
+        raise Refusal("Only a run that trains has an adapter to upload.")
+    elif report.adapter not in (None, run.original and run.original.adapter):
+        raise Refusal("The report names an adapter that the job did not give.")
+    return report
+
+
+def _check_description(report: Report) -> None:
+    description = report.model_copy(update={"direct": (), "trained": None}).to_bytes()
+    if len(description) > LARGEST_DESCRIPTION:
+        raise Refusal(f"Outputs aside, a report holds at most {LARGEST_DESCRIPTION:,} bytes.")
+    if b"\\u0000" in description:
+        raise Refusal("Outputs aside, a report cannot hold a NUL character.")
+    if any(seconds > MOST_SECONDS for seconds in report.seconds.values()):
+        raise Refusal("The report's timings are impossible.")
+
+
+def _check_outputs(run: Run, report: Report) -> None:
+    if (report.trained is None) != (run.mode == Run.Mode.DIRECT):
+        raise Refusal("A report has trained outputs unless, and only unless, its run is direct.")
+    items, longest = evidence.tested_items(run), run.protocol.spec.max_new_tokens * LONGEST_TOKEN
+    for outputs in (report.direct, *([] if report.trained is None else [report.trained])):
+        grading.grade(run.task.spec.definition.scoring, items, outputs)
+        if any(len(output.text or "") > longest for output in outputs):
+            raise Refusal("An output is longer than the protocol lets a model write.")
+
+
+def _check_choice(report: Report) -> None:
+    steps = [checkpoint.step for checkpoint in report.curve]
+    if steps[:1] != [0] or any(later <= earlier for earlier, later in pairwise(steps)):
+        raise Refusal("The training curve must start at step 0 and rise from there.")
+    best = max(report.curve, key=lambda checkpoint: checkpoint.validation_score)
+    if report.chosen_step != best.step:
+        raise Refusal(f"The protocol chooses step {best.step}, not {report.chosen_step}.")
+    if report.chosen_step == 0 and report.trained != report.direct:
+        raise Refusal("The untrained model was chosen, so both passes must give the same outputs.")
+
+
+def _check_adapter(report: Report, adapter: bytes | None) -> None:
+    if (adapter is None) != (report.chosen_step == 0):
+        raise Refusal("A report comes with an adapter unless the untrained model was chosen.")
+    if report.adapter != (None if adapter is None else digest_of(adapter)):
+        raise Refusal("The adapter is not the one that the report names.")
+    if adapter is not None and not np.isfinite(_weights(adapter)).all():
+        raise Refusal("The adapter holds a number that is not finite.")
+
+
+def _weights(adapter: bytes) -> np.typing.NDArray[np.float32]:
+    """Every number of a safetensors file: a length, a JSON header, then tensors back to back."""
+    length = int.from_bytes(adapter[:8], "little")
+    try:
+        header = json.loads(adapter[8 : 8 + min(length, 4 * MEBIBYTE)])
+        tensors = [tensor for name, tensor in header.items() if name != "__metadata__"]
+        weights = np.frombuffer(adapter, "<f4", offset=8 + length)
+        declared = sum(math.prod(map(int, tensor["shape"][:8])) for tensor in tensors)
+        if {tensor["dtype"] for tensor in tensors} == {"F32"} and declared == weights.size:
+            return weights
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        pass
+    raise Refusal("The adapter is not a safetensors file of float32 tensors.")

@@ -1,0 +1,63 @@
+"""Whose run goes next, and to which device. No database: dispatch and the forecast share it.
+
+Runs wait in lanes: one for each organisation, and one for each kind of the consortium's own work.
+A free device goes to the lane that holds the fewest devices, and among those to the one whose last
+turn lies furthest back. Within a lane the oldest run that fits goes first.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+Lane = str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """`devices` may take the run; `checkpointed_on` are those that can resume it."""
+
+    run: int
+    lane: Lane
+    devices: frozenset[int]
+    checkpointed_on: frozenset[int] = frozenset()
+
+
+class Turns:
+    """`waiting` is oldest first. `holding` has a lane once for each device that it holds."""
+
+    def __init__(
+        self, waiting: Iterable[Waiting], holding: Iterable[Lane], last_turns: Mapping[Lane, float]
+    ) -> None:
+        self.holding = Counter(holding)
+        self.last_turns = dict(last_turns)
+        # Runs that differ only in age form one file, of which only the head need be looked at.
+        self.files: dict[Waiting, deque[tuple[int, Waiting]]] = defaultdict(deque)
+        for age, each in enumerate(waiting):
+            kind = Waiting(0, each.lane, each.devices, each.checkpointed_on & each.devices)
+            self.files[kind].append((age, each))
+
+    def take(self, free: Sequence[int]) -> tuple[Waiting, int] | None:
+        """The next run, and its device out of `free`, which is in order of preference."""
+
+        def resumes(kind: Waiting) -> bool:
+            return not kind.checkpointed_on.isdisjoint(free)
+
+        def rank(kind: Waiting) -> tuple[bool, int, float, int]:
+            # An interrupted run keeps its turn where its checkpoint is.
+            last_turn = self.last_turns.get(kind.lane, 0)
+            return not resumes(kind), self.holding[kind.lane], last_turn, self.files[kind][0][0]
+
+        fitting = [kind for kind in self.files if not kind.devices.isdisjoint(free)]
+        if not fitting:
+            return None
+        kind = min(fitting, key=rank)
+        _, chosen = self.files[kind].popleft()
+        if not self.files[kind]:
+            del self.files[kind]
+        self.holding[kind.lane] += 1
+        self.last_turns[kind.lane] = max(self.last_turns.values(), default=0) + 1
+        allowed = kind.checkpointed_on if resumes(kind) else kind.devices
+        return chosen, next(device for device in free if device in allowed)
+
+    def give_back(self, lane: Lane) -> None:
+        self.holding[lane] -= 1
