@@ -1,0 +1,93 @@
+"""Casting ballots, and the only ways to read them: one's own, or all once they are counted."""
+
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from consortium.governance import tally
+from consortium.governance.models import Ballot, Elector, Proposal, Vote
+from consortium.members import audit, roles
+from consortium.members.models import Delegate, Organisation
+from consortium.spec.errors import Conflict, Forbidden, Refusal
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One bloc's place in a vote. Its ballots, oldest first, are None while they are sealed."""
+
+    organisations: list[Organisation]
+    barred: bool
+    ballots: list[Ballot] | None
+
+    @property
+    def choice(self) -> str | None:
+        if self.barred:
+            return Ballot.Choice.RECUSE
+        return self.ballots[-1].choice if self.ballots else None
+
+
+def elector_for(delegate: Delegate, vote: Vote) -> Elector:
+    roles.require_voter(delegate)
+    elector = vote.electors.filter(organisation=delegate.organisation).first()
+    if elector is None:
+        raise Forbidden(f"{delegate.organisation} was not a voting member when this vote opened.")
+    if elector.barred:
+        raise Forbidden(f"{delegate.organisation} is recused: the vote is on its bloc's result.")
+    return elector
+
+
+@audit.one_act_at_a_time()
+def cast(
+    delegate: Delegate, proposal: Proposal, choice: str, revision: int | None = None
+) -> Ballot:
+    """`revision`, if given, is that of the text that the delegate has read."""
+    roles.require_voter(delegate)
+    if choice not in Ballot.Choice.values:
+        raise Refusal(f"A ballot is one of {', '.join(Ballot.Choice.values)}.")
+    proposal.refresh_from_db()
+    proposal.require_revision(revision)
+    vote, now = proposal.vote, timezone.now()
+    if vote is None or vote.outcome == Vote.Outcome.ABANDONED:
+        raise Conflict("No vote is open on this proposal.")
+    elector = elector_for(delegate, vote)
+    if vote.outcome or now >= vote.closes_at:
+        raise Conflict(f"This vote closed at {vote.closes_at:%Y-%m-%d %H:%M} UTC.")
+    # Who votes on what is sealed as well: a known turnout would invite staying away for quorum.
+    sealed = {"proposal": proposal.pk, "revision": vote.revision, "choice": choice}
+    sealed |= {"organisation": delegate.organisation.slug}
+    entry = audit.record(None, "ballot.cast", "a vote", sealed=sealed)
+    return vote.ballots.create(
+        elector=elector, delegate=delegate, choice=choice, cast_at=now, entry=entry
+    )
+
+
+def own(viewer: roles.Viewer, vote: Vote) -> list[Ballot]:
+    """The ballots of the viewer's bloc, oldest first."""
+    if not isinstance(viewer, Delegate):
+        return []
+    bloc = vote.electors.filter(organisation=viewer.organisation).values("bloc")
+    return list(vote.ballots.filter(elector__bloc__in=bloc).select_related("elector__organisation"))
+
+
+def seats(vote: Vote) -> list[Seat]:
+    blocs: dict[int, Seat] = {}
+    for elector in vote.electors.select_related("organisation").order_by("organisation__name"):
+        empty = Seat([], elector.barred, [] if vote.is_counted else None)
+        blocs.setdefault(elector.bloc_id, empty).organisations.append(elector.organisation)
+    for ballot in vote.ballots.select_related("elector__organisation", "entry"):
+        if (unsealed := blocs[ballot.elector.bloc_id].ballots) is not None:
+            unsealed.append(ballot)
+    return list(blocs.values())
+
+
+def count(vote: Vote) -> tally.Tally:
+    """For closing a vote. Everything else calls `published_count`."""
+    barred = dict(vote.electors.values_list("bloc", "barred"))
+    recused = [(bloc, Ballot.Choice.RECUSE.value) for bloc in barred if barred[bloc]]
+    return tally.count(
+        len(barred), [*recused, *vote.ballots.values_list("elector__bloc", "choice")]
+    )
+
+
+def published_count(vote: Vote) -> tally.Tally | None:
+    return count(vote) if vote.is_counted else None

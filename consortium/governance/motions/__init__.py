@@ -1,0 +1,36 @@
+"""What a proposal can move: one class for each kind."""
+
+from consortium.governance.models import EarlierText, Proposal
+from consortium.governance.motions.base import Motion
+from consortium.governance.motions.membership import (
+    AdmitMember,
+    AmendBylaws,
+    AppointChair,
+    SuspendMember,
+)
+from consortium.governance.motions.method import ChangePilotPanel, ChangeProtocol, ChangeReference
+from consortium.governance.motions.objection import UpholdObjection
+from consortium.governance.motions.releases import CloseSuite, ReleaseSuite
+from consortium.governance.motions.tasks import AddTask, ReplaceTask, RetireTask
+
+_CLASSES: tuple[type[Motion], ...] = (
+    AddTask,
+    RetireTask,
+    ReplaceTask,
+    ChangeProtocol,
+    ChangeReference,
+    ReleaseSuite,
+    CloseSuite,
+    AdmitMember,
+    SuspendMember,
+    AppointChair,
+    ChangePilotPanel,
+    AmendBylaws,
+    UpholdObjection,
+)
+BY_KIND: dict[str, type[Motion]] = {motion.kind: motion for motion in _CLASSES}
+
+
+def of(text: Proposal | EarlierText) -> Motion:
+    proposal = text if isinstance(text, Proposal) else text.proposal
+    return BY_KIND[proposal.kind].model_validate(text.motion)

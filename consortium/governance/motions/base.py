@@ -1,0 +1,69 @@
+"""What every motion can do: be drawn up from a member's terms, be checked, and be enacted."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+from consortium.governance.models import Kind
+from consortium.members.bylaws import Bylaws
+from consortium.members.models import Organisation
+from consortium.spec.records import Record
+from consortium.suites.models import SuiteVersion
+
+
+class Clause(NamedTuple):
+    """One line of a motion as voters read it, with the page that says more."""
+
+    label: str
+    text: str
+    path: str = ""
+
+
+class Motion(Record):
+    """What a proposal would do. It names things by content, so it means the same when enacted."""
+
+    kind: ClassVar[Kind]
+    needs_supermajority: ClassVar[bool] = False
+
+    format: Literal[1] = 1
+
+    @classmethod
+    @abstractmethod
+    def draw_up(cls, *_: Any, **terms: Any) -> Self:
+        """The motion for what a member typed. This may wait for the Hub."""
+
+    @abstractmethod
+    def terms(self) -> dict[str, Any]:
+        """What a member would type to draw it up again."""
+
+    def amended(self, **terms: Any) -> Self:
+        return self.draw_up(**self.terms() | terms)
+
+    @abstractmethod
+    def heading(self) -> str: ...
+
+    @abstractmethod
+    def clauses(self) -> Iterator[Clause]: ...
+
+    @abstractmethod
+    def check(self, rules: Bylaws) -> None:
+        """Refuse if it could not be enacted now."""
+
+    @abstractmethod
+    def enact(self, rules: Bylaws) -> SuiteVersion | None:
+        """Do it, and return the suite version that it bears on. `check` has just passed."""
+
+    def fall(self) -> None:
+        """Do what follows from its vote ending without an enactment."""
+
+    def barred_bloc(self) -> int | None:
+        """The bloc that is recused from its vote, whether it likes it or not."""
+        return None
+
+    def outsiders(self) -> set[Organisation]:
+        """Who hears of the outcome beside the members."""
+        return set()
+
+    def repeats(self, earlier: Self) -> bool:
+        """Whether it is, in substance, the same motion."""
+        return self == earlier

@@ -1,0 +1,172 @@
+"""Motions on how tasks are run: the protocol, the reference model and the pilot panel."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from consortium.governance import next_version, pilots
+from consortium.governance.models import Kind
+from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.next_version import Contents
+from consortium.members.bylaws import Bylaws
+from consortium.runs import intake
+from consortium.runs.hub_names import parse_name
+from consortium.runs.models import HubModel
+from consortium.spec.documents import read_document, write_document
+from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.protocol import Protocol
+from consortium.suites import store
+from consortium.suites.models import SuiteVersion
+
+LARGEST_PANEL = 30
+
+
+def _settings(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _settings(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _pinned_name(model: HubModel) -> str:
+    return f"{model.hub_id}@{model.revision}"
+
+
+def _pin(name: str) -> str:
+    return _pinned_name(intake.pin(parse_name(name)))
+
+
+def _model(pinned_name: str) -> HubModel:
+    hub_id, _, revision = pinned_name.partition("@")
+    return HubModel.objects.get(hub_id=hub_id, revision=revision)
+
+
+class ChangeProtocol(Motion):
+    """Tasks keep their frozen items, so new caps and shares bind only the tasks frozen later."""
+
+    kind = Kind.CHANGE_PROTOCOL
+    needs_supermajority = True
+
+    before: Protocol
+    after: Protocol
+
+    @classmethod
+    def draw_up(cls, protocol: str) -> Self:
+        after = read_document(protocol, "The protocol", Protocol)
+        if len(set(after.seeds)) < len(after.seeds):
+            raise Refusal("The protocol lists a seed twice.")
+        return cls(before=next_version.so_far().protocol.spec, after=after)
+
+    def terms(self) -> dict[str, Any]:
+        return {"protocol": write_document(self.after)}
+
+    def heading(self) -> str:
+        return f"Change the protocol to {self.after.name}"
+
+    def differences(self) -> dict[str, tuple[Any, Any]]:
+        before, after = (dict(_settings(each.to_json())) for each in (self.before, self.after))
+        pairs = {name: (before.get(name), after.get(name)) for name in before | after}
+        return {name: pair for name, pair in pairs.items() if pair[0] != pair[1] and name != "name"}
+
+    def clauses(self) -> Iterator[Clause]:
+        yield Clause("Replaces", self.before.name)
+        differences = self.differences()
+        for name, pair in differences.items():
+            yield Clause(name, " → ".join("none" if each is None else str(each) for each in pair))
+        if any(name.startswith(("caps.", "validation_share")) for name in differences):
+            yield Clause("Present tasks", "They keep their items. New caps bind only later tasks.")
+        yield Clause("Cost", "No run carries over: every model is trained again on every task.")
+
+    def check(self, rules: Bylaws) -> None:
+        suite = next_version.so_far()
+        if suite.protocol.spec != self.before:
+            raise Conflict(f"Another motion has since changed the protocol, to {suite.protocol}.")
+        if not self.differences():
+            raise Refusal(f"This changes no setting of the protocol {self.before.name}.")
+        namesakes = SuiteVersion.objects.filter(protocol__name=self.after.name)
+        if namesakes.exclude(protocol__digest=self.after.digest()).exists():
+            raise Conflict(f"A different protocol is called {self.after.name}. Choose a new name.")
+        for task in suite.ordered_tasks():
+            if (schedule := task.spec.definition.schedule) not in self.after.schedules:
+                raise Conflict(f"The protocol must keep the schedule {schedule}: {task} uses it.")
+
+    def enact(self, rules: Bylaws) -> SuiteVersion:
+        draft = next_version.open_draft()
+        draft.protocol = store.store_protocol(self.after)
+        draft.save()
+        return draft
+
+    def repeats(self, earlier: Self) -> bool:
+        return self.differences() == earlier.differences()
+
+
+class ChangeReference(Motion):
+    kind = Kind.CHANGE_REFERENCE
+    needs_supermajority = True
+
+    before: str
+    after: str
+
+    @classmethod
+    def draw_up(cls, model: str) -> Self:
+        return cls(before=Contents.of(next_version.so_far()).reference, after=_pin(model))
+
+    def terms(self) -> dict[str, Any]:
+        return {"model": self.after}
+
+    def heading(self) -> str:
+        return f"Make {_model(self.after)} the reference model"
+
+    def clauses(self) -> Iterator[Clause]:
+        yield Clause("New reference", self.after)
+        yield Clause("Replaces", self.before)
+
+    def check(self, rules: Bylaws) -> None:
+        present = Contents.of(next_version.so_far()).reference
+        if present == self.after:
+            raise Conflict(f"{self.after} is already the reference model.")
+        if present != self.before:
+            raise Conflict(f"Another motion has since made {present} the reference model.")
+
+    def enact(self, rules: Bylaws) -> SuiteVersion:
+        draft, model = next_version.open_draft(), _model(self.after)
+        draft.reference_id, draft.reference_revision = model.hub_id, model.revision
+        draft.save()
+        return draft
+
+
+class ChangePilotPanel(Motion):
+    kind = Kind.CHANGE_PILOT_PANEL
+
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+
+    @staticmethod
+    def present() -> tuple[str, ...]:
+        return tuple(sorted(map(_pinned_name, pilots.panel())))
+
+    @classmethod
+    def draw_up(cls, models: Sequence[str]) -> Self:
+        if not 1 <= len(models) <= LARGEST_PANEL:
+            raise Refusal(f"A pilot panel holds from 1 to {LARGEST_PANEL} models.")
+        return cls(before=cls.present(), after=tuple(sorted({_pin(name) for name in models})))
+
+    def terms(self) -> dict[str, Any]:
+        return {"models": list(self.after)}
+
+    def heading(self) -> str:
+        return "Change the pilot panel"
+
+    def clauses(self) -> Iterator[Clause]:
+        for name in self.after:
+            yield Clause("Stays" if name in self.before else "Joins", name)
+        yield from (Clause("Leaves", name) for name in self.before if name not in self.after)
+
+    def check(self, rules: Bylaws) -> None:
+        if self.present() == self.after:
+            raise Conflict("These models are already the pilot panel.")
+        if self.present() != self.before:
+            raise Conflict("Another motion has since changed the pilot panel.")
+
+    def enact(self, rules: Bylaws) -> None:
+        pilots.set_panel(map(_model, self.after))

@@ -1,0 +1,54 @@
+"""The motion to uphold a seconded objection to a result."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from consortium.governance.models import Kind
+from consortium.governance.motions.base import Clause, Motion
+from consortium.members.bylaws import Bylaws
+from consortium.results import objections
+from consortium.results.models import Objection
+from consortium.spec.errors import Conflict, Refusal
+
+
+class UpholdObjection(Motion):
+    """It names neither the model nor the grounds: a proposal is public, and a review is not."""
+
+    kind = Kind.UPHOLD_OBJECTION
+
+    objection_id: int
+
+    @classmethod
+    def draw_up(cls, *_: Any, **terms: Any) -> Self:
+        raise Refusal("Object on the result's page. The vote opens when the objection is seconded.")
+
+    @property
+    def objection(self) -> Objection:
+        return Objection.objects.get(pk=self.objection_id)
+
+    def terms(self) -> dict[str, Any]:
+        return {}
+
+    def heading(self) -> str:
+        return f"Uphold {self.objection}"
+
+    def clauses(self) -> Iterator[Clause]:
+        objection = self.objection
+        yield Clause("Objection", "Its grounds, and the answer", objection.get_absolute_url())
+        yield Clause("Raised by", str(objection.organisation or "An audit"))
+        yield Clause("Rule", objection.get_rule_display())
+        yield Clause("Effect", "The result is marked non-compliant, or is never published.")
+
+    def check(self, rules: Bylaws) -> None:
+        if not self.objection.is_open:
+            raise Conflict("The objection ended before the vote did.")
+
+    def enact(self, rules: Bylaws) -> None:
+        objections.decide(self.objection, upheld=True)
+
+    def fall(self) -> None:
+        objections.decide(self.objection, upheld=False)
+
+    def barred_bloc(self) -> int | None:
+        submitter = self.objection.result.organisation
+        return submitter.bloc if submitter else None

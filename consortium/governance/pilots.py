@@ -1,0 +1,58 @@
+"""Trying a proposed task on the reference model and the pilot panel, through the ordinary queue."""
+
+from collections.abc import Iterable
+
+from consortium.governance import next_version
+from consortium.governance.models import Pilot, PilotPanel, Proposal
+from consortium.members import audit
+from consortium.runs import planning
+from consortium.runs.models import HubModel, Purpose, Run
+from consortium.suites.models import Task
+
+
+def panel() -> list[HubModel]:
+    latest = PilotPanel.objects.order_by("pk").last()
+    return list(latest.members.order_by("hub_id", "revision")) if latest else []
+
+
+@audit.one_act_at_a_time()
+def set_panel(models: Iterable[HubModel]) -> None:
+    """Only the founding and the enactment of a vote may call this."""
+    adopted = PilotPanel.objects.create()
+    adopted.members.set(models)
+    names = [f"{model.hub_id}@{model.revision}" for model in panel()]
+    audit.record(None, "pilot_panel.adopted", f"panel {adopted.pk}", models=names)
+
+
+@audit.one_act_at_a_time()
+def start(proposal: Proposal, task: Task, replaces: Task | None) -> None:
+    """Plan the pilot against the next version as it stands. Runs that exist already are reused."""
+    suite = next_version.so_far()
+    # A protocol that has lost the task's schedule cannot run it. The motion's check says so.
+    if task.spec.definition.schedule not in suite.protocol.spec.schedules:
+        return
+    reference = next_version.reference_of(suite)
+    setting = {"protocol": suite.protocol, "reference": reference, "floor": suite.floor}
+    pilot, _ = Pilot.objects.update_or_create(
+        proposal=proposal, defaults={"task": task, "replaces": replaces, **setting}
+    )
+    earlier = list(pilot.runs.all())
+    pilot.runs.set(
+        planning.ensure_run(model, each, suite.protocol, seed, Purpose.PILOT, proposal.organisation)
+        for each in (task, *suite.ordered_tasks())
+        for model in (reference, *panel())
+        for seed in suite.protocol.spec.seeds
+    )
+    _cancel_unwanted(earlier)
+
+
+def stop(proposal: Proposal) -> None:
+    """Spend no more on a proposal that has been withdrawn."""
+    _cancel_unwanted(Run.objects.filter(pilots__proposal=proposal))
+
+
+def _cancel_unwanted(runs: Iterable[Run]) -> None:
+    waiting = Run.objects.filter(pk__in=[run.pk for run in runs], state=Run.State.QUEUED)
+    only_piloted = waiting.filter(purpose=Purpose.PILOT, submissions=None)
+    unwanted = only_piloted.exclude(pilots__proposal__status=Proposal.Status.DISCUSSION)
+    unwanted.update(state=Run.State.CANCELLED)

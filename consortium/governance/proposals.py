@@ -1,0 +1,208 @@
+"""What delegates do to a proposal: write, introduce, discuss, second, amend, put, withdraw."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+from pydantic import ValidationError
+
+from consortium.governance import motions, notices, pilots, rights, votes
+from consortium.governance.models import Comment, Kind, Pilot, Proposal, Vote
+from consortium.governance.motions.base import Motion
+from consortium.governance.motions.tasks import PilotedMotion
+from consortium.members import audit, bylaws, roles
+from consortium.members.models import Delegate
+from consortium.runs import planning
+from consortium.runs.models import Run
+from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.records import explain
+
+Status = Proposal.Status
+LONGEST_TEXT = 10_000
+
+
+def _text(text: str, name: str) -> str:
+    text = text.replace("\r\n", "\n").strip()
+    if not 1 <= len(text) <= LONGEST_TEXT:
+        raise Refusal(f"A {name} holds from 1 to {LONGEST_TEXT:,} characters.")
+    return text
+
+
+def _drawn_up(draw_up: Callable[..., Motion], terms: dict[str, Any]) -> Motion:
+    try:
+        return draw_up(**terms)
+    except ValidationError as error:
+        raise Refusal(f"This is not a valid motion: {explain(error)}.") from error
+
+
+def _write(proposal: Proposal, motion: Motion, rationale: str) -> None:
+    motion.check(bylaws.current())
+    proposal.title, proposal.motion = motion.heading()[:250], motion.to_json()
+    proposal.rationale = rationale
+    proposal.save()
+
+
+def propose(
+    delegate: Delegate, kind: str, rationale: str, *, draft: bool = False, **terms: Any
+) -> Proposal:
+    """`terms` are those of the kind's `draw_up`. Only its own organisation sees a draft."""
+    roles.require_member(delegate)
+    if kind not in motions.BY_KIND:
+        raise Refusal(f"A proposal's kind is one of {', '.join(Kind.values)}.")
+    rationale = _text(rationale, "rationale")
+    motion = _drawn_up(motions.BY_KIND[kind].draw_up, terms)
+    with audit.one_act_at_a_time():
+        for own in delegate.organisation.proposals.filter(kind=kind, status__in=Proposal.UNDECIDED):
+            if motions.of(own) == motion:
+                raise Conflict(f"Your organisation already moves this, in {own.subject}.")
+        proposal = Proposal(kind=kind, organisation=delegate.organisation)
+        _write(proposal, motion, rationale)
+        audit.record(delegate, "proposal.drafted", proposal.subject)
+        if not draft:
+            introduce(delegate, proposal)
+    return proposal
+
+
+@audit.one_act_at_a_time()
+def introduce(delegate: Delegate, proposal: Proposal) -> None:
+    """Put a draft before the members and the public, and start its pilot if it needs one."""
+    proposal.refresh_from_db()
+    rights.to_introduce(delegate, proposal)
+    _require_in_order(proposal)
+    proposal.status, proposal.introduced_at = Status.DISCUSSION, timezone.now()
+    proposal.save()
+    plan_pilot(proposal)
+    details = {"kind": proposal.kind, "text": proposal.text_digest}
+    audit.record(delegate, "proposal.introduced", proposal.subject, **details)
+    notices.introduced(proposal)
+
+
+def _require_in_order(proposal: Proposal) -> None:
+    motion, rules = motions.of(proposal), bylaws.current()
+    motion.check(rules)
+    wait = timedelta(days=rules.return_days)
+    rejections = Vote.objects.filter(
+        proposal__kind=proposal.kind,
+        outcome=Vote.Outcome.REJECTED,
+        closes_at__gt=timezone.now() - wait,
+    )
+    for vote in rejections.order_by("-closes_at"):
+        if motion.repeats(motions.of(vote.proposal)):
+            raise Conflict(
+                f"This motion was rejected as {vote.proposal.subject}, "
+                f"and cannot return before {vote.closes_at + wait:%Y-%m-%d %H:%M} UTC."
+            )
+
+
+def plan_pilot(proposal: Proposal) -> None:
+    motion = motions.of(proposal)
+    if isinstance(motion, PilotedMotion):
+        pilots.start(proposal, motion.entering.task, motion.replaced())
+
+
+@audit.one_act_at_a_time()
+def retry_pilot(delegate: Delegate, proposal: Proposal) -> None:
+    proposal.refresh_from_db()
+    rights.to_retry_pilot(delegate, proposal)
+    for run in Run.objects.filter(pilots__proposal=proposal, state=Run.State.FAILED):
+        planning.requeue(run)
+    audit.record(delegate, "pilot.retried", proposal.subject)
+
+
+@audit.one_act_at_a_time()
+def comment(delegate: Delegate, proposal: Proposal, text: str) -> Comment:
+    proposal.refresh_from_db()
+    rights.to_comment(delegate, proposal)
+    made = proposal.comments.create(
+        organisation=delegate.organisation, delegate=delegate, text=_text(text, "comment")
+    )
+    audit.record(delegate, "proposal.discussed", proposal.subject, sealed={"text": made.text})
+    return made
+
+
+@audit.one_act_at_a_time()
+def second(delegate: Delegate, proposal: Proposal, revision: int | None = None) -> None:
+    proposal.refresh_from_db()
+    rights.to_second(delegate, proposal)
+    proposal.require_revision(revision)
+    proposal.seconded_by = delegate.organisation
+    proposal.save()
+    audit.record(delegate, "proposal.seconded", proposal.subject, text=proposal.text_digest)
+    notices.seconded(proposal)
+
+
+def amend(
+    delegate: Delegate, proposal: Proposal, rationale: str | None = None, **terms: Any
+) -> None:
+    """Change the rationale or any term. The new text needs a new second, and a new vote."""
+    proposal.refresh_from_db()
+    rights.to_amend(delegate, proposal)
+    read = proposal.revision
+    rationale = proposal.rationale if rationale is None else _text(rationale, "rationale")
+    motion = _drawn_up(motions.of(proposal).amended, terms)
+    with audit.one_act_at_a_time():
+        proposal.refresh_from_db()
+        rights.to_amend(delegate, proposal)
+        proposal.require_revision(read)
+        if (motion, rationale) == (motions.of(proposal), proposal.rationale):
+            raise Refusal("This amendment changes nothing.")
+        if proposal.status == Status.DRAFT:
+            _write(proposal, motion, rationale)
+            return
+        _reopen_discussion(proposal)
+        _write(proposal, motion, rationale)
+        _require_in_order(proposal)
+        plan_pilot(proposal)
+        audit.record(delegate, "proposal.amended", proposal.subject, text=proposal.text_digest)
+
+
+def _reopen_discussion(proposal: Proposal) -> None:
+    if vote := proposal.vote:
+        votes.abandon(vote, "The text has been amended, and needs a new vote.")
+        proposal.status = Status.DISCUSSION
+        proposal.save()
+    replaced = ("revision", "title", "motion", "rationale")
+    proposal.earlier_texts.create(**{name: getattr(proposal, name) for name in replaced})
+    proposal.revision, proposal.seconded_by = proposal.revision + 1, None
+
+
+def obstacle(proposal: Proposal) -> str | None:
+    """Why no vote could open now, if none could."""
+    try:
+        _require_in_order(proposal)
+    except Refusal as refusal:
+        return str(refusal)
+    pilot = Pilot.objects.filter(proposal=proposal).first()
+    if pilot and not pilot.is_finished:
+        return "No vote on a new task opens before its pilot has finished."
+    if not (proposal.seconded_by and proposal.seconded_by.can_vote):
+        return "It needs a second from a voting member outside the proposer and its affiliates."
+    return None
+
+
+@audit.one_act_at_a_time()
+def open_vote(delegate: Delegate, proposal: Proposal) -> Vote:
+    proposal.refresh_from_db()
+    rights.to_open_vote(delegate, proposal)
+    if reason := obstacle(proposal):
+        raise Conflict(reason)
+    return votes.begin(proposal, delegate)
+
+
+@audit.one_act_at_a_time()
+def withdraw(delegate: Delegate, proposal: Proposal) -> None:
+    proposal.refresh_from_db()
+    rights.to_withdraw(delegate, proposal)
+    own = roles.acts_for(delegate, proposal.organisation_id)
+    drop(proposal, delegate, f"Withdrawn by {proposal.organisation if own else 'the chair'}.")
+
+
+@audit.one_act_at_a_time()
+def drop(proposal: Proposal, by: Delegate | None, cause: str) -> None:
+    if vote := proposal.vote:
+        votes.abandon(vote, cause)
+    proposal.status, proposal.cause, proposal.decided_at = Status.WITHDRAWN, cause, timezone.now()
+    proposal.save()
+    pilots.stop(proposal)
+    audit.record(by, "proposal.withdrawn", proposal.subject)

@@ -1,0 +1,85 @@
+"""What waits for a delegate to act."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from consortium.governance import ballots, proposals, rights
+from consortium.governance.models import Kind, Proposal
+from consortium.members import roles
+from consortium.members.models import Delegate, Organisation
+from consortium.results import objections, visibility
+from consortium.results.models import Objection
+
+
+@dataclass(frozen=True)
+class Item:
+    title: str
+    path: str
+    remark: str = ""
+    due_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Waiting:
+    to_vote: list[Item] = field(default_factory=list)
+    objections_to_answer: list[Item] = field(default_factory=list)
+    to_move_on: list[Item] = field(default_factory=list)
+    to_second: list[Item] = field(default_factory=list)
+    applicants: list[Item] = field(default_factory=list)
+    under_review: list[Item] = field(default_factory=list)
+
+
+def waiting_for(delegate: Delegate) -> Waiting:
+    waiting = Waiting()
+    undecided = rights.visible_to(delegate).filter(status__in=Proposal.UNDECIDED)
+    for proposal in undecided.prefetch_related("votes").order_by("pk"):
+        _sort(proposal, delegate, waiting)
+    waiting.objections_to_answer.extend(map(_objection, objections.to_answer(delegate)))
+    waiting.to_second.extend(map(_objection, objections.to_second(delegate)))
+    if roles.is_member(delegate):
+        waiting.applicants.extend(_applicants())
+    waiting.under_review.extend(
+        Item(str(result.model), f"/results/{result.pk}/", result.suite.title, result.review_ends_at)
+        for result in visibility.to_review(delegate)
+    )
+    return waiting
+
+
+def _sort(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
+    acts, title, path = (
+        rights.open_to(delegate, proposal),
+        str(proposal),
+        proposal.get_absolute_url(),
+    )
+    if "vote" in acts and proposal.vote and not ballots.own(delegate, proposal.vote):
+        waiting.to_vote.append(Item(title, path, due_at=proposal.vote.closes_at))
+    if "second" in acts:
+        waiting.to_second.append(Item(title, path, f"Proposed by {proposal.organisation}"))
+    if "introduce" in acts:
+        waiting.to_move_on.append(Item(title, path, "A draft"))
+    elif "retry_pilot" in acts:
+        waiting.to_move_on.append(Item(title, path, "Its pilot has failed"))
+    elif "open_vote" in acts and not proposals.obstacle(proposal):
+        waiting.to_move_on.append(Item(title, path, "Ready for its vote"))
+
+
+def _objection(objection: Objection) -> Item:
+    title = f"An objection to the result of {objection.result.model}"
+    rule = objection.get_rule_display()
+    return Item(title, objection.get_absolute_url(), rule, objection.lapses_at)
+
+
+def _applicants() -> list[Item]:
+    """Those whose admission nobody has moved, and the members have not refused."""
+    statuses = (Proposal.Status.DISCUSSION, Proposal.Status.VOTING, Proposal.Status.REJECTED)
+    admissions = Proposal.objects.filter(kind=Kind.ADMIT_MEMBER, status__in=statuses)
+    heard = {motion["slug"] for motion in admissions.values_list("motion", flat=True)}
+    return [
+        Item(
+            applicant.name,
+            f"/proposals/new/{Kind.ADMIT_MEMBER}/?organisation={applicant.slug}",
+            f"{applicant.get_kind_display()}. {applicant.statement[:300]}".strip(),
+        )
+        for applicant in Organisation.objects.filter(status=Organisation.Status.APPLICANT)
+        if applicant.slug not in heard
+    ]
