@@ -28,8 +28,12 @@ def install(model: Any, undo: ExitStack) -> None:
 def _faster(module: Any) -> Callable[[Tensor], Tensor] | None:
     if type(module) is NewGELUActivation:
         return partial(torch.nn.functional.gelu, approximate="tanh")  # one pass instead of eight
-    if type(module) in (torch.nn.Linear, Conv1D):
-        weight = module.weight.T if type(module) is Conv1D else module.weight
-        if weight.is_cpu and weight.dtype == torch.float32 and has_onednn():
-            return partial(frozen_linear, weight, module.bias)
-    return None
+    if type(module) not in (torch.nn.Linear, Conv1D) or not has_onednn():
+        return None
+    if not module.weight.is_cpu or module.weight.dtype != torch.float32:
+        return None
+    if type(module) is torch.nn.Linear:
+        return partial(frozen_linear, module.weight, module.bias)
+    # GPT-2 stores its weights input by input; oneDNN reads them faster output by output.
+    module.weight.data = module.weight.T.contiguous().T
+    return partial(frozen_linear, module.weight.T, module.bias)
