@@ -150,7 +150,7 @@ def _outcome(workspace: Workspace, status: int) -> Report:
             return Report.model_validate_json(workspace.report.read_bytes())
         if workspace.failure.exists():
             failure = Failure.model_validate_json(workspace.failure.read_bytes())
-            raise Stopped(failure.fault, failure.cause)
+            raise Stopped("memory" if failure.out_of_memory else failure.fault, failure.cause)
     except ValidationError as error:
         cause = f"The training process wrote a malformed record: {explain(error)}"
         raise Stopped("infrastructure", cause) from None

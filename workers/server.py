@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Any
 
-import httpx
+import httpx2
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.queue import CheckIn, Claim, Ending, Heartbeat, Lease, Pace
@@ -21,10 +21,10 @@ class Server:
     def __init__(self, url: str, token: str) -> None:
         self.url = url.rstrip("/")
         self.patience = 60.0
-        self._client = httpx.Client(
+        self._client = httpx2.Client(
             base_url=f"{self.url}/api/v1/worker/",
             headers={"Authorization": f"Bearer {token}"},
-            timeout=httpx.Timeout(15),
+            timeout=httpx2.Timeout(15),
         )
 
     def check_in(self, check_in: CheckIn) -> Pace:
@@ -68,7 +68,7 @@ class Server:
     def _once(self, method: str, path: str, **options: Any) -> bytes:
         try:
             response = self._client.request(method, path, **options)
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             raise Unavailable(f"{self.url} is not answering ({type(error).__name__}).") from error
         if response.is_success:
             return response.content
@@ -78,7 +78,7 @@ class Server:
             raise Forbidden(f"{self.url} does not accept this worker's token. Was it revoked?")
         raise self._refusal(response)
 
-    def _refusal(self, response: httpx.Response) -> Refusal:
+    def _refusal(self, response: httpx2.Response) -> Refusal:
         try:
             error = response.json()["error"]
             kind = Conflict if error["code"] in ("conflict", "lease_over") else Refusal

@@ -8,12 +8,14 @@ from django.utils import timezone
 from consortium.members import mail
 from consortium.operations.models import Pulse
 from consortium.results import publication
-from consortium.runs import availability, completion, submissions
+from consortium.runs import attempts, availability, completion, dispatch, submissions
 
 logger = logging.getLogger(__name__)
 
 STEPS: list[Callable[[], object]] = [
     submissions.submit_references,
+    attempts.expire_leases,
+    dispatch.offer_runs,
     completion.settle,
     publication.advance,
     mail.deliver,

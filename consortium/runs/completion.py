@@ -26,13 +26,11 @@ def settle() -> None:
             _write(submission, "has finished", "Every task is trained and tested.")
         elif failed.fault == Run.Fault.MODEL:
             _conclude(submission, State.FAILED, f"{failed.task}: {failed.cause}")
-            _stop_unneeded(submission)
+            stop_runs(submission.runs.filter(kept=False))
             _write(submission, "has failed", f"The model cannot be run. {submission.cause}")
         else:
             _conclude(submission, State.FAILED, f"{failed.task}: {failed.cause}")
-            advice = (
-                "The fault is ours and costs you no quota. You can retry what is unfinished."
-            )
+            advice = "The fault is ours and costs you no quota. You can retry what is unfinished."
             _write(submission, "has stopped", f"{submission.cause}\n\n{advice}")
 
 
@@ -54,7 +52,7 @@ def cancel(delegate: Delegate, submission: Submission) -> None:
     if not can_cancel(submission):
         raise Conflict("This submission has ended, so there is nothing to cancel.")
     _conclude(submission, State.CANCELLED)
-    _stop_unneeded(submission)
+    stop_runs(submission.runs.filter(kept=False))
     _record(delegate, "submission.cancelled", submission)
 
 
@@ -95,6 +93,23 @@ def requeue(runs: QuerySet[Run], **changes: object) -> int:
     return count
 
 
+@audit.one_act_at_a_time()
+def stop_runs(runs: QuerySet[Run]) -> None:
+    """Cancel those that are unfinished. One that a submission is waiting for passes to it."""
+    now = timezone.now()
+    for run in runs.filter(state__in=UNFINISHED):
+        if heir := run.submissions.filter(state=State.QUEUED).order_by("created_at").first():
+            run.purpose, run.organisation = heir.purpose, heir.organisation
+        else:
+            run.state, run.finished_at = Run.State.CANCELLED, now
+            Device.objects.filter(offer=run).update(offer=None)
+            run.attempts.filter(ended_at=None).update(
+                ended_at=now, outcome=Attempt.Outcome.CANCELLED, cause="The run was cancelled."
+            )
+        run.save()
+    dispatch.soon()
+
+
 def _reopen(submission: Submission) -> None:
     requeue(submission.runs.all())
     submission.state, submission.cause, submission.finished_at = State.QUEUED, "", None
@@ -110,22 +125,6 @@ def _require_submitter(delegate: Delegate, submission: Submission) -> None:
 def _conclude(submission: Submission, state: State, cause: str = "") -> None:
     submission.state, submission.cause, submission.finished_at = state, cause, timezone.now()
     submission.save()
-
-
-def _stop_unneeded(submission: Submission) -> None:
-    """Cancel its unfinished runs, but for those that something else is waiting for."""
-    now = timezone.now()
-    for run in submission.runs.filter(state__in=UNFINISHED, kept=False):
-        if heir := run.submissions.filter(state=State.QUEUED).order_by("created_at").first():
-            run.organisation = heir.organisation
-        else:
-            run.state, run.finished_at = Run.State.CANCELLED, now
-            Device.objects.filter(offer=run).update(offer=None)
-            run.attempts.filter(ended_at=None).update(
-                ended_at=now, outcome=Attempt.Outcome.CANCELLED, cause="The run was cancelled."
-            )
-        run.save()
-    dispatch.soon()
 
 
 def _record(delegate: Delegate, act: str, submission: Submission) -> None:

@@ -227,6 +227,10 @@ class Attempt(models.Model):
     def __str__(self) -> str:
         return f"attempt {self.number} of run {self.run_id}"
 
+    @property
+    def worker(self) -> Worker:
+        return self.device.worker
+
 
 class Submission(models.Model):
     """A request to rank a model. The consortium's own, for a reference, has no organisation."""
@@ -271,3 +275,7 @@ class Submission(models.Model):
 
     def __str__(self) -> str:
         return self.model.hub_id if self.model else self.requested
+
+    @property
+    def purpose(self) -> Purpose:
+        return Purpose.SUBMISSION if self.organisation_id else Purpose.REFERENCE

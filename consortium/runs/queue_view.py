@@ -87,7 +87,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
         yield Entry(
             **standing.of_submission(each, runs_of[each.pk], outlooks),
             **counts(runs_of[each.pk]),
-            purpose=Purpose.SUBMISSION if each.organisation else Purpose.REFERENCE,
+            purpose=each.purpose,
             organisation=each.organisation.name if each.organisation else None,
             suite=each.suite.slug,
             submission=each.pk if named else None,

@@ -1,6 +1,9 @@
 """Numbers as pages write them. A missing one is a dash."""
 
+from datetime import datetime
+
 from django import template
+from django.utils import timezone
 
 from consortium.site import charts
 
@@ -21,3 +24,8 @@ def duration(seconds: float | None) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+@register.filter
+def seconds_until(moment: datetime) -> float:
+    return max(0, (moment - timezone.now()).total_seconds())

@@ -24,7 +24,7 @@ class Command(BaseCommand):
             self._list()
         elif worker := Worker.objects.filter(name=name).first():
             workers.revoke(worker)
-            self.stdout.write(f"Revoked {worker}.")
+            self.stdout.write(f"Revoked {worker}. `consortium worker_output` lists what it ran.")
         else:
             raise Refusal(f"There is no worker called {name!r}; see `consortium worker list`.")
 
