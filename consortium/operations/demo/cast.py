@@ -1,0 +1,73 @@
+"""The demonstration's members, rules and logins."""
+
+import json
+import secrets
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from consortium.members import audit, delegates
+from consortium.members.models import Delegate, Invitation
+from consortium.operations import founding
+from consortium.runs import workers
+from consortium.spec.errors import Conflict
+
+CHAIR, MEMBER, VENDOR = "chair@north.example", "member@south.example", "vendor@west.example"
+MODELS = ("EleutherAI/pythia-70m-deduped", "openai-community/gpt2")
+# A link between versions needs a panel of five, the reference among them.
+MORE_MODELS = ("HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
+MINUTE = 1 / (24 * 60)
+
+CHARTER = founding.Charter(
+    organisations=(
+        founding.Founder(name="Demo Member North", delegates=(CHAIR,)),
+        founding.Founder(name="Demo Member South", delegates=(MEMBER,)),
+        founding.Founder(name="Demo Vendor West", kind="vendor", delegates=(VENDOR,)),
+    ),
+    chair=CHAIR,
+    suite="demo",
+    pilot_panel=MODELS,
+    bylaws={
+        "vote_days": 2 * MINUTE,
+        "return_days": 0,
+        "task_service_days": 0,
+        "review_days": 0,
+        "retest_share": 0,
+        "retrain_share": 0,
+    },
+)
+
+
+@dataclass(frozen=True)
+class Secrets:
+    password: str
+    worker_token: str
+
+
+def secrets_in(home: Path) -> Secrets:
+    """Made on the first start. A home that holds another consortium is never taken over."""
+    path = home / "demo.json"
+    if path.exists():
+        return Secrets(**json.loads(path.read_text()))
+    if founding.is_founded():
+        raise Conflict(f"{home} holds a consortium that is no demonstration. Give another --home.")
+    with audit.one_act_at_a_time():
+        made = Secrets(secrets.token_urlsafe(12), workers.enrol("demo")[1])
+        path.touch(mode=0o600)
+        path.write_text(json.dumps(asdict(made)))
+    return made
+
+
+def assemble(password: str, say: Callable[[str], object]) -> None:
+    if not founding.is_founded():
+        founding.found(CHARTER, say=say)
+    unclaimed = Invitation.objects.filter(email__in=(CHAIR, MEMBER, VENDOR), invited_by=None)
+    with audit.one_act_at_a_time():
+        for each in unclaimed:
+            name = f"Demo {each.email.partition('@')[0]}"
+            delegates.enrol(each.organisation, each.email, name, password, as_chair=each.as_chair)
+        unclaimed.delete()
+
+
+def delegate(email: str) -> Delegate:
+    return Delegate.objects.get(email=email)
