@@ -68,6 +68,15 @@ def site(live_server, transactional_db):
 
 
 @pytest.fixture
+def stack(site, hub, tmp_path, settings):
+    """The live server with a stand-in Hub, ready for real workers."""
+    from tests.support.stack import Stack
+
+    with Stack(site, hub, tmp_path, settings) as running:
+        yield running
+
+
+@pytest.fixture
 def visit(browser, site):
     """Opens a browser page of its own, anonymous or logged in as a delegate."""
     from tests.support.factories import PASSWORD

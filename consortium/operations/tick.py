@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from django.utils import timezone
 
+from consortium.calibration import links
+from consortium.governance import schedule
 from consortium.members import mail
 from consortium.operations.models import Pulse
 from consortium.results import publication
@@ -18,6 +20,8 @@ STEPS: list[Callable[[], object]] = [
     dispatch.offer_runs,
     completion.settle,
     publication.advance,
+    schedule.advance,
+    links.advance,
     mail.deliver,
     # These wait for the Hub, so they come last.
     submissions.retry_intake,

@@ -9,7 +9,7 @@ from consortium.members import audit, bylaws, mail, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.runs import intake, planning
 from consortium.runs.hub_names import ModelName, parse_name
-from consortium.runs.models import HubModel, Purpose, Run, Submission
+from consortium.runs.models import HubModel, Run, Submission
 from consortium.spec.errors import Conflict, Refusal, Unavailable
 from consortium.suites.models import SuiteVersion
 
@@ -82,11 +82,12 @@ def _earlier(
 
 
 def _queue(submission: Submission, model: HubModel) -> None:
-    purpose = Purpose.SUBMISSION if submission.organisation else Purpose.REFERENCE
     submission.model, submission.state = model, State.QUEUED
     submission.save()
     submission.runs.set(
-        planning.ensure_suite_runs(model, submission.suite, purpose, submission.organisation)
+        planning.ensure_suite_runs(
+            model, submission.suite, submission.purpose, submission.organisation
+        )
     )
 
 

@@ -80,7 +80,7 @@ class Story:
         )
         title = f"{first.title} 2"
         reason = "Release the two changes that have passed."
-        self._carry(self._move(Kind.RELEASE_VERSION, reason, slug=SECOND_VERSION, title=title))
+        self._carry(self._move(Kind.RELEASE_SUITE, reason, slug=SECOND_VERSION, title=title))
 
     def _move(self, kind: str, rationale: str, **terms: Any) -> Proposal:
         earlier = Proposal.objects.filter(kind=kind, rationale=rationale)
