@@ -1,0 +1,62 @@
+"""Models and organisations, each with its results across suite versions."""
+
+from datetime import datetime
+from typing import Annotated
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Field, Router, Schema
+from ninja.pagination import paginate
+
+from consortium.api.base import Paging
+from consortium.api.boards import SuiteListing
+from consortium.boards import catalogue
+from consortium.boards.records import Entry
+from consortium.members.models import Organisation
+
+router = Router(tags=["boards"])
+
+
+class Showing(Schema):
+    suite: SuiteListing
+    entries: list[Entry]
+
+
+class OrganisationListing(Schema):
+    slug: str
+    name: str
+    kind: Organisation.Kind
+    status: Organisation.Status
+    website: str
+    admitted_at: datetime
+    affiliate_of: Annotated[str | None, Field(validation_alias="affiliate_of.slug")] = None
+
+
+def _admitted() -> QuerySet[Organisation]:
+    return Organisation.objects.exclude(admitted_at=None).select_related("affiliate_of")
+
+
+@router.get("/models/{path:name}", response=list[Showing])
+@paginate(Paging)
+def model(request: HttpRequest, name: str) -> list[catalogue.Showing]:
+    """A model's published results, board by board. Each board has a scale of its own."""
+    return catalogue.of_model(name)
+
+
+@router.get("/organisations", response=list[OrganisationListing])
+@paginate(Paging)
+def organisations(request: HttpRequest) -> QuerySet[Organisation]:
+    return _admitted()
+
+
+@router.get("/organisations/{slug}", response=OrganisationListing)
+def organisation(request: HttpRequest, slug: str) -> Organisation:
+    return get_object_or_404(_admitted(), slug=slug)
+
+
+@router.get("/organisations/{slug}/results", response=list[Showing])
+@paginate(Paging)
+def submitted(request: HttpRequest, slug: str) -> list[catalogue.Showing]:
+    """What an organisation has submitted and had published, board by board."""
+    return catalogue.of_organisation(get_object_or_404(_admitted(), slug=slug))

@@ -1,0 +1,171 @@
+"""Which boards there are, and what is on each.
+
+A web process keeps each board in memory under its stamp. A request asks the database only for the
+stamps, so its cost does not grow with the number of results.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from consortium.boards.models import Board, Summary
+from consortium.boards.records import Basis, Diagnostics, Entry, Place, Standings
+from consortium.members.models import Organisation
+from consortium.results import visibility
+from consortium.results.models import Result
+from consortium.spec.errors import Refusal
+from consortium.suites.models import SuiteVersion
+
+
+class Unknown(Refusal):
+    status = 404
+    code = "not_found"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A released suite version or an imported table. It has no stamp until it has a board."""
+
+    slug: str
+    title: str
+    stamp: str | None
+    released_at: datetime | None = None
+    closes_at: datetime | None = None
+    demonstration: bool = False
+    source: str | None = None
+
+    @property
+    def imported(self) -> bool:
+        return self.source is not None
+
+    @property
+    def pending(self) -> bool:
+        return not self.stamp
+
+    @property
+    def open(self) -> bool:
+        return not self.imported and (self.closes_at is None or self.closes_at > timezone.now())
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`entries` holds all that were ever published, by key; `ranked` those on the board today."""
+
+    stamp: str
+    basis: Basis
+    diagnostics: Diagnostics
+    entries: dict[str, Entry]
+    ranked: list[Entry]
+    organisations: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Showing:
+    """The published entries of one model, or of one organisation, on one board."""
+
+    suite: Listing
+    board: Contents
+    entries: list[Entry]
+
+
+_held: dict[str, Contents] = {}
+
+
+def listings() -> list[Listing]:
+    """Suite versions and then imported tables, each newest first."""
+    suites = SuiteVersion.objects.released().values_list(
+        "slug", "title", "board__stamp", "released_at", "closes_at", "is_demonstration"
+    )
+    tables = Board.objects.filter(suite=None).order_by("-created_at")
+    return [
+        *(Listing(*row) for row in suites),
+        *(Listing(**row) for row in tables.values("slug", "title", "stamp", "source")),
+    ]
+
+
+def find(slug: str, among: Iterable[Listing] | None = None) -> Listing:
+    for listing in listings() if among is None else among:
+        if listing.slug == slug:
+            return listing
+    raise Unknown(f"No suite version or imported board is named {slug!r}.")
+
+
+def current(among: list[Listing]) -> Listing | None:
+    """The newest version that has a board; failing that, whatever is listed first."""
+    ready = (listing for listing in among if not listing.imported and not listing.pending)
+    return next(ready, among[0] if among else None)
+
+
+def contents(listing: Listing) -> Contents | None:
+    """None while the board is pending."""
+    if listing.pending:
+        return None
+    held = _held.get(listing.slug)
+    if held is None or held.stamp != listing.stamp:
+        held = _held[listing.slug] = _read(Board.objects.get(slug=listing.slug))
+    return held
+
+
+def entry_of(result: Result) -> Entry | None:
+    """A result's figures, published or not. None until the tick has worked them out."""
+    board = contents(find(result.suite.slug))
+    if board and result.pk in board.entries and result.unranked_at is None:
+        return board.entries[result.pk]
+    return next(iter(_entries(Summary.objects.filter(result=result), {})), None)
+
+
+def of_model(name: str) -> list[Showing]:
+    if found := _showings(Q(figures__model__iexact=name)):
+        return found
+    raise Unknown(f"No board has a result for a model named {name!r}.")
+
+
+def of_organisation(organisation: Organisation) -> list[Showing]:
+    return _showings(Q(result__organisation=organisation))
+
+
+def _showings(condition: Q) -> list[Showing]:
+    keys = list(Summary.objects.filter(condition).values_list("board__slug", "key"))
+    found = []
+    for listing in listings():
+        wanted = {key for slug, key in keys if slug == listing.slug}
+        if wanted and (board := contents(listing)):
+            entries = [entry for key, entry in board.entries.items() if key in wanted]
+            found.append(Showing(listing, board, entries))
+    return [showing for showing in found if showing.entries]
+
+
+def _read(board: Board) -> Contents:
+    standings = Standings.model_validate(board.standings)
+    public = board.summaries.filter(Q(result=None) | Q(result__in=visibility.published()))
+    entries = _entries(public, standings.places)
+    entries.sort(key=lambda entry: (-entry.ratio, entry.model, entry.revision or "", entry.key))
+    submitters = Organisation.objects.filter(slug__in={entry.organisation for entry in entries})
+    return Contents(
+        stamp=board.stamp,
+        basis=Basis.model_validate(board.basis),
+        diagnostics=standings.diagnostics,
+        entries={entry.key: entry for entry in entries},
+        ranked=[entry for entry in entries if entry.rank],
+        organisations=dict(submitters.values_list("slug", "name")),
+    )
+
+
+def _entries(summaries: QuerySet[Summary], places: Mapping[str, Place]) -> list[Entry]:
+    rows = summaries.values(
+        "figures",
+        "key",
+        "result_id",
+        organisation=F("result__organisation__slug"),
+        published_at=F("result__published_at"),
+        gone=F("result__model__unavailable_since"),
+    )
+    entries = []
+    for row in map(dict, rows):
+        place = places[row["key"]]._asdict() if row["key"] in places else {}
+        figures, gone = row.pop("figures"), row.pop("gone")
+        entries.append(Entry(**figures, **row, **place, available=gone is None))
+    return entries

@@ -1,0 +1,160 @@
+"""A reader's view of a board: filtered, sorted, on their own tasks, or as it stood on some day."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime, time
+from operator import attrgetter
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, Field
+
+from consortium.boards.catalogue import Contents, Listing
+from consortium.boards.records import Basis, Entry, Place
+from consortium.boards.sizes import parse_size
+from consortium.results import visibility
+from consortium.spec.errors import Refusal
+from consortium.stats import ratios
+from consortium.stats.arrays import as_matrix, log_scores
+from consortium.suites.models import SuiteVersion
+
+SORTS = (
+    "rank",
+    "model",
+    "ratio",
+    "parameters",
+    "licence",
+    "organisation",
+    "published_at",
+    "human_ratio",
+    "direct_ratio",
+    "gain",
+    "without_outlier",
+    "outlier",
+    "pc1",
+    "average",
+    "own_ratio",
+)
+SCORE = "score:"
+
+Text = Annotated[str, Field(max_length=200)]
+Size = Annotated[int | None, BeforeValidator(lambda size: size and parse_size(str(size)))]
+
+
+class Query(BaseModel):
+    """The same in a page's address and in a route's. A filter never changes a rank."""
+
+    search: Text = Field("", description="Words that the model's name must hold.")
+    min_size: Size = Field(None, description="In parameters: 124M, 7B or a plain count.")
+    max_size: Size = None
+    licence: Text = ""
+    organisation: Text = Field("", description="The slug of the one that submitted the model.")
+    since: date | None = Field(None, description="Published on this day (UTC) or later.")
+    as_of: date | None = Field(None, description="The board as it stood at the end of this day.")
+    task: list[Text] = Field([], description="Tasks for an unofficial ratio of your own.")
+    sort: Text = Field(
+        "", description=f"{', '.join(SORTS)} or {SCORE}TASK. A leading minus turns it round."
+    )
+
+    def picked(self, basis: Basis) -> list[str]:
+        """The reader's tasks. To pick them all is to ask for the official ratio."""
+        if unknown := set(self.task) - set(basis.tasks):
+            tasks = ", ".join(basis.tasks)
+            raise Refusal(f"This board has no task named {min(unknown)!r}. It has {tasks}.")
+        picked = [task for task in basis.tasks if task in self.task]
+        return picked if len(picked) < len(basis.tasks) else []
+
+
+def select(listing: Listing, board: Contents, query: Query) -> list[Entry]:
+    entries = _as_of(listing, board, query.as_of) if query.as_of else board.ranked
+    if tasks := query.picked(board.basis):
+        entries = _on_own_tasks(entries, board.basis, tasks)
+    for passes in _filters(query):
+        entries = list(filter(passes, entries))
+    return _sorted(entries, board.basis, query.sort) if query.sort else entries
+
+
+def best(entries: list[Entry]) -> list[Entry]:
+    """Those that share the highest ratio, on the reader's own tasks if they picked some."""
+    top = max((entry.own_ratio or entry.ratio for entry in entries), default=None)
+    return [entry for entry in entries if (entry.own_ratio or entry.ratio) == top]
+
+
+def frontier(entries: Iterable[Entry]) -> list[Entry]:
+    """The best model for every size budget: each beats all that are no larger. Smallest first."""
+    sized = (entry for entry in entries if entry.parameters)
+    found: list[Entry] = []
+    for entry in sorted(sized, key=lambda entry: (entry.parameters, -entry.ratio)):
+        if not found or entry.ratio > found[-1].ratio:
+            found.append(entry)
+    return found
+
+
+def _as_of(listing: Listing, board: Contents, day: date) -> list[Entry]:
+    """Ranks follow from the ratios. Plausible ranks, PC1 and the average are only today's."""
+    if listing.imported:
+        raise Refusal("An imported table has no history, so it cannot be shown as of a date.")
+    suite = SuiteVersion.objects.get(slug=listing.slug)
+    then = visibility.ranked(suite, datetime.combine(day, time.max, UTC))
+    keys = set(then.values_list("pk", flat=True))
+    entries = [entry for key, entry in board.entries.items() if key in keys]
+    ranks = ratios.ranks([entry.ratio for entry in entries])
+    return [
+        entry.model_copy(update=Place(rank)._asdict())
+        for entry, rank in zip(entries, ranks, strict=True)
+    ]
+
+
+def _on_own_tasks(entries: list[Entry], basis: Basis, tasks: list[str]) -> list[Entry]:
+    # The exact arithmetic of the official ratio is too slow to do for a whole board in a request.
+    # Rounding restores its ties.
+    table = as_matrix([basis.reference_scores, *(entry.scores for entry in entries)], tasks)
+    logs = log_scores(table, basis.floor).mean(axis=1)
+    values = np.exp(logs[1:] - logs[0]).round(10).tolist()
+    own = [
+        entry.model_copy(update={"own_ratio": value, "own_rank": rank})
+        for entry, value, rank in zip(entries, values, ratios.ranks(values), strict=True)
+    ]
+    return sorted(own, key=attrgetter("own_rank"))
+
+
+def _filters(query: Query) -> list[Callable[[Entry], bool]]:
+    words, licence = query.search.casefold().split(), query.licence.casefold()
+    least, most, since = query.min_size, query.max_size, query.since
+    filters: list[Callable[[Entry], bool]] = []
+    if words:
+        filters.append(lambda entry: all(map(entry.model.casefold().__contains__, words)))
+    if least:
+        filters.append(lambda entry: entry.parameters is not None and entry.parameters >= least)
+    if most:
+        filters.append(lambda entry: entry.parameters is not None and entry.parameters <= most)
+    if licence:
+        filters.append(lambda entry: (entry.licence or "").casefold() == licence)
+    if query.organisation:
+        filters.append(lambda entry: entry.organisation == query.organisation)
+    if since:
+        filters.append(
+            lambda entry: bool(entry.published_at and entry.published_at.date() >= since)
+        )
+    return filters
+
+
+def value_of(entry: Entry, column: str) -> Any:
+    return (
+        entry.scores[column[len(SCORE) :]] if column.startswith(SCORE) else getattr(entry, column)
+    )
+
+
+def _sorted(entries: list[Entry], basis: Basis, sort: str) -> list[Entry]:
+    """Missing values come last either way, and equal ones keep the board's order."""
+    column = sort.removeprefix("-")
+    if column not in (*SORTS, *(SCORE + task for task in basis.tasks)):
+        known = f"{', '.join(SORTS)} or {SCORE}TASK"
+        raise Refusal(f"This board cannot be sorted by {column!r}. Sort by {known}.")
+
+    def order(entry: Entry) -> Any:
+        value = value_of(entry, column)
+        return value.casefold() if isinstance(value, str) else value
+
+    present = [entry for entry in entries if value_of(entry, column) is not None]
+    missing = [entry for entry in entries if value_of(entry, column) is None]
+    return sorted(present, key=order, reverse=sort != column) + missing

@@ -1,0 +1,22 @@
+"""Parameter counts as people write them."""
+
+import re
+from decimal import Decimal
+
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?(?:e\+?\d{1,2})?) ?([kmbt]?)")
+_GROUPED = re.compile(r"\d{1,3}([,_ ]\d{3})+")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
+# A smaller bare number is nearly always billions or millions with the unit left out.
+_SMALLEST, _LARGEST = 1000, 10**15
+
+
+def parse_size(text: str) -> int:
+    """7B, 1.5b, 124M, 1.24e8 or 124,439,808."""
+    plain = " ".join(text.casefold().split())
+    if _GROUPED.fullmatch(plain):
+        plain = re.sub(r"\D", "", plain)
+    if match := _SIZE.fullmatch(re.sub(r",(?=\d{1,2} ?[kmbt]$)", ".", plain)):
+        size = int(Decimal(match[1]) * _UNITS[match[2]])
+        if _SMALLEST <= size <= _LARGEST:
+            return size
+    raise ValueError(f"{text!r} is not a number of parameters; write it as 7B, 124M or 124439808")

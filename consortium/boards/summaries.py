@@ -1,0 +1,77 @@
+"""Working out one model's figures and replicates. This is the only bootstrap on the server."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consortium.boards.models import Board, Summary
+from consortium.boards.records import Basis, Figures
+from consortium.results.models import Result
+from consortium.runs.models import Grading
+from consortium.stats import bootstrap, ratios
+from consortium.stats.ratios import Scores
+
+
+def marks_by_task(gradings: Iterable[Grading]) -> dict[str, NDArray[np.bool_]]:
+    """For each task's name, a row per seed and a column per item."""
+    rows = defaultdict(list)
+    for grading in sorted(gradings, key=lambda grading: grading.run.seed):
+        rows[grading.run.task.name].append(np.frombuffer(grading.marks.encode(), "S1") == b"1")
+    return {task: np.stack(marks) for task, marks in rows.items()}
+
+
+def of_result(board: Board, result: Result) -> Summary:
+    basis = Basis.model_validate(board.basis)
+    gradings = list(result.gradings.select_related("run__task"))
+    digests = {grading.run.task.name: grading.run.task.digest for grading in gradings}
+    replicates = bootstrap.replicates_from_items(
+        marks_by_task(gradings), digests, basis.reference_scores, basis.floor
+    )
+    summary = of_scores(
+        board,
+        result.pk,
+        result.scores,
+        result.direct_scores,
+        replicates,
+        model=result.model.hub_id,
+        revision=result.model.revision,
+        parameters=result.model.parameters,
+        licence=result.model.licence or None,
+    )
+    summary.result = result
+    return summary
+
+
+def of_scores(
+    board: Board,
+    key: str,
+    scores: Scores,
+    direct_scores: Scores | None,
+    replicates: bootstrap.Replicates | None,
+    **facts: Any,
+) -> Summary:
+    """A summary that is yet to be saved. `facts` are the figures that describe the model."""
+    basis = Basis.model_validate(board.basis)
+    reference, floor = basis.reference_scores, basis.floor
+    ratio = ratios.ratio(scores, reference, floor)
+    found = {"ratio": ratio, "floored": ratios.floored_tasks(scores, floor), "scores": scores}
+    if replicates is not None:
+        interval = bootstrap.interval(replicates, ratio)
+        found |= {"low": interval.low, "high": interval.high}
+    if humans := ratios.human_ratio(scores, basis.human_scores, floor):
+        found |= {"human_ratio": humans.ratio, "human_tasks": humans.tasks}
+    if direct_scores:
+        direct = ratios.ratio(direct_scores, reference, floor)
+        found |= {"direct_scores": direct_scores, "direct_ratio": direct}
+        found["gain"] = ratio / direct - 1
+    if rest := ratios.without_outlier(scores, reference, floor):
+        found |= {"outlier": rest.task, "without_outlier": rest.ratio}
+    return Summary(
+        board=board,
+        key=key,
+        figures=Figures.model_validate(facts | found).to_json(),
+        replicates=None if replicates is None else bootstrap.pack(replicates),
+    )

@@ -1,0 +1,94 @@
+"""Two or more models of one board, side by side."""
+
+from collections import Counter
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from consortium.boards import catalogue, comparing
+from consortium.boards.catalogue import Listing
+from consortium.boards.records import Basis, Entry
+from consortium.site import charts
+from consortium.site.boards import pictures
+from consortium.site.templatetags.boards import address
+from consortium.spec.errors import Refusal
+
+MOST_SUGGESTIONS = 300
+
+
+@require_safe
+def compare(request: HttpRequest) -> HttpResponse:
+    listings, slug = catalogue.listings(), request.GET.get("suite")
+    listing = catalogue.find(slug, listings) if slug else catalogue.current(listings)
+    board = catalogue.contents(listing) if listing else None
+    if not listing or not board:
+        return render(request, "site/boards/compare.html")
+
+    entries, problem = _picked(listing, request.GET.getlist("model"))
+    names = _names(entries)
+    context: dict[str, Any] = {
+        "listing": listing,
+        "problem": problem,
+        "picked": [(entry, names[entry.key]) for entry in entries],
+        "has_room": len(entries) < comparing.MOST_MODELS,
+        "suggestions": board.ranked[:MOST_SUGGESTIONS],
+    }
+    if len(entries) > 1:
+        context |= _verdict(comparing.compare(listing, entries), board.basis, names)
+        if task := request.GET.get("task"):
+            found = comparing.differences(listing, entries, task)
+            context |= {
+                "task": task,
+                "page": Paginator(found, 20).get_page(request.GET.get("page")),
+            }
+    return render(request, "site/boards/compare.html", context, status=400 if problem else 200)
+
+
+def _picked(listing: Listing, asked: list[str]) -> tuple[list[Entry], str]:
+    """A name that cannot be added is reported, and the rest are still compared."""
+    entries: list[Entry] = []
+    problem = ""
+    for name in asked[: comparing.MOST_MODELS * 2]:
+        try:
+            entries = comparing.pick(listing, [*(entry.key for entry in entries), name])
+        except Refusal as refusal:
+            problem = str(refusal)
+    return entries, problem
+
+
+def _names(entries: list[Entry]) -> dict[str, str]:
+    """By key. Two results for one model are told apart by their ids."""
+    counts = Counter(entry.model for entry in entries)
+    return {e.key: e.model if counts[e.model] == 1 else f"{e.model} ({e.key})" for e in entries}
+
+
+def _verdict(verdict: comparing.Verdict, basis: Basis, names: dict[str, str]) -> dict[str, Any]:
+    entries, leader = verdict.entries, verdict.entries[0]
+    rows = [charts.Row(names[e.key], e.ratio, e.low, e.high, address(e)) for e in entries]
+    series = {names[e.key]: [e.scores[task] for task in basis.tasks] for e in entries}
+    return {
+        "verdict": verdict,
+        "winners": [names[key] for key in verdict.winners],
+        "tasks_won": sum(leader.key in keys for keys in verdict.task_winners.values()),
+        "leads": [(names[lead.rival], lead) for lead in verdict.leads],
+        "reversals": {
+            task: [names[key] for key in keys] for task, keys in verdict.reversals.items()
+        },
+        "tasks": [
+            {
+                "name": task,
+                "cells": [(entry.scores[task], entry.key in keys) for entry in entries],
+                "differing": verdict.differing_items and verdict.differing_items[task],
+            }
+            for task, keys in verdict.task_winners.items()
+        ],
+        "ratios": charts.intervals("Ratios", rows, charts.Axis("Ratio")),
+        "profiles": charts.bars("Profiles", basis.tasks, series, pictures.SCORES),
+    }
+
+
+urlpatterns = [path("compare/", compare, name="compare")]

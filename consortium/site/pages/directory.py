@@ -1,0 +1,48 @@
+"""Models and organisations, each with its results across suite versions."""
+
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from consortium.boards import catalogue
+from consortium.members.models import Organisation
+from consortium.results import visibility
+
+
+@require_safe
+def model(request: HttpRequest, name: str) -> HttpResponse:
+    showings = catalogue.of_model(name)
+    latest = showings[0]
+    entry = next((each for each in latest.entries if each.rank), latest.entries[0])
+    result = visibility.published().filter(pk=entry.result_id).first()
+    context = {"showings": showings, "latest": latest, "entry": entry, "result": result}
+    return render(request, "site/boards/model.html", context)
+
+
+@require_safe
+def organisations(request: HttpRequest) -> HttpResponse:
+    published = Count("results", filter=Q(results__in=visibility.published()))
+    admitted = Organisation.objects.exclude(admitted_at=None).select_related("affiliate_of")
+    listed = admitted.annotate(published=published).order_by("name")
+    return render(request, "site/boards/organisations.html", {"organisations": listed})
+
+
+@require_safe
+def organisation(request: HttpRequest, slug: str) -> HttpResponse:
+    admitted = Organisation.objects.exclude(admitted_at=None)
+    found = get_object_or_404(admitted, slug=slug)
+    context = {
+        "organisation": found,
+        "affiliates": admitted.filter(affiliate_of=found),
+        "showings": catalogue.of_organisation(found),
+    }
+    return render(request, "site/boards/organisation.html", context)
+
+
+urlpatterns = [
+    path("models/<path:name>/", model, name="model"),
+    path("organisations/", organisations, name="organisations"),
+    path("organisations/<str:slug>/", organisation, name="organisation"),
+]
