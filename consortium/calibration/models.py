@@ -85,3 +85,10 @@ class Link(models.Model):
     @cached_property
     def data(self) -> LinkData:
         return LinkData.model_validate(self.record)
+
+    @property
+    def error(self) -> float | None:
+        """Estimates go both ways, so the worse direction is the one that is judged."""
+        if self.backward_error is None or self.forward_error is None:
+            return None
+        return max(self.backward_error, self.forward_error)

@@ -6,7 +6,7 @@ from consortium.calibration.models import Panel
 from consortium.members import audit, bylaws, roles
 from consortium.members.models import Delegate
 from consortium.results import visibility
-from consortium.runs import planning
+from consortium.runs import completion, planning
 from consortium.runs.models import Purpose, Run
 from consortium.spec.errors import Conflict, Refusal
 from consortium.stats import linking
@@ -82,4 +82,5 @@ def refit(chair: Delegate, suite: SuiteVersion, reason: str) -> Panel:
         raise Conflict(f"{suite} has no link to an earlier version, so there is none to refit.")
     if suite.panels.filter(link=None).exists():
         raise Conflict(f"A panel for {suite} is still running. Ask again when it has ended.")
+    completion.requeue(Run.objects.filter(panels__new=suite, fault=Run.Fault.INFRASTRUCTURE))
     return name(suite, reason, chair)

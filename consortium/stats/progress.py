@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from consortium.stats.bootstrap import Interval
 from consortium.stats.linking import student_reach
 
 # Over a shorter time, a yearly rate says more about the calendar than about the models.
@@ -29,8 +28,12 @@ class Factor:
         return cls(value, math.log(high / low) / 2)
 
     @property
-    def interval(self) -> Interval:
-        return Interval(self.value * math.exp(-self.reach), self.value * math.exp(self.reach))
+    def low(self) -> float:
+        return self.value * math.exp(-self.reach)
+
+    @property
+    def high(self) -> float:
+        return self.value * math.exp(self.reach)
 
     def times(self, other: "Factor") -> "Factor":
         return Factor(self.value * other.value, math.hypot(self.reach, other.reach))

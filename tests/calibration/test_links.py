@@ -149,3 +149,13 @@ def test_two_ticks_at_once_name_one_panel_and_freeze_one_link():
     version("2.0", "bcd", first_version(()))
     at_once(links.advance, links.advance)
     assert (Panel.objects.count(), Link.objects.count()) == (1, 1)
+
+
+def test_a_refit_tries_again_what_failed_through_our_fault_but_not_the_models(new):
+    links.advance()
+    for ability, fault in [(0.5, "model"), (0.6, "infrastructure")]:
+        queued_panel_runs().filter(model=model_of(ability)).update(state="failed", fault=fault)
+    assert "it has 4" in run_panels().link.refusal
+    panels.refit(factories.make_delegate(chair=True), new, "The disk is mended")
+    panel = run_panels()
+    assert (abilities(panel), panel.status) == ([0.3, 0.4, 0.6, 0.7, 0.8], "linked")

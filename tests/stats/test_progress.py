@@ -12,7 +12,7 @@ def test_versions_are_spliced_at_the_strongest_models():
 
 def test_a_splice_is_less_sure_where_those_models_disagree():
     found = splice([3.0, 3.6, 4.0], [1.4, 1.8, 2.1])
-    assert found.interval.low < 1.9 < 2.1 < found.interval.high
+    assert found.low < 1.9 < 2.1 < found.high
 
 
 def test_factors_multiply_and_their_uncertainties_add_in_quadrature():

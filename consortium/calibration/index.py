@@ -1,0 +1,105 @@
+"""The chained index: published results of linked versions, on the scale of the first."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import reduce
+
+from consortium.calibration.data import fit
+from consortium.calibration.models import Panel
+from consortium.results import visibility
+from consortium.results.models import Result
+from consortium.stats.progress import Factor, growth_per_year
+from consortium.suites.models import SuiteVersion
+
+
+@dataclass(frozen=True)
+class Indexed:
+    result_id: str
+    model: str
+    suite: SuiteVersion
+    published_at: datetime
+    ratio: float
+    index: Factor
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A version's best result, and the last version's best as a multiple of it."""
+
+    best: Indexed
+    since: Factor
+
+    @property
+    def suite(self) -> SuiteVersion:
+        return self.best.suite
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`stages` run from the oldest version. `records` each beat all that was published before."""
+
+    stages: list[Stage]
+    records: list[Indexed]
+    growth: Factor | None
+
+
+def chains() -> list[Chain]:
+    """Every unbroken run of linked versions that has results, newest first."""
+    links = {each.new_id: each for each in Panel.objects.in_force() if each.status == "linked"}
+    continued = [panel.old_id for panel in links.values()]
+    found = []
+    for last in SuiteVersion.objects.released().exclude(pk__in=continued):
+        suites: list[SuiteVersion] = [last]
+        splices: list[Factor] = []
+        while panel := links.get(suites[0].pk):
+            suites.insert(0, panel.old)
+            splices.insert(0, fit(panel.link.data).splice)
+        if chain := _chain(suites, splices):
+            found.append(chain)
+    return found
+
+
+def _chain(suites: list[SuiteVersion], splices: list[Factor]) -> Chain | None:
+    """`splices[n]` turns a ratio on `suites[n + 1]` into the unit of `suites[n]`."""
+    leaders = {place: found for place, suite in enumerate(suites) if (found := _leaders(suite))}
+    if not leaders:
+        return None
+
+    def indexed(place: int, result: Result) -> Indexed:
+        assert result.published_at
+        index = reduce(Factor.times, splices[:place], _measured(result))
+        return Indexed(
+            result.pk, result.model.hub_id, suites[place], result.published_at, result.ratio, index
+        )
+
+    last = max(leaders)
+
+    def since(place: int) -> Factor:
+        # Earlier splices are common to both results, and their uncertainty cancels.
+        gain = _measured(leaders[last][-1]).times(_measured(leaders[place][-1]).power(-1))
+        return Factor(1) if place == last else reduce(Factor.times, splices[place:last], gain)
+
+    stages = [Stage(indexed(place, found[-1]), since(place)) for place, found in leaders.items()]
+    candidates = [indexed(place, result) for place, found in leaders.items() for result in found]
+    records: list[Indexed] = []
+    for each in sorted(candidates, key=lambda each: each.published_at):
+        if not records or each.index.value > records[-1].index.value:
+            records.append(each)
+    start, end = (stage.best.published_at for stage in (stages[0], stages[-1]))
+    return Chain(stages, records, growth_per_year(stages[0].since, start, end))
+
+
+def _leaders(suite: SuiteVersion) -> list[Result]:
+    """The results that took the lead on a version's board, in order."""
+    board = visibility.ranked(suite).exclude(summary=None).order_by("published_at", "-ratio", "pk")
+    best, leading = 0.0, []
+    for result_id, ratio in board.values_list("pk", "ratio"):
+        if ratio > best:
+            best = ratio
+            leading.append(result_id)
+    return list(board.filter(pk__in=leading).select_related("model", "summary"))
+
+
+def _measured(result: Result) -> Factor:
+    figures = result.summary.figures
+    return Factor.within(result.ratio, figures["low"], figures["high"])

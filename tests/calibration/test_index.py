@@ -1,0 +1,48 @@
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+from django.utils import timezone
+
+from consortium.boards import standings
+from consortium.calibration.data import fit
+from consortium.calibration.index import chains
+from consortium.stats.ratios import ceiling
+from tests.support import factories
+from tests.support.linked_suites import first_version, rank, run_panels, version
+
+pytestmark = pytest.mark.django_db
+
+
+def test_the_index_passes_the_old_ceiling_and_gives_the_growth_per_year():
+    first = first_version()
+    second = version("2.0", "bce", first)
+    splice = fit(run_panels().link.data).splice
+    with patch("django.utils.timezone.now", return_value=timezone.now() + timedelta(days=730.5)):
+        best = rank(second, 0.99)
+    standings.advance()
+
+    [chain] = chains()
+    old, new = chain.stages
+    assert (old.best.model, new.best.result_id) == ("acme/ability-0.8", best.pk)
+    assert old.best.index.value == old.best.ratio
+    assert new.best.index.value == pytest.approx(best.ratio * splice.value)
+    assert new.best.index.value > ceiling(first.reference.scores)
+    assert old.since.value == pytest.approx(new.best.index.value / old.best.ratio)
+    assert old.since.reach > splice.reach > 0
+    assert chain.growth.value == pytest.approx(old.since.value**0.5, rel=1e-3)
+    assert [record.model[-4:] for record in chain.records][-3:] == ["-0.7", "-0.8", "0.99"]
+
+
+def test_a_missing_link_breaks_the_chain_and_unpublished_results_stay_out():
+    first = first_version((0.5,))
+    second = version("2.0", "bcd", first)
+    run_panels()
+    factories.set_bylaws(review_days=14)
+    factories.finish_submission(factories.make_submission(second), 0.9)
+    standings.advance()
+    assert [[each.best.model for each in chain.stages] for chain in chains()] == [
+        ["acme/ability-0.3"],
+        ["acme/ability-0.5"],
+    ]
+    assert chains()[0].growth is None
