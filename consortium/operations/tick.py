@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from django.utils import timezone
 
+from consortium.boards import standings
 from consortium.calibration import links
 from consortium.governance import schedule
 from consortium.members import mail
@@ -21,6 +22,7 @@ STEPS: list[Callable[[], object]] = [
     completion.settle,
     publication.advance,
     schedule.advance,
+    standings.advance,
     links.advance,
     mail.deliver,
     # These wait for the Hub, so they come last.
