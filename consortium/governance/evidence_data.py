@@ -83,11 +83,11 @@ def check_items(scoring: grading.Scoring, splits: Mapping[Split, Sequence[Item]]
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(text.casefold().split()).rstrip(".")
 
 
 def _question(item: Item) -> Hashable:
-    """What two items share if they differ only in case, spacing or the order of their choices."""
+    """Blind to case, spacing, a final full stop and the order of the choices."""
     choices = frozenset(map(_plain, item.choices or ()))
     return _plain(item.prompt), choices, _plain(item.ending or "")
 

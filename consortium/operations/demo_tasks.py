@@ -43,13 +43,6 @@ _KINDS = {
         mother father friend neighbour student priest mayor banker plumber dentist surgeon waiter
         chef tailor miner hunter clerk captain scientist engineer tourist widow""",
 }
-_THINGS = ["soup", "film", "room", "book", "hotel", "show", "trip", "song", "game", "meal"]
-_VERDICTS = {
-    "good": """great lovely superb fine charming pleasant splendid enjoyable perfect delightful
-        wonderful brilliant""",
-    "bad": """awful dull poor dreadful boring nasty terrible bland horrible tedious dismal
-        mediocre""",
-}
 # Words of _KINDS that are not counted, or whose plural follows no rule.
 _UNCOUNTED = "sheep deer moose mouse wolf knife pliers scissors tongs tweezers shears"
 
@@ -60,13 +53,10 @@ def _kinds() -> Iterator[Row]:
             yield {"word": word, "kind": kind}
 
 
-def _reviews() -> Iterator[Row]:
-    for (verdict, words), thing in product(_VERDICTS.items(), _THINGS):
-        opposite = "bad" if verdict == "good" else "good"
-        for word in words.split():
-            for adverb in ("", "very ", "quite "):
-                yield {"review": f"The {thing} was {adverb}{word}.", "verdict": verdict}
-            yield {"review": f"The {thing} was not {word}.", "verdict": opposite}
+def _pairs() -> Iterator[Row]:
+    for animal, food in product(_KINDS["animal"].split()[:15], _KINDS["food"].split()[:15]):
+        first, second = (animal, food) if len(animal + food) % 2 else (food, animal)
+        yield {"first": first, "second": second, "animal": animal}
 
 
 def _sequences() -> Iterator[Row]:
@@ -86,7 +76,7 @@ def _plurals() -> Iterator[Row]:
 
 GENERATORS: dict[str, Callable[[], Iterator[Row]]] = {
     "demo_kinds": _kinds,
-    "demo_reviews": _reviews,
+    "demo_pairs": _pairs,
     "demo_plurals": _plurals,
     "demo_sequences": _sequences,
 }

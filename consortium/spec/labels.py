@@ -33,7 +33,8 @@ def _letter(answer: Answer) -> int | None:
 
 
 def _index(answer: Answer, first: int) -> int | None:
-    found = re.fullmatch(r"([0-9]{1,6})([.,]0{1,2})?", answer.written.strip())
+    # Spreadsheets and numpy may write 3 as 3.0, 3,00 or 3.000e+00.
+    found = re.fullmatch(r"([0-9]{1,6})(?:[.,]0+)?(?:[eE]\+?0+)?", answer.written.strip())
     position = int(found[1]) - first if found else -1
     return position if 0 <= position < len(answer.choices) else None
 

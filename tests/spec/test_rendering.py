@@ -29,6 +29,7 @@ def labels(answers, answer_format=None, choices=None):
         (["blue", "Red "], None),
         (["2", "0"], "index_from_0"),
         ([3, 1.0], "index_from_1"),
+        (["3E+00", "1,00"], "index_from_1"),
         (["C.", "A)"], "index_from_0"),
         (["blue", "red"], "letter"),
     ],

@@ -1,0 +1,104 @@
+"""Tasks, their items, the evidence for adding one and the health of those that serve."""
+
+from typing import Annotated, Any
+
+from django.db.models import Prefetch, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.cache import get_conditional_response
+from ninja import Field, Path, Router, Schema
+from ninja.pagination import paginate
+
+from consortium import blobs
+from consortium.api.base import Paging, viewer_of
+from consortium.governance import motions, rights
+from consortium.governance.evidence_data import DataChecks, data_checks
+from consortium.governance.evidence_pilot import PilotMeasures, pilot_measures
+from consortium.governance.health import TaskHealth, task_health
+from consortium.governance.models import Pilot
+from consortium.governance.motions.tasks import PilotedMotion
+from consortium.suites import visibility
+from consortium.suites.models import SuiteVersion, Task
+
+router = Router(tags=["tasks"])
+
+DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
+JSON_LINES = "application/jsonl"
+
+
+class TaskOut(Schema):
+    digest: str = Field(description="The SHA-256 of `record` as canonical JSON.")
+    name: str
+    suites: list[str] = Field(description="The slugs of the released versions that hold it.")
+    record: dict[str, Any] = Field(description="Its definition, source, snapshots and sizes.")
+
+    @staticmethod
+    def resolve_suites(task: Task) -> list[str]:
+        return [suite.slug for suite in task.suites.all() if suite.released_at]
+
+
+class HealthOut(Schema):
+    items: list[TaskHealth]
+
+
+class Evidence(Schema):
+    task: str = Field(description="The digest of the proposed task.")
+    checks: DataChecks
+    pilot: PilotMeasures | None = Field(description="Null until the pilot has finished.")
+
+
+@router.get("/tasks", response=list[TaskOut])
+@paginate(Paging)
+def list_tasks(request: HttpRequest) -> QuerySet[Task]:
+    """Every task of a released suite version."""
+    suites = Prefetch("suites", SuiteVersion.objects.released())
+    return visibility.released().prefetch_related(suites).order_by("name", "pk")
+
+
+@router.get("/tasks/{digest}", response=TaskOut)
+def get_task(request: HttpRequest, digest: DigestInPath) -> Task:
+    """A released or a proposed task."""
+    return get_object_or_404(Task, digest=digest)
+
+
+@router.get("/tasks/{digest}/checks", response=DataChecks)
+def get_task_checks(request: HttpRequest, digest: DigestInPath) -> DataChecks:
+    """Examples, balance, chance level, duplicates and overlap."""
+    return data_checks(get_object_or_404(Task, digest=digest))
+
+
+@router.get("/proposals/{id}/evidence", response=Evidence)
+def get_evidence(request: HttpRequest, id: Annotated[int, Path(ge=1, lt=2**31)]) -> Evidence:
+    """The evidence on a proposal to add or replace a task."""
+    proposal = get_object_or_404(rights.visible_to(viewer_of(request)), pk=id)
+    if not isinstance(motion := motions.of(proposal), PilotedMotion):
+        raise Http404("This proposal brings in no task.")
+    task, pilot = motion.entering.task, Pilot.objects.filter(proposal=proposal).first()
+    finished = pilot and pilot.task == task and pilot.is_finished
+    measures = pilot_measures(pilot) if pilot and finished else None
+    return Evidence(task=task.digest, checks=data_checks(task), pilot=measures)
+
+
+@router.get("/suites/{slug}/health", response=HealthOut)
+def get_task_health(request: HttpRequest, slug: str) -> HealthOut:
+    """Each task's measures on the version's board, and the flags that they raise."""
+    suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
+    return HealthOut(items=task_health(suite))
+
+
+@router.get(
+    "/snapshots/{digest}",
+    openapi_extra={"responses": {200: {"description": "OK", "content": {JSON_LINES: {}}}}},
+)
+def get_snapshot(request: HttpRequest, digest: DigestInPath) -> HttpResponse:
+    """A split's items, whose SHA-256 is the digest. A proposed task's need a member's token."""
+    public = visibility.may_read_snapshot(None, digest)
+    if not public and not visibility.may_read_snapshot(viewer_of(request), digest):
+        raise Http404("No released task has a snapshot with this digest.")
+    response = get_conditional_response(request, etag=f'"{digest}"')
+    if response is None:
+        response = HttpResponse(blobs.read(digest), content_type=JSON_LINES)
+        response["Content-Disposition"] = f'attachment; filename="{digest}.jsonl"'
+    response["ETag"] = f'"{digest}"'
+    response["Cache-Control"] = "public, max-age=31536000, immutable" if public else "no-store"
+    return response

@@ -1,0 +1,62 @@
+from html import unescape
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from consortium.suites import store
+from tests.support.factories import make_delegate, make_suite, make_task, publish
+from tests.support.task_definitions import definition, frozen_from, numbered_rows
+
+pytestmark = pytest.mark.django_db
+
+
+def test_pages_say_so_when_nothing_is_released(client):
+    for path in ("/tasks/", "/tasks/health/"):
+        assert "No suite version has been released" in client.get(path).text
+
+
+def test_a_released_task_s_page_credits_it_and_leads_to_its_items(client):
+    task = make_task("quiz", human={"score": 0.9, "source": "A paper"})
+    make_suite(tasks=[task], reference_skill=None)
+    assert f"/tasks/{task.digest}/" in client.get("/tasks/").text
+    page = client.get(f"/tasks/{task.digest}/").text
+    for text in ("The tests", "CC0-1.0", "90.0%", f"/api/v1/snapshots/{task.spec.snapshots.test}"):
+        assert text in page
+    items = client.get(f"/tasks/{task.digest}/test/?page=2").text
+    assert "Item 26" in items and "quiz test 25:" in items and "quiz test 24:" not in items
+    assert client.get(f"/tasks/{task.digest}/questions/").status_code == 404
+
+
+@pytest.mark.parametrize(("kind", "status"), [(None, 403), ("vendor", 403), ("associate", 200)])
+def test_a_proposed_task_s_items_are_for_members(client, kind, status):
+    task = make_task("quiz")
+    if kind:
+        client.force_login(make_delegate(kind=kind))
+    page = client.get(f"/tasks/{task.digest}/").text
+    assert "not released" in page and "quiz test" not in page
+    assert client.get(f"/tasks/{task.digest}/test/").status_code == status
+
+
+def test_what_a_proposer_wrote_stays_text(client):
+    markup = "<i>x</i>"
+    rows = [r | {"first": markup, "question": r["question"] + markup} for r in numbered_rows(30)]
+    texts = dict.fromkeys(("title", "description", "authors", "licence"), markup)
+    frozen = frozen_from({"quiz.csv": rows}, definition(**texts))
+    task = store.store_task(frozen.task, frozen.snapshots.values())
+    make_suite(tasks=[task], reference_skill=None)
+    for path in ("", "health/", f"{task.digest}/", f"{task.digest}/test/"):
+        page = client.get(f"/tasks/{path}").text
+        assert markup not in page and "&lt;i&gt;x&lt;/i&gt;" in page
+
+
+def test_a_flag_offers_a_prefilled_retirement_and_retires_nothing(client):
+    suite = make_suite(tasks=[make_task("beaten"), make_task("sound")])
+    publish(suite, skill={"beaten": 1.0, "sound": 0.6}, direct_skill=0.3)
+    page = client.get("/tasks/health/").text
+    (link,) = [unescape(part) for part in page.split('"') if "retire_task" in part]
+    assert parse_qs(urlsplit(link).query) == {
+        "task": ["beaten"],
+        "cause": ["defeated"],
+        "rationale": ["Saturated. The best model scores 100.0%, and little is left to gain."],
+    }
+    assert len(suite.ordered_tasks()) == 2
