@@ -29,3 +29,13 @@ def duration(seconds: float | None) -> str:
 @register.filter
 def seconds_until(moment: datetime) -> float:
     return max(0, (moment - timezone.now()).total_seconds())
+
+
+@register.filter
+def signed_percent(share: float | None) -> str:
+    return f"{share:+.1%}".replace("-", "−") if isinstance(share, int | float) else MISSING
+
+
+@register.filter
+def points(share: float | None) -> str:
+    return f"{100 * share:.1f} points" if isinstance(share, int | float) else MISSING

@@ -1,0 +1,72 @@
+"""Asking for a preview, within the quota, and calling one off."""
+
+from django.db.models import Q
+from django.utils import timezone
+
+from consortium.members import audit, bylaws, roles
+from consortium.members.models import Delegate, Organisation
+from consortium.previews import progress
+from consortium.previews.models import OPEN, Preview
+from consortium.runs import intake
+from consortium.runs.hub_names import parse_name
+from consortium.runs.models import Run
+from consortium.runs.submissions import QUOTA_PERIOD, OverQuota
+from consortium.spec.errors import Conflict, Forbidden
+from consortium.suites.models import SuiteVersion
+
+State = Preview.State
+
+
+def ask(
+    delegate: Delegate, suite: SuiteVersion, model: str, revision: str = ""
+) -> tuple[Preview, bool]:
+    """The preview, and whether it is new: one that is still under way is not made twice."""
+    roles.require_submitter(delegate)
+    if not suite.is_open:
+        raise Conflict(f"{suite} is not open for previews.")
+    pinned = intake.pin(parse_name(model, revision))
+    organisation = delegate.organisation
+    with audit.one_act_at_a_time():
+        if earlier := organisation.previews.filter(
+            suite=suite, model=pinned, state__in=OPEN
+        ).first():
+            return earlier, False
+        if quota_left(organisation) <= 0:
+            raise OverQuota(
+                f"{organisation} has used its {bylaws.current().preview_quota} previews of the "
+                f"last {QUOTA_PERIOD.days} days."
+            )
+        preview = organisation.previews.create(suite=suite, delegate=delegate, model=pinned)
+        _record(delegate, "preview.asked", preview)
+    return preview, True
+
+
+def quota_left(organisation: Organisation) -> int:
+    """A preview is free if it failed by our fault, or was cancelled before any run began."""
+    recent = organisation.previews.filter(created_at__gt=timezone.now() - QUOTA_PERIOD)
+    spent = recent.filter(
+        Q(state__in=[*OPEN, State.FINISHED])
+        | Q(fault=Run.Fault.MODEL)
+        | Q(state=State.CANCELLED, estimates__run__attempts__isnull=False)
+    )
+    return max(0, bylaws.current().preview_quota - spent.distinct().count())
+
+
+@audit.one_act_at_a_time()
+def cancel(delegate: Delegate, preview: Preview) -> None:
+    """Cancelling twice is harmless."""
+    if not roles.acts_for(delegate, preview.organisation_id):
+        raise Forbidden("Only the organisation that asked for a preview can cancel it.")
+    preview.refresh_from_db()
+    if preview.state == State.CANCELLED:
+        return
+    if preview.state not in OPEN:
+        raise Conflict("This preview has ended, so there is nothing to cancel.")
+    progress.end(preview, State.CANCELLED)
+    _record(delegate, "preview.cancelled", preview)
+
+
+def _record(delegate: Delegate, act: str, preview: Preview) -> None:
+    """The public log says neither which model was previewed nor who asked."""
+    sealed = {"preview": preview.pk, "organisation": delegate.organisation.slug}
+    audit.record(None, act, preview.suite.slug, sealed=sealed)

@@ -1,0 +1,127 @@
+"""A preview's way from request to forecast: select items, have them tested, estimate.
+
+The arithmetic takes seconds, so it is done outside the lock, and kept only if the preview has not
+moved on meanwhile.
+"""
+
+from collections.abc import Callable
+
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+from numpy.random import default_rng
+
+from consortium.members import audit, mail
+from consortium.previews import cost, pools, record
+from consortium.previews.models import OPEN, Preview, TaskEstimate
+from consortium.results.models import Reference
+from consortium.runs import completion, planning
+from consortium.runs.models import Purpose, Run
+from consortium.spec.errors import Refusal
+from consortium.stats.estimates.answers import Answers
+from consortium.stats.estimates.estimator import Estimate, Estimator
+from consortium.stats.estimates.forecast import forecast
+from consortium.stats.estimates.plans import Plan
+
+State = Preview.State
+ITEMS = 100
+
+
+def advance() -> None:
+    """The tick's step. It takes one preview through each stage, so as not to hold up the rest."""
+    runs = Run.objects.filter(estimates__preview=OuterRef("pk"))
+    ended = ~Exists(runs.exclude(state=Run.State.DONE)) | Exists(runs.filter(state="failed"))
+    _first(Preview.objects.filter(state=State.SELECTING), _select)
+    _first(Preview.objects.filter(ended, state=State.TESTING), _conclude)
+    record.match_results()
+
+
+def end(preview: Preview, state: State) -> None:
+    """Close a preview, and stop those of its runs that no other is waiting for."""
+    preview.state, preview.finished_at = state, timezone.now()
+    preview.save()
+    own = Run.objects.filter(pk__in=preview.estimates.values("run"))
+    completion.stop_runs(own.exclude(estimates__preview__state__in=OPEN))
+
+
+def _first(previews: QuerySet[Preview], stage: Callable[[Preview], None]) -> None:
+    if preview := previews.order_by("created_at").first():
+        try:
+            stage(preview)
+        except Refusal as refusal:
+            _fail(preview, Run.Fault.INFRASTRUCTURE, str(refusal))
+
+
+def _select(preview: Preview) -> None:
+    protocol, rng = preview.suite.protocol, default_rng()
+    plans = {
+        task: Estimator(pools.pool_for(preview, task)).select(min(ITEMS, task.spec.sizes.test), rng)
+        for task in preview.suite.ordered_tasks()
+    }
+    with audit.one_act_at_a_time():
+        if not _as_read(preview).update(state=State.TESTING):
+            return
+        for task, plan in plans.items():
+            run = planning.ensure_run(
+                preview.model,
+                task,
+                protocol,
+                protocol.spec.seeds[0],
+                Purpose.PREVIEW,
+                preview.organisation,
+                mode=Run.Mode.DIRECT,
+                subset=[int(item) for item in plan.items],
+            )
+            preview.estimates.create(task=task, run=run, plan=plan.to_json())
+        # A task small enough to be tested whole shares its run with earlier previews.
+        runs = Run.objects.filter(estimates__preview=preview)
+        completion.requeue(runs.filter(fault=Run.Fault.INFRASTRUCTURE))
+
+
+def _conclude(preview: Preview) -> None:
+    rows = list(preview.estimates.select_related("task", "run__grading"))
+    if failed := [row.run for row in rows if row.run.state == Run.State.FAILED]:
+        run = max(failed, key=lambda each: each.fault == Run.Fault.MODEL)
+        _fail(preview, run.fault, f"{run.task}: {run.cause}")
+        return
+    estimates = {row.task.name: _estimate(preview, row) for row in rows}
+    published = pools.published_models(preview)
+    preview.learned_from = len(published)
+    reference = Reference.objects.filter(suite=preview.suite).first()
+    if made := reference and forecast(estimates, published, reference.scores, preview.suite.floor):
+        preview.ratio, preview.low, preview.high = made.ratio, made.low, made.high
+        preview.extrapolated, preview.held_out_error = made.extrapolated, made.held_out_error
+    preview.seconds, preview.full_seconds = cost.device_seconds(preview)
+    with audit.one_act_at_a_time():
+        if _as_read(preview).exists():
+            for row in rows:
+                row.save()
+            end(preview, State.FINISHED)
+            _write(preview, "is ready", "It is an estimate, and only your organisation sees it.")
+
+
+def _estimate(preview: Preview, row: TaskEstimate) -> Estimate:
+    assert row.run.grading
+    plan, pool = Plan.model_validate(row.plan), pools.pool_for(preview, row.task)
+    answers = Answers((str(preview),), plan.items, pools.from_marks(row.run.grading.marks)[None])
+    [estimate] = Estimator(pool, plan.method).predict(plan, answers)
+    row.score, row.low, row.high = estimate.score, estimate.low, estimate.high
+    row.cautions, row.pool_size = list(estimate.cautions), len(pool.models)
+    return estimate
+
+
+@audit.one_act_at_a_time()
+def _fail(preview: Preview, fault: str, cause: str) -> None:
+    if _as_read(preview).exists():
+        preview.fault, preview.cause = fault, cause
+        end(preview, State.FAILED)
+        ours = "\n\nThe fault is ours and has cost you no quota. You can ask again."
+        _write(preview, "has failed", cause if fault == Run.Fault.MODEL else cause + ours)
+
+
+def _as_read(preview: Preview) -> QuerySet[Preview]:
+    return Preview.objects.filter(pk=preview.pk, state=preview.state)
+
+
+def _write(preview: Preview, what: str, body: str) -> None:
+    subject = f"The preview of {preview} {what}"
+    mail.notify([preview.organisation], subject, body, f"/previews/{preview.pk}/")
