@@ -47,7 +47,9 @@ def _saturated(measures: TaskMeasures) -> str | None:
 def _too_hard(measures: TaskMeasures) -> str | None:
     guessing = measures.guessing
     error = math.sqrt(guessing * (1 - guessing) / measures.test_items)
-    if measures.best - guessing >= max(GUESSING_ERRORS * error, LEAST_GAP):
+    # With very few items nothing is clearly above guessing, but a high score is still not low.
+    halfway = ((measures.human or 1) - guessing) / 2
+    if measures.best - guessing >= min(max(GUESSING_ERRORS * error, LEAST_GAP), halfway):
         return None
     return f"The best model scores {measures.best:.1%}, and guessing scores {guessing:.1%}."
 

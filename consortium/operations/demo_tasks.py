@@ -19,7 +19,7 @@ Row = dict[str, str]
 SIZES = {"train": 96, "validation": 20, "test": 64}
 SEED = 0
 # Not in the suite `demo`: the full demonstration adds it by vote.
-SPARE_TASK = "demo_sequences"
+SPARE_TASK = "demo_pairs"
 
 _KINDS = {
     "animal": """dog cat horse cow sheep goat pig rabbit mouse rat fox wolf bear lion tiger leopard
