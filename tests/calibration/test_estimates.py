@@ -12,7 +12,7 @@ def test_a_result_is_estimated_on_every_other_version_in_both_directions():
     first = first_version()
     second = version("2.0", "bcd", first)
     run_panels()
-    for ability in (0.4, 0.5, 0.7, 0.8):
+    for ability in (0.8, 0.7, 0.5, 0.4):
         rank(second, ability)
     third = version("3.0", "cde", second)
     run_panels()

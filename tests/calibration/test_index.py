@@ -31,7 +31,7 @@ def test_the_index_passes_the_old_ceiling_and_gives_the_growth_per_year():
     assert old.since.value == pytest.approx(new.best.index.value / old.best.ratio)
     assert old.since.reach > splice.reach > 0
     assert chain.growth.value == pytest.approx(old.since.value**0.5, rel=1e-3)
-    assert [record.model[-4:] for record in chain.records][-3:] == ["-0.7", "-0.8", "0.99"]
+    assert [record.model[-4:] for record in chain.records] == ["-0.3", "-0.8", "0.99"]
 
 
 def test_a_missing_link_breaks_the_chain_and_unpublished_results_stay_out():

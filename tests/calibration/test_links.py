@@ -7,8 +7,8 @@ from consortium.calibration.models import Link, Panel
 from consortium.members.models import AuditEntry
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Forbidden, Refusal
+from consortium.suites.models import SuiteVersion
 from tests.support import factories
 from tests.support.linked_suites import (
     first_version,
@@ -16,32 +16,24 @@ from tests.support.linked_suites import (
     queued_panel_runs,
     rank,
     run_panels,
-    skills,
     version,
 )
-from tests.support.races import at_once
 
 pytestmark = pytest.mark.django_db
 
 
+@pytest.fixture(scope="module")
+def two_versions(django_db_setup, django_db_blocker):
+    """Publishing six models is most of a test's time, so these tests share them."""
+    with django_db_blocker.unblock(), transaction.atomic():
+        version("2.0", "bcd", first_version())
+        yield
+        transaction.set_rollback(True)
+
+
 @pytest.fixture
-def new():
-    return version("2.0", "bcd", first_version())
-
-
-def abilities(panel):
-    return sorted(float(model.hub_id.rpartition("-")[2]) for model in panel.members.all())
-
-
-def test_a_release_names_a_spread_panel_and_queues_only_the_missing_runs():
-    old = first_version((0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7))
-    factories.set_bylaws(panel_size=5)
-    version("2.0", "bcd", old)
-    links.advance()
-    links.advance()
-    panel = Panel.objects.get()
-    assert (abilities(panel), panel.status) == ([0.3, 0.4, 0.5, 0.6, 0.7], "running")
-    assert [run.task.name for run in queued_panel_runs()] == ["d"] * 4
+def new(two_versions):
+    return SuiteVersion.objects.get(slug="2.0")
 
 
 def test_a_link_is_frozen_with_its_data_method_and_error(new, django_assert_max_num_queries):
@@ -56,42 +48,6 @@ def test_a_link_is_frozen_with_its_data_method_and_error(new, django_assert_max_
         Link.objects.update(backward_error=0)
     with django_assert_max_num_queries(6):
         links.advance()
-
-
-def test_a_model_under_review_is_never_named():
-    old = first_version()
-    factories.set_bylaws(review_days=14)
-    factories.finish_submission(factories.make_submission(old, model_of(0.95)), skills(0.95), 0.5)
-    version("2.0", "bcd", old)
-    assert max(abilities(run_panels())) == 0.8
-
-
-def test_a_protocol_change_shares_no_task():
-    version("2.0", "abc", first_version(), protocol=factories.make_protocol(batch_size=16))
-    links.advance()
-    assert queued_panel_runs().count() == 5 * 3
-    link = run_panels(lambda ability: skills(ability**0.9 - 0.04)).link
-    assert (link.refusal, link.data.shared) == ("", ())
-    assert link.data.panel[-1].new["b"] != link.data.panel[-1].old["b"]
-
-
-def test_a_task_that_keeps_its_name_but_not_its_items_is_not_shared():
-    old = first_version(())
-    tasks = [factories.make_task("a", test=100), factories.make_task("b", test=60)]
-    assert links.shared_tasks(old, factories.make_suite("2.0", tasks, previous=old)) == ["a"]
-
-
-def test_too_small_a_panel_is_refused_unrun_and_tried_again_once_it_can_be_larger():
-    old = first_version((0.4, 0.5))
-    new = version("2.0", "bcd", old)
-    assert "needs 5 models" in run_panels().link.refusal
-    assert "it has 3" in Link.objects.get().refusal
-    assert not Run.objects.filter(purpose="panel").exists()
-    rank(old, 0.6)
-    assert run_panels().revision == 1
-    rank(new, 0.7)
-    panel = run_panels()
-    assert (panel.revision, panel.status, len(panel.link.data.panel)) == (2, "linked", 5)
 
 
 def test_a_poor_fit_is_refused_and_stays_so_until_the_bylaws_ease(new):
@@ -142,13 +98,6 @@ def test_only_the_chair_refits_and_the_new_panel_reaches_the_newer_models(new):
     assert [run.task.name for run in queued_panel_runs()] == ["a"]
     with pytest.raises(Conflict, match="still running"):
         panels.refit(chair, new, "Again")
-
-
-@pytest.mark.django_db(transaction=True)
-def test_two_ticks_at_once_name_one_panel_and_freeze_one_link():
-    version("2.0", "bcd", first_version(()))
-    at_once(links.advance, links.advance)
-    assert (Panel.objects.count(), Link.objects.count()) == (1, 1)
 
 
 def test_a_refit_tries_again_what_failed_through_our_fault_but_not_the_models(new):

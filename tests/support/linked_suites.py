@@ -31,7 +31,8 @@ def rank(suite, ability):
 
 def first_version(abilities=ABILITIES):
     suite = version("1.0", "abc")
-    for ability in abilities:
+    # Strongest first, as each new leader costs an audit.
+    for ability in reversed(abilities):
         rank(suite, ability)
     return suite
 
