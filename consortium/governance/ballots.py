@@ -13,17 +13,11 @@ from consortium.spec.errors import Conflict, Forbidden, Refusal
 
 @dataclass(frozen=True)
 class Seat:
-    """One bloc's place in a vote. Its ballots, oldest first, are None while they are sealed."""
+    """One bloc's place in a vote. Its ballots, oldest first, are left out while sealed."""
 
     organisations: list[Organisation]
     barred: bool
-    ballots: list[Ballot] | None
-
-    @property
-    def choice(self) -> str | None:
-        if self.barred:
-            return Ballot.Choice.RECUSE
-        return self.ballots[-1].choice if self.ballots else None
+    ballots: list[Ballot]
 
 
 def elector_for(delegate: Delegate, vote: Vote) -> Elector:
@@ -61,22 +55,25 @@ def cast(
     )
 
 
-def own(viewer: roles.Viewer, vote: Vote) -> list[Ballot]:
-    """The ballots of the viewer's bloc, oldest first."""
+def readable(viewer: roles.Viewer, vote: Vote) -> list[Ballot]:
+    """Oldest first: all once the vote is counted, and before that only the viewer's bloc's."""
+    cast = vote.ballots.select_related("elector__organisation", "elector__bloc", "entry")
+    if vote.is_counted:
+        return list(cast)
     if not isinstance(viewer, Delegate):
         return []
     bloc = vote.electors.filter(organisation=viewer.organisation).values("bloc")
-    return list(vote.ballots.filter(elector__bloc__in=bloc).select_related("elector__organisation"))
+    return list(cast.filter(elector__bloc__in=bloc))
 
 
 def seats(vote: Vote) -> list[Seat]:
+    """The electorate as the public sees it."""
     blocs: dict[int, Seat] = {}
     for elector in vote.electors.select_related("organisation").order_by("organisation__name"):
-        empty = Seat([], elector.barred, [] if vote.is_counted else None)
-        blocs.setdefault(elector.bloc_id, empty).organisations.append(elector.organisation)
-    for ballot in vote.ballots.select_related("elector__organisation", "entry"):
-        if (unsealed := blocs[ballot.elector.bloc_id].ballots) is not None:
-            unsealed.append(ballot)
+        seat = blocs.setdefault(elector.bloc_id, Seat([], elector.barred, []))
+        seat.organisations.append(elector.organisation)
+    for ballot in readable(None, vote):
+        blocs[ballot.elector.bloc_id].ballots.append(ballot)
     return list(blocs.values())
 
 

@@ -1,13 +1,32 @@
 """Trying a proposed task on the reference model and the pilot panel, through the ordinary queue."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Exists, OuterRef
 
 from consortium.governance import next_version
 from consortium.governance.models import Pilot, PilotPanel, Proposal
 from consortium.members import audit
-from consortium.runs import planning
+from consortium.runs import completion, planning
 from consortium.runs.models import HubModel, Purpose, Run
-from consortium.suites.models import Task
+from consortium.suites.models import SuiteVersion, Task
+
+
+@dataclass(frozen=True)
+class Progress:
+    runs: int
+    done: int
+    failures: list[str]
+
+
+def progress(pilot: Pilot) -> Progress:
+    failed = pilot.runs.filter(state=Run.State.FAILED).select_related("model", "task")
+    return Progress(
+        runs=pilot.runs.count(),
+        done=pilot.runs.filter(state=Run.State.DONE).count(),
+        failures=[f"{run.model} failed on {run.task}: {run.cause}" for run in failed],
+    )
 
 
 def panel() -> list[HubModel]:
@@ -52,7 +71,9 @@ def stop(proposal: Proposal) -> None:
 
 
 def _cancel_unwanted(runs: Iterable[Run]) -> None:
-    waiting = Run.objects.filter(pk__in=[run.pk for run in runs], state=Run.State.QUEUED)
-    only_piloted = waiting.filter(purpose=Purpose.PILOT, submissions=None)
-    unwanted = only_piloted.exclude(pilots__proposal__status=Proposal.Status.DISCUSSION)
-    unwanted.update(state=Run.State.CANCELLED)
+    """Runs of a released version go on: submissions, links and later pilots share them."""
+    released = SuiteVersion.objects.released().filter(
+        tasks=OuterRef("task"), protocol=OuterRef("protocol")
+    )
+    only_piloted = Run.objects.filter(~Exists(released), pk__in=[run.pk for run in runs])
+    completion.stop_runs(only_piloted.exclude(pilots__proposal__status=Proposal.Status.DISCUSSION))

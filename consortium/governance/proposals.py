@@ -13,7 +13,7 @@ from consortium.governance.motions.base import Motion
 from consortium.governance.motions.tasks import PilotedMotion
 from consortium.members import audit, bylaws, roles
 from consortium.members.models import Delegate
-from consortium.runs import planning
+from consortium.runs import completion
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.records import explain
@@ -24,6 +24,8 @@ LONGEST_TEXT = 10_000
 
 def _text(text: str, name: str) -> str:
     text = text.replace("\r\n", "\n").strip()
+    if "\0" in text:
+        raise Refusal(f"A {name} cannot hold a NUL character.")
     if not 1 <= len(text) <= LONGEST_TEXT:
         raise Refusal(f"A {name} holds from 1 to {LONGEST_TEXT:,} characters.")
     return text
@@ -105,8 +107,7 @@ def plan_pilot(proposal: Proposal) -> None:
 def retry_pilot(delegate: Delegate, proposal: Proposal) -> None:
     proposal.refresh_from_db()
     rights.to_retry_pilot(delegate, proposal)
-    for run in Run.objects.filter(pilots__proposal=proposal, state=Run.State.FAILED):
-        planning.requeue(run)
+    completion.retry_runs(Run.objects.filter(pilots__proposal=proposal))
     audit.record(delegate, "pilot.retried", proposal.subject)
 
 
@@ -168,8 +169,12 @@ def _reopen_discussion(proposal: Proposal) -> None:
 
 
 def obstacle(proposal: Proposal) -> str | None:
-    """Why no vote could open now, if none could."""
+    """Why its vote could not open now; or, once that is open, why it could not be enacted."""
     try:
+        if proposal.status == Status.VOTING and proposal.vote:
+            motions.of(proposal).check(proposal.vote.rules)
+        if proposal.status != Status.DISCUSSION:
+            return None
         _require_in_order(proposal)
     except Refusal as refusal:
         return str(refusal)

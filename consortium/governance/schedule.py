@@ -1,6 +1,6 @@
 """What happens to proposals without anybody asking: as time passes, and as objections move."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from consortium.governance import proposals, votes
@@ -8,17 +8,12 @@ from consortium.governance.models import Proposal, Vote
 from consortium.governance.motions.objection import UpholdObjection
 from consortium.members import audit
 from consortium.results.models import Objection
-from consortium.runs.models import Run
 
 
 def advance() -> None:
     """One step of the tick: harmless to repeat, and to run twice at once."""
     _keep_deadlines()
     _follow_objections()
-    # A pilot shares runs with submissions, whose owners can cancel them.
-    interrupted = _piloted().filter(pilot__runs__state=Run.State.CANCELLED).distinct()
-    if interrupted.exists():
-        _plan_pilots(interrupted)
 
 
 def _keep_deadlines() -> None:
@@ -32,17 +27,8 @@ def _keep_deadlines() -> None:
         with audit.one_act_at_a_time():
             votes.close(vote)
             # The protocol, the reference, the panel or the other tasks may just have changed.
-            _plan_pilots(_piloted())
-
-
-def _piloted() -> QuerySet[Proposal]:
-    return Proposal.objects.filter(status=Proposal.Status.DISCUSSION, pilot__isnull=False)
-
-
-@audit.one_act_at_a_time()
-def _plan_pilots(piloted: QuerySet[Proposal]) -> None:
-    for proposal in piloted:
-        proposals.plan_pilot(proposal)
+            for proposal in Proposal.objects.filter(status=Proposal.Status.DISCUSSION):
+                proposals.plan_pilot(proposal)
 
 
 def _follow_objections() -> None:

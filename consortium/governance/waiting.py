@@ -51,7 +51,7 @@ def _sort(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
         str(proposal),
         proposal.get_absolute_url(),
     )
-    if "vote" in acts and proposal.vote and not ballots.own(delegate, proposal.vote):
+    if "vote" in acts and proposal.vote and not ballots.readable(delegate, proposal.vote):
         waiting.to_vote.append(Item(title, path, due_at=proposal.vote.closes_at))
     if "second" in acts:
         waiting.to_second.append(Item(title, path, f"Proposed by {proposal.organisation}"))

@@ -192,7 +192,7 @@ def test_a_task_and_a_protocol_without_its_schedule_never_meet(assembly, suite, 
 
 def test_a_new_protocol_pilots_waiting_tasks_again(assembly, suite):
     waiting = assembly.propose("add_task", **task_terms())
-    first_runs = list(waiting.pilot.runs.filter(state="queued").values_list("pk", flat=True))
+    first_runs = list(waiting.pilot.task.runs.values_list("pk", flat=True))
     assembly.decide("change_protocol", **protocol_with(suite, batch_size=2))
     assert {run.protocol.name for run in waiting.pilot.runs.all()} == {"revised"}
     assert {run.state for run in Run.objects.filter(pk__in=first_runs)} == {"cancelled"}

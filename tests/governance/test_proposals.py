@@ -1,6 +1,6 @@
 import pytest
 
-from consortium.governance import pilots, proposals, rights, schedule
+from consortium.governance import pilots, proposals, rights
 from consortium.governance.models import Pilot, Proposal
 from consortium.members import organisations
 from consortium.members.models import Letter
@@ -156,11 +156,12 @@ def test_withdrawal_cancels_only_the_runs_that_nobody_else_needs(assembly, suite
     assert set(Run.objects.filter(state="queued")) == set(submission.runs.all())
 
 
-def test_a_pilot_run_that_somebody_cancelled_is_queued_again(assembly, suite):
-    proposal = assembly.propose("add_task", **task_terms())
-    Run.objects.filter(state="queued").update(state="cancelled")
-    schedule.advance()
-    assert not proposal.pilot.runs.filter(state="cancelled").exists()
+def test_a_run_that_two_pilots_share_outlives_the_withdrawal_of_one(assembly, suite):
+    first, second = (
+        assembly.propose("add_task", by, **task_terms()) for by in assembly.delegates[:2]
+    )
+    proposals.withdraw(assembly.proposer, first)
+    assert not second.pilot.runs.filter(state="cancelled").exists()
 
 
 @pytest.mark.parametrize(

@@ -55,12 +55,16 @@ def test_a_bloc_has_one_ballot_and_its_history_is_kept(assembly):
     proposal = assembly.put("amend_bylaws", **QUOTA)
     for delegate, choice in ((first, "yes"), (colleague, "abstain"), (affiliate, "no")):
         ballots.cast(delegate, proposal, choice)
-    assert [each.choice for each in ballots.own(first, proposal.vote)] == ["yes", "abstain", "no"]
-    assert ballots.own(assembly.seconder, proposal.vote) == []
+    assert [each.choice for each in ballots.readable(first, proposal.vote)] == [
+        "yes",
+        "abstain",
+        "no",
+    ]
+    assert ballots.readable(assembly.seconder, proposal.vote) == []
     assembly.conclude(proposal)
     assert ballots.published_count(proposal.vote) == Tally(3, no=1)
     [seat] = [seat for seat in ballots.seats(proposal.vote) if seat.ballots]
-    assert (len(seat.organisations), len(seat.ballots), seat.choice) == (2, 3, "no")
+    assert (len(seat.organisations), len(seat.ballots)) == (2, 3)
 
 
 def test_who_joins_during_a_vote_is_not_in_its_electorate(assembly, proposal):
@@ -136,7 +140,7 @@ def test_an_amended_text_needs_a_new_second_and_a_new_vote(assembly, proposal):
     assert proposal.status == "no_quorum"
     assert proposal.earlier_texts.get().motion["after"] == {"submission_quota": 3}
     assert ballots.published_count(first_vote) is None
-    assert [seat.ballots for seat in ballots.seats(first_vote)] == [None] * 3
+    assert [seat.ballots for seat in ballots.seats(first_vote)] == [[]] * 3
 
 
 def test_a_refused_amendment_leaves_the_vote_open(assembly, proposal):
@@ -184,5 +188,5 @@ def test_mail_goes_out_once_at_the_opening_near_the_close_and_at_the_decision(as
 
 
 def test_an_idle_tick_costs_a_few_queries(proposal, django_assert_max_num_queries):
-    with django_assert_max_num_queries(4):
+    with django_assert_max_num_queries(3):
         schedule.advance()

@@ -1,0 +1,113 @@
+"""Proposals, votes and ballots as the API shows them."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from ninja import Field, Schema
+from pydantic import BaseModel
+
+from consortium.api.base import viewer_of
+from consortium.governance import ballots, motions, pilots, proposals, rights
+from consortium.governance.models import Ballot, Kind, Pilot, Proposal, Vote
+
+
+class ProposalSummary(Schema):
+    id: int
+    kind: Kind
+    status: Proposal.Status
+    title: str
+    proposer: str = Field(validation_alias="organisation.slug")
+    created_at: datetime
+    decided_at: datetime | None
+
+
+class VoteCount(Schema):
+    yes: int
+    no: int
+    abstain: int
+    recuse: int
+    electorate: int = Field(description="The blocs that could vote, less those recused.")
+
+
+class VoteRecord(BaseModel):
+    revision: int
+    opened_at: datetime
+    closes_at: datetime
+    quorum: str = Field(description="Turnout must be more than this share of the electorate.")
+    majority: str = Field(description="Yes must reach this share of yes plus no, and exceed no.")
+    electorate: list[list[str]] = Field(description="Organisations' slugs, by bloc.")
+    outcome: Vote.Outcome | None
+    tally: VoteCount | None = Field(description="Null until the vote has been counted.")
+
+    @classmethod
+    def of(cls, vote: Vote) -> Self:
+        tally = ballots.published_count(vote)
+        return cls(
+            revision=vote.revision,
+            opened_at=vote.opened_at,
+            closes_at=vote.closes_at,
+            quorum=vote.rules.quorum,
+            majority=vote.majority,
+            electorate=[[o.slug for o in seat.organisations] for seat in ballots.seats(vote)],
+            outcome=vote.outcome or None,
+            tally=tally and VoteCount.from_orm(tally),
+        )
+
+
+class BallotRecord(Schema):
+    organisation: str = Field(validation_alias="elector.organisation.slug")
+    bloc: str = Field(validation_alias="elector.bloc.slug", description="Its last ballot counts.")
+    choice: Ballot.Choice
+    cast_at: datetime
+    audit_entry: int = Field(validation_alias="entry_id")
+    sealed: dict[str, Any] = Field(
+        validation_alias="entry.sealed", description="Its digest is that entry's commitment."
+    )
+
+
+class CommentRecord(Schema):
+    id: int
+    author: str = Field(validation_alias="organisation.slug")
+    text: str
+    created_at: datetime
+
+
+class TextRecord(Schema):
+    revision: int
+    title: str
+    motion: dict[str, Any]
+    rationale: str
+
+
+class ProposalRecord(ProposalSummary, TextRecord):
+    seconder: str | None = Field(None, validation_alias="seconded_by.slug")
+    suite: str | None = Field(None, validation_alias="suite.slug")
+    cause: str = Field(description="Why it is void, or who withdrew it.")
+    earlier_texts: list[TextRecord]
+    comments: list[CommentRecord]
+    clauses: list[tuple[str, str]] = Field(description="The motion in words: label and text.")
+    pilot: pilots.Progress | None
+    vote: VoteRecord | None
+    obstacle: str | None = Field(description="What keeps it from a vote, or from enactment.")
+    acts: list[str] = Field(description="What the caller may do to it now.")
+
+    @staticmethod
+    def resolve_clauses(proposal: Proposal) -> list[tuple[str, str]]:
+        return [(clause.label, clause.text) for clause in motions.of(proposal).clauses()]
+
+    @staticmethod
+    def resolve_pilot(proposal: Proposal) -> pilots.Progress | None:
+        pilot = Pilot.objects.filter(proposal=proposal).first()
+        return pilots.progress(pilot) if pilot else None
+
+    @staticmethod
+    def resolve_vote(proposal: Proposal) -> VoteRecord | None:
+        return VoteRecord.of(proposal.vote) if proposal.vote else None
+
+    @staticmethod
+    def resolve_obstacle(proposal: Proposal) -> str | None:
+        return proposals.obstacle(proposal)
+
+    @staticmethod
+    def resolve_acts(proposal: Proposal, context: dict[str, Any]) -> list[str]:
+        return rights.open_to(viewer_of(context["request"]), proposal)

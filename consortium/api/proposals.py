@@ -1,0 +1,176 @@
+"""Proposals and ballots, the next suite version, and what waits for a delegate."""
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Field, Router, Schema, Status
+from ninja.pagination import paginate
+
+from consortium.api.base import DelegateToken, Paging, delegate_of, viewer_of
+from consortium.api.proposal_records import (
+    BallotRecord,
+    CommentRecord,
+    ProposalRecord,
+    ProposalSummary,
+)
+from consortium.api.proposal_terms import ProposalText
+from consortium.governance import ballots, next_version, pilots, proposals, rights
+from consortium.governance.models import Ballot, Comment, Kind, Proposal
+from consortium.governance.waiting import Waiting, waiting_for
+from consortium.members.models import Delegate
+from consortium.runs.models import HubModel
+from consortium.spec.errors import Refusal
+from consortium.suites.models import SuiteVersion
+
+router = Router(tags=["proposals"], auth=DelegateToken())
+
+
+class NewBallot(Schema):
+    choice: Ballot.Choice
+    revision: int | None = Field(None, description="Refuse if the text is no longer this one.")
+
+
+class NewComment(Schema):
+    text: str = Field(min_length=1, max_length=proposals.LONGEST_TEXT)
+
+
+class VersionChanges(Schema):
+    previous: str | None
+    tasks: list[str]
+    added: list[str]
+    retired: list[str]
+    protocol: str | None = Field(description="Null if it is unchanged.")
+    reference: str | None = Field(description="Null if it is unchanged.")
+    proposals: list[int] = Field(description="Those that were enacted on this version.")
+
+
+class PanelModel(Schema):
+    model: str = Field(validation_alias="hub_id")
+    revision: str
+
+
+def _acting(request: HttpRequest, id: int) -> tuple[Delegate, Proposal]:
+    delegate = delegate_of(request)
+    return delegate, get_object_or_404(rights.visible_to(delegate), pk=id)
+
+
+@router.get("/proposals", response=list[ProposalSummary], auth=None)
+@paginate(Paging)
+def list_proposals(
+    request: HttpRequest, kind: Kind | None = None, status: Proposal.Status | None = None
+) -> QuerySet[Proposal]:
+    """Newest first. With a token, your organisation's drafts as well."""
+    wanted = {name: value for name, value in (("kind", kind), ("status", status)) if value}
+    return rights.visible_to(viewer_of(request)).filter(**wanted)
+
+
+@router.post("/proposals", response={201: ProposalRecord})
+def propose(request: HttpRequest, body: ProposalText) -> Status[Proposal]:
+    text = body.root
+    made = proposals.propose(delegate_of(request), text.kind, draft=text.draft, **text.terms())
+    return Status(201, made)
+
+
+@router.get("/proposals/{int:id}", response=ProposalRecord, auth=None)
+def get_proposal(request: HttpRequest, id: int) -> Proposal:
+    return get_object_or_404(rights.visible_to(viewer_of(request)), pk=id)
+
+
+@router.post("/proposals/{int:id}/introduction", response=ProposalRecord)
+def introduce_proposal(request: HttpRequest, id: int) -> Proposal:
+    """Put your draft before the members."""
+    delegate, proposal = _acting(request, id)
+    proposals.introduce(delegate, proposal)
+    return proposal
+
+
+@router.post("/proposals/{int:id}/amendments", response=ProposalRecord)
+def amend_proposal(request: HttpRequest, id: int, body: ProposalText) -> Proposal:
+    """Replace the text. This drops its second, and abandons a vote that is open."""
+    delegate, proposal = _acting(request, id)
+    rights.to_amend(delegate, proposal)
+    if body.root.kind != proposal.kind:
+        raise Refusal(f"An amendment cannot change the kind, which is {proposal.kind}.")
+    proposals.amend(delegate, proposal, **body.root.terms())
+    return proposal
+
+
+@router.post("/proposals/{int:id}/comments", response={201: CommentRecord})
+def comment_on_proposal(request: HttpRequest, id: int, body: NewComment) -> Status[Comment]:
+    return Status(201, proposals.comment(*_acting(request, id), body.text))
+
+
+@router.post("/proposals/{int:id}/second", response=ProposalRecord)
+def second_proposal(request: HttpRequest, id: int, revision: int | None = None) -> Proposal:
+    """With `revision`, it is refused if the text is no longer that one."""
+    delegate, proposal = _acting(request, id)
+    proposals.second(delegate, proposal, revision)
+    return proposal
+
+
+@router.post("/proposals/{int:id}/pilot", response=ProposalRecord)
+def retry_pilot(request: HttpRequest, id: int) -> Proposal:
+    """Queue the pilot's failed runs again."""
+    delegate, proposal = _acting(request, id)
+    proposals.retry_pilot(delegate, proposal)
+    return proposal
+
+
+@router.post("/proposals/{int:id}/vote", response=ProposalRecord)
+def open_vote(request: HttpRequest, id: int) -> Proposal:
+    """Open the vote, which freezes its text, electorate, rules and deadline."""
+    delegate, proposal = _acting(request, id)
+    proposals.open_vote(delegate, proposal)
+    return proposal
+
+
+@router.post("/proposals/{int:id}/withdrawal", response=ProposalRecord)
+def withdraw_proposal(request: HttpRequest, id: int) -> Proposal:
+    delegate, proposal = _acting(request, id)
+    proposals.withdraw(delegate, proposal)
+    return proposal
+
+
+@router.post("/proposals/{int:id}/ballots", response={201: BallotRecord})
+def cast_ballot(request: HttpRequest, id: int, body: NewBallot) -> Status[Ballot]:
+    """Cast your bloc's ballot, or change it."""
+    return Status(201, ballots.cast(*_acting(request, id), body.choice.value, body.revision))
+
+
+@router.get("/proposals/{int:id}/ballots", response=list[BallotRecord], auth=None)
+@paginate(Paging)
+def list_ballots(request: HttpRequest, id: int) -> list[Ballot]:
+    """Oldest first. Until the vote has been counted, only those of your own bloc."""
+    vote = get_proposal(request, id).vote
+    return ballots.readable(viewer_of(request), vote) if vote else []
+
+
+def _changes(suite: SuiteVersion) -> VersionChanges:
+    changes = next_version.changes(suite)
+    return VersionChanges(
+        previous=suite.previous.slug if suite.previous else None,
+        tasks=[task.name for task in suite.ordered_tasks()],
+        added=[task.name for task in changes.added],
+        retired=[task.name for task in changes.retired],
+        protocol=changes.protocol.name if changes.protocol else None,
+        reference=changes.reference,
+        proposals=list(suite.proposals.order_by("decided_at").values_list("pk", flat=True)),
+    )
+
+
+@router.get("/suites/{slug}/changes", response=VersionChanges, auth=None)
+def version_changes(request: HttpRequest, slug: str) -> VersionChanges:
+    """How a version differs from the one before. The slug `next` is the draft, if there is one."""
+    return _changes(get_object_or_404(SuiteVersion, slug=slug))
+
+
+@router.get("/pilot-panel", response=list[PanelModel], auth=None)
+@paginate(Paging)
+def pilot_panel(request: HttpRequest) -> list[HubModel]:
+    return pilots.panel()
+
+
+@router.get("/waiting", response=Waiting)
+def waiting(request: HttpRequest) -> Waiting:
+    """What waits for you. Each path is that of a page."""
+    return waiting_for(delegate_of(request))

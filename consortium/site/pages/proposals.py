@@ -1,0 +1,108 @@
+"""Reading proposals: the list, each one's page, the next version, and what waits for a delegate."""
+
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from consortium.governance import ballots, motions, next_version, pilots, proposals, rights
+from consortium.governance.evidence_data import data_checks
+from consortium.governance.evidence_pilot import pilot_measures
+from consortium.governance.models import Ballot, Pilot, Proposal
+from consortium.governance.motions.base import Motion
+from consortium.governance.motions.tasks import PilotedMotion
+from consortium.governance.waiting import waiting_for
+from consortium.members import roles
+from consortium.site.visitors import delegate_of
+from consortium.spec.documents import write_document
+from consortium.suites import versions
+
+
+@require_safe
+def proposal_list(request: HttpRequest) -> HttpResponse:
+    visible = rights.visible_to(request.user).prefetch_related("votes")
+    decided = visible.exclude(status__in=Proposal.UNDECIDED).order_by("-decided_at", "-pk")
+    context = {
+        "undecided": visible.filter(status__in=Proposal.UNDECIDED).order_by("-status", "-pk"),
+        "page": Paginator(decided, 30).get_page(request.GET.get("page")),
+        "is_member": roles.is_member(request.user),
+    }
+    return render(request, "site/proposals/list.html", context)
+
+
+@require_safe
+def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
+    proposal = get_object_or_404(rights.visible_to(request.user), pk=pk)
+    motion = motions.of(proposal)
+    context = {
+        "proposal": proposal,
+        "clauses": list(motion.clauses()),
+        "acts": rights.open_to(request.user, proposal),
+        "obstacle": proposals.obstacle(proposal),
+        "comments": proposal.comments.select_related("organisation"),
+        "earlier": [(t, list(motions.of(t).clauses())) for t in proposal.earlier_texts.all()],
+        "longest_text": proposals.LONGEST_TEXT,
+        **_evidence(proposal, motion),
+    }
+    if vote := proposal.vote:
+        context |= {
+            "vote": vote,
+            "seats": ballots.seats(vote),
+            "tally": ballots.published_count(vote),
+            "own_ballots": ballots.readable(request.user, vote)[::-1],
+            "choices": Ballot.Choice.choices,
+        }
+    return render(request, "site/proposals/proposal.html", context)
+
+
+def _evidence(proposal: Proposal, motion: Motion) -> dict[str, Any]:
+    if not isinstance(motion, PilotedMotion):
+        return {}
+    task, pilot = motion.entering.task, Pilot.objects.filter(proposal=proposal).first()
+    return {
+        "definition": write_document(task.spec.definition),
+        "checks": data_checks(task),
+        "progress": pilot and pilots.progress(pilot),
+        "measures": pilot_measures(pilot) if pilot and pilot.is_finished else None,
+    }
+
+
+@require_safe
+def next_version_page(request: HttpRequest) -> HttpResponse:
+    draft = next_version.draft()
+    context = {
+        "draft": draft,
+        "changed": draft and next_version.changes(draft),
+        "current": versions.current(),
+        "panel": pilots.panel(),
+        "is_member": roles.is_member(request.user),
+    }
+    return render(request, "site/proposals/next_version.html", context)
+
+
+@login_required
+@require_safe
+def waiting_page(request: HttpRequest) -> HttpResponse:
+    waiting = waiting_for(delegate_of(request))
+    sections = {
+        "Votes that want your ballot": waiting.to_vote,
+        "Objections to answer": waiting.objections_to_answer,
+        "Proposals that you can move on": waiting.to_move_on,
+        "Wanting a second": waiting.to_second,
+        "Applicants": waiting.applicants,
+        "Results under review": waiting.under_review,
+    }
+    filled = [(heading, items) for heading, items in sections.items() if items]
+    return render(request, "site/proposals/waiting.html", {"sections": filled})
+
+
+urlpatterns = [
+    path("proposals/", proposal_list, name="proposals"),
+    path("proposals/next/", next_version_page, name="next_version"),
+    path("proposals/<int:pk>/", proposal_page, name="proposal"),
+    path("waiting/", waiting_page, name="waiting"),
+]
