@@ -10,6 +10,7 @@ from consortium.calibration import links
 from consortium.governance import schedule
 from consortium.members import mail
 from consortium.operations.models import Pulse
+from consortium.previews import progress as previews
 from consortium.results import publication
 from consortium.runs import attempts, availability, completion, dispatch, submissions
 
@@ -20,10 +21,12 @@ STEPS: list[Callable[[], object]] = [
     attempts.expire_leases,
     dispatch.offer_runs,
     completion.settle,
-    publication.advance,
+    # A vote that upholds an objection must count before the objection can lapse.
     schedule.advance,
+    publication.advance,
     standings.advance,
     links.advance,
+    previews.advance,
     mail.deliver,
     # These wait for the Hub, so they come last.
     submissions.retry_intake,
