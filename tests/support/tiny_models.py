@@ -76,7 +76,8 @@ def save_tiny_model(folder, architecture="gpt2", *, seed=0, adds_bos=False, **se
         # Wide enough that context matters, so that a wrong mask or position shows.
         "initializer_range": 0.2,
     }
-    config = AutoConfig.for_model(architecture, **common | ARCHITECTURES[architecture] | settings)
+    sizes = ARCHITECTURES.get(architecture, {})
+    config = AutoConfig.for_model(architecture, **common | sizes | settings)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         AutoModelForCausalLM.from_config(config).save_pretrained(folder)

@@ -17,9 +17,10 @@ from consortium.spec import fixtures, hub_data, task_data
 from consortium.spec.errors import Refusal
 from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.grading import GRADER_VERSION, Output, grade
-from consortium.spec.job import Job, JobData, PinnedModel
+from consortium.spec.job import Job, JobData, Mode, PinnedModel
 from consortium.spec.protocol import Protocol, Schedule
 from consortium.spec.report import Progress, Report
+from consortium.spec.task import FrozenTask
 from workers.model_source import find_model
 from workers.protocol.faults import failure_of, is_out_of_memory
 from workers.protocol.startup import load_protocol
@@ -96,24 +97,32 @@ def _job(
 ) -> Job:
     from workers.protocol.machine import has_gpu
 
-    definition, snapshots = frozen.task.definition, frozen.task.snapshots
+    definition = frozen.task.definition
     schedules = dict(protocol.schedules)
     if (epochs := arguments.epochs) and epochs != schedules[definition.schedule].epochs:
         named = (schedule for schedule in schedules.values() if schedule.epochs == epochs)
         schedules[definition.schedule] = next(named, Schedule(epochs=epochs, checkpoints=epochs))
     precision = arguments.precision or (protocol.precision if has_gpu() else "float32")
-    return Job(
+    return job_for(
+        frozen.task,
         mode="direct" if arguments.direct else "train",
         model=model,
-        task_name=definition.name,
-        task_digest=frozen.task.digest(),
-        scoring=definition.scoring,
-        schedule=definition.schedule,
-        data=JobData(
-            questions=snapshots.questions, train=snapshots.train, validation=snapshots.validation
-        ),
         protocol=protocol.model_copy(update={"schedules": schedules, "precision": precision}),
         seed=protocol.seeds[0] if arguments.seed is None else arguments.seed,
+    )
+
+
+def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol, seed: int) -> Job:
+    return Job(
+        mode=mode,
+        model=model,
+        task_name=task.definition.name,
+        task_digest=task.digest(),
+        scoring=task.definition.scoring,
+        schedule=task.definition.schedule,
+        data=JobData(**task.snapshots.model_dump(exclude={"test"})),
+        protocol=protocol,
+        seed=seed,
     )
 
 

@@ -46,5 +46,6 @@ def within_memory(work: Callable[[int], Result], budget: int, least: int) -> tup
 
 
 def release_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()
+    if torch.cuda.is_available():
+        gc.collect()  # a failed pass leaves tensors in reference cycles
+        torch.cuda.empty_cache()

@@ -20,10 +20,13 @@ class Passage:
 
 
 class Encoder:
-    """A model's tokenizer, with the length of its window and the tokens that end its texts."""
+    """A model's tokenizer, with its window, its number of embeddings and its end tokens."""
 
-    def __init__(self, tokenizer: Any, window: int, end_tokens: Sequence[int] = ()) -> None:
+    def __init__(
+        self, tokenizer: Any, window: int, embeddings: int, end_tokens: Sequence[int | None] = ()
+    ) -> None:
         self.tokenizer = tokenizer
+        self.embeddings = embeddings
         self.window = window
         ends = [token for token in (tokenizer.eos_token_id, *end_tokens) if token is not None]
         if not ends:
@@ -38,6 +41,7 @@ class Encoder:
             raise ModelFault("The tokenizer has no vocabulary: it encodes text as nothing.")
         self.opening: Tokens = dressed[: dressed.index(bare[0])]
         self.blank: int = self.eos if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        self._known([self.eos, self.blank, *self.opening])
 
     def encode(self, text: str) -> Tokens:
         tokens = self._bare(text)
@@ -78,7 +82,12 @@ class Encoder:
         return Passage(kept, len(kept) - 1, truncated=len(kept) < len(tokens))
 
     def _bare(self, text: str) -> Tokens:
-        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        return self._known(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _known(self, tokens: Tokens) -> Tokens:
+        if max(tokens, default=0) >= self.embeddings:
+            raise ModelFault("The tokenizer gives tokens that the model has no embedding for.")
+        return tokens
 
     def _keep_end(self, tokens: Tokens, most: int) -> Tokens:
         """Drop the start of a text that is too long, but not its BOS."""

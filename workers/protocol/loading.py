@@ -19,29 +19,29 @@ DEFAULT_WINDOW = 2048
 
 def load(folder: Path, precision: str) -> tuple[Any, Encoder]:
     """The model, frozen and on this process's devices, and its encoder."""
-    safely = {"local_files_only": True, "trust_remote_code": False}
     try:
-        if reason := why_not_runnable(json.loads((folder / "config.json").read_bytes())):
-            raise ModelFault(reason)
-        tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
-        model, loaded = AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=getattr(torch, precision),
-            use_safetensors=True,
-            output_loading_info=True,
-            **placement(),
-            **safely,
-        )
+        return _load(folder, precision)
     except Exception as error:
         # A failing disk or GPU, or a library that this worker lacks, says nothing of the model.
         ours = isinstance(error, ImportError | torch.AcceleratorError) or is_out_of_memory(error)
-        unreadable = (
-            isinstance(error, OSError) and error.errno and (folder / "config.json").exists()
-        )
-        if ours or unreadable or isinstance(error, ModelFault):
+        if ours or isinstance(error, ModelFault) or getattr(error, "errno", None):
             raise
-        raise ModelFault(f"transformers cannot load the model: {error}") from error
+        raise ModelFault(f"transformers cannot load and run the model: {error}") from error
 
+
+def _load(folder: Path, precision: str) -> tuple[Any, Encoder]:
+    if reason := why_not_runnable(json.loads((folder / "config.json").read_bytes())):
+        raise ModelFault(reason)
+    safely = {"local_files_only": True, "trust_remote_code": False}
+    tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
+    model, loaded = AutoModelForCausalLM.from_pretrained(
+        folder,
+        dtype=getattr(torch, precision),
+        use_safetensors=True,
+        output_loading_info=True,
+        **placement(),
+        **safely,
+    )
     if missing := sorted(loaded["missing_keys"]):
         raise ModelFault(f"{len(missing)} weights are missing from its files, first {missing[0]}.")
     if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
@@ -50,7 +50,10 @@ def load(folder: Path, precision: str) -> tuple[Any, Encoder]:
 
     ends = model.generation_config.eos_token_id
     encoder = Encoder(
-        tokenizer, _window(model, tokenizer), ends if isinstance(ends, list) else [ends]
+        tokenizer,
+        window=_window(model, tokenizer),
+        embeddings=len(model.get_input_embeddings().weight),
+        end_tokens=ends if isinstance(ends, list) else [ends],
     )
     # A vendor's own settings, such as a repetition penalty, would not be the same test for all.
     model.generation_config = GenerationConfig(do_sample=False, pad_token_id=encoder.eos)

@@ -10,6 +10,7 @@ The test split arrives without its answers, so nothing here can know, or choose 
 
 import logging
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -24,7 +25,6 @@ from workers.protocol.adapter import Adapter
 from workers.protocol.checkpoint import resume
 from workers.protocol.encoding import Ending
 from workers.protocol.engine import Group
-from workers.protocol.faults import ModelFault
 from workers.protocol.loading import load
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.progress import Meter
@@ -144,12 +144,10 @@ class Run:
             name: sum(any(passage.truncated for passage in group) for group in groups)
             for name, groups in splits.items()
         }
-        passages = [each.tokens for groups in splits.values() for group in groups for each in group]
-        if max(encoder.eos, *map(max, passages)) >= len(model.get_input_embeddings().weight):
-            raise ModelFault("The tokenizer gives tokens that the model has no embedding for.")
 
+        longest = max(len(each.tokens) for split in splits.values() for each in chain(*split))
         room = ending.most if self.test.written else 0
-        self.engine, path = choose_engine(model, encoder, max(map(len, passages)) + room, room > 0)
+        self.engine, path = choose_engine(model, encoder, longest + room, room > 0)
         log.info("Path: %s", path)
         self.paths = {"generation" if room else "scoring": path}
         if trains:

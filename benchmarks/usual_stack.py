@@ -1,0 +1,106 @@
+"""The protocol as it is usually run: transformers' Trainer, PEFT and lm-evaluation-harness.
+
+This is the baseline of the speed benchmark, and the oracle of the tests.
+"""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from consortium.spec.grading import Output, Scoring
+from consortium.spec.items import Item, Question
+from consortium.spec.protocol import Protocol
+
+BATCH_SIZE = 8
+
+
+class UsualStack:
+    def __init__(self, folder: Path, protocol: Protocol, device: str = "cpu") -> None:
+        from lm_eval.models.huggingface import HFLM
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        self.protocol = protocol
+        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=protocol.precision)
+        self.model = model.to(device)
+        # GPT-2's class names no loss, so Trainer would divide by a count of tokens that includes
+        # each example's first, which is never predicted.
+        self.model.loss_type = "ForCausalLM"
+        self.harness = HFLM(self.model, tokenizer=self.tokenizer, batch_size=BATCH_SIZE)
+
+    def test(self, questions: Sequence[Question], scoring: Scoring) -> list[Output]:
+        from lm_eval.api.instance import Instance
+
+        self.model.eval()
+        if scoring.metric == "exact_match":
+            settings = {"until": list(scoring.stop), "max_gen_toks": self.protocol.max_new_tokens}
+            asked = [Instance("generate_until", {}, (q.prompt, settings), 0) for q in questions]
+            return [Output(text=text) for text in self.harness.generate_until(asked, True)]
+        pairs = [pair for question in questions for pair in question.candidates()]
+        asked = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+        values = (value for value, _ in self.harness.loglikelihood(asked, True))
+        return [
+            Output(loglikelihoods=tuple(next(values) for _ in question.candidates()))
+            for question in questions
+        ]
+
+    def add_adapter(self, seed: int) -> Any:
+        from peft import LoraConfig, get_peft_model
+
+        lora = self.protocol.adapter
+        config = LoraConfig(
+            task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout
+        )
+        torch.manual_seed(seed)
+        self.adapted = get_peft_model(self.model, config)
+        return self.adapted
+
+    def train(
+        self, steps: Sequence[Sequence[Item]], after_step: Callable[[int], None] = lambda _: None
+    ) -> list[float]:
+        """Take these steps, each a batch padded to its longest example. Gives their losses."""
+        from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+
+        class AfterStep(TrainerCallback):
+            def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+                after_step(state.global_step)
+
+        class InOrder(Trainer):
+            def get_train_dataloader(self) -> Any:
+                return torch.utils.data.DataLoader(self.train_dataset, batch_size=None)
+
+        optimiser = self.protocol.optimiser
+        with tempfile.TemporaryDirectory() as scratch:
+            arguments = TrainingArguments(
+                scratch,
+                num_train_epochs=1,
+                learning_rate=optimiser.learning_rate,
+                lr_scheduler_type="linear",
+                warmup_steps=optimiser.warmup_steps,
+                weight_decay=optimiser.weight_decay,
+                max_grad_norm=optimiser.max_gradient_norm,
+                logging_steps=1,
+                save_strategy="no",
+                disable_tqdm=True,
+                use_cpu=self.model.device.type == "cpu",
+            )
+            batches = [self._padded(items) for items in steps]
+            trainer = InOrder(
+                self.adapted, arguments, train_dataset=batches, callbacks=[AfterStep()]
+            )
+            trainer.remove_callback(PrinterCallback)
+            trainer.train()
+        return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+    def _padded(self, items: Sequence[Item]) -> dict[str, torch.Tensor]:
+        eos = self.tokenizer.eos_token_id
+        rows = [torch.tensor([*self.tokenizer.encode("".join(i.example())), eos]) for i in items]
+        labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
+        return {
+            "input_ids": labels.where(labels >= 0, eos),
+            "attention_mask": (labels >= 0).long(),
+            "labels": labels,
+        }

@@ -1,0 +1,66 @@
+"""Real models on real rows, from the data file to the grade, against lm-evaluation-harness."""
+
+import json
+import os
+
+import pytest
+
+from benchmarks.usual_stack import UsualStack
+from consortium.spec import fixtures, task_data
+from consortium.spec.errors import Unavailable
+from consortium.spec.freezing import freeze
+from consortium.spec.grading import grade
+from tests.support import harness
+from tests.support.environment import absent
+from tests.support.jobs import founding_protocol
+from workers.model_source import find_model
+from workers.protocol.encoding import Ending
+from workers.protocol.loading import load
+from workers.protocol.packed.engine import Packed
+from workers.protocol.packed.proof import choose_engine
+from workers.protocol.testing import Paper
+
+ROWS = int(os.environ.get("CONSORTIUM_HARNESS_ROWS", "2"))
+PROTOCOL = founding_protocol(max_new_tokens=256 if ROWS > 2 else 24)
+
+
+@pytest.fixture(scope="module", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+def sides(request):
+    try:
+        _, folder = find_model(request.param)
+    except Unavailable as error:
+        absent(str(error))
+    model, encoder = load(folder, "float32")
+    engine, _ = choose_engine(model, encoder, longest=32, writes=True)
+    assert isinstance(engine, Packed)
+    return engine, encoder, UsualStack(folder, PROTOCOL, model.device.type).harness
+
+
+@pytest.mark.parametrize("name", sorted(set(harness.HARNESS_TASKS) - {"arc_easy"}))
+def test_outputs_and_grades_are_the_harnesss(sides, name, tmp_path):
+    from lm_eval import evaluate
+
+    engine, encoder, oracle = sides
+    every = harness.tested_rows(name)
+    rows = every[:: len(every) // ROWS][:ROWS]
+    (tmp_path / "test.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    definition = fixtures.load_task(name)
+    scoring = definition.scoring
+    items = freeze(definition, task_data.from_folder(tmp_path), PROTOCOL, direct=True).test
+    ending = Ending(encoder, scoring.stop, PROTOCOL.max_new_tokens)
+    outputs = Paper([item.question() for item in items], encoder, ending).sit(engine)
+
+    task = harness.harness_task(name, rows)
+    if scoring.metric == "exact_match":
+        task.config.generation_kwargs["max_gen_toks"] = PROTOCOL.max_new_tokens
+    logged = evaluate(oracle, {name: task}, log_samples=True, bootstrap_iters=0)["samples"]
+    (samples,) = logged.values()
+    samples = [each for each in samples if each["filter"] == (scoring.answer_filter or "none")]
+    for output, sample in zip(outputs, samples, strict=True):
+        if output.text is None:
+            expected = [response[0][0] for response in sample["resps"]]
+            assert output.loglikelihoods == pytest.approx(expected, abs=1e-3)
+        else:
+            assert output.text == sample["resps"][0][0]
+    expected = tuple(bool(sample[scoring.metric]) for sample in samples)
+    assert grade(scoring, items, outputs).correct == expected
