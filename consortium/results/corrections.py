@@ -27,7 +27,7 @@ def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
     if old.submission.runs.exclude(state=Run.State.DONE).exists():
         raise Conflict(f"Result {old} is being run again, and is corrected when that ends.")
 
-    published = old.published_at is not None
+    published, marked = old.published_at is not None, old.standing == Standing.NON_COMPLIANT
     new = issuing.draw_up(old.submission, *((old, reason) if published else ()))
     Rerun.objects.filter(result=old).delete()
     still_open = Objection.objects.filter(result=old, closed_at=None)
@@ -37,7 +37,7 @@ def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
         review.begin(new)
         return new
     issuing.end_objections(still_open, Objection.State.MOOT)
-    if old.standing == Standing.NON_COMPLIANT and not reinstate:
+    if marked and not reinstate:
         Mark.objects.create(result=new, reason=old.mark.reason)
     issuing.publish(new)
     return new

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import IO
+from tempfile import SpooledTemporaryFile
 
 from django.conf import settings
+from django.http import FileResponse
 
 from consortium import blobs
 from consortium.results import audits, keys
@@ -108,9 +109,16 @@ def _describe_run(grading: Grading, concluded: list[Audit]) -> manifest.RunEntry
     )
 
 
-def write_bundle(result: Result, file: IO[bytes]) -> None:
+def bundle_response(result: Result) -> FileResponse:
     """A bundle is put together when it is asked for, so that no adapter is stored twice."""
+    file = SpooledTemporaryFile(max_size=16 * archive.MIB)  # noqa: SIM115 - the response closes it
     archive.write(file, _parts(result))
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=bundle_name(result))
+
+
+def bundle_name(result: Result) -> str:
+    return f"result-{result.pk}.zip"
 
 
 def _parts(result: Result) -> Iterator[tuple[str, bytes]]:

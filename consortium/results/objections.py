@@ -47,15 +47,19 @@ def to_second(delegate: Delegate) -> QuerySet[Objection]:
     return Objection.objects.filter(state=State.OPEN, closed_at=None).exclude(interested)
 
 
-@audit.one_act_at_a_time()
-def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Objection:
-    """Only an objection raised within the review period delays publication, so none can chain."""
+def require_standing_to_object(delegate: Delegate, result: Result) -> None:
     roles.require_member(delegate)
     if _is_allied(delegate, result.organisation):
         raise Forbidden("You cannot object to your own result, or to an affiliate's.")
     result.refresh_from_db()
     if not may_object(delegate, result):
         raise Conflict("Only a result that is under review or on the board can be objected to.")
+
+
+@audit.one_act_at_a_time()
+def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Objection:
+    """Only an objection raised within the review period delays publication, so none can chain."""
+    require_standing_to_object(delegate, result)
     if rule not in Objection.Rule.values:
         raise Refusal(f"Cite one of the rules: {', '.join(Objection.Rule.values)}.")
     grounds = statements.checked(grounds, "the grounds of the objection")
@@ -120,13 +124,17 @@ def _require_open(objection: Objection) -> None:
         raise Conflict("This objection has ended.")
 
 
-@audit.one_act_at_a_time()
-def answer(delegate: Delegate, objection: Objection, text: str) -> None:
+def require_standing_to_answer(delegate: Delegate, objection: Objection) -> None:
     if not roles.acts_for(delegate, objection.result.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can answer.")
     _require_open(objection)
     if objection.answer:
         raise Conflict("This objection has been answered, and an answer cannot be changed.")
+
+
+@audit.one_act_at_a_time()
+def answer(delegate: Delegate, objection: Objection, text: str) -> None:
+    require_standing_to_answer(delegate, objection)
     objection.answer = statements.checked(text, "your answer")
     objection.save()
     audit.record(delegate, "objection.answered", str(objection), sealed={"answer": text})

@@ -25,8 +25,10 @@ def requeue(worker: Worker, reason: str) -> int:
     reason = statements.checked(reason, "the public reason")
     if worker.revoked_at is None:
         raise Conflict(f"Revoke {worker} first, or it could be given the same runs again.")
-    runs = list(runs_by(worker).filter(discarded_at=None))
-    runs_by(worker).filter(discarded_at=None).update(discarded_at=timezone.now())
+    runs, now = list(runs_by(worker).filter(discarded_at=None)), timezone.now()
+    runs_by(worker).filter(discarded_at=None).update(discarded_at=now)
+    pointless = Run.objects.filter(original__in=runs, state=Run.State.QUEUED)
+    pointless.update(state=Run.State.CANCELLED, finished_at=now, discarded_at=now)
     for run in runs:
         if run.original is None:
             _replacement(run)

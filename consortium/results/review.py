@@ -56,7 +56,7 @@ def _waits_for_audits(result: Result, now: datetime) -> bool:
     return patient and audits.of(result).filter(outcome=Audit.Outcome.PENDING).exists()
 
 
-def _require_own_and_unpublished(delegate: Delegate, result: Result) -> None:
+def require_own_and_unpublished(delegate: Delegate, result: Result) -> None:
     if not roles.acts_for(delegate, result.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can do this.")
     result.refresh_from_db()
@@ -69,7 +69,7 @@ def _require_own_and_unpublished(delegate: Delegate, result: Result) -> None:
 @audit.one_act_at_a_time()
 def withdraw(delegate: Delegate, result: Result) -> None:
     """The runs stay, so submitting the commit again gives the same scores."""
-    _require_own_and_unpublished(delegate, result)
+    require_own_and_unpublished(delegate, result)
     because = "The submitter withdrew the result."
     issuing.withdraw(result, because, delegate)
     submission = Submission.objects.filter(pk=result.submission_id)
@@ -85,7 +85,7 @@ def amend(
     publish_after: datetime | None = None,
 ) -> None:
     """Move the earliest date of publication, or add to the declaration, which never shrinks."""
-    _require_own_and_unpublished(delegate, result)
+    require_own_and_unpublished(delegate, result)
     submission, addition = result.submission, trained_on_suite.strip()
     if not addition and not publish_after:
         raise Refusal("Give a date, or something to add to the declaration.")

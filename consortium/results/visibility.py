@@ -3,10 +3,11 @@
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
+from django.http import Http404
 
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.results.models import Result
+from consortium.results.models import Objection, Result
 from consortium.suites.models import SuiteVersion
 
 
@@ -39,6 +40,21 @@ def visible_to(viewer: roles.Viewer) -> QuerySet[Result]:
         own = Q(organisation=viewer.organisation)
         return Result.objects.filter(own | Q(published_at__isnull=False))
     return published()
+
+
+def result_for(viewer: roles.Viewer, result_id: str) -> Result:
+    """A result that is hidden gets the same answer as one that does not exist."""
+    related = ("model", "suite__protocol", "organisation", "submission", "correction", "mark")
+    if result := visible_to(viewer).select_related(*related).filter(pk=result_id).first():
+        return result
+    raise Http404("There is no such result, or it is not public.")
+
+
+def objection_for(viewer: roles.Viewer, objection_id: int) -> Objection:
+    objections = Objection.objects.filter(result__in=visible_to(viewer))
+    if objection := objections.filter(pk=objection_id).first():
+        return objection
+    raise Http404("There is no such objection, or it is not public.")
 
 
 def to_review(viewer: roles.Viewer) -> QuerySet[Result]:

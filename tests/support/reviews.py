@@ -1,18 +1,16 @@
 """A result under review, the people around it, and a clock that can be moved."""
 
 from contextlib import contextmanager
-from datetime import timedelta
-from unittest import mock
-
-from django.utils import timezone
 
 from consortium.results import objections, publication
 from tests.support import factories
+from tests.support.voting import movable_clock
 
 
 @contextmanager
 def days_later(days):
-    with mock.patch.object(timezone, "now", return_value=timezone.now() + timedelta(days=days)):
+    with movable_clock() as clock:
+        clock.skip(days=days)
         yield
 
 

@@ -1,0 +1,87 @@
+"""Results: their disclosure, bundles and citations, and the keys that sign them."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import FileResponse, HttpRequest
+from ninja import Field, Router, Schema
+from ninja.pagination import paginate
+
+from consortium.api.base import Paging, viewer_of
+from consortium.boards import catalogue
+from consortium.boards.records import Entry
+from consortium.results import citing, details, disclosure, keys, visibility
+from consortium.results.models import Result, SigningKey, Standing
+from consortium.spec import manifest
+
+router = Router(tags=["results"])
+
+ZIP = {"description": "The bundle.", "content": {"application/zip": {}}}
+
+
+class ListedResult(Schema):
+    id: str
+    standing: Standing
+    model: str = Field(validation_alias="model.hub_id")
+    revision: str = Field(validation_alias="model.revision")
+    suite: str = Field(validation_alias="suite.slug")
+    ratio: float
+    review_ends_at: datetime
+    published_at: datetime | None
+
+
+class FullResult(details.Details):
+    figures: Entry | None = Field(
+        description="Its interval, rank and more, a tick after its scores."
+    )
+
+
+class Key(Schema):
+    fingerprint: str
+    pem: str
+    created_at: datetime
+    retired_at: datetime | None
+
+
+@router.get("/results", response=list[ListedResult])
+@paginate(Paging)
+def list_results(request: HttpRequest, under_review: bool = False) -> QuerySet[Result]:
+    """Published results, newest first; or those under review that your token may see."""
+    viewer = viewer_of(request)
+    if under_review:
+        return visibility.to_review(viewer)
+    published = visibility.published().select_related("model", "suite", "correction", "mark")
+    return published.order_by("-published_at", "pk")
+
+
+@router.get("/results/{id}", response=FullResult)
+def get_result(request: HttpRequest, id: str) -> FullResult:
+    """A result in full. Before publication it takes a member's token, or the submitter's."""
+    viewer = viewer_of(request)
+    result = visibility.result_for(viewer, id)
+    return FullResult(**dict(details.of(result, viewer)), figures=catalogue.entry_of(result))
+
+
+@router.get("/results/{id}/bundle", openapi_extra={"responses": {200: ZIP}})
+def get_bundle(request: HttpRequest, id: str) -> FileResponse:
+    """The signed evidence, for `consortium verify` and `consortium-worker reproduce`."""
+    return disclosure.bundle_response(visibility.result_for(viewer_of(request), id))
+
+
+@router.get("/results/{id}/citation", response=citing.Citation)
+def get_citation(request: HttpRequest, id: str) -> citing.Citation:
+    return citing.of(visibility.result_for(viewer_of(request), id))
+
+
+@router.get("/keys", response=list[Key])
+@paginate(Paging)
+def list_keys(request: HttpRequest) -> QuerySet[SigningKey]:
+    """Every key that has signed results here. A retired key's signatures stay valid."""
+    return keys.listed()
+
+
+@router.get("/schemas/manifest-1", response=dict[str, Any], url_name="manifest_schema")
+def get_manifest_schema(request: HttpRequest) -> dict[str, Any]:
+    """The JSON Schema of a bundle's manifest, format 1."""
+    return manifest.json_schema()

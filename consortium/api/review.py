@@ -1,0 +1,86 @@
+"""Reviewing a result: objections, answers and seconds, amendment and withdrawal."""
+
+from typing import Annotated
+
+from django.http import HttpRequest
+from ninja import Field, Path, Router, Schema, Status
+from pydantic import AwareDatetime
+
+from consortium.api.base import DelegateToken, delegate_of
+from consortium.results import details, objections, review, visibility
+from consortium.results.details import Details, ObjectionDetails
+from consortium.results.models import Objection
+
+router = Router(tags=["review"], auth=DelegateToken())
+
+ObjectionId = Annotated[int, Path(ge=1, lt=2**63)]
+
+
+class NewObjection(Schema):
+    rule: Objection.Rule = Field(
+        description=" ".join(f"`{rule.value}`: {rule.label}" for rule in Objection.Rule)
+    )
+    grounds: str
+
+
+class Answer(Schema):
+    answer: str
+
+
+class Amendment(Schema):
+    trained_on_suite: str = Field("", description="Is added to the declaration.")
+    publish_after: AwareDatetime | None = None
+
+
+@router.post("/results/{id}/objections", response={201: ObjectionDetails})
+def object_to_result(request: HttpRequest, id: str, body: NewObjection) -> Status[ObjectionDetails]:
+    """For members, other than the submitter and its affiliates."""
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    objection = objections.object_to(delegate, result, body.rule, body.grounds)
+    return Status(201, details.of_objection(objection, delegate))
+
+
+@router.post("/results/{id}/amendments", response=Details)
+def amend_result(request: HttpRequest, id: str, body: Amendment) -> Details:
+    """For the submitter, before publication."""
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    review.amend(delegate, result, **body.dict())
+    return details.of(result, delegate)
+
+
+@router.post("/results/{id}/withdrawal", response=Details)
+def withdraw_result(request: HttpRequest, id: str) -> Details:
+    """For the submitter, before publication."""
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    review.withdraw(delegate, result)
+    return details.of(result, delegate)
+
+
+@router.post("/objections/{id}/answer", response=ObjectionDetails)
+def answer_objection(request: HttpRequest, id: ObjectionId, body: Answer) -> ObjectionDetails:
+    """For the submitter, once."""
+    delegate = delegate_of(request)
+    objection = visibility.objection_for(delegate, id)
+    objections.answer(delegate, objection, body.answer)
+    return details.of_objection(objection, delegate)
+
+
+@router.post("/objections/{id}/second", response=ObjectionDetails)
+def second_objection(request: HttpRequest, id: ObjectionId) -> ObjectionDetails:
+    """Sends it to a vote. For members other than the objector, the submitter and affiliates."""
+    delegate = delegate_of(request)
+    objection = visibility.objection_for(delegate, id)
+    objections.second(delegate, objection)
+    return details.of_objection(objection, delegate)
+
+
+@router.post("/objections/{id}/withdrawal", response=ObjectionDetails)
+def withdraw_objection(request: HttpRequest, id: ObjectionId) -> ObjectionDetails:
+    """For the objector, until it is seconded."""
+    delegate = delegate_of(request)
+    objection = visibility.objection_for(delegate, id)
+    objections.withdraw(delegate, objection)
+    return details.of_objection(objection, delegate)

@@ -1,0 +1,123 @@
+"""Check a result's bundle, offline: its signature, every digest, and every score.
+
+Anyone can sign a bundle with a key of their own. Give --key to learn who made this one.
+"""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from consortium.spec import bundle, signing
+from consortium.spec.errors import Refusal
+from consortium.spec.manifest import Manifest
+from consortium.spec.terminal import printable
+from consortium.stats import ratios
+
+MOST_KEY_BYTES = 2**20
+_FINGERPRINT = re.compile(r"(?:sha256:)?([0-9a-f]{64})", re.IGNORECASE)
+_PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----[^-]+-----END PUBLIC KEY-----")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", type=Path, metavar="BUNDLE", help="from a result's page")
+    parser.add_argument(
+        "--key",
+        action="append",
+        default=[],
+        metavar="FILE_OR_FINGERPRINT",
+        help="a key that you trust, such as the site's /keys.pem; may be repeated",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    trusted = {fingerprint for key in arguments.key for fingerprint in _fingerprints(key)}
+    try:
+        with bundle.opened(arguments.bundle) as opened:
+            manifest, fingerprint = opened.manifest, opened.fingerprint
+            problems = [*opened.problems(), *_headline_problems(manifest)]
+    except Refusal as refusal:
+        if arguments.json:
+            print(json.dumps({"verified": False, "problems": [str(refusal)]}))
+        raise
+    if trusted and fingerprint not in trusted:
+        problems.append(f"key: {fingerprint} is not among the keys that you trust.")
+    findings = {
+        "verified": not problems,
+        "problems": problems,
+        "key": fingerprint,
+        "trusted": fingerprint in trusted,
+        "result": manifest.result,
+        "published": manifest.published_at is not None,
+        "model": manifest.model.id,
+        "revision": manifest.model.revision,
+        "suite": manifest.suite.slug,
+        "ratio": manifest.ratio,
+    }
+    if arguments.json:
+        print(json.dumps(findings))
+    else:
+        print(*map(printable, _in_words(manifest, findings)), sep="\n")
+    return 1 if problems else 0
+
+
+def _fingerprints(key: str) -> list[str]:
+    if typed := _FINGERPRINT.fullmatch(key.strip()):
+        return [typed[1].lower()]
+    try:
+        with Path(key).open("rb") as file:
+            blocks = _PEM.findall(file.read(MOST_KEY_BYTES))
+    except OSError as error:
+        raise Refusal(
+            f"--key {key!r} is neither a fingerprint of 64 hexadecimal digits nor a file that "
+            f"can be read ({error.strerror})."
+        ) from error
+    if not blocks:
+        raise Refusal(f"{key} holds no public key in PEM form. Use the site's /keys.pem.")
+    return [signing.fingerprint(signing.from_pem(block, key)) for block in blocks]
+
+
+def _headline_problems(manifest: Manifest) -> Iterator[str]:
+    """From the runs' scores, which the bundle has checked, up to the ratio."""
+    for task in manifest.tasks:
+        for field in ("score", "direct_score"):
+            claimed = getattr(task, field)
+            median = ratios.task_score(getattr(run, field) for run in task.runs)
+            if claimed != median:
+                what = field.replace("_", " ")
+                yield f"{what} of {task.name}: {claimed} is claimed, but its runs give {median}."
+    ratio = ratios.ratio(
+        {task.name: task.score for task in manifest.tasks},
+        {task.name: task.reference_score for task in manifest.tasks},
+        manifest.suite.floor,
+    )
+    if manifest.ratio != ratio:
+        yield f"ratio: {manifest.ratio} is claimed, but the scores give {ratio}."
+
+
+def _in_words(manifest: Manifest, findings: dict[str, Any]) -> Iterator[str]:
+    yield f"Result  {manifest.result} of {manifest.consortium}"
+    yield f"Model   {manifest.model.id}@{manifest.model.revision}"
+    yield f"Suite   {manifest.suite.title} ({manifest.suite.slug})"
+    yield f"Key     {findings['key']}" + (" (trusted)" if findings["trusted"] else "")
+    yield ""
+    if findings["problems"]:
+        yield "NOT VERIFIED"
+        yield from (f"  {problem}" for problem in findings["problems"])
+        return
+    width = max(len(name) for name in ("task", *(task.name for task in manifest.tasks)))
+    yield f"{'task':<{width}}  direct  trained  reference"
+    for task in manifest.tasks:
+        scores = f"{task.direct_score:6.4f}  {task.score:7.4f}  {task.reference_score:9.4f}"
+        yield f"{task.name:<{width}}  {scores}"
+    yield ""
+    yield f"Verified: signature, digests and scores all hold. Ratio {manifest.ratio:.4f}."
+    if not findings["trusted"]:
+        yield "The key came with the bundle, so it does not show who made it. Give --key for that."
+    if manifest.published_at:
+        yield f"For later corrections or marks, see {manifest.site}/results/{manifest.result}/"
+    else:
+        yield "NOT PUBLISHED: this is a copy for reviewers, and no official result."

@@ -1,0 +1,123 @@
+"""A result's page, its bundle, and the keys that sign bundles."""
+
+import shlex
+from typing import Any
+
+from django.conf import settings
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from consortium.members import roles
+from consortium.members.models import Delegate
+from consortium.results import citing, details, disclosure, keys, objections, visibility
+from consortium.results.details import TaskDetails
+from consortium.results.models import Audit, Result, Standing
+from consortium.site import charts
+
+
+@require_safe
+def result_page(request: HttpRequest, id: str) -> HttpResponse:
+    viewer = request.user
+    result = visibility.result_for(viewer, id)
+    shown = details.of(result, viewer)
+    is_submitter = roles.acts_for(viewer, result.organisation_id)
+    context = {
+        "result": result,
+        "shown": shown,
+        "curves": [_curve(task) for task in shown.tasks],
+        "commands": _commands(result, shown),
+        "citation": citing.of(result) if result.published_at else None,
+        "objections": _objections(result, shown, viewer),
+        "in_doubt": any(each.outcome == Audit.Outcome.DIFFERENT for each in shown.audits),
+        "may_change": is_submitter and shown.standing == Standing.REVIEW,
+        "may_object": objections.may_object(viewer, result),
+        "unpublished_before": _unpublished_before(result, viewer),
+    }
+    return render(request, "site/results/result.html", context)
+
+
+def _curve(task: TaskDetails) -> str:
+    series = [
+        charts.Series(
+            f"Seed {run.seed}",
+            [
+                charts.Point(
+                    point.step,
+                    point.validation_score,
+                    label="" if point.loss is None else f"Training loss {point.loss:.3f}",
+                    marked=point.step == run.conditions.chosen_step,
+                )
+                for point in run.conditions.curve
+            ],
+        )
+        for run in task.runs[:6]
+        if run.conditions
+    ]
+    x, y = charts.Axis("Step", charts.count), charts.Axis("Validation score", charts.percent)
+    return charts.lines(task.title, series, x=x, y=y)
+
+
+def _commands(result: Result, shown: details.Details) -> dict[str, str]:
+    site, name = settings.SITE_URL, disclosure.bundle_name(result)
+    download = shlex.join(["curl", "-fo", name, f"{site}/api/v1/results/{result.pk}/bundle"])
+    if result.published_at is None:
+        download += ' -H "Authorization: Bearer $CONSORTIUM_TOKEN"'
+    return {
+        "download": download,
+        "verify": f"consortium verify {name} --key {shown.key}",
+        "reproduce": shlex.join(["consortium-worker", "reproduce", name, "--site", site]),
+    }
+
+
+def _objections(
+    result: Result, shown: details.Details, viewer: roles.Viewer
+) -> list[dict[str, Any]]:
+    """Each objection, with what this viewer can do about it."""
+    rows = result.objections.in_bulk()
+    signed_in = isinstance(viewer, Delegate)
+    to_answer = set(objections.to_answer(viewer).filter(result=result)) if signed_in else set()
+    to_second = set(objections.to_second(viewer).filter(result=result)) if signed_in else set()
+    return [
+        {
+            "shown": each,
+            "vote": getattr(rows[each.id], "proposal", None),
+            "may_answer": rows[each.id] in to_answer,
+            "may_second": rows[each.id] in to_second,
+            "may_withdraw": each.state == "open"
+            and roles.acts_for(viewer, rows[each.id].organisation_id),
+        }
+        for each in shown.objections
+    ]
+
+
+def _unpublished_before(result: Result, viewer: roles.Viewer) -> list[Result]:
+    """So that withdrawing and submitting again does not shake off what reviewers found."""
+    same = visibility.visible_to(viewer).filter(suite=result.suite, model=result.model)
+    withdrawn = same.filter(withdrawn_at__isnull=False, created_at__lt=result.created_at)
+    return list(withdrawn.order_by("created_at"))
+
+
+@require_safe
+def bundle(request: HttpRequest, id: str) -> FileResponse:
+    return disclosure.bundle_response(visibility.result_for(request.user, id))
+
+
+@require_safe
+def keys_page(request: HttpRequest) -> HttpResponse:
+    return render(request, "site/results/keys.html", {"keys": keys.listed()})
+
+
+@require_safe
+def keys_file(request: HttpRequest) -> HttpResponse:
+    pems = "".join(key.pem for key in keys.listed())
+    return HttpResponse(pems, content_type="text/plain; charset=utf-8")
+
+
+urlpatterns = [
+    path("results/<str:id>/", result_page, name="result"),
+    path("results/<str:id>/bundle.zip", bundle, name="bundle"),
+    path("keys/", keys_page, name="keys"),
+    path("keys.pem", keys_file, name="keys_file"),
+]

@@ -1,0 +1,146 @@
+"""The forms of a result's review."""
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_http_methods, require_POST
+
+from consortium.results import objections, review, statements, visibility
+from consortium.results.models import Objection
+from consortium.runs.submissions import LONGEST_DECLARATION
+from consortium.site.pages.submitting import SubmissionForm
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+
+get_or_post = require_http_methods(["GET", "POST"])
+
+
+class ObjectionForm(forms.Form):
+    rule = forms.ChoiceField(
+        label="The rule that it breaks", choices=Objection.Rule.choices, widget=forms.RadioSelect
+    )
+    grounds = forms.CharField(widget=forms.Textarea({"rows": 6}), max_length=statements.LONGEST)
+
+
+class AnswerForm(forms.Form):
+    answer = forms.CharField(
+        widget=forms.Textarea({"rows": 6}),
+        max_length=statements.LONGEST,
+        help_text="Members read it, the public does not. You can answer once.",
+    )
+
+
+class AmendmentForm(forms.Form):
+    trained_on_suite = forms.CharField(
+        label="Add to the declaration of training on the suite's data",
+        widget=forms.Textarea({"rows": 3}),
+        max_length=LONGEST_DECLARATION,
+        required=False,
+        help_text="This is published, and cannot be taken back.",
+    )
+    publish_after = forms.DateField(
+        label="Publish no earlier than",
+        widget=forms.DateInput({"type": "date"}),
+        required=False,
+        help_text="Blank leaves the date as it is.",
+    )
+    clean_publish_after = SubmissionForm.clean_publish_after
+
+
+def _form_page(
+    request: HttpRequest, form: forms.Form, heading: str, introduction: str, button: str
+) -> HttpResponse:
+    context = {"form": form, "heading": heading, "introduction": introduction, "button": button}
+    return render(request, "site/form.html", context)
+
+
+@login_required
+@get_or_post
+def object_to(request: HttpRequest, id: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    objections.require_standing_to_object(delegate, result)
+    form = ObjectionForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            return redirect(objections.object_to(delegate, result, **form.cleaned_data))
+    introduction = (
+        "The members and the submitter will read this. It goes to a vote if another member "
+        "seconds it, and lapses if none does."
+    )
+    return _form_page(request, form, f"Object to {result.model}", introduction, "Object")
+
+
+@login_required
+@get_or_post
+def amend(request: HttpRequest, id: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    review.require_own_and_unpublished(delegate, result)
+    form = AmendmentForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            review.amend(delegate, result, **form.cleaned_data)
+            messages.success(request, "Amended.")
+            return redirect(result)
+    introduction = "Until it is published, you can put off the date and add to your declaration."
+    return _form_page(request, form, f"Amend {result.model}", introduction, "Amend")
+
+
+@login_required
+@get_or_post
+def withdraw(request: HttpRequest, id: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    review.require_own_and_unpublished(delegate, result)
+    if request.method == "POST":
+        review.withdraw(delegate, result)
+        return redirect(result)
+    introduction = (
+        "This result will never be published, and still counts against your quota. Its runs are "
+        "kept: whoever submits the same commit, you included, will get the same numbers."
+    )
+    return _form_page(request, forms.Form(), f"Withdraw {result.model}?", introduction, "Withdraw")
+
+
+@login_required
+@get_or_post
+def answer(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate = delegate_of(request)
+    objection = visibility.objection_for(delegate, pk)
+    objections.require_standing_to_answer(delegate, objection)
+    form = AnswerForm(request.POST or None)
+    if form.is_valid():
+        with shown_on(form):
+            objections.answer(delegate, objection, form.cleaned_data["answer"])
+            return redirect(objection)
+    return _form_page(request, form, f"Answer objection {pk}", objection.grounds, "Answer")
+
+
+@login_required
+@require_POST
+def second(request: HttpRequest, pk: int) -> HttpResponse:
+    objection = visibility.objection_for(request.user, pk)
+    objections.second(delegate_of(request), objection)
+    return redirect(objection)
+
+
+@login_required
+@require_POST
+def withdraw_objection(request: HttpRequest, pk: int) -> HttpResponse:
+    objection = visibility.objection_for(request.user, pk)
+    objections.withdraw(delegate_of(request), objection)
+    return redirect(objection)
+
+
+urlpatterns = [
+    path("results/<str:id>/object/", object_to, name="object_to_result"),
+    path("results/<str:id>/amend/", amend, name="amend_result"),
+    path("results/<str:id>/withdraw/", withdraw, name="withdraw_result"),
+    path("objections/<int:pk>/answer/", answer, name="answer_objection"),
+    path("objections/<int:pk>/second/", second, name="second_objection"),
+    path("objections/<int:pk>/withdraw/", withdraw_objection, name="withdraw_objection"),
+]

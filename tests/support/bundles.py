@@ -1,0 +1,52 @@
+"""Bundles as files, to be taken apart and put together again."""
+
+import json
+import zipfile
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from consortium.spec import archive, signing
+from consortium.spec.commandline import run_subcommand
+from consortium.spec.records import canonical_json
+from tests.support.environment import ROOT
+
+# Made by the first release, from generated items. Never replace it: add one for each new format.
+FORMAT_1 = ROOT / "tests/commands/bundles/format-1.zip"
+
+
+def download(client, result, folder, **options):
+    response = client.get(f"/api/v1/results/{result.pk}/bundle", **options)
+    assert response.status_code == 200
+    path = folder / f"{result.pk}.zip"
+    path.write_bytes(b"".join(response.streaming_content))
+    return path
+
+
+def unpack(path):
+    with zipfile.ZipFile(path) as bundle:
+        return {name: bundle.read(name) for name in bundle.namelist()}
+
+
+def pack(parts, folder):
+    with (path := folder / "changed.zip").open("wb") as file:
+        archive.write(file, parts.items())
+    return path
+
+
+def resign(parts, change):
+    """What a forger would do: change the manifest, and sign it with a key of their own."""
+    manifest, key = json.loads(parts["manifest.json"]), Ed25519PrivateKey.generate()
+    change(manifest)
+    content, public = canonical_json(manifest), key.public_key()
+    envelope = signing.enclose(content, signing.sign(content, key), signing.fingerprint(public))
+    return parts | {
+        "manifest.json": content,
+        "envelope.json": envelope.to_bytes(),
+        "key.pem": signing.to_pem(public).encode(),
+    }
+
+
+def verify(capsys, *arguments):
+    """The exit status, and all that was printed."""
+    status = run_subcommand("consortium", "consortium.commands", "verify", [*map(str, arguments)])
+    return status, "".join(capsys.readouterr())

@@ -1,0 +1,99 @@
+"""Run a result again from its bundle, and compare.
+
+The exit status is 0 if every run is identical or within the protocol's tolerance.
+"""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from huggingface_hub.utils import disable_progress_bars
+
+from consortium.spec import bundle
+from consortium.spec.errors import Refusal
+from consortium.spec.manifest import Manifest, TaskEntry
+from consortium.spec.repetition import BEST_FIRST
+from consortium.spec.report import Environment
+from consortium.spec.terminal import printable
+from workers.cache import GIB, ModelCache, default_home
+from workers.devices import Device, choose_devices
+from workers.progress_bar import progress_bar
+from workers.reproduction import Outcome, Reproduction
+
+CACHE_BYTES = 200 * GIB
+VERDICTS = {
+    "identical": "identical",
+    "within_tolerance": "within the protocol's tolerance",
+    "different": "different",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("bundle", type=Path, metavar="BUNDLE", help="from a result's page")
+    add("--task", action="append", default=[], metavar="NAME", help="only this; may be repeated")
+    add("--test-only", action="store_true", help="test the stored adapter, without training")
+    add("--site", metavar="URL", help="where to fetch training data (default: the bundle's site)")
+    add("--device", help="cpu, cuda:0 or cuda:0,1 (default: the first GPU, or else the processor)")
+    add("--home", type=Path, default=default_home(), metavar="DIR", help="where models are kept")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    disable_progress_bars()
+    outcomes = []
+    with bundle.opened(arguments.bundle) as opened:
+        if problems := opened.problems():
+            raise Refusal("\n  ".join(["This bundle does not verify:", *map(printable, problems)]))
+        try:
+            for outcome in _repeat(opened, arguments):
+                outcomes.append(outcome)
+                verdict = VERDICTS[outcome.found.verdict]
+                line = f"{outcome.task}, seed {outcome.seed}: {verdict}. {outcome.found}"
+                print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+        except OSError as error:
+            raise Refusal(f"This machine's disk or system failed: {error}") from error
+
+    worst = max((outcome.found.verdict for outcome in outcomes), key=BEST_FIRST.index)
+    changes = sorted({change for outcome in outcomes for change in outcome.changes})
+    if arguments.json:
+        runs = [{"task": each.task, "seed": each.seed, **asdict(each.found)} for each in outcomes]
+        summary = {"result": opened.manifest.result, "verdict": worst}
+        print(json.dumps(summary | {"runs": runs, "environment": changes}))
+    else:
+        heading = "The environment differs:" if changes else "The environment is the same."
+        print(heading, *map(printable, changes), sep="\n  ")
+        print(f"Result {opened.manifest.result} repeated: {VERDICTS[worst]}.")
+    return 1 if worst == "different" else 0
+
+
+def _repeat(opened: bundle.Bundle, arguments: argparse.Namespace) -> Iterator[Outcome]:
+    reproduction = Reproduction(
+        opened,
+        site=arguments.site or opened.manifest.site,
+        cache=ModelCache(arguments.home.resolve() / "models", CACHE_BYTES),
+        retrain=not arguments.test_only,
+    )
+    for task in _chosen(opened.manifest, arguments.task):
+        for entry in task.runs:
+            device = _device(arguments.device, opened.report(task, entry).environment)
+            with progress_bar() as watch:
+                outcome = reproduction.repeat(task, entry, device, watch)
+            yield outcome
+
+
+def _chosen(manifest: Manifest, names: list[str]) -> list[TaskEntry]:
+    known = [task.name for task in manifest.tasks]
+    if unknown := sorted(set(names) - set(known)):
+        raise Refusal(f"This bundle has no task {unknown[0]!r}. It has: {', '.join(known)}.")
+    return [task for task in manifest.tasks if not names or task.name in names]
+
+
+def _device(name: str | None, original: Environment) -> Device:
+    """With as many threads as the original had, since their number decides the order of sums."""
+    threads = min(original.threads, os.cpu_count() or 1)
+    return choose_devices([name or choose_devices([])[0].spec.name], threads=threads)[0]
