@@ -25,24 +25,14 @@ class LeaseOver(Conflict):
     code = "lease_over"
 
 
-@audit.one_act_at_a_time()
 def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
     """Take the run that is on offer to this device. Asking again gives the same lease."""
-    devices = worker.devices.filter(machine=claim.machine, name=claim.device, process=claim.process)
-    attempt = _live(worker).filter(run=run_id, device__in=devices).first()
+    device = worker.devices.filter(machine=claim.machine, name=claim.device, process=claim.process)
+    if device.filter(offer=run_id).exists():  # A stale message need not wait for the lock.
+        _start(device, run_id)
+    attempt = _live(worker).filter(run=run_id, device__in=device).first()
     if attempt is None:
-        on_offer = Run.objects.filter(pk=run_id, state=Run.State.QUEUED, offered_to__in=devices)
-        if not on_offer.update(state=Run.State.RUNNING, not_before=None):
-            raise Conflict("This run is not on offer to this device.")
-        devices.update(offer=None, missed_offers=0)
-        attempt = Attempt.objects.create(
-            run_id=run_id,
-            number=Attempt.objects.filter(run=run_id).count() + 1,
-            device=devices.get(),
-            process=claim.process,
-            lease_until=timezone.now() + pace.lease(),
-        )
-        logger.info("run claimed", extra={"run": run_id, "device": str(attempt.device)})
+        raise Conflict("This run is not on offer to this device.")
     return Lease(
         attempt=str(attempt.pk),
         job=planning.job_for(attempt.run),
@@ -113,6 +103,21 @@ def held(worker: Worker, attempt_id: int) -> Attempt:
     if attempt := _live(worker).filter(pk=attempt_id).first():
         return attempt
     raise _why_not_held(worker, attempt_id)
+
+
+@audit.one_act_at_a_time()
+def _start(claimant: QuerySet[Device], run_id: int) -> None:
+    on_offer = Run.objects.filter(pk=run_id, state=Run.State.QUEUED, offered_to__in=claimant)
+    if on_offer.update(state=Run.State.RUNNING, not_before=None):
+        claimant.update(offer=None, missed_offers=0)
+        device = claimant.get()
+        device.attempts.create(
+            run_id=run_id,
+            number=Attempt.objects.filter(run=run_id).count() + 1,
+            process=device.process,
+            lease_until=timezone.now() + pace.lease(),
+        )
+        logger.info("run claimed", extra={"run": run_id, "device": str(device)})
 
 
 def _own(worker: Worker) -> QuerySet[Attempt]:

@@ -8,7 +8,7 @@ offers, which are made again.
 import logging
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from consortium.members import audit
@@ -24,41 +24,41 @@ def soon() -> None:
 
 
 def offer_runs() -> None:
-    queued = Run.objects.filter(state=Run.State.QUEUED)
-    if not (queued.exists() and _free(list(routing.present_devices().filter(paused="")))):
-        return
-    with audit.one_act_at_a_time():
-        _withdraw_missed_offers()
-        if offered := _make_offers():
-            transaction.on_commit(lambda: broker.announce(offered))
+    _withdraw_missed_offers()
+    if _ready().exists() and _free().exists():
+        with audit.one_act_at_a_time():
+            if offered := _make_offers():
+                transaction.on_commit(lambda: broker.announce(offered))
 
 
-def _free(devices: list[Device]) -> list[Device]:
-    now, busy = timezone.now(), set(routing.open_attempts().values_list("device", flat=True))
-    idle = (each for each in devices if each.pk not in busy)
-    return [each for each in idle if not (each.rests_until and each.rests_until > now)]
+def _ready() -> QuerySet[Run]:
+    return routing.queued_runs().filter(offered_to=None).exclude(not_before__gt=timezone.now())
+
+
+def _free() -> QuerySet[Device]:
+    idle = routing.available_devices().exclude(pk__in=routing.open_attempts().values("device"))
+    return idle.filter(offer=None).exclude(rests_until__gt=timezone.now())
 
 
 def _withdraw_missed_offers() -> None:
-    offers = Device.objects.exclude(offer=None)
-    missed = offers.filter(offered_at__lt=timezone.now() - pace.silence())
-    missed.update(offer=None, missed_offers=F("missed_offers") + 1)
-    offers.filter(~Q(paused="") | Q(process="")).update(offer=None)
+    missed = Device.objects.exclude(offer=None).filter(
+        offered_at__lt=timezone.now() - pace.silence()
+    )
+    if missed.exists():
+        with audit.one_act_at_a_time():
+            missed.update(offer=None, missed_offers=F("missed_offers") + 1)
 
 
 def _make_offers() -> list[Device]:
-    now = timezone.now()
-    devices = sorted(routing.present_devices().filter(paused=""), key=routing.preference)
-    free = {device.pk: device for device in _free(devices) if device.offer_id is None}
-    if not free:
-        return []
+    free = {device.pk: device for device in sorted(_free(), key=routing.preference)}
     held = Run.objects.filter(Q(state=Run.State.RUNNING) | Q(offered_to__isnull=False))
-    ready = routing.queued_runs().filter(offered_to=None).exclude(not_before__gt=now)
-    turns = routing.line_up(ready, devices, routing.lanes(held).values())
+    turns = routing.line_up(
+        _ready(), list(routing.available_devices()), routing.lanes(held).values()
+    )
     offered = []
     while turn := turns.take(list(free)):
         waiting, device = turn[0], free.pop(turn[1])
-        device.offer_id, device.offered_at = waiting.run, now
+        device.offer_id, device.offered_at = waiting.run, timezone.now()
         device.save(update_fields=["offer", "offered_at"])
         logger.info("run offered", extra={"run": waiting.run, "device": str(device)})
         offered.append(device)

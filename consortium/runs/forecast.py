@@ -53,7 +53,7 @@ def outlooks() -> dict[int, Outlook]:
 def _play_forward() -> dict[int, Outlook]:
     now, speeds = timezone.now(), Speeds()
     known = list(routing.known_devices())
-    devices = sorted(routing.present_devices().filter(paused=""), key=routing.preference)
+    devices = sorted(routing.available_devices(), key=routing.preference)
     queued = routing.queued_runs()
     runs = {run.pk: run for run in queued}
     found = {pk: Outlook(_why_waiting(run, known, devices, now)) for pk, run in runs.items()}

@@ -29,6 +29,10 @@ def present_devices() -> QuerySet[Device]:
     return known_devices().filter(seen_at__gt=timezone.now() - pace.silence()).exclude(process="")
 
 
+def available_devices() -> QuerySet[Device]:
+    return present_devices().filter(paused="")
+
+
 def open_attempts() -> QuerySet[Attempt]:
     return Attempt.objects.filter(ended_at=None).defer("log")
 
@@ -36,8 +40,7 @@ def open_attempts() -> QuerySet[Attempt]:
 def queued_runs() -> QuerySet[Run]:
     """Oldest first, with all that routing reads."""
     queued = Run.objects.filter(state=Run.State.QUEUED).order_by("created_at", "pk")
-    lean = queued.select_related("original").defer("subset", "original__subset")
-    return lean.prefetch_related("model", "protocol", "task")
+    return queued.prefetch_related("model", "protocol", "task", "original")
 
 
 def memory_needed(run: Run) -> int:

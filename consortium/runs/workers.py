@@ -43,7 +43,6 @@ def check_in(worker: Worker, word: CheckIn) -> Pace:
     same = devices.filter(process=word.process, paused=word.paused or "")
     if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
         _register(worker, word)
-    dispatch.soon()
     return pace.pace()
 
 
@@ -63,3 +62,4 @@ def _register(worker: Worker, word: CheckIn) -> None:
         Device.objects.update_or_create(
             worker=worker, machine=word.machine, name=spec.name, defaults=spec.model_dump() | state
         )
+    dispatch.soon()

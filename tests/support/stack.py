@@ -10,21 +10,17 @@
 Each run starts torch, which costs several seconds: keep them few.
 """
 
-import os
-import signal
-import sys
 import tempfile
 from functools import cache
-from pathlib import Path
 
 from consortium.operations.tick import tick
 from consortium.runs import intake, workers
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import Attempt, Device, Run
 from tests.support import factories
-from tests.support.environment import ROOT
+from tests.support.deployment import WorkerProcess
 from tests.support.hub import read_files
-from tests.support.services import Service, wait_until
+from tests.support.services import wait_until
 from tests.support.tiny_models import save_tiny_model
 
 
@@ -34,26 +30,8 @@ def tiny_files(seed=0, architecture="gpt2"):
         return read_files(save_tiny_model(folder, architecture, seed=seed))
 
 
-def worker_process(home, site, token, broker, *flags, **environment):
-    """`consortium-worker start` on one processor thread; not yet started."""
-    home.mkdir(parents=True, exist_ok=True)
-    settings = {"CONSORTIUM_URL": site, "CONSORTIUM_WORKER_TOKEN": token}
-    settings |= {"CELERY_BROKER_URL": broker, "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-m", "workers", "start", "--home", home]
-    command += ["--device", "cpu", "--threads", "1", *flags]
-    worker = Service(
-        home.name,
-        command,
-        home.with_suffix(".log"),
-        env=os.environ | settings | environment,
-        cwd=ROOT,
-    )
-    worker.stop_signal, worker.home = signal.SIGINT, home
-    return worker
-
-
 class Stack:
-    def __init__(self, site, hub, folder: Path, settings):
+    def __init__(self, site, hub, folder, settings):
         self.site, self.hub, self.folder = site, hub, folder
         self.workers = []
         self.broker = settings.CELERY_BROKER_URL = f"sqla+sqlite:///{folder}/broker.sqlite3"
@@ -78,11 +56,11 @@ class Stack:
         )
 
     def start_worker(self, *flags, name=None, **environment):
-        """A new worker, once it has checked in. It is a `Service`, with its folder as `home`."""
+        """A new worker, once it has checked in."""
         enrolled, token = workers.enrol(name or f"worker-{len(self.workers) + 1}")
         environment = {"HF_ENDPOINT": self.hub.url} | environment
         home = self.folder / enrolled.name
-        worker = worker_process(home, self.site, token, self.broker, *flags, **environment)
+        worker = WorkerProcess(home, self.site, token, self.broker, *flags, **environment)
         self.workers.append(worker.start())
         self.wait(Device.objects.filter(worker=enrolled).exists, "the worker", ticking=False)
         return worker

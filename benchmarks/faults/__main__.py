@@ -1,0 +1,84 @@
+"""Inject faults, at seeded random moments, into real web, tick and worker processes.
+
+Everything runs on loopback, on servers started for the purpose. Needs Linux. Prints one JSON
+object, and fails if a submission was lost, a run counted twice, a process orphaned or an output
+changed.
+"""
+
+import argparse
+import json
+import os
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import django
+
+from benchmarks.faults.relay import relay
+from tests.support.deployment import deployment
+from tests.support.hub import stand_in_hub
+
+SETTINGS = {
+    "CONSORTIUM_LEASE_SECONDS": 8,
+    "CONSORTIUM_TICK_SECONDS": 2,
+    "CONSORTIUM_READS_PER_MINUTE": 0,
+    "CONSORTIUM_WRITES_PER_MINUTE": 0,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
+    parser.add_argument("--faults", type=int, default=56, help="how many (default: %(default)s)")
+    parser.add_argument("--only", nargs="+", metavar="KIND", help="these, once each, in this order")
+    parser.add_argument("--tasks", type=int, default=2, help="runs in each submission")
+    parser.add_argument("--embedded", action="store_true", help="no PostgreSQL and no Redis")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(prefix="consortium-faults-") as folder,
+        stand_in_hub() as hub,
+        deployment(
+            Path(folder), embedded=arguments.embedded, HF_ENDPOINT=hub.url, **SETTINGS
+        ) as site,
+        relay(site.port) as between,
+    ):
+        # This process reads the same database, so Django can be set up only now.
+        for name in ("DATABASE_URL", "CELERY_BROKER_URL", "CONSORTIUM_S3_BUCKET", "EMAIL_URL"):
+            os.environ.pop(name, None)
+        os.environ |= {name: str(value) for name, value in site.settings.items()}
+        os.environ["DJANGO_SETTINGS_MODULE"] = "consortium.settings"
+        os.environ["CONSORTIUM_LOG_LEVEL"] = "WARNING"
+        django.setup()
+        from benchmarks.faults import kinds
+        from benchmarks.faults.verdict import verdict
+        from benchmarks.faults.world import World
+
+        draw = random.Random(arguments.seed)
+        possible = kinds.possible(arguments.embedded)
+        if unknown := set(arguments.only or ()) - set(possible):
+            parser.error(f"no fault {min(unknown)} here; choose from {', '.join(possible)}")
+        plan = arguments.only or schedule(list(possible), arguments.faults, draw)
+        world = World(site, hub, between, draw, arguments.tasks)
+        for number, name in enumerate(plan, start=1):
+            print(f"{number}/{len(plan)} {name}", file=sys.stderr, flush=True)
+            possible[name](world)
+        world.finish()
+        counts, problems = verdict(world)
+        if any(problems.values()):
+            print(site.logs(), file=sys.stderr)
+    print(json.dumps({"faults": len(plan), "kinds": Counter(plan), **counts, **problems}, indent=2))
+    return int(any(problems.values()))
+
+
+def schedule(names: list[str], count: int, draw: random.Random) -> list[str]:
+    """Shuffled rounds, so that every kind comes about equally often."""
+    plan: list[str] = []
+    while len(plan) < count:
+        plan += draw.sample(names, len(names))
+    return plan[:count]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,151 @@
+"""The consortium that the faults are injected into, with a vendor who keeps it supplied.
+
+Every model is the reference's weights under another name. The reference runs before the first
+fault, so its outputs are what every later run must give.
+"""
+
+import json
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import psutil
+from django.db import Error, connection
+
+from benchmarks.faults.relay import Relay
+from consortium.runs import intake, routing, workers
+from consortium.runs.hub_names import parse_name
+from consortium.runs.models import Attempt, Run, Submission
+from tests.support import factories
+from tests.support.deployment import Deployment, WorkerProcess
+from tests.support.hub import Hub
+from tests.support.services import gone, wait_until
+from tests.support.stack import tiny_files
+
+QUOTA = 1000
+
+
+@dataclass
+class Victim:
+    attempt: Attempt
+    worker: WorkerProcess
+    child: psutil.Process
+    folder: Path
+
+    def progress(self) -> float:
+        with suppress(OSError):
+            return json.loads((self.folder / "progress.json").read_bytes())["fraction"]
+        return 0
+
+
+class World:
+    def __init__(
+        self, site: Deployment, hub: Hub, relay: Relay, draw: random.Random, tasks: int
+    ) -> None:
+        self.site, self.hub, self.relay, self.draw = site, hub, relay, draw
+        self.submitted: list[str] = []
+        self.orphans: list[int] = []
+        self.retries = 0
+        factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0, submission_quota=QUOTA)
+        self.vendor = factories.make_delegate(kind="vendor")
+        self.api = httpx2.Client(
+            base_url=f"{site.url}/api/v1/", headers=factories.bearer(self.vendor), timeout=120
+        )
+        self.workers = {
+            name: site.start_worker(name, workers.enrol(name)[1], relay.url, "--drain-seconds", "1")
+            for name in ("first", "second")
+        }
+        hub.add_model("acme/reference", tiny_files())
+        optimiser = factories.make_protocol().spec.optimiser.to_json() | {"learning_rate": 0.01}
+        self.suite = factories.make_suite(
+            tasks=[factories.make_task(train=160, schedule="five_epochs") for _ in range(tasks)],
+            protocol=factories.make_protocol(optimiser=optimiser),
+            reference=intake.pin(parse_name("acme/reference")),
+            reference_skill=None,
+        )
+        self.finish()
+
+    def wait(self, condition: Callable[[], Any], what: str) -> Any:
+        def look() -> Any:
+            try:
+                return condition()
+            except Error:  # The database has been restarted.
+                connection.close()
+                return None
+
+        return wait_until(look, what, seconds=900, pause=0.2)
+
+    def pause(self, longest: float) -> None:
+        time.sleep(self.draw.uniform(0, longest))
+
+    def submit(self) -> str:
+        name = f"acme/model-{len(self.submitted) + 1}"
+        self.hub.add_model(name, tiny_files())
+        response = self.api.post("submissions", json={"model": name, "suite": self.suite.slug})
+        self.submitted.append(response.raise_for_status().json()["id"])
+        return self.submitted[-1]
+
+    def victim(self, *, checkpointed: bool = False, supply: bool = True) -> Victim:
+        """A child at a random point of its work. New work is submitted as needed."""
+        share = self.draw.uniform(0, 0.6) if checkpointed or self.draw.random() < 0.5 else 0
+        order = self.draw.sample(list(self.workers), len(self.workers))
+
+        def find() -> Victim | None:
+            self._retry_failures()
+            if supply and not self._unfinished():
+                self.submit()
+            for found in filter(None, map(self._at_work, order)):
+                saved = (found.folder / "checkpoint.pt").exists()
+                if share <= found.progress() < 0.8 and (saved or not checkpointed):
+                    return found
+            return None
+
+        return self.wait(find, "a run to be under way")
+
+    def _at_work(self, name: str) -> Victim | None:
+        attempt = routing.open_attempts().filter(device__worker__name=name).first()
+        worker = self.workers[name]
+        with suppress(psutil.Error, IndexError):
+            for child in psutil.Process(worker.process.pid).children() if attempt else ():
+                if "workers.tether" in (words := child.cmdline()):
+                    return Victim(attempt, worker, child, Path(words[-2]))
+        return None
+
+    def ended(self, attempt: Attempt) -> Attempt:
+        closed = Attempt.objects.filter(pk=attempt.pk).exclude(ended_at=None)
+        return self.wait(closed.first, f"{attempt} to end")
+
+    def kill_worker(self, victim: Victim) -> None:
+        """kill -9 of the parent alone, which its child must not outlive; then start it again."""
+        victim.worker.kill()
+        self.expect_gone(victim.child.pid)
+        victim.worker.start()
+
+    def expect_gone(self, pid: int) -> None:
+        try:
+            wait_until(lambda: gone(pid), "a child to die", seconds=20)
+        except TimeoutError:
+            self.orphans.append(pid)
+
+    def finish(self) -> None:
+        def quiet() -> bool:
+            self._retry_failures()
+            undrawn = Submission.objects.filter(state="finished", results=None)
+            return not (self._unfinished() or undrawn.exists())
+
+        self.wait(quiet, "the queue to empty")
+
+    def _unfinished(self) -> bool:
+        waiting = Submission.objects.filter(state__in=["checking", "queued"])
+        return waiting.exists() or Run.objects.filter(state__in=["queued", "running"]).exists()
+
+    def _retry_failures(self) -> None:
+        """Enough faults in one run take it to the attempt cap, and its vendor presses Retry."""
+        for pk in Submission.objects.filter(state="failed").values_list("pk", flat=True):
+            self.api.post(f"submissions/{pk}/retry").raise_for_status()
+            self.retries += 1

@@ -1,0 +1,78 @@
+"""A consortium as an operator runs it: web, tick and workers as separate processes on loopback."""
+
+import signal
+import sys
+from contextlib import ExitStack, contextmanager
+
+from tests.support.environment import ROOT, free_port
+from tests.support.processes import clean_environment, consortium
+from tests.support.services import Service, listening, postgres_server, redis_server
+
+
+class WorkerProcess(Service):
+    """`consortium-worker start` on one processor thread, knowing only what a worker is told."""
+
+    stop_signal = signal.SIGINT
+
+    def __init__(self, home, site, token, broker, *flags, **settings):
+        self.home = home
+        settings |= {"CONSORTIUM_URL": site, "CONSORTIUM_WORKER_TOKEN": token}
+        settings |= {"CELERY_BROKER_URL": broker, "OPENBLAS_NUM_THREADS": 1}
+        command = [sys.executable, "-m", "workers", "start", "--home", home]
+        command += ["--device", "cpu", "--threads", "1", *flags]
+        log, environment = home.with_suffix(".log"), clean_environment(**settings)
+        super().__init__(home.name, command, log, env=environment, cwd=ROOT)
+
+
+class Deployment:
+    """On PostgreSQL and Redis; or, if `embedded`, on the defaults, with `postgres` None."""
+
+    def __init__(self, folder, resources, embedded, settings):
+        self.folder, self._resources = folder, resources
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.settings = {"CONSORTIUM_HOME": folder / "site", "CONSORTIUM_URL": self.url} | settings
+        self.postgres = self.redis = None
+        self.broker = f"sqla+sqlite:///{folder}/site/broker.sqlite3"
+        if not embedded:
+            self.postgres = resources.enter_context(postgres_server())
+            self.redis = resources.enter_context(redis_server())
+            self.broker = self.redis.url
+            self.settings |= {"DATABASE_URL": self.postgres.url, "CELERY_BROKER_URL": self.broker}
+            self.settings |= {"SECRET_KEY": "only for tests", "ALLOWED_HOSTS": "127.0.0.1"}
+        self.command("migrate")
+        serve = ["--bind", f"127.0.0.1:{self.port}", "--workers", "1"]
+        self.web = self._service("serve", *serve, ready=lambda: listening(self.port))
+        self.tick = self._service("tick")
+
+    def command(self, *arguments):
+        return consortium(*arguments, **self.settings).stdout
+
+    def start_worker(self, name, token, site=None, *flags):
+        hub = {key: value for key, value in self.settings.items() if key == "HF_ENDPOINT"}
+        home = self.folder / name
+        return self._keep(WorkerProcess(home, site or self.url, token, self.broker, *flags, **hub))
+
+    def logs(self):
+        files = sorted(self.folder.glob("*.log"))
+        return "\n".join(f"== {f.name}\n{f.read_text(errors='replace')[-4000:]}" for f in files)
+
+    def _service(self, name, *arguments, **options):
+        command = [sys.executable, "-m", "consortium", name, *arguments]
+        log, environment = self.folder / f"{name}.log", clean_environment(**self.settings)
+        return self._keep(Service(name, command, log, env=environment, **options))
+
+    def _keep(self, service):
+        self._resources.callback(service.stop)
+        return service.start()
+
+
+@contextmanager
+def deployment(folder, *, embedded=False, **settings):
+    with ExitStack() as resources:
+        running = Deployment(folder, resources, embedded, settings)
+        try:
+            yield running
+        except Exception as error:
+            error.add_note(running.logs())
+            raise
