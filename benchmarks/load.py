@@ -108,7 +108,9 @@ def main():
         call_command("migrate", verbosity=0)
         suite = load_site.found_suite(SLUG)
         site, site_url = serve("site", "consortium", "serve")
-        bare_site, bare_url = serve("bare", "gunicorn", "benchmarks.bare_site", "--no-control-socket")
+        bare_site, bare_url = serve(
+            "bare", "gunicorn", "benchmarks.bare_site", "--no-control-socket"
+        )
 
         for total in sorted(arguments.results):
             load_site.fill(suite, total)

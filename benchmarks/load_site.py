@@ -87,7 +87,7 @@ def queries(address):
 
 
 def publish_one(suite):
-    """A real result, from its last run's end to its place on the board: seconds, and CPU seconds."""
+    """A real result, from its last run to its place on the board: seconds, and CPU seconds."""
     submission = factories.make_submission(suite)
     for run in submission.runs.all():
         factories.finish_run(run, by_task((WEAK + STRONG) / 2))

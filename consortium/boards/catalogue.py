@@ -4,6 +4,7 @@ A web process keeps each board in memory under its stamp. A request asks the dat
 stamps, so its cost does not grow with the number of results.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +14,7 @@ from django.utils import timezone
 
 from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis, Diagnostics, Entry, Place, Standings
+from consortium.boards.sizes import frontier
 from consortium.members.models import Organisation
 from consortium.results import visibility
 from consortium.results.models import Result
@@ -52,7 +54,12 @@ class Listing:
 
 @dataclass(frozen=True)
 class Contents:
-    """`entries` holds all that were ever published, by key; `ranked` those on the board today."""
+    """`entries` holds all that were ever published, by key; `ranked` those on the board today.
+
+    The rest spares each request a pass over them: the names of the organisations by slug, the
+    licences, the best model for every size, the ranked commits of each model, and which of an
+    entry's fields have a value anywhere.
+    """
 
     stamp: str
     basis: Basis
@@ -60,6 +67,10 @@ class Contents:
     entries: dict[str, Entry]
     ranked: list[Entry]
     organisations: dict[str, str]
+    licences: list[str]
+    frontier: list[Entry]
+    commits: Counter[str]
+    filled: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -143,14 +154,23 @@ def _read(board: Board) -> Contents:
     public = board.summaries.filter(Q(result=None) | Q(result__in=visibility.published()))
     entries = _entries(public, standings.places)
     entries.sort(key=lambda entry: (-entry.ratio, entry.model, entry.revision or "", entry.key))
+    ranked = [entry for entry in entries if entry.rank]
     submitters = Organisation.objects.filter(slug__in={entry.organisation for entry in entries})
     return Contents(
         stamp=board.stamp,
         basis=Basis.model_validate(board.basis),
         diagnostics=standings.diagnostics,
         entries={entry.key: entry for entry in entries},
-        ranked=[entry for entry in entries if entry.rank],
+        ranked=ranked,
         organisations=dict(submitters.values_list("slug", "name")),
+        licences=sorted({entry.licence for entry in entries if entry.licence}),
+        frontier=frontier(ranked),
+        commits=Counter(entry.model for entry in ranked),
+        filled=frozenset(
+            name
+            for name in Entry.model_fields
+            if any(getattr(e, name) is not None for e in entries)
+        ),
     )
 
 

@@ -13,7 +13,7 @@ from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.sheets import FileError, Sheet
 from consortium.stats import bootstrap
 from consortium.stats.ratios import DEFAULT_FLOOR, Scores
-from consortium.stats.tables import ScoreTable, Unit, read_scores, rows_by_model
+from consortium.stats.tables import ScoreTable, Unit, is_summary, read_scores, rows_by_model
 
 # No suite version's slug holds a colon, so a table can never take the address of a later version.
 PREFIX = "imported:"
@@ -38,7 +38,9 @@ def read_direct(sheet: Sheet, table: ScoreTable, unit: Unit | None = None) -> di
     """The scores before training, for any of the table's models."""
     direct = read_scores(sheet, table.tasks, unit)
     return {
-        table.model(model): dict(zip(table.tasks, map(row.__getitem__, direct.tasks), strict=True))
+        _model(sheet, table, model): dict(
+            zip(table.tasks, map(row.__getitem__, direct.tasks), strict=True)
+        )
         for model, row in direct.scores.items()
     }
 
@@ -51,6 +53,8 @@ def read_facts(sheet: Sheet, table: ScoreTable) -> dict[str, dict[str, Any]]:
         raise FileError(sheet.name, "it needs a column named 'parameters' or 'licence'.")
     facts = {}
     for name, row in rows_by_model(sheet).items():
+        if is_summary(name):
+            continue
         written, terms = ("" if at is None else row.cells[at].strip() for at in (size, licence))
         try:
             known = {"parameters": parse_size(written) if written else None}
@@ -58,8 +62,15 @@ def read_facts(sheet: Sheet, table: ScoreTable) -> dict[str, dict[str, Any]]:
             raise sheet.error(row.line, f"{error}.") from error
         if not terms.isprintable() or len(terms) > 80:
             raise sheet.error(row.line, "a licence is a plain name of at most 80 characters.")
-        facts[table.model(name)] = known | {"licence": terms or None}
+        facts[_model(sheet, table, name)] = known | {"licence": terms or None}
     return facts
+
+
+def _model(sheet: Sheet, table: ScoreTable, name: str) -> str:
+    try:
+        return table.model(name)
+    except FileError as error:
+        raise FileError(sheet.name, f"{name!r} has no scores. In {error}") from error
 
 
 @audit.one_act_at_a_time()

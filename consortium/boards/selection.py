@@ -1,6 +1,6 @@
 """A reader's view of a board: filtered, sorted, on their own tasks, or as it stood on some day."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from operator import attrgetter
 from typing import Annotated, Any
@@ -77,16 +77,6 @@ def best(entries: list[Entry]) -> list[Entry]:
     """Those that share the highest ratio, on the reader's own tasks if they picked some."""
     top = max((entry.own_ratio or entry.ratio for entry in entries), default=None)
     return [entry for entry in entries if (entry.own_ratio or entry.ratio) == top]
-
-
-def frontier(entries: Iterable[Entry]) -> list[Entry]:
-    """The best model for every size budget: each beats all that are no larger. Smallest first."""
-    sized = (entry for entry in entries if entry.parameters)
-    found: list[Entry] = []
-    for entry in sorted(sized, key=lambda entry: (entry.parameters, -entry.ratio)):
-        if not found or entry.ratio > found[-1].ratio:
-            found.append(entry)
-    return found
 
 
 def _as_of(listing: Listing, board: Contents, day: date) -> list[Entry]:

@@ -1,7 +1,10 @@
-"""Parameter counts as people write them."""
+"""Parameter counts as people write them, and the best model for each."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
+
+from consortium.boards.records import Entry
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?(?:e\+?\d{1,2})?) ?([kmbt]?)")
 _GROUPED = re.compile(r"\d{1,3}([,_ ]\d{3})+")
@@ -20,3 +23,13 @@ def parse_size(text: str) -> int:
         if _SMALLEST <= size <= _LARGEST:
             return size
     raise ValueError(f"{text!r} is not a number of parameters; write it as 7B, 124M or 124439808")
+
+
+def frontier(entries: Iterable[Entry]) -> list[Entry]:
+    """The best model for every size budget: each beats all that are no larger. Smallest first."""
+    sized = (entry for entry in entries if entry.parameters)
+    found: list[Entry] = []
+    for entry in sorted(sized, key=lambda entry: (entry.parameters, -entry.ratio)):
+        if not found or entry.ratio > found[-1].ratio:
+            found.append(entry)
+    return found

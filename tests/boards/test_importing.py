@@ -71,7 +71,7 @@ def test_direct_scores_and_facts_may_cover_some_models(run):
         (["--reference=bass"], {}, "Did you mean 'base'"),
         (["--name=A/B"], {}, "cannot name a board"),
         (["--source= "], {}, "A source is one line"),
-        ([], {"direct": "model,a,b\nnewt,1,2\n"}, "direct, .*'newt'"),
+        ([], {"direct": "model,a,b\nnewt,9,9\n"}, "direct: 'newt' has no scores.* mean 'new'"),
         ([], {"facts": "model,parameters\nnew,7\n"}, "line 2: '7' is not a number of parameters"),
         ([], {"facts": "model,colour\nnew,red\n"}, "needs a column"),
     ],

@@ -1,7 +1,7 @@
 import pytest
 
 from consortium.boards import selection
-from consortium.boards.sizes import parse_size
+from consortium.boards.sizes import frontier, parse_size
 from consortium.spec.errors import Refusal
 from tests.support.boards import import_text, names, shown
 
@@ -55,7 +55,7 @@ def test_own_tasks_give_a_second_ratio_and_leave_the_official_one():
 
 
 def test_the_frontier_holds_the_best_model_for_every_budget():
-    assert [entry.model for entry in selection.frontier(shown(BOARD))] == ["Mid Chat", "big"]
+    assert [entry.model for entry in frontier(shown(BOARD))] == ["Mid Chat", "big"]
 
 
 @pytest.mark.parametrize(

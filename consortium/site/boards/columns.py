@@ -47,8 +47,4 @@ def columns(view: str, board: Contents) -> list[Column]:
             Column("pc1", "PC1"),
             Column("average", "Plain average"),
         )
-    return [
-        column
-        for column in offered
-        if any(getattr(entry, column.name) is not None for entry in board.entries.values())
-    ]
+    return [column for column in offered if column.name in board.filled]

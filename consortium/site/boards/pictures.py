@@ -1,11 +1,9 @@
 """The pictures of a board: a model's profile, size against ratio, and how the tasks agree."""
 
 import math
-from collections.abc import Sequence
 
 from django.utils.safestring import SafeString
 
-from consortium.boards import selection
 from consortium.boards.catalogue import Contents
 from consortium.boards.records import Basis, Entry
 from consortium.site import charts
@@ -26,10 +24,10 @@ def profile(entry: Entry, basis: Basis) -> SafeString:
     return charts.bars("Scores, task by task", basis.tasks, series, SCORES)
 
 
-def size_against_ratio(entries: Sequence[Entry]) -> SafeString:
-    leaders = selection.frontier(entries)
+def size_against_ratio(board: Contents) -> SafeString:
+    leaders = board.frontier
     keys = {entry.key for entry in leaders}
-    rest = [entry for entry in entries if entry.parameters and entry.key not in keys]
+    rest = [entry for entry in board.ranked if entry.parameters and entry.key not in keys]
     shown = rest[:: math.ceil(len(rest) / MOST_POINTS) or 1]
     others = "Others" if len(shown) == len(rest) else f"{len(shown)} of {len(rest):,} others"
     series = [
@@ -72,6 +70,6 @@ def spread(board: Contents) -> SafeString:
 
 def _agreements(board: Contents) -> dict[str, Agreement]:
     found = {"Trained": board.diagnostics.trained, "Direct": board.diagnostics.direct}
-    if not any(entry.direct_scores for entry in board.ranked):
+    if "direct_scores" not in board.filled:
         found = {"As given": board.diagnostics.trained}
     return {name: agreement for name, agreement in found.items() if agreement}

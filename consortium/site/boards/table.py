@@ -1,6 +1,5 @@
 """From the query in a board's address to what its template shows."""
 
-from collections import Counter
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -55,12 +54,10 @@ def context(listing: Listing, board: Contents, asked: QueryDict) -> dict[str, An
         "folded_count": len(_FOLDED & set(chosen)),
         "narrowed": bool(set(chosen) - {"sort"}),
         "own_tasks": own_tasks,
-        "licences": _licences(board),
-        "has_sizes": any(entry.parameters for entry in board.entries.values()),
         "download_query": f"?{urlencode(chosen, doseq=True)}" if chosen else "",
         "budgets": [charts.count(budget) for budget in BUDGETS],
         "winners": selection.best(entries) if query.max_size else [],
-        "by_budget": _by_budget(board.ranked),
+        "by_budget": _by_budget(board.frontier),
         "view": view,
         "views": VIEWS,
         "page": page,
@@ -84,11 +81,10 @@ def _heading(column: Column, sort: str) -> dict[str, Any]:
 def _rows(
     entries: list[Entry], board: Contents, extra: list[Column], scale: Scale | None
 ) -> list[dict[str, Any]]:
-    commits = Counter(entry.model for entry in board.ranked)
     return [
         {
             "entry": entry,
-            "has_twin": commits[entry.model] > 1,
+            "has_twin": board.commits[entry.model] > 1,
             "is_reference": entry.model == board.basis.reference and entry.ratio == 1,
             "picture": scale and whisker(scale, entry.ratio, entry.low, entry.high, 1),
             "cells": format_html_join(
@@ -101,13 +97,9 @@ def _rows(
     ]
 
 
-def _licences(board: Contents) -> list[str]:
-    return sorted({entry.licence for entry in board.entries.values() if entry.licence})
-
-
-def _by_budget(entries: list[Entry]) -> list[tuple[str, Entry]]:
+def _by_budget(frontier: list[Entry]) -> list[tuple[str, Entry]]:
     """The best model within each budget, leaving out a budget that buys nothing better."""
-    frontier, found = selection.frontier(entries), dict[str, tuple[str, Entry]]()
+    found: dict[str, tuple[str, Entry]] = {}
     for budget in BUDGETS:
         if within := [entry for entry in frontier if (entry.parameters or 0) <= budget]:
             found.setdefault(within[-1].key, (charts.count(budget), within[-1]))

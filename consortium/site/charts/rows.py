@@ -69,6 +69,7 @@ def whisker(
     if mark is not None:
         at = scale.at(mark)
         parts.append(f'<line class="mark" x1="{at}" x2="{at}" y2="100%"/>')
+        parts.append(f'<line class="stem" x1="{at}" x2="{scale.at(value)}" y1="50%" y2="50%"/>')
     if low is not None and high is not None:
         ends = f'x1="{scale.at(low)}" x2="{scale.at(high)}"'
         parts.append(f'<line class="span" {ends} y1="50%" y2="50%"/>')

@@ -38,7 +38,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         "suggestions": board.ranked[:MOST_SUGGESTIONS],
     }
     if len(entries) > 1:
-        context |= _verdict(comparing.compare(listing, entries), board.basis, names)
+        context |= _verdict(listing, entries, board.basis, names)
         if task := request.GET.get("task"):
             found = comparing.differences(listing, entries, task)
             context |= {
@@ -66,9 +66,11 @@ def _names(entries: list[Entry]) -> dict[str, str]:
     return {e.key: e.model if counts[e.model] == 1 else f"{e.model} ({e.key})" for e in entries}
 
 
-def _verdict(verdict: comparing.Verdict, basis: Basis, names: dict[str, str]) -> dict[str, Any]:
-    entries, leader = verdict.entries, verdict.entries[0]
-    rows = [charts.Row(names[e.key], e.ratio, e.low, e.high, address(e)) for e in entries]
+def _verdict(
+    listing: Listing, entries: list[Entry], basis: Basis, names: dict[str, str]
+) -> dict[str, Any]:
+    verdict, leader = comparing.compare(listing, entries), entries[0]
+    rows = [charts.Row(names[e.key], e.ratio, e.low, e.high, address(e, listing)) for e in entries]
     series = {names[e.key]: [e.scores[task] for task in basis.tasks] for e in entries}
     return {
         "verdict": verdict,

@@ -14,10 +14,11 @@ from consortium.results import visibility
 @require_safe
 def model(request: HttpRequest, name: str) -> HttpResponse:
     showings = catalogue.of_model(name)
-    latest = showings[0]
-    entry = next((each for each in latest.entries if each.rank), latest.entries[0])
+    asked = (each for each in showings if each.suite.slug == request.GET.get("suite"))
+    shown = next(asked, showings[0])
+    entry = next((each for each in shown.entries if each.rank), shown.entries[0])
     result = visibility.published().filter(pk=entry.result_id).first()
-    context = {"showings": showings, "latest": latest, "entry": entry, "result": result}
+    context = {"showings": showings, "shown": shown, "entry": entry, "result": result}
     return render(request, "site/boards/model.html", context)
 
 

@@ -56,8 +56,7 @@ def _findings(board: Contents) -> dict[str, Any]:
         "agreement_maps": pictures.agreement_maps(board),
         "components": pictures.components(board),
         "spread": pictures.spread(board),
-        "sizes": any(entry.parameters for entry in board.ranked)
-        and pictures.size_against_ratio(board.ranked),
+        "sizes": board.frontier and pictures.size_against_ratio(board),
     }
 
 
