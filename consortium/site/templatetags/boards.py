@@ -46,7 +46,7 @@ def plausible_ranks(entry: Entry) -> str:
 def address(entry: Entry, listing: catalogue.Listing) -> str:
     """Its result's page; for an imported row, which has none, its model's."""
     if entry.result_id:
-        return f"/results/{entry.result_id}/"
+        return reverse("result", args=[entry.result_id])
     return reverse("model", args=[entry.model], query={"suite": listing.slug})
 
 
