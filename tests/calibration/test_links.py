@@ -11,6 +11,7 @@ from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.suites.models import SuiteVersion
 from tests.support import factories
 from tests.support.linked_suites import (
+    abilities,
     first_version,
     model_of,
     queued_panel_runs,

@@ -5,6 +5,7 @@ from consortium.calibration.models import Link, Panel
 from consortium.runs.models import Run
 from tests.support import factories
 from tests.support.linked_suites import (
+    abilities,
     first_version,
     model_of,
     queued_panel_runs,

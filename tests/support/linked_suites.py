@@ -13,6 +13,14 @@ def model_of(ability):
     return factories.make_model(f"acme/ability-{ability}")
 
 
+def ability_of(model):
+    return float(model.hub_id.rpartition("-")[2])
+
+
+def abilities(panel):
+    return sorted(map(ability_of, panel.members.all()))
+
+
 def skills(ability):
     return {task: ability**hardness for task, hardness in HARDNESS.items()}
 
@@ -29,10 +37,10 @@ def rank(suite, ability):
     return factories.publish(suite, model_of(ability), skills(ability), direct)
 
 
-def first_version(abilities=ABILITIES):
+def first_version(ranked=ABILITIES):
     suite = version("1.0", "abc")
     # Strongest first, as each new leader costs an audit.
-    for ability in reversed(abilities):
+    for ability in reversed(ranked):
         rank(suite, ability)
     return suite
 
@@ -45,7 +53,6 @@ def run_panels(scores=skills):
     """Name what panels are due, finish their runs and freeze their links. Gives the last panel."""
     links.advance()
     for run in queued_panel_runs():
-        ability = float(run.model.hub_id.rpartition("-")[2])
-        factories.finish_run(run, scores(ability), 0.2)
+        factories.finish_run(run, scores(ability_of(run.model)), 0.2)
     links.advance()
     return Panel.objects.latest("pk")
