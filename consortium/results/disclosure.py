@@ -33,7 +33,7 @@ def describe(result: Result) -> Manifest:
     concluded = list(audits.of(result).exclude(concluded_at=None))
     runs = defaultdict(list)
     gradings = result.gradings.select_related("run__worker").order_by("run__seed")
-    for grading in gradings.prefetch_related("run__attempts__worker"):
+    for grading in gradings.prefetch_related("run__attempts__device__worker"):
         runs[grading.run.task_id].append(_describe_run(grading, concluded))
     return Manifest(
         format=manifest.FORMAT,
@@ -89,7 +89,7 @@ def _describe_run(grading: Grading, concluded: list[Audit]) -> manifest.RunEntry
         worker=str(run.worker),
         attempts=tuple(
             manifest.AttemptEntry(
-                worker=attempt.worker.name,
+                worker=attempt.device.worker.name,
                 started_at=attempt.started_at,
                 ended_at=attempt.ended_at,
                 outcome=attempt.outcome,
