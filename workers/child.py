@@ -31,7 +31,17 @@ WATCH_SECONDS = 0.25
 INHERITED = frozenset(
     {"PATH", "HOME", "USER", "LANG", "TMPDIR", "TZ", "CC", "CXX", "PYTHONPATH", "LD_LIBRARY_PATH"}
 )
-INHERITED_PREFIXES = ("LC_", "OMP_", "MKL_", "OPENBLAS_", "CUDA_", "CUBLAS_", "NVIDIA_", "PYTORCH_")
+INHERITED_PREFIXES = (
+    "LC_",
+    "OMP_",
+    "GOMP_",
+    "MKL_",
+    "OPENBLAS_",
+    "CUDA_",
+    "CUBLAS_",
+    "NVIDIA_",
+    "PYTORCH_",
+)
 
 
 class LogTail:
@@ -88,7 +98,9 @@ def child_environment(workspace: Workspace, device: Device) -> dict[str, str]:
         if name in INHERITED or name.startswith(INHERITED_PREFIXES)
     }
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(workspace.root / "no-hub")}
-    return inherited | offline | device.environment
+    # By default OpenMP's idle threads spin for milliseconds, which is ruinous on a shared machine.
+    patient = {"GOMP_SPINCOUNT": "10000"}
+    return patient | inherited | offline | device.environment
 
 
 @contextmanager

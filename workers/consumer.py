@@ -63,4 +63,4 @@ def consuming(app: Celery, devices: int) -> Iterator[threading.Thread]:
         yield thread
     finally:
         state.should_stop = 0
-        thread.join(3)
+        thread.join(1)

@@ -105,16 +105,14 @@ class Machine:
         deadline, next_check_in = time.monotonic() + seconds, 0.0
         if self.busy and not hurry.is_set():
             logger.info("Stopping: runs in hand have %g s to finish.", seconds)
-        while True:
+        while self.busy:
             if hurry.is_set() or time.monotonic() >= deadline:
                 self.server.patience = 0
                 self._release.set()
-            if time.monotonic() >= next_check_in:
+            elif time.monotonic() >= next_check_in:
                 next_check_in = time.monotonic() + self.heartbeat_seconds
                 with suppress(Refusal):
                     self.check_in()
-            if not self.busy:
-                break
             time.sleep(0.1)
         with suppress(Refusal):  # With no devices, it has left.
             self.server.check_in(CheckIn(machine=self.id, process=self.process, devices=()))

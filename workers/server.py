@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import httpx2
+from pydantic import ValidationError
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.queue import CheckIn, Claim, Ending, Heartbeat, Lease, Pace
@@ -28,7 +29,12 @@ class Server:
         )
 
     def check_in(self, check_in: CheckIn) -> Pace:
-        return Pace.model_validate_json(self._post("check-in", check_in, patience=0))
+        # Nothing waits long for this one: another follows in seconds, or we are leaving.
+        content = self._once("POST", "check-in", json=check_in.to_json(), timeout=4)
+        try:
+            return Pace.model_validate_json(content)
+        except ValidationError:
+            raise Refusal(f"{self.url} is no consortium, or needs a newer worker.") from None
 
     def claim(self, run: str, claim: Claim) -> Lease:
         return Lease.model_validate_json(self._post(f"runs/{run}/claim", claim, self.patience))

@@ -16,6 +16,7 @@ from consortium.runs.speeds import Speeds
 
 # Where nothing is measured yet, runs are put in order as if each took this long.
 UNMEASURED_SECONDS = 3600
+LONG_QUEUE = 200
 FARTHEST = timedelta(days=3650)
 
 
@@ -45,8 +46,8 @@ def outlooks() -> dict[int, Outlook]:
         return kept
     started = time.thread_time()
     found = _play_forward()
-    if (cost := time.thread_time() - started) > 0.1:
-        cache.set("outlooks", found, 20 * cost)
+    if len(found) > LONG_QUEUE:
+        cache.set("outlooks", found, 20 * (time.thread_time() - started))
     return found
 
 

@@ -14,9 +14,10 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import httpx2
 from huggingface_hub.utils import disable_progress_bars
 
 from consortium.spec.errors import Refusal
@@ -85,16 +86,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _setting(name: str, meaning: str) -> str:
     value = os.environ.get(name, "").strip()
-    if not (value and value.isprintable()):
+    if not (value and value.isprintable() and value.isascii()):
         raise Refusal(f"Set {name} to {meaning}.")
     return value
 
 
 def _site() -> str:
     url = _setting("CONSORTIUM_URL", "the address of the consortium's site")
-    if not url.startswith(("http://", "https://")):
-        raise Refusal(f"CONSORTIUM_URL must start with https:// or http://, and is {url!r}.")
-    return url
+    with suppress(httpx2.InvalidURL):
+        if httpx2.URL(url).scheme in ("http", "https") and httpx2.URL(url).host:
+            return url
+    raise Refusal(f"CONSORTIUM_URL must start with https:// or http:// and a host, not {url!r}.")
 
 
 def _amount(text: str) -> float:
