@@ -1,12 +1,12 @@
 """Doing again what a revoked worker produced."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from consortium.members import audit
 from consortium.results import audits, corrections, objections, statements, visibility
 from consortium.results.models import Audit, Rerun, Result
-from consortium.runs import planning
+from consortium.runs import completion, planning
 from consortium.runs.models import Purpose, Run, Submission, Worker
 from consortium.spec.errors import Conflict
 
@@ -21,14 +21,16 @@ def results_from(worker: Worker) -> QuerySet[Result]:
 
 @audit.one_act_at_a_time()
 def requeue(worker: Worker, reason: str) -> int:
-    """Discard the worker's runs and queue each again. Its results are corrected as those end."""
+    """Discard the worker's runs and queue each again. Its results are corrected as those end.
+
+    Calling it again gives a fresh start to any of the new runs that has failed.
+    """
     reason = statements.checked(reason, "the public reason")
     if worker.revoked_at is None:
         raise Conflict(f"Revoke {worker} first, or it could be given the same runs again.")
-    runs, now = list(runs_by(worker).filter(discarded_at=None)), timezone.now()
-    runs_by(worker).filter(discarded_at=None).update(discarded_at=now)
-    pointless = Run.objects.filter(original__in=runs, state=Run.State.QUEUED)
-    pointless.update(state=Run.State.CANCELLED, finished_at=now, discarded_at=now)
+    runs = list(runs_by(worker).filter(discarded_at=None))
+    runs_by(worker).filter(discarded_at=None).update(discarded_at=timezone.now())
+    completion.stop_runs(Run.objects.filter(original__in=runs))
     for run in runs:
         if run.original is None:
             _replacement(run)
@@ -37,6 +39,7 @@ def requeue(worker: Worker, reason: str) -> int:
     for result in results_from(worker):
         Rerun.objects.get_or_create(result=result, defaults={"reason": reason})
         renew_runs(result.submission)
+        completion.requeue(result.submission.runs.all())
     for result in visibility.in_force().filter(objections__audit__run__worker=worker).distinct():
         objections.follow_audits(result)
     audit.record(None, "worker.requeued", worker.name, runs=len(runs), reason=reason)
@@ -58,11 +61,11 @@ def _replacement(run: Run) -> Run:
 
 def renew_runs(submission: Submission) -> bool:
     """Put trusted runs in the place of any discarded ones, and say whether all are done."""
-    unsettled = submission.runs.exclude(state=Run.State.DONE, discarded_at=None)
-    for run in unsettled.all():
+    lost = Q(discarded_at__isnull=False) | Q(state=Run.State.CANCELLED)
+    for run in submission.runs.filter(lost):
         submission.runs.remove(run)
         submission.runs.add(_replacement(run))
-    return not unsettled.exists()
+    return not submission.runs.exclude(state=Run.State.DONE).exists()
 
 
 def complete() -> None:

@@ -125,8 +125,10 @@ def test_what_a_revoked_worker_produced_is_listed_run_again_and_corrected(suite,
 
     workers.revoke(liar)
     call_command("worker_output", "liar", requeue=True)
+    old.submission.runs.filter(state="queued").update(state="failed", fault="infrastructure")
     publication.advance()
-    assert board(suite) == {old}
+    assert board(suite) == {old} and old.submission.runs.filter(state="failed").count() == 1
+    call_command("worker_output", "liar", requeue=True)
     finish_queued(0.5)
 
     new = fresh(old).correction
