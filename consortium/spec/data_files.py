@@ -74,9 +74,9 @@ def _find(values: Any, column: str) -> Any:
     if isinstance(values, str):
         values = _nested(values)
     if isinstance(values, list):
-        if column.isdecimal():
+        if re.fullmatch("[0-9]{1,6}", column):
             return values[int(column)] if int(column) < len(values) else _MISSING
-        found = [_find(entry, column) for entry in values]
+        found = [_find(entry, column) if isinstance(entry, dict) else _MISSING for entry in values]
         return _MISSING if _MISSING in found else found
     if not isinstance(values, Mapping):
         return _MISSING
@@ -186,11 +186,19 @@ def _parquet_rows(content: bytes, name: str) -> Iterator[DataRow]:
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        if sum(group.total_byte_size for group in groups) > MAX_UNPACKED_BYTES:
-            raise FileError(name, f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB.")
-        batches = file.iter_batches(batch_size=1000, use_threads=False)
-        rows = (row for batch in batches for row in batch.to_pylist())
-        for number, row in enumerate(rows, 1):
-            yield DataRow(name, f"row {number}", row)
+        _check_unpacked(sum(group.total_byte_size for group in groups), name)
+        number = unpacked = 0
+        for batch in file.iter_batches(batch_size=100, use_threads=False):
+            # A repeated value is stored once, so the file's own count can be far too low.
+            unpacked += batch.nbytes
+            _check_unpacked(unpacked, name)
+            for row in batch.to_pylist():
+                number += 1
+                yield DataRow(name, f"row {number}", row)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise FileError(name, f"this is not a readable Parquet file ({error}).") from error
+
+
+def _check_unpacked(size: int, name: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise FileError(name, f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB.")

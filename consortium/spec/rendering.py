@@ -11,19 +11,45 @@ from consortium.spec.task import LETTERED_CHOICES, TaskDefinition
 from consortium.spec.templates import fill, placeholders
 
 MAX_ITEM_CHARACTERS = 100_000
+MAX_FILE_CHARACTERS = 500_000_000
 MAX_CHOICES = 200
 
+# WikiHow marks its steps as [title], [step] and so on. An unclosed [ matches too, and is kept,
+# so that a line full of them is passed in one step.
+_BRACKETED = re.compile(r"\[[^\]\n]*(\])?")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class _Budget:
+    """Checks each item's text, and their sum: a long template makes much of a small file."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def spend(self, row: DataRow, texts: Sequence[str]) -> None:
+        whole = "".join(texts)
+        self.spent += len(whole)
+        if len(whole) > MAX_ITEM_CHARACTERS:
+            raise row.error(
+                f"the item has {len(whole):,} characters, and the limit is {MAX_ITEM_CHARACTERS:,}."
+            )
+        if self.spent > MAX_FILE_CHARACTERS:
+            raise row.error(f"the items pass the limit of {MAX_FILE_CHARACTERS:,} characters.")
+        if found := _UNSTORABLE.search(whole):
+            raise row.error(f"the text holds U+{ord(found[0]):04X}, which cannot be stored.")
 
 
 def render(definition: TaskDefinition, rows: Sequence[DataRow]) -> list[Item]:
     """The items of one file's rows, in their order."""
+    budget = _Budget()
     if definition.kind == "generation":
-        return [_generation_item(definition, row) for row in rows]
+        return [_generation_item(definition, row, budget) for row in rows]
     if rows:
         _check_fixed_choices(definition, rows[0])
-    answers = [_answer(definition, row) for row in rows]
-    questions = [_question(definition, answer.row, answer.choices) for answer in answers]
+    answers, questions = [], []
+    for row in rows:
+        answers.append(_answer(definition, row))
+        questions.append(_question(definition, row, answers[-1].choices, budget))
     return [
         Item(prompt=question.prompt, choices=question.choices, ending=question.ending, label=label)
         for question, label in zip(questions, right_choices(definition, answers), strict=True)
@@ -66,8 +92,8 @@ def _filled(definition: TaskDefinition, row: DataRow, template: str, listing: st
 def _cleaned(definition: TaskDefinition, text: str) -> str:
     if definition.cleaning is None:
         return text
-    # WikiHow marks its steps as [title], [step] and so on.
-    unmarked = re.sub(r"\[[^\]\n]*\]", "", text.strip().replace(" [title]", ". "))
+    titled = text.strip().replace(" [title]", ". ")
+    unmarked = _BRACKETED.sub(lambda found: "" if found[1] else found[0], titled)
     return unmarked.replace("  ", " ")
 
 
@@ -104,11 +130,13 @@ def _answer(definition: TaskDefinition, row: DataRow) -> Answer:
     return Answer(row, _cell(definition, row, definition.answer), choices, labels)
 
 
-def _question(definition: TaskDefinition, row: DataRow, choices: Sequence[str]) -> Question:
+def _question(
+    definition: TaskDefinition, row: DataRow, choices: Sequence[str], budget: _Budget
+) -> Question:
     letters = tuple(ascii_uppercase[: len(choices)])
     listing = "\n".join(f"{letter}. {text}" for letter, text in zip(letters, choices, strict=False))
     prompt = _filled(definition, row, definition.prompt, listing)
-    _check_text(row, [prompt, *choices])
+    budget.spend(row, [prompt, *choices])
     if definition.kind == "lettered":
         return Question(prompt=prompt, choices=letters)
     if definition.kind == "choice":
@@ -119,7 +147,7 @@ def _question(definition: TaskDefinition, row: DataRow, choices: Sequence[str]) 
     return Question(prompt=before, choices=tuple(choices), ending=after[0].strip())
 
 
-def _generation_item(definition: TaskDefinition, row: DataRow) -> Item:
+def _generation_item(definition: TaskDefinition, row: DataRow, budget: _Budget) -> Item:
     written = row.value(definition.answer)
     listed = definition.answer_format == "list" and str(written).lstrip().startswith("[")
     if listed or isinstance(written, list):
@@ -131,15 +159,5 @@ def _generation_item(definition: TaskDefinition, row: DataRow) -> Item:
         answers = [_cell(definition, row, definition.answer)]
     prompt = _filled(definition, row, definition.prompt)
     target = _filled(definition, row, definition.target) if definition.target else None
-    _check_text(row, [prompt, *answers, target or ""])
+    budget.spend(row, [prompt, *answers, target or ""])
     return Item(prompt=prompt, answers=tuple(answers), target=target)
-
-
-def _check_text(row: DataRow, texts: Sequence[str]) -> None:
-    whole = "".join(texts)
-    if len(whole) > MAX_ITEM_CHARACTERS:
-        raise row.error(
-            f"the item has {len(whole):,} characters, and the limit is {MAX_ITEM_CHARACTERS:,}."
-        )
-    if found := _UNSTORABLE.search(whole):
-        raise row.error(f"the text holds U+{ord(found[0]):04X}, which is not a character of text.")

@@ -78,16 +78,15 @@ def by_split(label: str, files: Iterable[DataFile]) -> dict[Part, tuple[DataFile
 
 
 def from_folder(path: Path) -> TaskData:
-    """A folder of files named after their splits, or a single file of undivided rows."""
+    """A folder of files named after their splits, or a single file."""
     source = Source(kind="folder")
-    if path.is_file():
-        return TaskData(
-            str(path), source, {"all": (DataFile(str(path), partial(read_file, path)),)}
-        )
     try:
-        paths = [entry for entry in path.iterdir() if entry.is_file() and is_data(entry.name)]
+        if path.is_file():
+            paths = [path]
+        else:
+            paths = [entry for entry in path.iterdir() if entry.is_file() and is_data(entry.name)]
     except OSError as error:
-        raise Refusal(f"The data folder {path} cannot be read: {error.strerror}.") from error
+        raise Refusal(f"{path} cannot be read: {error.strerror}.") from error
     files = [DataFile(str(entry), partial(read_file, entry)) for entry in paths]
     return TaskData(str(path), source, by_split(str(path), files))
 

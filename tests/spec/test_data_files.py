@@ -119,7 +119,8 @@ def test_a_fault_is_named_with_its_file_and_row(name, content, message):
         items_of(content.encode(), name)
 
 
-def test_parquet_that_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(data_files, "MAX_UNPACKED_BYTES", 10)
+@pytest.mark.parametrize(("length", "copies"), [(60_000, 1), (1000, 60)])
+def test_parquet_that_unpacks_past_the_limit_is_refused(monkeypatch, length, copies):
+    monkeypatch.setattr(data_files, "MAX_UNPACKED_BYTES", 50_000)
     with pytest.raises(FileError, match="unpacks to more than"):
-        items_of(parquet(ROWS), "t.parquet")
+        items_of(parquet([ROWS[0] | {"question": "x" * length}] * copies), "t.parquet")

@@ -107,6 +107,13 @@ def test_a_direct_test_reads_only_the_split_that_is_tested(tmp_path):
     assert sizes(frozen) == (0, 0, 10)
 
 
+@pytest.mark.parametrize(("name", "tested"), [("test.csv", 20), ("quiz.csv", 4)])
+def test_a_single_file_is_tested_whole_only_if_it_is_named_as_a_test(tmp_path, name, tested):
+    (tmp_path / name).write_bytes(as_csv(TEST))
+    data, protocol = task_data.from_folder(tmp_path / name), fixtures.load_protocol("founding")
+    assert len(freeze(definition(), data, protocol, direct=True).test) == tested
+
+
 def test_shards_are_joined_and_stray_files_are_left_alone(tmp_path):
     shards = {"train-00001-of-00002.csv": TRAIN[25:], "train-00000-of-00002.csv": TRAIN[:25]}
     strays = {"README.txt": b"Hello", "._test.csv": b"\0", "~$test.csv": b"\0"}

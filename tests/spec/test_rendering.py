@@ -1,5 +1,6 @@
 import pytest
 
+from consortium.spec import rendering
 from consortium.spec.data_files import DataRow
 from consortium.spec.items import Item
 from consortium.spec.rendering import MAX_ITEM_CHARACTERS, render
@@ -112,3 +113,14 @@ def test_an_optional_last_choice_may_be_left_empty():
 def test_a_faulty_row_is_refused_with_its_cause(row, changes, message):
     with pytest.raises(FileError, match=f"t.csv, line 2: .*{message}"):
         items(row, **changes)
+
+
+def test_cleaning_removes_markup_and_keeps_an_unclosed_bracket():
+    row = {"question": "[header] Bake [title] Mix [step] well [sic"}
+    assert items(row, prompt="{question}", cleaning="wikihow")[0].prompt == " Bake. Mix well [sic"
+
+
+def test_the_items_of_a_file_are_limited_in_sum(monkeypatch):
+    monkeypatch.setattr(rendering, "MAX_FILE_CHARACTERS", 50)
+    with pytest.raises(FileError, match="line 4: the items pass the limit of 50 characters"):
+        items({}, {}, {})
