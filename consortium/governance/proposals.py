@@ -150,6 +150,7 @@ def amend(
             raise Refusal("This amendment changes nothing.")
         if proposal.status == Status.DRAFT:
             _write(proposal, motion, rationale)
+            audit.record(delegate, "proposal.redrafted", proposal.subject)
             return
         _reopen_discussion(proposal)
         _write(proposal, motion, rationale)

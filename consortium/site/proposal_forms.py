@@ -20,7 +20,7 @@ name: short_name
 title: A title
 description: What the task tests.
 authors: Who made the data
-licence: CC-BY-4.0
+licence: One that lets the items be published
 # human: {{score: 0.9, source: Where this was measured}}
 # hub: {{dataset: owner/name}}
 
@@ -82,7 +82,7 @@ class AddTaskForm(ProposalForm):
     purpose = "Its data is checked, and it is piloted on a panel of models before the vote."
 
     definition = _lines(
-        17, help_text="The same YAML that `consortium-worker evaluate --task` reads."
+        17, help_text="The same YAML that <code>consortium-worker evaluate --task</code> reads."
     )
     files = ManyFilesField(  # type: ignore[assignment]
         label="Data",
