@@ -55,7 +55,7 @@ def ours(trial: Trial) -> Timing:
                 run = Run(workspace, trial.model, lambda _: None)
                 report = run.carry_out()
                 if report.adapter is None:
-                    run.test.sit(run.engine)  # the baseline tests twice whatever is chosen
+                    run.splits.test.sit(run.engine)  # the baseline tests twice whatever is chosen
                 return report.direct
 
             return _timed(whole_run)
@@ -63,14 +63,14 @@ def ours(trial: Trial) -> Timing:
         run = Run(workspace, trial.model, lambda _: None)
         operations = _count_operations(run.engine)
         if trial.work == "test":
-            return _timed(lambda: run.test.sit(run.engine), operations)
+            return _timed(lambda: run.splits.test.sit(run.engine), operations)
         adapter = Adapter(run.engine.model, trial.protocol.adapter, seed=0)
         steps = _steps(trial, epochs=1)
         training = Training(run.engine, adapter.parameters, trial.protocol, len(steps), seed=0)
 
         def train() -> tuple[Output, ...]:
             for done, step in enumerate(steps):
-                training.step(done, [run.examples[index] for index in step])
+                training.step(done, [run.splits.examples[index] for index in step])
             return ()
 
         return _timed(train, operations)

@@ -1,5 +1,6 @@
 """Real architectures at a toy size, with seeded random weights. Nothing is downloaded."""
 
+import shutil
 from pathlib import Path
 
 _DECODER = {
@@ -83,3 +84,14 @@ def save_tiny_model(folder, architecture="gpt2", *, seed=0, adds_bos=False, **se
         AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Path(folder)
+
+
+def edited_copy(folder, target, change):
+    """A copy of a model, with `change` applied to its dictionary of weights."""
+    import safetensors.torch
+
+    shutil.copytree(folder, target)
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    change(weights)
+    safetensors.torch.save_file(weights, target / "model.safetensors", {"format": "pt"})
+    return target

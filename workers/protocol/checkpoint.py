@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Standing:
-    """`owner` names the job and the libraries. No other job or library may go on from here."""
+    """`owner` names the job and its environment. No other may go on from here."""
 
     owner: str
     direct: tuple[Output, ...] = ()
@@ -29,9 +29,14 @@ class Standing:
     training: dict[str, Any] | None = None
 
     @property
-    def chosen(self) -> Checkpoint:
+    def step(self) -> int:
+        return self.curve[-1].step if self.curve else 0
+
+    @property
+    def chosen_step(self) -> int:
         """The best on validation, and the earliest of equals. The untrained model takes part."""
-        return max(self.curve, key=lambda point: (point.validation_score, -point.step))
+        best = max(self.curve, key=lambda point: point.validation_score, default=None)
+        return best.step if best else 0
 
     def save(self, path: Path) -> None:
         records = {
@@ -56,5 +61,6 @@ def resume(path: Path, owner: str) -> Standing:
         return Standing(owner)
     saved["direct"] = tuple(Output(**output) for output in saved["direct"])
     saved["curve"] = [Checkpoint(**point) for point in saved["curve"]]
-    log.info("Resuming from step %d.", saved["curve"][-1].step if saved["curve"] else 0)
-    return Standing(**saved)
+    standing = Standing(**saved)
+    log.info("Resuming from step %d.", standing.step)
+    return standing

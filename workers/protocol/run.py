@@ -10,25 +10,21 @@ The test split arrives without its answers, so nothing here can know, or choose 
 
 import logging
 from collections.abc import Callable
-from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
 from consortium.spec.errors import Refusal
 from consortium.spec.grading import Output, grade
-from consortium.spec.items import Item, Question, Row, read_snapshot
 from consortium.spec.job import Job
 from consortium.spec.records import digest_of
 from consortium.spec.report import Checkpoint, Progress, Report
 from workers.protocol import machine
 from workers.protocol.adapter import Adapter
 from workers.protocol.checkpoint import resume
-from workers.protocol.encoding import Ending
-from workers.protocol.engine import Group
 from workers.protocol.loading import load
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.progress import Meter
-from workers.protocol.testing import Paper
+from workers.protocol.splits import Splits
 from workers.protocol.training import Training, checkpoint_steps, plan_steps
 from workers.workspace import Workspace, write_atomically
 
@@ -42,7 +38,7 @@ def run_job(workspace: Workspace, model: Path, notify: Callable[[Progress], None
 
 class Run:
     def __init__(
-        self, workspace: Workspace, model: Path, notify: Callable[[Progress], None]
+        self, workspace: Workspace, folder: Path, notify: Callable[[Progress], None]
     ) -> None:
         self.workspace = workspace
         self.job = job = Job.model_validate_json(workspace.job.read_bytes())
@@ -50,7 +46,18 @@ class Run:
         self.standing = resume(workspace.checkpoint, job.digest() + self.environment.digest())
         self.meter = Meter(notify, self.standing.seconds)
         with self.meter.phase("loading"):
-            self._prepare(model)
+            model, encoder = load(folder, job.protocol.precision)
+            self.splits = splits = Splits(workspace, job, encoder)
+            self.engine, path = choose_engine(model, encoder, splits.longest(), splits.test.written)
+        log.info("Path: %s", path)
+        self.paths = {"generation" if splits.test.written else "scoring": path}
+        if job.mode == "train":
+            self.paths["training"] = path
+
+        schedule, size = job.protocol.schedules[job.schedule], job.protocol.batch_size
+        self.steps = plan_steps(len(splits.examples), size, schedule.epochs, job.seed)
+        self.checkpoints = [0, *checkpoint_steps(len(self.steps), schedule)]
+        self._set_meter()
 
     def carry_out(self) -> Report:
         job, standing = self.job, self.standing
@@ -70,10 +77,8 @@ class Run:
 
     def _train(self, adapter: Adapter) -> bytes | None:
         """The adapter of the chosen checkpoint, or None where no training helped."""
-        job, standing = self.job, self.standing
-        training = Training(
-            self.engine, adapter.parameters, job.protocol, len(self.steps), job.seed
-        )
+        job, standing, steps = self.job, self.standing, len(self.steps)
+        training = Training(self.engine, adapter.parameters, job.protocol, steps, job.seed)
         if standing.latest_adapter and standing.training:
             adapter.load(standing.latest_adapter)
             training.restore(standing.training)
@@ -81,19 +86,16 @@ class Run:
         for stop in self.checkpoints[len(standing.curve) :]:
             losses = []
             with self.meter.phase("training"):
-                for done in range(standing.curve[-1].step if standing.curve else 0, stop):
-                    examples = [self.examples[index] for index in self.steps[done]]
+                for done in range(standing.step, stop):
+                    examples = [self.splits.examples[index] for index in self.steps[done]]
                     losses.append(training.step(done, examples))
                     self.meter.advance(Meter.EXAMPLE * len(examples))
-            loss = fmean(losses) if losses else None
-            point = Checkpoint(step=stop, validation_score=self._validate(), loss=loss)
-            log.info(
-                "Step %d of %d: %.4f on validation.", stop, len(self.steps), point.validation_score
-            )
+            score, loss = self._validate(), fmean(losses) if losses else None
+            log.info("Step %d of %d: %.4f on validation.", stop, steps, score)
 
-            standing.curve.append(point)
+            standing.curve.append(Checkpoint(step=stop, validation_score=score, loss=loss))
             standing.latest_adapter, standing.training = adapter.to_bytes(), training.state()
-            if standing.chosen is point and stop > 0:
+            if standing.chosen_step == stop > 0:
                 standing.chosen_adapter = standing.latest_adapter
             standing.save(self.workspace.checkpoint)
 
@@ -104,12 +106,12 @@ class Run:
 
     def _validate(self) -> float:
         with self.meter.phase("validation"):
-            outputs = self.validation.sit(self.engine, self.meter.advance)
-        return grade(self.job.scoring, self.validation_items, outputs).score
+            outputs = self.splits.validation.sit(self.engine, self.meter.advance)
+        return grade(self.job.scoring, self.splits.validation_items, outputs).score
 
     def _test(self, phase: str) -> tuple[Output, ...]:
         with self.meter.phase(phase):
-            return self.test.sit(self.engine, self.meter.advance)
+            return self.splits.test.sit(self.engine, self.meter.advance)
 
     def _stored_adapter(self) -> bytes | None:
         if self.job.adapter is None:
@@ -119,64 +121,16 @@ class Run:
             raise Refusal(f"Adapter {self.job.adapter} has been altered.")
         return content
 
-    def _prepare(self, folder: Path) -> None:
-        job, protocol = self.job, self.job.protocol
-        trains = job.mode == "train"
-        questions = self._read("test", job.data.questions, Question)
-        train = self._read("train", job.data.train, Item) if trains else []
-        self.validation_items = (
-            self._read("validation", job.data.validation, Item) if trains else []
-        )
-
-        model, encoder = load(folder, protocol.precision)
-        ending = Ending(encoder, job.scoring.stop, protocol.max_new_tokens)
-        self.test = Paper(questions, encoder, ending)
-        self.validation = Paper(
-            [item.question() for item in self.validation_items], encoder, ending
-        )
-        self.examples = [encoder.example(item, protocol.max_example_tokens) for item in train]
-
-        splits: dict[str, list[Group]] = {"test": self.test.groups}
-        if trains:
-            splits["validation"] = self.validation.groups
-            splits["train"] = [[example] for example in self.examples]
-        self.truncated = {
-            name: sum(any(passage.truncated for passage in group) for group in groups)
-            for name, groups in splits.items()
-        }
-
-        longest = max(len(each.tokens) for split in splits.values() for each in chain(*split))
-        room = ending.most if self.test.written else 0
-        self.engine, path = choose_engine(model, encoder, longest + room, room > 0)
-        log.info("Path: %s", path)
-        self.paths = {"generation" if room else "scoring": path}
-        if trains:
-            self.paths["training"] = path
-        self._plan()
-
-    def _plan(self) -> None:
-        """Fix the steps and checkpoints, and tell the meter how much of all the work is done."""
-        job, standing = self.job, self.standing
-        schedule = job.protocol.schedules[job.schedule]
-        self.steps = plan_steps(
-            len(self.examples), job.protocol.batch_size, schedule.epochs, job.seed
-        )
-        self.checkpoints = [0, *checkpoint_steps(len(self.steps), schedule)]
+    def _set_meter(self) -> None:
+        standing, splits = self.standing, self.splits
 
         def work(tests: int, validations: int, steps: int) -> int:
-            tested = tests * len(self.test.groups) + validations * len(self.validation.groups)
+            tested = tests * len(splits.test.groups) + validations * len(splits.validation.groups)
             return tested + Meter.EXAMPLE * sum(map(len, self.steps[:steps]))
 
-        reached = standing.curve[-1].step if standing.curve else 0
-        self.meter.done = work(bool(standing.direct), len(standing.curve), reached)
-        tests = 1 if job.mode == "direct" else 2
+        self.meter.done = work(bool(standing.direct), len(standing.curve), standing.step)
+        tests = 1 if self.job.mode == "direct" else 2
         self.meter.total = work(tests, len(self.checkpoints), len(self.steps))
-
-    def _read(self, split: str, digest: str | None, kind: type[Row]) -> list[Row]:
-        rows = digest and read_snapshot(self.workspace.snapshot(digest).read_bytes(), kind, digest)
-        if not rows:
-            raise Refusal(f"The job has no {split} items.")
-        return rows
 
     def _report(
         self,
@@ -189,10 +143,10 @@ class Run:
             direct=self.standing.direct,
             trained=trained,
             curve=tuple(self.standing.curve),
-            chosen_step=self.standing.chosen.step if self.standing.curve else 0,
+            chosen_step=self.standing.chosen_step,
             adapter=adapter_digest,
             target_modules=adapter.targets if adapter else (),
-            truncated=self.truncated,
+            truncated=self.splits.truncated(),
             seconds=self.standing.seconds,
             peak_memory_bytes=machine.peak_memory_bytes(),
             environment=self.environment.model_copy(update={"paths": self.paths}),

@@ -1,11 +1,9 @@
-import json
 import os
 import shutil
 import subprocess
 import sys
 
 import pytest
-import safetensors.torch
 import torch
 
 from consortium.spec.errors import Refusal
@@ -15,7 +13,7 @@ from consortium.spec.records import digest_of
 from consortium.spec.report import Failure, Progress, Report
 from tests.support.environment import ROOT
 from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
-from workers.protocol import loading
+from tests.support.tiny_models import edited_copy
 from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.packed.engine import Packed
 from workers.protocol.run import run_job
@@ -28,14 +26,6 @@ def run(workspace, model):
 
 def evidence(report):
     return report.direct, report.trained, report.curve, report.chosen_step, report.adapter
-
-
-def edited_copy(folder, target, change):
-    shutil.copytree(folder, target)
-    weights = safetensors.torch.load_file(folder / "model.safetensors")
-    change(weights)
-    safetensors.torch.save_file(weights, target / "model.safetensors", {"format": "pt"})
-    return target
 
 
 def crash_at(step, workspace, model):
@@ -201,51 +191,3 @@ def test_lack_of_memory_is_never_held_against_the_model():
         torch.empty(2**60, dtype=torch.uint8)
     failure = failure_of(raised.value)
     assert (failure.fault, failure.out_of_memory) == ("infrastructure", True)
-
-
-def test_a_missing_weight_is_not_filled_in_at_random(tiny, tmp_path):
-    holed = edited_copy(tiny(), tmp_path / "model", lambda weights: weights.pop("lm_head.weight"))
-    with pytest.raises(ModelFault, match=r"missing from its files.*lm_head\.weight"):
-        loading.load(holed, "float32")
-
-
-def test_a_model_that_can_read_ahead_is_refused(tiny):
-    with pytest.raises(ModelFault, match="not causal"):
-        loading.load(tiny("llama", is_causal=False), "float32")
-
-
-def test_neither_pickles_nor_a_repositorys_code_are_ever_run(tiny, tmp_path):
-    folder = shutil.copytree(tiny(), tmp_path / "model")
-    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    config = json.loads((folder / "config.json").read_text())
-    config["auto_map"] = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
-    (folder / "config.json").write_text(json.dumps(config))
-    model, _ = loading.load(folder, "float32")
-    torch.save(model.state_dict(), folder / "pytorch_model.bin")
-    (folder / "model.safetensors").unlink()
-    with pytest.raises(ModelFault, match="cannot load"):
-        loading.load(folder, "float32")
-    assert not (tmp_path / "ran").exists()
-
-
-def test_a_tokenizer_that_outruns_the_embeddings_is_the_models_fault(tiny, tmp_path):
-    with pytest.raises(ModelFault, match="no embedding for"):
-        run(lay_out_job(tmp_path), tiny("llama", vocab_size=260))
-
-
-def test_a_vendors_generation_settings_are_ignored_but_for_its_end_tokens(tiny, tmp_path):
-    folder = shutil.copytree(tiny(), tmp_path / "model")
-    settings = {"do_sample": True, "repetition_penalty": 2.0, "eos_token_id": [0, 7]}
-    (folder / "generation_config.json").write_text(json.dumps(settings))
-    model, encoder = loading.load(folder, "float32")
-    assert encoder.end_tokens == {0, 7}
-    assert not model.generation_config.do_sample
-    assert model.generation_config.repetition_penalty in (None, 1)
-
-
-@pytest.mark.parametrize(
-    ("gpus", "expected"), [(0, {}), (1, {"device_map": {"": 0}}), (4, {"device_map": "balanced"})]
-)
-def test_a_model_is_spread_over_the_gpus_that_its_run_was_given(monkeypatch, gpus, expected):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    assert loading.placement() == expected
