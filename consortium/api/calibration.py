@@ -86,7 +86,7 @@ class IndexedResult(Schema):
 
 class IndexStage(Schema):
     best: IndexedResult
-    since: IndexFactor = Field(description="The last version's best over this version's.")
+    since: IndexFactor | None = Field(description="The chain's best over this one, if later.")
 
 
 class IndexChain(Schema):

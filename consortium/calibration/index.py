@@ -24,10 +24,10 @@ class Indexed:
 
 @dataclass(frozen=True)
 class Stage:
-    """A version's best result, and the last version's best as a multiple of it."""
+    """A version's best result, and the chain's best as a multiple of it if that came later."""
 
     best: Indexed
-    since: Factor
+    since: Factor | None
 
     @property
     def suite(self) -> SuiteVersion:
@@ -41,6 +41,10 @@ class Chain:
     stages: list[Stage]
     records: list[Indexed]
     growth: Factor | None
+
+    @property
+    def best(self) -> Indexed:
+        return self.records[-1]
 
 
 def chains() -> list[Chain]:
@@ -72,12 +76,14 @@ def _chain(suites: list[SuiteVersion], splices: list[Factor]) -> Chain | None:
             result.pk, result.model.hub_id, suites[place], result.published_at, result.ratio, index
         )
 
-    last = max(leaders)
+    # A young version's board may hold only weak models, which is no sign of decline. So gains are
+    # measured up to the best result of all, not up to the last version.
+    top = max(leaders, key=lambda place: indexed(place, leaders[place][-1]).index.value)
 
-    def since(place: int) -> Factor:
+    def since(place: int) -> Factor | None:
         # Earlier splices are common to both results, and their uncertainty cancels.
-        gain = _measured(leaders[last][-1]).times(_measured(leaders[place][-1]).power(-1))
-        return Factor(1) if place == last else reduce(Factor.times, splices[place:last], gain)
+        gain = _measured(leaders[top][-1]).times(_measured(leaders[place][-1]).power(-1))
+        return reduce(Factor.times, splices[place:top], gain) if place < top else None
 
     stages = [Stage(indexed(place, found[-1]), since(place)) for place, found in leaders.items()]
     candidates = [indexed(place, result) for place, found in leaders.items() for result in found]
@@ -85,8 +91,9 @@ def _chain(suites: list[SuiteVersion], splices: list[Factor]) -> Chain | None:
     for each in sorted(candidates, key=lambda each: each.published_at):
         if not records or each.index.value > records[-1].index.value:
             records.append(each)
-    start, end = (stage.best.published_at for stage in (stages[0], stages[-1]))
-    return Chain(stages, records, growth_per_year(stages[0].since, start, end))
+    first, end = stages[0], records[-1].published_at
+    growth = first.since and growth_per_year(first.since, first.best.published_at, end)
+    return Chain(stages, records, growth)
 
 
 def _leaders(suite: SuiteVersion) -> list[Result]:

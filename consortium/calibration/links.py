@@ -88,7 +88,8 @@ def _freeze(panel: Panel) -> None:
         linking.check_size(len(data.panel) if runs else panel.members.count(), link.min_panel_size)
         fitted = fit(data)
         link.backward_error, link.forward_error = fitted.backward.error, fitted.forward.error
-        linking.check_error(link.error or 0, link.max_error)
+        assert link.error is not None
+        linking.check_error(link.error, link.max_error)
     except linking.NoLink as refusal:
         link.refusal = str(refusal)
     link.save()

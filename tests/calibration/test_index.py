@@ -18,6 +18,10 @@ def test_the_index_passes_the_old_ceiling_and_gives_the_growth_per_year():
     first = first_version()
     second = version("2.0", "bce", first)
     splice = fit(run_panels().link.data).splice
+    standings.advance()
+    assert [stage.since for stage in chains()[0].stages] == [None, None], (
+        "a young board is no decline"
+    )
     with patch("django.utils.timezone.now", return_value=timezone.now() + timedelta(days=730.5)):
         best = rank(second, 0.99)
     standings.advance()

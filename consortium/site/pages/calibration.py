@@ -46,7 +46,7 @@ def _index_chart(chain: index.Chain) -> SafeString:
         f"Each new best, where the reference of {chain.stages[0].suite} is 1",
         [charts.Series("Best so far", points)],
         x=charts.Axis("Published"),
-        y=charts.Axis("Chained index (log scale)", log=True),
+        y=charts.Axis("Chained index", include=(1.0,)),
     )
 
 
@@ -76,7 +76,7 @@ def link(request: HttpRequest, slug: str, revision: int | None = None) -> HttpRe
 def _panel_chart(panel: Panel, members: list[disclosure.Member]) -> SafeString:
     points = [charts.Point(row.new_ratio, row.old_ratio, row.model) for row in members]
     return charts.scatter(
-        "The panel on both scales",
+        "Each model's ratio on both versions",
         [charts.Series("Measured", points)],
         x=charts.Axis(f"Ratio on {panel.new}"),
         y=charts.Axis(f"Ratio on {panel.old}"),
