@@ -19,6 +19,7 @@ from consortium.stats.tables import ScoreTable, Unit, is_summary, read_scores, r
 PREFIX = "imported:"
 MOST_TASKS = 100
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LONGEST = {"title": 120, "source": 1000, "model's name": 200}
 
 
@@ -60,7 +61,7 @@ def read_facts(sheet: Sheet, table: ScoreTable) -> dict[str, dict[str, Any]]:
             known = {"parameters": parse_size(written) if written else None}
         except ValueError as error:
             raise sheet.error(row.line, f"{error}.") from error
-        if not terms.isprintable() or len(terms) > 80:
+        if _CONTROL.search(terms) or len(terms) > 80:
             raise sheet.error(row.line, "a licence is a plain name of at most 80 characters.")
         facts[_model(sheet, table, name)] = known | {"licence": terms or None}
     return facts
@@ -80,7 +81,7 @@ def import_board(
     slug, title, source = _slug(name), title.strip(), source.strip()
     rows = table.scores.scores
     for what, text in (("title", title), ("source", source), *(("model's name", m) for m in rows)):
-        if not 0 < len(text) <= _LONGEST[what] or not text.isprintable():
+        if not 0 < len(text) <= _LONGEST[what] or _CONTROL.search(text):
             raise Refusal(
                 f"A {what} is one line of 1 to {_LONGEST[what]} characters: {text[:60]!r}."
             )

@@ -7,7 +7,7 @@ from decimal import Decimal
 from consortium.boards.records import Entry
 
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?(?:e\+?\d{1,2})?) ?([kmbt]?)")
-_GROUPED = re.compile(r"\d{1,3}([,_ ]\d{3})+")
+_GROUPED = re.compile(r"\d{1,3}(([,_ ]\d{3})+|(\.\d{3}){2,})")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
 # A smaller bare number is nearly always billions or millions with the unit left out.
 _SMALLEST, _LARGEST = 1000, 10**15
