@@ -4,6 +4,8 @@ Every item has a known chance of being drawn, so however wrong the pool's expect
 sample's weighted errors correct them. The pool decides only how much noise is left.
 """
 
+from typing import ClassVar
+
 import numpy as np
 from scipy.special import expit
 from sklearn.utils.extmath import randomized_svd
@@ -24,7 +26,7 @@ MOST_TRAITS = 20
 
 
 class Auto:
-    smallest_pool = 0
+    smallest_pool: ClassVar[int] = 0
 
     def __init__(self, pool: Answers) -> None:
         self.pool = pool

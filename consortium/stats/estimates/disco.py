@@ -1,5 +1,7 @@
 """DISCO (Rubinstein et al. 2026): the items that divide the pool most, and a random forest."""
 
+from typing import ClassVar
+
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
@@ -13,7 +15,7 @@ MOST_COMPONENTS = 256
 
 
 class Disco:
-    smallest_pool = 5
+    smallest_pool: ClassVar[int] = 5
 
     def __init__(self, pool: Answers) -> None:
         self.pool = pool

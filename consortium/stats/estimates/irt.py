@@ -38,7 +38,7 @@ class ItemResponses:
             curvature = (chance * (1 - chance))[:, None, :] * slopes.T @ slopes
             gradient = (correct - chance) @ slopes - ability
             precision = curvature + np.eye(slopes.shape[1])
-            step = _shortened(np.linalg.solve(precision, gradient[..., None])[..., 0])
+            step = _shortened((np.linalg.inv(precision) @ gradient[..., None])[..., 0])
             ability += step
             if np.abs(step).max() < SETTLED:
                 break

@@ -1,5 +1,7 @@
 """Two estimates from a simple random sample: its mean, and AIPW."""
 
+from typing import ClassVar
+
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
@@ -12,7 +14,7 @@ PENALTIES = np.logspace(0.5, 4, 8)
 
 
 class RandomSample:
-    smallest_pool = 0
+    smallest_pool: ClassVar[int] = 0
 
     def __init__(self, pool: Answers) -> None:
         self.pool = pool
@@ -42,7 +44,7 @@ class Aipw(RandomSample):
     errors for the interval, which the fitted residuals would understate.
     """
 
-    smallest_pool = 1
+    smallest_pool: ClassVar[int] = 1
 
     def _expect(self, items: Indices, correct: Floats) -> tuple[Floats, Floats]:
         features = self.pool.correct.T

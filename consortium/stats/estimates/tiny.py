@@ -1,6 +1,7 @@
 """tinyBenchmarks (Polo et al. 2024): anchor items, p-IRT, and their blend, gp-IRT."""
 
 import warnings
+from typing import ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,7 +21,7 @@ ANCHOR_VARIANCE = 1 / 4
 
 
 class TinyBenchmarks:
-    smallest_pool = 5
+    smallest_pool: ClassVar[int] = 5
 
     def __init__(self, pool: Answers) -> None:
         """Choose the dimension, and measure IRT's bias, on every fifth model of the pool."""
