@@ -40,8 +40,16 @@ def read_document(content: bytes | str, name: str, kind: type[Document]) -> Docu
         raise FileError(name, explain(error)) from error
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        # In single quotation marks a line break is written as a blank line, which misleads.
+        return super().represent_scalar(tag, value, '"' if "\n" in value else style)
+
+
 def write_document(record: Record) -> str:
-    return yaml.safe_dump(record.to_json(), sort_keys=False, allow_unicode=True, width=100)
+    return yaml.dump(
+        record.to_json(), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
+    )
 
 
 class _Walk:

@@ -60,3 +60,5 @@ def test_a_flag_offers_a_prefilled_retirement_and_retires_nothing(client):
         "rationale": ["Saturated. The best model scores 100.0%, and little is left to gain."],
     }
     assert len(suite.ordered_tasks()) == 2
+    client.force_login(make_delegate())
+    assert "Saturated. The best model scores 100.0%" in client.get(link).text

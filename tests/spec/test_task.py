@@ -92,3 +92,7 @@ def test_a_faulty_definition_is_refused_with_its_cause(changes, message):
 def test_faulty_yaml_is_refused_with_its_cause(text, message):
     with pytest.raises(Refusal, match=message):
         read(text)
+
+
+def test_a_prompt_is_written_out_with_its_line_breaks_visible():
+    assert 'prompt: "Question: {goal}\\nAnswer:"' in write_document(fixtures.load_task("piqa"))

@@ -1,8 +1,7 @@
 """What the partials that show a task's evidence need beyond their context."""
 
-from urllib.parse import urlencode
-
 from django import template
+from django.urls import reverse
 from django.utils.safestring import SafeString
 
 from consortium.governance.evidence_data import DataChecks
@@ -45,4 +44,4 @@ def retirement_url(health: TaskHealth) -> str:
         "cause": "defeated" if any(flag.kind == "saturated" for flag in health.flags) else "",
         "rationale": "\n".join(f"{flag.kind.capitalize()}. {flag.reason}" for flag in health.flags),
     }
-    return f"/proposals/new/retire_task/?{urlencode(fields)}"
+    return reverse("propose", args=["retire_task"], query=fields)
