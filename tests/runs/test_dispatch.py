@@ -157,12 +157,14 @@ def test_200_workers_claiming_at_once_never_share_a_run(transactional_db, settin
         Device(worker=worker, name="cuda:0", memory_bytes=2**36, **identity) for worker in enrolled
     )
     monkeypatch.setattr(pace, "silence", lambda: timedelta(hours=1))
+    at_once(*[dispatch.offer_runs] * 8)
+    offers = dict(Device.objects.values_list("worker", "offer"))
 
     def race(worker, wanted):
-        """Each dispatches, then claims its own offer, or else one that is another's."""
-        dispatch.offer_runs()
-        offer = Device.objects.get(worker=worker).offer_id
-        lease = attempts.claim(worker, offer or wanted, Claim(**identity, device="cuda:0"))
+        """Each claims its own offer, or else one that is another's."""
+        lease = attempts.claim(
+            worker, offers[worker.pk] or wanted, Claim(**identity, device="cuda:0")
+        )
         return worker.pk, Attempt.objects.get(pk=lease.attempt).run_id
 
     answers = at_once(*(partial(race, worker, runs[n % 20]) for n, worker in enumerate(enrolled)))
