@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from consortium.spec.errors import Conflict, Refusal, Unavailable
+from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.queue import CheckIn, Claim
 from workers.attempt import Attempt
 from workers.cache import ModelCache
@@ -47,6 +47,7 @@ class Machine:
         self._in_use = {name: threading.Lock() for name in self.devices}
         self._draining, self._release = threading.Event(), threading.Event()
         self._connected: bool | None = None
+        self._has_joined = False
 
     @property
     def busy(self) -> bool:
@@ -60,14 +61,18 @@ class Machine:
         )
         try:
             pace = self.server.check_in(check_in)
-        except Unavailable as error:
+        except Refusal as error:
+            # An address that has worked is not wrong: a proxy may say anything during an upgrade.
+            passing = isinstance(error, Unavailable) or self._has_joined
+            if isinstance(error, Forbidden) or not passing:
+                raise
             if self._connected is not False:
                 logger.warning("%s Waiting for it.", error)
             self._connected = False
             return
         if not self._connected:
             logger.info("Checked in at %s with %s.", self.server.url, ", ".join(self.devices))
-        self._connected = True
+        self._connected = self._has_joined = True
         self.heartbeat_seconds = pace.heartbeat_seconds
         if not self._release.is_set():
             self.server.patience = pace.lease_seconds

@@ -115,7 +115,7 @@ def no_worker_fits(world: World) -> None:
     giant = factories.make_model(f"giant/model-{vendor.pk}", parameters=30 * 10**9)
     submission = factories.make_submission(world.suite, giant, vendor)
     page = world.api.get(f"{world.site.url}/submissions/{submission.pk}/").text
-    assert "No worker fits" in page
+    assert "No worker fits" in page, "The page must say that no worker fits."
     cancel = f"submissions/{submission.pk}/cancel"
     world.api.post(cancel, headers=factories.bearer(vendor)).raise_for_status()
 
