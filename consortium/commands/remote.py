@@ -21,6 +21,7 @@ from tqdm import tqdm
 
 from consortium.commands.remote_site import RemoteSite
 from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.terminal import printable
 
 
 class Exit(IntEnum):
@@ -85,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _inert(text: str) -> str:
     """Logs and causes quote strangers' files, which must not steer a terminal."""
-    return "".join(each if each.isprintable() or each in "\n\t" else "?" for each in text)
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _path(arguments: argparse.Namespace, ending: str = "") -> str:
