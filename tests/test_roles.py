@@ -120,6 +120,7 @@ ACTS = [
     Act("proposals/{seconded}/open/", "proposals/{seconded}/vote", {"proposer", "chair"}),
     Act("proposals/{seconded}/withdraw/", "proposals/{seconded}/withdrawal", {"proposer"}),
     Act("proposals/{voting}/ballot/", "proposals/{voting}/ballots", VOTERS, {"choice": "yes"}),
+    # That a worker reaches only its own attempt is held by tests/api/test_worker.py.
     Act(None, "worker/check-in", WORKERS, then=422),
     Act(None, "worker/runs/{run}/claim", WORKERS, then=422),
     Act(None, "worker/attempts/{attempt}/heartbeat", WORKERS, then=422),

@@ -53,7 +53,9 @@ class RemoteSite:
         except (ValueError, KeyError, TypeError):
             problem = {"message": f"{self.url} answered with status {response.status_code}."}
         passing = response.status_code in PASSING or problem.get("code") == "rate"
-        raise (Unavailable if passing else Refusal)(problem["message"])
+        refusal = (Unavailable if passing else Refusal)(problem["message"])
+        refusal.code = problem.get("code", refusal.code)
+        raise refusal
 
     def _json(self, response: httpx2.Response) -> Any:
         try:
