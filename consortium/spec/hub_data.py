@@ -56,7 +56,7 @@ def from_hub(definition: TaskDefinition, endpoint: str | None = None) -> TaskDat
 
 def _download(url: str, name: str) -> bytes:
     # The client's own download fills a cache and retries for minutes, too long for a form.
-    from huggingface_hub.utils import get_session, hf_raise_for_status
+    from huggingface_hub import get_session, hf_raise_for_status
 
     content = bytearray()
     with get_session().stream("GET", url, timeout=TIMEOUT_SECONDS) as response:
@@ -69,8 +69,8 @@ def _download(url: str, name: str) -> bytes:
 
 @contextmanager
 def _explained(label: str, hub: HubSource) -> Iterator[None]:
+    import httpx2
     from huggingface_hub import errors
-    from huggingface_hub.utils import httpx
 
     try:
         yield
@@ -83,7 +83,7 @@ def _explained(label: str, hub: HubSource) -> Iterator[None]:
         if status == 429 or status >= 500:
             raise Unavailable(f"The Hub answered {status}. Try again later.") from error
         raise Refusal(f"{label} cannot be read: the Hub answered {status}.") from error
-    except (OSError, httpx.HTTPError, json.JSONDecodeError) as error:
+    except (OSError, httpx2.HTTPError, json.JSONDecodeError) as error:
         raise Unavailable(f"{label} could not be fetched: {error}") from error
 
 
