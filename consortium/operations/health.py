@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from consortium.members.models import Letter
 from consortium.operations.models import Pulse
 from consortium.results import visibility
+from consortium.runs import routing
 from consortium.runs.models import Attempt, Run, Submission
 
 # Without the others the site still serves, and takes submissions that run when they are back.
@@ -81,6 +82,7 @@ class Metrics(Collector):
                 "Age of the oldest queued run.",
                 (now - oldest).total_seconds(),
             ),
+            "devices": ("Devices that are present.", routing.present_devices().count()),
             "unsent_letters": ("Mail that waits to be sent.", Letter.objects.count()),
             "tick_timestamp_seconds": ("When the tick last ran.", pulse and pulse.at.timestamp()),
             "tick_failed_steps": ("Steps that failed in it.", pulse and len(pulse.failed)),
