@@ -39,13 +39,12 @@ def _wanting_a_panel() -> Iterator[tuple[SuiteVersion, str]]:
     distrusted = Grading.objects.filter(links__panel=OuterRef("pk")).exclude(
         run__discarded_at=None, run__grading=F("pk")
     )
+    outdated = Exists(unranked) | Exists(distrusted)
     ended = Panel.objects.newest().exclude(link=None).with_versions()
-    for panel in ended.annotate(unranked=Exists(unranked), distrusted=Exists(distrusted)):
-        if panel.distrusted:
-            yield panel.new, "A panel run was discarded or graded again."
-        elif panel.unranked:
-            yield panel.new, "A panel model's result was corrected or taken off the board."
-        elif panel.link.refusal and (reason := _grounds_to_try_again(panel)):
+    for panel in ended.filter(outdated):
+        yield panel.new, "A panel model's run or result was corrected, or is no longer trusted."
+    for panel in ended.exclude(outdated).exclude(link__refusal=""):
+        if reason := _grounds_to_try_again(panel):
             yield panel.new, reason
 
 

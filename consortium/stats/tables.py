@@ -139,7 +139,7 @@ def _all_tasks(sheet: Sheet) -> tuple[list[str], list[str]]:
     """Every column that can be a task, and a note on each that cannot."""
     tasks, notes = [], []
     for name, position in value_columns(sheet).items():
-        filled = {_tidy(row.cells[position]).casefold() for row in sheet.rows} - _BLANKS
+        filled = [_tidy(text) for row in sheet.rows if not is_blank(text := row.cells[position])]
         if is_summary(name):
             notes.append(f"The column {name!r} is a summary, not a task.")
         elif filled and all(text[0].isalpha() for text in filled):
@@ -151,7 +151,8 @@ def _all_tasks(sheet: Sheet) -> tuple[list[str], list[str]]:
 
 def rows_by_model(sheet: Sheet) -> dict[str, Row]:
     column = _model_column(sheet)
-    rows, lines = {}, {}
+    rows: dict[str, Row] = {}
+    lines: dict[str, int] = {}
     for row in sheet.rows:
         name = _tidy(row.cells[column])
         if not _is_plain(name):
@@ -169,7 +170,7 @@ def _cells(
     cells, blank = [], set()
     for task, position in columns.items():
         text = row.cells[position]
-        if _tidy(text).casefold() in _BLANKS:
+        if is_blank(text):
             blank.add(task)
         elif (number := parse_number(text)) is None:
             cause = f"{model!r} has {text!r} for {task!r}, which is not a number."
@@ -235,6 +236,10 @@ def _fraction(sheet: Sheet, cell: _Cell, unit: Unit) -> float:
 def _is_plain(name: str) -> bool:
     """Not empty, and with no control character that a terminal would obey."""
     return bool(name) and all(unicodedata.category(letter) != "Cc" for letter in name)
+
+
+def is_blank(text: str) -> bool:
+    return _tidy(text).casefold() in _BLANKS
 
 
 def is_summary(name: str) -> bool:
