@@ -19,6 +19,7 @@ def configure_logging(style: str) -> None:
     else:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("huggingface_hub").handlers.clear()  # It would repeat each line as text.
     logging.getLogger("workers").setLevel(logging.INFO)
 
 
