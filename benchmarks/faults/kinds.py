@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 from django.conf import settings
+from django.db import transaction
 from kombu import Connection, Queue
 
 from benchmarks.faults.world import World
@@ -14,6 +15,7 @@ from consortium.runs import broker, routing
 from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.spec.queue import queue_of
 from tests.support import factories
+from tests.support.services import gone
 
 
 def broker_down_at_submission(world: World) -> None:
@@ -81,7 +83,7 @@ def late_report(world: World) -> None:
     victim.worker.process.send_signal(signal.SIGSTOP)
     try:
         world.wait(run.filter(state__in=["done", "failed"]).exists, "the other worker to finish")
-        world.expect_gone(victim.child.pid)
+        world.wait(lambda: gone(victim.child.pid), "the frozen worker's child to finish")
         before, said = run.values().get(), len(victim.worker.output())
     finally:
         victim.worker.process.send_signal(signal.SIGCONT)
@@ -113,7 +115,8 @@ def no_worker_fits(world: World) -> None:
     """By another vendor, who reads the page and gives up."""
     vendor = factories.make_delegate(kind="vendor")
     giant = factories.make_model(f"giant/model-{vendor.pk}", parameters=30 * 10**9)
-    submission = factories.make_submission(world.suite, giant, vendor)
+    with transaction.atomic():  # The tick must not see it before it has its runs.
+        submission = factories.make_submission(world.suite, giant, vendor)
     page = world.api.get(f"{world.site.url}/submissions/{submission.pk}/").text
     assert "No worker fits" in page, "The page must say that no worker fits."
     cancel = f"submissions/{submission.pk}/cancel"

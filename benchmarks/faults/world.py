@@ -53,9 +53,8 @@ class World:
         self.retries = 0
         factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0, submission_quota=QUOTA)
         self.vendor = factories.make_delegate(kind="vendor")
-        self.api = httpx2.Client(
-            base_url=f"{site.url}/api/v1/", headers=factories.bearer(self.vendor), timeout=120
-        )
+        headers = factories.bearer(self.vendor) | {"Connection": "close"}
+        self.api = httpx2.Client(base_url=f"{site.url}/api/v1/", headers=headers, timeout=120)
         self.workers = {
             name: site.start_worker(name, workers.enrol(name)[1], relay.url, "--drain-seconds", "1")
             for name in ("first", "second")
