@@ -75,8 +75,13 @@ def introduce(delegate: Delegate, proposal: Proposal) -> None:
     proposal.status, proposal.introduced_at = Status.DISCUSSION, timezone.now()
     proposal.save()
     plan_pilot(proposal)
-    details = {"kind": proposal.kind, "text": proposal.text_digest}
-    audit.record(delegate, "proposal.introduced", proposal.subject, **details)
+    audit.record(
+        delegate,
+        "proposal.introduced",
+        proposal.subject,
+        kind=proposal.kind,
+        text=proposal.text_digest,
+    )
     notices.introduced(proposal)
 
 

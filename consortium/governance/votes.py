@@ -77,7 +77,7 @@ def close(vote: Vote) -> None:
     proposal = Proposal.objects.get(pk=vote.proposal_id)
     audit.record(None, "vote.closed", proposal.subject, outcome=vote.outcome, **asdict(counted))
     motion = motions.of(proposal)
-    if vote.outcome == Vote.Outcome.PASSED:
+    if vote.outcome == Vote.Outcome.PASSED.value:
         _enact(proposal, vote.rules)
     else:
         proposal.status = vote.outcome

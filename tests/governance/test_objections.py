@@ -36,7 +36,7 @@ def test_the_vote_decides_the_objection(review, clock, choices, state):
     review.objection.refresh_from_db()
     assert review.objection.state == state
     assert ballots.published_count(review.proposal.vote).electorate == 2
-    assert (review.standing_after(1) == "ranked") == (state == "dismissed")
+    assert (review.standing_after(15) == "ranked") == (state == "dismissed")
 
 
 def test_the_submitter_and_its_affiliates_are_recused(review):
