@@ -26,6 +26,7 @@ PAGE, ROUTE = f"/suites/{SLUG}/board/", f"/api/v1/suites/{SLUG}/leaderboard"
 # A size budget that differs in every request, so that no page is ever drawn twice.
 TARGETS = {"page": PAGE, "route": ROUTE, "page, never the same": f"{PAGE}?max_size=UNIQUE"}
 WORKERS = ["--workers=2", "--threads=4"]
+WARM_UP = 100
 SCRIPT = """
 local size = 3000000000 + os.time() % 100000 * 10000
 function request()
@@ -53,10 +54,13 @@ def hammer(url, services, script, arguments):
         output = subprocess.check_output(["wrk", *flags, "-s", script, url], text=True)
         return json.loads(output.splitlines()[-1])
 
-    wrk(3)  # Each process reads the board on its first request.
+    # Each process imports the pages and reads the board on its first request.
+    answered = 0
+    while answered < WARM_UP:
+        answered += wrk(3)["requests"]
     before = cpu_seconds(services)
     found = wrk(arguments.seconds)
-    cpu = 1000 * (cpu_seconds(services) - before) / max(found["requests"], 1)
+    cpu = 1000 * (cpu_seconds(services) - before) / found["requests"]
     return found | {"rate": found["requests"] / found["seconds"], "cpu": cpu}
 
 

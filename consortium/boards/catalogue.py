@@ -4,11 +4,14 @@ A web process keeps each board in memory under its stamp. A request asks the dat
 stamps, so its cost does not grow with the number of results.
 """
 
+import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
+from django.db import connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
@@ -82,11 +85,24 @@ class Showing:
     entries: list[Entry]
 
 
+# All that can change a listing. Building it in the ORM would be a third of a request's time.
+_STATE = """
+    SELECT slug, digest, released_at, closes_at FROM suites_suiteversion
+    UNION ALL SELECT slug, stamp, NULL, NULL FROM boards_board
+"""
 _held: dict[str, Contents] = {}
+_reading = threading.Lock()
 
 
 def listings() -> list[Listing]:
     """Suite versions and then imported tables, each newest first."""
+    with connection.cursor() as cursor:
+        cursor.execute(_STATE)
+        return list(_listings(frozenset(cursor.fetchall())))
+
+
+@lru_cache(maxsize=1)
+def _listings(state: frozenset[object]) -> list[Listing]:
     suites = SuiteVersion.objects.released().values_list(
         "slug", "title", "board__stamp", "released_at", "closes_at", "is_demonstration"
     )
@@ -114,9 +130,11 @@ def contents(listing: Listing) -> Contents | None:
     """None while the board is pending."""
     if listing.pending:
         return None
-    held = _held.get(listing.slug)
-    if held is None or held.stamp != listing.stamp:
-        held = _held[listing.slug] = _read(Board.objects.get(slug=listing.slug))
+    # One thread reads a board that has changed, and the others wait for it.
+    with _reading:
+        held = _held.get(listing.slug)
+        if held is None or held.stamp != listing.stamp:
+            held = _held[listing.slug] = _read(Board.objects.get(slug=listing.slug))
     return held
 
 

@@ -119,7 +119,7 @@ def test_more_results_take_no_more_queries(client, address):
     for _ in range(4):
         publish(suite)
     assert counts() == few
-    assert few[1] == 2
+    assert few[1] == 1
 
 
 def test_a_comparison_names_winners_reversals_and_differing_items(client):

@@ -73,7 +73,17 @@ def test_a_query_that_does_not_fit_the_board_is_refused(query, cause):
 
 
 @pytest.mark.parametrize(
-    "text", ["1.5B", " 1,5 b", "1500M", "1.5e9", "1.50E+09", "1,500,000,000", "1.500.000.000", "1500000000"]
+    "text",
+    [
+        "1.5B",
+        " 1,5 b",
+        "1500M",
+        "1.5e9",
+        "1.50E+09",
+        "1,500,000,000",
+        "1.500.000.000",
+        "1500000000",
+    ],
 )
 def test_a_size_is_read_as_people_write_it(text):
     assert parse_size(text) == 1_500_000_000
