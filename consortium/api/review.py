@@ -7,9 +7,10 @@ from ninja import Field, Path, Router, Schema, Status
 from pydantic import AwareDatetime
 
 from consortium.api.base import DelegateToken, delegate_of
-from consortium.results import details, objections, review, visibility
+from consortium.results import details, objections, review, statements, visibility
 from consortium.results.details import Details, ObjectionDetails
 from consortium.results.models import Objection
+from consortium.runs.submissions import LONGEST_DECLARATION
 
 router = Router(tags=["review"], auth=DelegateToken())
 
@@ -20,15 +21,17 @@ class NewObjection(Schema):
     rule: Objection.Rule = Field(
         description=" ".join(f"`{rule.value}`: {rule.label}" for rule in Objection.Rule)
     )
-    grounds: str
+    grounds: str = Field(max_length=statements.LONGEST)
 
 
 class Answer(Schema):
-    answer: str
+    answer: str = Field(max_length=statements.LONGEST)
 
 
 class Amendment(Schema):
-    trained_on_suite: str = Field("", description="Is added to the declaration.")
+    trained_on_suite: str = Field(
+        "", max_length=LONGEST_DECLARATION, description="Is added to the declaration."
+    )
     publish_after: AwareDatetime | None = None
 
 

@@ -113,7 +113,7 @@ def _lodge(objection: Objection, actor: Delegate | None) -> None:
         f"Raised by: {objection.organisation or 'an audit'}\n"
         f"Rule: {objection.get_rule_display()}\n\n{objection.grounds}\n\n"
         f"The submitter can answer. Unless another member seconds it, it lapses on "
-        f"{objection.lapses_at:%d %B %Y, %H:%M} UTC.",
+        f"{objection.lapses_at:%-d %B %Y, %H:%M} UTC.",
         objection.get_absolute_url(),
     )
 

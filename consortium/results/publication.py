@@ -3,52 +3,79 @@
 Each piece of work is found without the lock, then checked again and done as an act of its own.
 """
 
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from uuid import UUID
+
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from consortium.members import audit
 from consortium.results import audits, issuing, objections, reruns, review, visibility
-from consortium.results.models import Standing
+from consortium.results.models import Audit, Rerun, Result, Standing
 from consortium.runs.models import Submission
+
+logger = logging.getLogger(__name__)
 
 
 def advance() -> None:
-    _judge_audits()
-    _draw_up_finished()
-    reruns.complete()
-    objections.lapse_overdue()
-    _publish_due()
+    """A piece that fails holds up no other, and its error is raised at the end."""
+    failure = None
+    for piece in _work():
+        try:
+            piece()
+        except Exception as error:
+            logger.error("a result could not be advanced: %r", error)
+            failure = error
+    if failure:
+        raise failure
 
 
-def _judge_audits() -> None:
+def _work() -> Iterator[Callable[[], None]]:
     for pending in audits.ready():
-        outcome, finding = audits.judge(pending.run)
-        with audit.one_act_at_a_time():
-            if not audits.ready().filter(pk=pending.pk).exists():
-                continue
-            audits.conclude(pending, outcome, finding)
-            for result in visibility.in_force().filter(gradings__run=pending.run.original_id):
-                if result.standing in (Standing.REVIEW, Standing.RANKED):
-                    objections.follow_audits(result)
-
-
-def _draw_up_finished() -> None:
-    finished = Submission.objects.filter(state=Submission.State.FINISHED, results=None)
+        yield partial(_judge, pending)
     # No ratio can be given until the version's reference has its scores, so that goes first.
-    references = finished.filter(organisation=None)
-    for ready in (references, finished.filter(suite__reference__isnull=False)):
-        for pk in ready.order_by("created_at").values_list("pk", flat=True):
-            with audit.one_act_at_a_time():
-                submission = ready.filter(pk=pk).first()
-                if submission and reruns.renew_runs(submission):
-                    review.begin(issuing.draw_up(submission))
+    for ready in ({"organisation": None}, {"suite__reference__isnull": False}):
+        for submission in _finished().filter(**ready).order_by("created_at"):
+            yield partial(_draw_up, submission.pk)
+    for rerun in Rerun.objects.all():
+        yield partial(reruns.complete, rerun)
+    yield objections.lapse_overdue
+    for result in _due().order_by("review_ends_at"):
+        yield partial(_publish, result.pk)
 
 
-def _publish_due() -> None:
+def _finished() -> QuerySet[Submission]:
+    return Submission.objects.filter(state=Submission.State.FINISHED, results=None)
+
+
+def _due() -> QuerySet[Result]:
     now = timezone.now()
-    due = visibility.under_review().filter(review_ends_at__lte=now)
-    due = due.exclude(submission__publish_after__gt=now)
-    for pk in due.order_by("review_ends_at").values_list("pk", flat=True):
-        with audit.one_act_at_a_time():
-            result = due.filter(pk=pk).first()
-            if result and not review.holds(result):
-                issuing.publish(result)
+    reviewed = visibility.under_review().filter(review_ends_at__lte=now)
+    return reviewed.exclude(submission__publish_after__gt=now)
+
+
+def _judge(pending: Audit) -> None:
+    outcome, finding = audits.judge(pending.run)
+    with audit.one_act_at_a_time():
+        if not audits.ready().filter(pk=pending.pk).exists():
+            return
+        audits.conclude(pending, outcome, finding)
+        for result in visibility.in_force().filter(gradings__run=pending.run.original):
+            if result.standing in (Standing.REVIEW, Standing.RANKED):
+                objections.follow_audits(result)
+
+
+@audit.one_act_at_a_time()
+def _draw_up(submission_id: UUID) -> None:
+    submission = _finished().filter(pk=submission_id).first()
+    if submission and reruns.renew_runs(submission):
+        review.begin(issuing.draw_up(submission))
+
+
+@audit.one_act_at_a_time()
+def _publish(result_id: str) -> None:
+    result = _due().filter(pk=result_id).first()
+    if result and not review.holds(result):
+        issuing.publish(result)

@@ -68,9 +68,8 @@ def renew_runs(submission: Submission) -> bool:
     return not submission.runs.exclude(state=Run.State.DONE).exists()
 
 
-def complete() -> None:
-    for pk in Rerun.objects.values_list("pk", flat=True):
-        with audit.one_act_at_a_time():
-            rerun = Rerun.objects.filter(pk=pk).first()
-            if rerun and renew_runs(rerun.result.submission):
-                corrections.correct(rerun.result, rerun.reason)
+@audit.one_act_at_a_time()
+def complete(rerun: Rerun) -> None:
+    """Correct the result, if it still waits for that and its new runs are done."""
+    if Rerun.objects.filter(pk=rerun.pk).exists() and renew_runs(rerun.result.submission):
+        corrections.correct(rerun.result, rerun.reason)

@@ -26,7 +26,7 @@ def begin(result: Result) -> None:
         f"{result.model} is under review",
         f"{result.organisation} submitted {result.model} to {result.suite}. Its result is "
         f"confidential until it is published. Members can object until "
-        f"{result.review_ends_at:%d %B %Y, %H:%M} UTC.",
+        f"{result.review_ends_at:%-d %B %Y, %H:%M} UTC.",
         result.get_absolute_url(),
     )
 
@@ -36,9 +36,11 @@ def holds(result: Result) -> list[str]:
     now, not_before = timezone.now(), result.submission.publish_after
     reasons = []
     if result.review_ends_at > now:
-        reasons.append(f"The review period ends on {result.review_ends_at:%d %B %Y, %H:%M} UTC.")
+        reasons.append(f"The review period ends on {result.review_ends_at:%-d %B %Y, %H:%M} UTC.")
     if not_before and not_before > now:
-        reasons.append(f"The submitter asked for {not_before:%d %B %Y, %H:%M} UTC at the earliest.")
+        reasons.append(
+            f"The submitter asked for {not_before:%-d %B %Y, %H:%M} UTC at the earliest."
+        )
     if result.objections.filter(closed_at=None, delays_publication=True).exists():
         reasons.append("An objection is open.")
     if Rerun.objects.filter(result=result).exists():
@@ -95,7 +97,8 @@ def amend(
     if len(declaration) > LONGEST_DECLARATION:
         raise Refusal(f"A declaration holds at most {LONGEST_DECLARATION:,} characters.")
     submission.trained_on_suite = declaration
-    submission.publish_after = publish_after or submission.publish_after
+    if publish_after:
+        submission.publish_after = max(publish_after, timezone.now())
     submission.save(update_fields=["trained_on_suite", "publish_after"])
     sealed = {"trained_on_suite": addition, "publish_after": publish_after}
     audit.record(delegate, "result.amended", result.pk, sealed=sealed)

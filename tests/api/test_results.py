@@ -86,3 +86,19 @@ def test_a_review_can_be_held_through_the_api_and_its_words_stay_private(client)
     assert (public["rule"], public["state"]) == ("identity", "lapsed")
     assert [public[key] for key in ("raised_by", "seconded_by", "grounds", "answer")] == [None] * 4
     assert post(client, review.submitter, f"{result}/withdrawal").status_code == 409
+
+
+def test_odd_text_and_dates_are_no_server_error(client):
+    review = Review()
+    result = f"results/{review.result.pk}"
+    broken = post(client, review.rival, f"{result}/objections", rule="identity", grounds="\ud800")
+    assert broken.status_code == 422
+    for fields, status in (
+        ({}, 422),
+        ({"trained_on_suite": "\ud800"}, 422),
+        ({"publish_after": "9999-12-31T23:59:59-23:00"}, 422),
+        ({"publish_after": "0001-01-01T00:00:00+23:00"}, 200),
+    ):
+        assert (
+            post(client, review.submitter, f"{result}/amendments", **fields).status_code == status
+        )

@@ -9,7 +9,7 @@ from consortium.members.models import Letter
 from consortium.results import publication, visibility
 from consortium.results import review as reviewing
 from consortium.results.models import Audit, Disclosure, Result
-from consortium.runs.models import Run
+from consortium.runs.models import Run, Submission
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from tests.support import factories
 from tests.support.races import at_once
@@ -135,3 +135,12 @@ def test_two_ticks_and_a_withdrawal_at_once_leave_one_outcome(transactional_db):
         )
     assert review.standing_after(15) == ("ranked" if refusal else "withdrawn")
     assert Letter.objects.filter(subject__endswith="is published").count() == bool(refusal)
+
+
+def test_one_result_that_cannot_be_drawn_up_holds_up_no_other(review):
+    broken = factories.make_submission(review.suite)
+    broken.runs.clear()
+    Submission.objects.filter(pk=broken.pk).update(state="finished")
+    with days_later(14), pytest.raises(Refusal, match="needs every task"):
+        publication.advance()
+    assert review.result in visibility.ranked(review.suite)

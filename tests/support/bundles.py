@@ -10,7 +10,8 @@ from consortium.spec.commandline import run_subcommand
 from consortium.spec.records import canonical_json
 from tests.support.environment import ROOT
 
-# Made by the first release, from generated items. Never replace it: add one for each new format.
+# Signed by the first release; its items, outputs and adapters are made up. Never replace it: add
+# one for each new format.
 FORMAT_1 = ROOT / "tests/commands/bundles/format-1.zip"
 
 
