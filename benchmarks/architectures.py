@@ -30,7 +30,26 @@ SMALL = {
     64: "hidden_size n_embd d_model word_embed_proj_dim moe_intermediate_size",
     128: "intermediate_size ffn_dim ffn_hidden_size shared_expert_intermediate_size mamba_d_ssm",
 }
+# With four layers, these would have no attention layer left.
+HYBRIDS = {
+    "bamba": {"attn_layer_indices": [1]},
+    "granitemoehybrid": {"layer_types": ["mamba", "attention"] * 2},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+}
 MOST_PARAMETERS = 50_000_000
+
+
+def shrunk(default: dict[str, Any]) -> dict[str, Any]:
+    """Small values for the sizes that a configuration has, and for those of its parts."""
+    small: dict[str, Any] = {
+        name: size for size, names in SMALL.items() for name in names.split() if name in default
+    }
+    if "qk_rope_head_dim" in small:
+        small.pop("head_dim", None)
+    if "vocab_size" in default:
+        small |= {"vocab_size": 400, "bos_token_id": 1, "pad_token_id": 1}
+    parts = [name for name in ("text_config", "vision_config") if default.get(name)]
+    return small | {name: shrunk(default[name]) for name in parts}
 
 
 def build(architecture: str, folder: Path) -> None:
@@ -38,18 +57,13 @@ def build(architecture: str, folder: Path) -> None:
     from transformers import AutoConfig, AutoModelForCausalLM
 
     default = AutoConfig.for_model(architecture).to_dict()
-    settings: dict[str, Any] = {"initializer_range": 0.05, "pad_token_id": 1}
-    if architecture not in ARCHITECTURES:
-        settings |= {
-            n: size for size, names in SMALL.items() for n in names.split() if n in default
-        }
-        if "qk_rope_head_dim" in settings:
-            settings.pop("head_dim", None)
+    settings = ARCHITECTURES.get(architecture) or shrunk(default) | HYBRIDS.get(architecture, {})
+    settings = settings | {"initializer_range": 0.05, "vocab_size": 400}
     with torch.device("meta"):
-        config = AutoConfig.for_model(architecture, vocab_size=400, **settings)
+        config = AutoConfig.for_model(architecture, **settings)
         if AutoModelForCausalLM.from_config(config).num_parameters() > MOST_PARAMETERS:
             raise ValueError("it stays large")
-    save_tiny_model(folder, architecture, vocab_size=400, **settings)
+    save_tiny_model(folder, architecture, **settings)
     model = AutoModelForCausalLM.from_pretrained(folder)
     model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=2)
 

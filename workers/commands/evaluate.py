@@ -6,12 +6,9 @@ An interrupted run goes on from its last checkpoint when the same command is giv
 import argparse
 import json
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from consortium.spec import fixtures, hub_data, task_data
 from consortium.spec.errors import Refusal
@@ -19,9 +16,10 @@ from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.grading import GRADER_VERSION, Output, grade
 from consortium.spec.job import Job, JobData, Mode, PinnedModel
 from consortium.spec.protocol import Protocol, Schedule
-from consortium.spec.report import Progress, Report
+from consortium.spec.report import Report
 from consortium.spec.task import FrozenTask
 from workers.model_source import find_model
+from workers.progress_bar import progress_bar
 from workers.protocol.faults import failure_of, is_out_of_memory
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace, write_atomically
@@ -74,7 +72,13 @@ def run(arguments: argparse.Namespace) -> int:
     run_job = load_protocol()
     job = _job(arguments, protocol, frozen, model)
     write_atomically(workspace.job, job.to_bytes())
-    report = _with_progress_bar(lambda notify: run_job(workspace, folder, notify))
+    try:
+        with progress_bar() as notify:
+            report = run_job(workspace, folder, notify)
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise Refusal(failure_of(error).cause) from error
+        raise
 
     summary = _write_results(arguments.out, job, frozen, report)
     _write_adapter(arguments.out / "adapter", job, report, workspace)
@@ -124,23 +128,6 @@ def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol
         protocol=protocol,
         seed=seed,
     )
-
-
-def _with_progress_bar(work: Callable[[Callable[[Progress], None]], Report]) -> Report:
-    layout = "{desc:<12} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
-    pause = 0.1 if sys.stderr.isatty() else 15  # in a log file, every redrawing stays
-    with tqdm(total=1.0, bar_format=layout, smoothing=0, miniters=0, mininterval=pause) as bar:
-
-        def notify(progress: Progress) -> None:
-            bar.set_description_str(progress.phase, refresh=False)
-            bar.update(progress.fraction - bar.n)
-
-        try:
-            return work(notify)
-        except (RuntimeError, MemoryError) as error:
-            if is_out_of_memory(error):
-                raise Refusal(failure_of(error).cause) from error
-            raise
 
 
 def _write_results(out: Path, job: Job, frozen: Frozen, report: Report) -> dict[str, Any]:
