@@ -13,7 +13,14 @@ from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.sheets import FileError, Sheet
 from consortium.stats import bootstrap
 from consortium.stats.ratios import DEFAULT_FLOOR, Scores
-from consortium.stats.tables import ScoreTable, Unit, is_summary, read_scores, rows_by_model
+from consortium.stats.tables import (
+    ScoreTable,
+    Unit,
+    is_blank,
+    is_summary,
+    read_scores,
+    rows_by_model,
+)
 
 # No suite version's slug holds a colon, so a table can never take the address of a later version.
 PREFIX = "imported:"
@@ -56,7 +63,8 @@ def read_facts(sheet: Sheet, table: ScoreTable) -> dict[str, dict[str, Any]]:
     for name, row in rows_by_model(sheet).items():
         if is_summary(name):
             continue
-        written, terms = ("" if at is None else row.cells[at].strip() for at in (size, licence))
+        cells = ("" if at is None else row.cells[at].strip() for at in (size, licence))
+        written, terms = ("" if is_blank(cell) else cell for cell in cells)
         try:
             known = {"parameters": parse_size(written) if written else None}
         except ValueError as error:

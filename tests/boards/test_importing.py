@@ -59,7 +59,7 @@ def test_without_standard_errors_there_are_no_intervals(run):
 
 
 def test_direct_scores_and_facts_may_cover_some_models(run):
-    run(direct="Model;B;A\nNEW;30;20\n", facts="model,License,parameters\nnew,mit,7B\nbase,,\n")
+    run(direct="Model;B;A\nNEW;30;20\n", facts="model,License,parameters\nnew,mit,7B\nbase,n/a,-\n")
     new, base = shown("imported:t")
     assert (new.direct_ratio, new.gain, new.parameters, new.licence) == (1, 1, 7 * 10**9, "mit")
     assert (base.direct_ratio, base.parameters, base.licence) == (None, None, None)

@@ -51,6 +51,16 @@ def test_a_page_is_drawn_again_when_a_result_is_published(client):
     assert "acme/new" in client.get("/").text
 
 
+def test_a_delegate_and_the_public_never_get_each_others_page(client):
+    import_text("model,a\nbase,.5\n")
+    delegate = factories.make_delegate()
+    for _ in range(2):
+        client.force_login(delegate, backend="django.contrib.auth.backends.ModelBackend")
+        assert "Log in" not in client.get("/").text
+        client.logout()
+        assert "Log in" in client.get("/").text
+
+
 def test_a_result_under_review_is_on_no_public_page(client):
     suite = make_suite("one")
     secret = factories.make_submission(suite, make_model("acme/secret", licence="secret-terms"))

@@ -45,7 +45,6 @@ def context(listing: Listing, board: Contents, asked: QueryDict) -> dict[str, An
     fixed = [Column("rank", "Rank"), Column("model", "Model"), Column("ratio", "Ratio")]
     fixed.append(Column("own_ratio", "Your ratio"))
     return {
-        "listing": listing,
         "board": board,
         "asked": asked,
         "query": query,
