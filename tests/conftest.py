@@ -97,3 +97,12 @@ def visit(browser, site):
     yield open_page
     for context in contexts:
         context.close()
+
+
+def pytest_collection_modifyitems(items):
+    """The second pass, on PostgreSQL, repeats the database tests that start no slow process."""
+    for item in items:
+        uses = set(item.fixturenames)
+        on_database = item.get_closest_marker("django_db") or uses & {"db", "transactional_db"}
+        if on_database and not uses & {"stack", "browser"}:
+            item.add_marker("on_postgresql")
