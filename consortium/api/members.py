@@ -80,7 +80,8 @@ class Entry(Schema):
 def apply(request: HttpRequest, body: Application) -> Status[Organisation]:
     """Apply to join. The members admit an organisation by vote."""
     head = get_object_or_404(Organisation, slug=body.affiliate_of) if body.affiliate_of else None
-    return Status(201, delegates.apply(**body.model_dump() | {"affiliate_of": head}))
+    fields = body.model_dump(exclude={"affiliate_of"})
+    return Status(201, delegates.apply(**fields, affiliate_of=head))
 
 
 @router.get("/account", response=Account, auth=DelegateToken())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from consortium.governance import next_version
 from consortium.members import audit
 from consortium.operations import demo_tasks
 from consortium.runs import intake, submissions
@@ -99,6 +100,8 @@ def _as_sample(definition: SuiteDefinition) -> SuiteDefinition:
 
 def _earlier(slug: str) -> SuiteVersion | None:
     """The version of this slug, if it is loaded. Refuses a load that would bypass a vote."""
+    if slug == next_version.DRAFT_SLUG:
+        raise Refusal(f"The slug {slug} is kept for the version that votes are drafting.")
     if suite := SuiteVersion.objects.filter(slug=slug).first():
         return suite
     if real := SuiteVersion.objects.released().filter(is_demonstration=False).first():

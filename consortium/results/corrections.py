@@ -58,9 +58,9 @@ def regrade(reason: str) -> Iterator[tuple[Result, Result]]:
     affected = visibility.in_force().filter(
         gradings__grader_version__lt=grading.GRADER_VERSION, rerun=None
     )
-    for pk in list(affected.order_by("created_at").values_list("pk", flat=True).distinct()):
+    for result_id in list(affected.order_by("created_at").values_list("pk", flat=True).distinct()):
         with audit.one_act_at_a_time():
-            old = affected.filter(pk=pk).first()
+            old = affected.filter(pk=result_id).first()
             if old is None or not _any_changed(old.gradings.select_related("run__grading")):
                 continue
             new = correct(old, reason)

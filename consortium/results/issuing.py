@@ -7,6 +7,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.utils import timezone
 
@@ -27,6 +28,7 @@ def task_scores(gradings: Iterable[Grading], field: str = "score") -> dict[str, 
 
 def draw_up(submission: Submission, supersedes: Result | None = None, because: str = "") -> Result:
     """A result from the present gradings. The reference and corrections have no review period."""
+    assert submission.model
     suite, now = submission.suite, timezone.now()
     current = submission.runs.values("grading")
     gradings = list(Grading.objects.filter(pk__in=current).select_related("run__task"))
@@ -67,14 +69,10 @@ def publish(result: Result) -> None:
     result.save()
     disclosure.sign(result)
     audits.cover_leader(result.suite)
-    audit.record(
-        None,
-        "result.published",
-        result.pk,
-        model=result.model.hub_id,
-        suite=result.suite.slug,
-        **({"supersedes": result.supersedes_id} if result.supersedes_id else {}),
-    )
+    details: dict[str, Any] = {"model": result.model.hub_id, "suite": result.suite.slug}
+    if result.supersedes_id:
+        details["supersedes"] = result.supersedes_id
+    audit.record(None, "result.published", result.pk, **details)
     news = f"Result {result} is public, with a ratio of {result.ratio:.2f} on {result.suite}."
     if result.supersedes:
         news += f" It supersedes result {result.supersedes}: {result.corrected_because}"

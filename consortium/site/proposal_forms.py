@@ -45,7 +45,9 @@ class ManyFilesInput(forms.FileInput):
 
 class ManyFilesField(forms.FileField):
     def clean(self, data: Any, initial: Any = None) -> dict[str, bytes]:
-        uploads: list[UploadedFile] = [forms.FileField.clean(self, each) for each in data or ()]
+        uploads: list[UploadedFile[bytes]] = [
+            forms.FileField.clean(self, each) for each in data or ()
+        ]
         contents = {str(upload.name): upload.read() for upload in uploads}
         if len(contents) < len(uploads):
             raise forms.ValidationError("Two of these files have the same name.")

@@ -15,7 +15,7 @@ def test_no_generated_request_is_a_server_error(site, hub, tmp_path):
     result = make.publish(suite, delegate=chair)
     proposal = proposals.propose(chair, "close_suite", "It has served.", suite="1.0")
     tick()
-    # Half of the generated requests then name things that exist.
+    # Most generated requests then name things that exist.
     (tmp_path / "schemathesis.toml").write_text(f"""
         [dictionaries.known]
         values = ["1.0", "{result.pk}", "{result.submission_id}", {proposal.pk}]

@@ -76,9 +76,10 @@ def _objections(
 ) -> list[dict[str, Any]]:
     """Each objection, with what this viewer can do about it."""
     rows = result.objections.in_bulk()
-    signed_in = isinstance(viewer, Delegate)
-    to_answer = set(objections.to_answer(viewer).filter(result=result)) if signed_in else set()
-    to_second = set(objections.to_second(viewer).filter(result=result)) if signed_in else set()
+    to_answer = to_second = result.objections.none()
+    if isinstance(viewer, Delegate):
+        to_answer = objections.to_answer(viewer).filter(result=result)
+        to_second = objections.to_second(viewer).filter(result=result)
     return [
         {
             "shown": each,
