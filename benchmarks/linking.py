@@ -106,7 +106,7 @@ def main() -> None:
     arguments = parser.parse_args()
     table = read_scores(open_sheet(arguments.data / "scores" / f"{arguments.table}.csv"))
 
-    print("| Versions | Panel | Models | Error | Mean-logit line | Coverage | Half-width |")
+    print("| Versions | Panel | Models | Error | Baseline | Coverage | Half-width |")
     print("|---|---|---|---|---|---|---|")
     for versions, panel in [(2, 12), (2, 5), (4, 12)]:
         for beyond in (False, True):
