@@ -1,13 +1,23 @@
 """Version 1 of the API: its routers, and the errors that any of them can raise."""
 
-import importlib
-import pkgutil
-
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-import consortium.api
+from consortium.api import (
+    boards,
+    calibration,
+    directory,
+    members,
+    previews,
+    proposals,
+    queue,
+    results,
+    review,
+    submitting,
+    tasks,
+    worker,
+)
 from consortium.error_shape import json_error
 from consortium.spec.errors import Refusal
 
@@ -20,11 +30,21 @@ api = NinjaAPI(
         'your account page. Every error is `{"error": {"code", "message"}}`.'
     ),
 )
-for found in pkgutil.iter_modules(consortium.api.__path__):
-    if found.name != "root":
-        module = importlib.import_module(f"consortium.api.{found.name}")
-        if hasattr(module, "router"):
-            api.add_router("", module.router)
+for routes in (
+    boards,
+    results,
+    directory,
+    tasks,
+    calibration,
+    submitting,
+    queue,
+    previews,
+    review,
+    proposals,
+    members,
+    worker,
+):
+    api.add_router("", routes.router)
 
 
 @api.exception_handler(Refusal)

@@ -39,7 +39,7 @@ class Bylaws(Record):
     )
     retrain_share: Share = Field(0.02, description="The share of runs that are trained again.")
     panel_size: Count = Field(12, description="How many models a release names as its panel.")
-    min_panel_size: Annotated[Count, Field(ge=3)] = Field(
+    min_panel_size: Annotated[Count, Field(ge=4)] = Field(
         5, description="The fewest models from which two suite versions are linked."
     )
     max_link_error: Share = Field(0.1, description="The largest leave-one-out error of a link.")

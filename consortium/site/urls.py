@@ -1,12 +1,43 @@
-import importlib
-import pkgutil
-
-from consortium.site import pages
+from consortium.site.pages import (
+    accounts,
+    boards,
+    calibration,
+    citing,
+    comparing,
+    directory,
+    joining,
+    logins,
+    previews,
+    probes,
+    proposals,
+    proposing,
+    queue,
+    records,
+    results,
+    review,
+    submitting,
+    suites,
+    tasks,
+)
 
 urlpatterns = [
-    pattern
-    for found in pkgutil.iter_modules(pages.__path__)
-    for pattern in getattr(
-        importlib.import_module(f"{pages.__name__}.{found.name}"), "urlpatterns", []
-    )
+    *accounts.urlpatterns,
+    *boards.urlpatterns,
+    *calibration.urlpatterns,
+    *citing.urlpatterns,
+    *comparing.urlpatterns,
+    *directory.urlpatterns,
+    *joining.urlpatterns,
+    *logins.urlpatterns,
+    *previews.urlpatterns,
+    *probes.urlpatterns,
+    *proposals.urlpatterns,
+    *proposing.urlpatterns,
+    *queue.urlpatterns,
+    *records.urlpatterns,
+    *results.urlpatterns,
+    *review.urlpatterns,
+    *submitting.urlpatterns,
+    *suites.urlpatterns,
+    *tasks.urlpatterns,
 ]
