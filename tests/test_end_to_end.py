@@ -6,9 +6,11 @@ import sys
 
 import httpx2
 import pytest
+import yaml
 
 from tests.support.deployment import deployment
 from tests.support.environment import ROOT, real_data
+from tests.support.jobs import founding_protocol
 from tests.support.processes import clean_environment
 from tests.support.services import postgres_server, redis_server, wait_until
 
@@ -16,10 +18,12 @@ SUITE = """
 slug: arc
 title: ARC
 description: Real rows, few of them.
-protocol: demo
+protocol: brief.yaml
 reference_model: EleutherAI/pythia-70m-deduped
 tasks: [arc_challenge]
 """
+ONE_EPOCH = {"epochs": 1, "checkpoints": 2}
+CAPS = {"train": 16, "validation": 4, "test": 16}
 VENDOR = """
 from tests.support import factories
 factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
@@ -31,9 +35,10 @@ print(factories.bearer(factories.make_delegate(kind="vendor"))["Authorization"])
 def test_a_hub_model_submitted_over_http_is_trained_tested_and_ranked(tmp_path):
     data = real_data("tasks")
     (tmp_path / "arc.yaml").write_text(SUITE)
+    brief = founding_protocol(name="brief", schedules={"five_epochs": ONE_EPOCH}, caps=CAPS)
+    (tmp_path / "brief.yaml").write_text(yaml.safe_dump(brief.to_json()))
     with deployment(tmp_path, CONSORTIUM_TICK_SECONDS=1) as site:
-        caps = ["--max-train", 16, "--max-validation", 8, "--max-test", 24]
-        site.command("load_suite", tmp_path / "arc.yaml", "--data", data, *caps)
+        site.command("load_suite", tmp_path / "arc.yaml", "--data", data)
         worker = site.start_worker("worker", site.command("worker", "add", "first").strip())
         token = site.command("shell", "--no-imports", "--command", VENDOR).strip()
         with httpx2.Client(base_url=f"{site.url}/api/v1/", timeout=120) as api:

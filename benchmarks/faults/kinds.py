@@ -99,7 +99,7 @@ def run_kills_its_worker(world: World) -> None:
     logged = routing.open_attempts().filter(run=run).exclude(log="")
     failed = Submission.objects.filter(pk=submission, state="failed")
     while (attempt := world.wait(lambda: logged.first() or failed.exists(), "it")) is not True:
-        worker = world.workers[attempt.worker.name]
+        worker = world.workers[attempt.device.worker.name]
         children = psutil.Process(worker.process.pid).children()
         worker.kill()
         for child in children:

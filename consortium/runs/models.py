@@ -227,10 +227,6 @@ class Attempt(models.Model):
     def __str__(self) -> str:
         return f"attempt {self.number} of run {self.run_id}"
 
-    @property
-    def worker(self) -> Worker:
-        return self.device.worker
-
 
 class Submission(models.Model):
     """A request to rank a model. The consortium's own, for a reference, has no organisation."""
