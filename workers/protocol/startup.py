@@ -16,6 +16,10 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 def load_protocol() -> Callable[[Workspace, Path, Callable[[Progress], None]], Report]:
     """Import `run_job` into a process that is given over to it."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only so
+    # oneDNN and torch each keep a kernel for the last 1,024 shapes. Packed rows rarely repeat a
+    # length, and the stale kernels, strewn over the heap, would make it grow by gigabytes.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "32")
     _keep_freed_memory()
     # The libraries create a million objects that live for good. Searching those for garbage
     # would take a good part of the start-up, and again at exit.
