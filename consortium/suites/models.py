@@ -7,8 +7,8 @@ from consortium.permanence import Permanent
 from consortium.spec import protocol, task
 
 
-class Task(models.Model):
-    """A definition with its frozen items. Changing either makes another task."""
+class StoredRecord(models.Model):
+    """A record of the specification, kept under its digest."""
 
     digest = models.CharField(max_length=64, unique=True)
     name = models.CharField(max_length=60)
@@ -17,25 +17,22 @@ class Task(models.Model):
 
     permanent = Permanent()
 
+    class Meta:
+        abstract = True
+
     def __str__(self) -> str:
         return self.name
+
+
+class Task(StoredRecord):
+    """A definition with its frozen items. Changing either makes another task."""
 
     @cached_property
     def spec(self) -> task.FrozenTask:
         return task.FrozenTask.model_validate(self.record)
 
 
-class Protocol(models.Model):
-    digest = models.CharField(max_length=64, unique=True)
-    name = models.CharField(max_length=60)
-    record = models.JSONField()
-    created_at = models.DateTimeField(default=timezone.now)
-
-    permanent = Permanent()
-
-    def __str__(self) -> str:
-        return self.name
-
+class Protocol(StoredRecord):
     @cached_property
     def spec(self) -> protocol.Protocol:
         return protocol.Protocol.model_validate(self.record)
