@@ -62,5 +62,5 @@ def consuming(app: Celery, devices: int) -> Iterator[threading.Thread]:
     try:
         yield thread
     finally:
-        state.should_stop = 0
+        state.should_stop = 0  # type: ignore[assignment]  # Celery reads an exit status here.
         thread.join(1)

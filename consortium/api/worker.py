@@ -90,7 +90,7 @@ def give_up(request: HttpRequest, attempt: Id, ending: Ending) -> Status[None]:
     return Status(204, None)
 
 
-def _read(name: str, file: UploadedFile | None) -> bytes | None:
+def _read(name: str, file: "UploadedFile[bytes] | None") -> bytes | None:
     if file is None:
         return None
     if (file.size or 0) > PARTS[name]:

@@ -33,8 +33,8 @@ class Plain:
         found = []
         for row, passage, start in zip(logits.unbind(), passages, starts, strict=True):
             targets = torch.tensor(passage.tokens[-passage.scored :], device=row.device)
-            predictions = row[start:][: passage.scored].float()
-            found.append(-torch.nn.functional.cross_entropy(predictions, targets, reduction="none"))
+            predictions = row[start:][: passage.scored].log_softmax(-1, dtype=torch.float32)
+            found.append(predictions.gather(1, targets[:, None]).squeeze(1))
         return torch.cat(found)
 
     def write(
