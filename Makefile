@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-DATA ?= ../shared/data
+
+# The tests and the demonstration start many processes, each of which would compile the source.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint bench faults lock
 

@@ -8,6 +8,9 @@ from unittest import mock
 
 from tests.support.environment import free_port
 
+# Tests run a process to a core, where the numeric libraries' own threads only fight each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 _resources = ExitStack()
 atexit.register(_resources.close)
 _environment = {

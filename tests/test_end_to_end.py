@@ -1,18 +1,13 @@
-"""The main job, and the short forms of `make faults`, on real processes."""
-
-import json
-import subprocess
-import sys
+"""The main job, on real processes with PostgreSQL and Redis."""
 
 import httpx2
 import pytest
 import yaml
 
 from tests.support.deployment import deployment
-from tests.support.environment import ROOT, real_data
+from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
-from tests.support.processes import clean_environment
-from tests.support.services import postgres_server, redis_server, wait_until
+from tests.support.services import wait_until
 
 SUITE = """
 slug: arc
@@ -62,42 +57,3 @@ def test_a_hub_model_submitted_over_http_is_trained_tested_and_ranked(tmp_path):
     assert "Step 2 of 2" in logs[-1]["log"]
     assert "distilbert/distilgpt2" in page
     assert not list((worker.home / "runs").iterdir()), "a finished run leaves nothing behind"
-
-
-def inject(*arguments):
-    command = [sys.executable, "-m", "benchmarks.faults", "--tasks", "1", *arguments]
-    done = subprocess.run(
-        command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
-
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the faults are Linux's")
-
-
-@linux_only
-@pytest.mark.timeout(1500)
-def test_faults_on_postgresql_and_redis_change_nothing():
-    with postgres_server(), redis_server():
-        pass  # This skips the test where they are not installed.
-    found = inject(
-        "--only",
-        "broker_down_at_submission",
-        "message_repeated",
-        "visibility_timeout",
-        "child_killed",
-        "broker_emptied",
-        "database_restarted",
-        "web_killed_during_upload",
-    )
-    assert found["runs"] >= 1
-    assert found["resumed"] >= 1
-
-
-@linux_only
-@pytest.mark.timeout(1500)
-def test_faults_on_the_embedded_default_change_nothing():
-    found = inject("--embedded", "--only", "disk_full", "worker_killed", "message_repeated")
-    assert found["runs"] >= 1
-    assert found["attempts"]["lost"] >= 1

@@ -22,3 +22,11 @@ def test_a_configured_production_passes_the_deployment_checks(tmp_path):
         "check", "--deploy", "--fail-level=WARNING", CONSORTIUM_HOME=tmp_path, **settings
     )
     assert "no issues (0 silenced)" in done.stdout
+
+
+def test_the_server_starts_without_the_libraries_that_take_seconds_to_import(tmp_path):
+    code = "import sys, consortium.wsgi; print(*sys.modules)"
+    done = consortium("shell", "--no-imports", "--command", code, CONSORTIUM_HOME=tmp_path)
+    loaded = set(done.stdout.split())
+    assert "consortium.api.previews" in loaded
+    assert not loaded & {"sklearn", "scipy.stats", "pandas", "pyarrow", "torch"}

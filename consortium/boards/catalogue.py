@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from django.db import connection
 from django.db.models import F, Q, QuerySet
@@ -202,7 +203,7 @@ def _entries(summaries: QuerySet[Summary], places: Mapping[str, Place]) -> list[
         gone=F("result__model__unavailable_since"),
     )
     entries = []
-    for row in map(dict, rows):
+    for row in map(dict[str, Any], rows):
         place = places[row["key"]]._asdict() if row["key"] in places else {}
         figures, gone = row.pop("figures"), row.pop("gone")
         entries.append(Entry(**figures, **row, **place, available=gone is None))

@@ -72,7 +72,10 @@ def compare(listing: Listing, entries: list[Entry]) -> Verdict:
     basis = _board(listing).basis
     scores = {entry.key: entry.scores for entry in entries}
     found = comparison.compare(scores, basis.reference_scores, basis.floor)
-    differing = None if listing.imported else _differing(entries)
+    counts = None
+    if not listing.imported:
+        differing = _differing(entries)
+        counts = {task: len(differing[task]) for task in basis.tasks}
     return Verdict(
         entries=entries,
         winners=found.winners,
@@ -80,7 +83,7 @@ def compare(listing: Listing, entries: list[Entry]) -> Verdict:
         task_winners={task: found.task_winners[task] for task in basis.tasks},
         reversals=found.reversals,
         leads=_leads(listing, entries),
-        differing_items=differing and {task: len(differing[task]) for task in basis.tasks},
+        differing_items=counts,
     )
 
 

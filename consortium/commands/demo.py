@@ -7,6 +7,7 @@ and a second start carries on where it stopped.
 import argparse
 import fcntl
 import os
+import shutil
 import socket
 from functools import partial
 from importlib.util import find_spec
@@ -71,6 +72,13 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def _devices() -> list[str]:
+    """Importing torch takes one core and much of each short run, so a processor does two at once."""
+    if shutil.which("nvidia-smi") or (os.cpu_count() or 1) < 2:
+        return []
+    return ["--device=cpu:0", "--device=cpu:1"]
+
+
 def _set_environment(home: Path, port: int) -> None:
     for name in [name for name in os.environ if name.startswith(FOREIGN_SETTINGS)]:
         del os.environ[name]
@@ -104,7 +112,7 @@ def _demonstrate(processes: Processes, home: Path, port: int, full: bool) -> Non
     say(f"Data, logs and mail are in {home}. Ctrl-C stops everything.\n")
     processes.start(
         "worker",
-        *("workers", "start", f"--home={home / 'worker'}"),
+        *("workers", "start", f"--home={home / 'worker'}", *_devices()),
         CONSORTIUM_WORKER_TOKEN=secrets.worker_token,
     )
 

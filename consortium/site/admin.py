@@ -22,7 +22,7 @@ class ReadOnly(admin.ModelAdmin[Model]):
     def get_fields(self, request: HttpRequest, obj: Model | None = None) -> list[Any]:
         return [field.name for field in self.opts.fields if field.name not in HIDDEN_FIELDS]
 
-    def lookup_allowed(self, *arguments: Any, **options: Any) -> bool:
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         return False  # A filter in the address could probe the hidden fields.
 
     def has_module_permission(self, request: HttpRequest) -> bool:

@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit
-from sklearn.utils.extmath import randomized_svd
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
@@ -64,6 +63,8 @@ class Auto:
 
     def _patterns(self, most: int) -> Floats:
         """The main ways in which items differ in who gets them right."""
+        from sklearn.utils.extmath import randomized_svd
+
         count = min(most, MOST_TRAITS, *self.pool.correct.shape)
         if not count:
             return np.zeros((len(self.pool.items), 0))

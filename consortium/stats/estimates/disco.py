@@ -3,8 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestRegressor
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
@@ -26,6 +24,9 @@ class Disco:
         return with_control(items, np.full(size, 1 / size), len(self.pool.items), control, rng)
 
     def predict(self, items: Indices, weights: Floats, answers: Answers) -> Prediction:
+        from sklearn.decomposition import PCA
+        from sklearn.ensemble import RandomForestRegressor
+
         pool = self.pool.on_items(answers.items)
         known, new = _signatures(pool, answers)
         with np.errstate(invalid="ignore"):  # a pool of one mind has no variance to explain

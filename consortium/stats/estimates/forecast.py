@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from consortium.stats.arrays import Floats, as_matrix, log_scores
 from consortium.stats.estimates.estimator import Estimate
@@ -65,7 +65,7 @@ def forecast(
     fit = min(fits, key=lambda each: np.mean(each.held_out**2) + each.slopes**2 @ noise)
     middle, variance = fit.predict(new)
     reach = np.hypot(
-        stats.t.ppf(0.975, count - 2) * np.sqrt(variance), Z * np.sqrt(fit.slopes**2 @ noise)
+        stdtrit(count - 2, 0.975) * np.sqrt(variance), Z * np.sqrt(fit.slopes**2 @ noise)
     )
     scale = log_scores(as_matrix([reference], tasks), floor).mean()
     ratios = np.exp(middle + np.array([0, -reach, reach]) - scale)

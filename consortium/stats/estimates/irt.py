@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.utils.extmath import randomized_svd
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Indices
@@ -70,6 +69,8 @@ def fit_irt(correct: Floats, dimensions: int) -> ItemResponses:
 
 def _first_guess(correct: Floats, dimensions: int) -> tuple[Floats, Floats]:
     """Principal components of the answers, with the first pointing towards higher scores."""
+    from sklearn.utils.extmath import randomized_svd
+
     count, width = correct.shape
     rank = min(dimensions, count, width)
     left, values, right = randomized_svd(correct - correct.mean(axis=0), rank, random_state=0)

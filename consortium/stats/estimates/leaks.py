@@ -1,7 +1,7 @@
 """Telling whether a model does better on the selected items than a random control allows."""
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtr
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Indices
@@ -19,4 +19,4 @@ def looks_leaked(
     selected = (~np.isin(items, control)).astype(np.float64)
     # Answers come whole, hence the correction of a half for continuity.
     excess = (selected @ fit.residuals - 0.5) / np.sqrt(selected @ fit.precision @ selected)
-    return bool(stats.norm.sf(excess) < FALSE_ALARMS)
+    return bool(ndtr(-excess) < FALSE_ALARMS)

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
@@ -47,6 +46,8 @@ class Aipw(RandomSample):
     smallest_pool: ClassVar[int] = 1
 
     def _expect(self, items: Indices, correct: Floats) -> tuple[Floats, Floats]:
+        from sklearn.linear_model import RidgeCV
+
         features = self.pool.correct.T
         ridge = RidgeCV(PENALTIES, alpha_per_target=True, store_cv_results=True)
         ridge.fit(features[items], correct.T)

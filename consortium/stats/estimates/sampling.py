@@ -1,12 +1,12 @@
 """Random samples, and how far to trust what is estimated from them."""
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtri, stdtrit
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Indices
 
-Z = float(stats.norm.ppf(0.975))
+Z = float(ndtri(0.975))
 DECIDED = 1e-9
 
 
@@ -62,7 +62,7 @@ def sampling_variance(squared_errors: Floats, weights: Floats, total: int) -> Fl
 
 def held_out_variance(errors: Floats, sampled: int) -> float:
     """A variance from a few models' errors, enlarged as Student's t is, with half an error too."""
-    enlarged = np.mean(errors**2) * (stats.t.ppf(0.975, len(errors)) / Z) ** 2
+    enlarged = np.mean(errors**2) * (stdtrit(len(errors), 0.975) / Z) ** 2
     return float(enlarged + 0.5 / sampled**2)
 
 

@@ -4,10 +4,7 @@ import warnings
 from typing import ClassVar
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from scipy.special import expit
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
@@ -67,6 +64,10 @@ def p_irt(irt: ItemResponses, items: Indices, correct: Floats) -> Floats:
 
 def anchors(irt: ItemResponses, count: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
     """The item nearest the centre of each k-means cluster, and the cluster's share of items."""
+    from scipy.spatial.distance import cdist
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
     parameters = np.column_stack([irt.discrimination, irt.difficulty])
     with warnings.catch_warnings():
         # Items that the pool answers alike coincide, so there may be more clusters than points.

@@ -40,7 +40,7 @@ class Command(BaseCommand):
             scores,
             options["reference"],
             options["floor"],
-            errors=errors and read_errors(errors, scores),
+            errors=read_errors(errors, scores) if errors else None,
             direct=importing.read_direct(direct, scores, options["unit"]) if direct else {},
             facts=importing.read_facts(facts, scores) if facts else {},
         )

@@ -7,6 +7,7 @@ from django.core.management.base import BaseCommand, CommandParser
 
 class Command(BaseCommand):
     help = "Serve the site and the API with gunicorn."
+    requires_system_checks = ()  # They would import every page, only for gunicorn to do it again.
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--bind", default="127.0.0.1:8000", metavar="HOST:PORT")
