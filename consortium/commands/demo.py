@@ -73,7 +73,7 @@ def _is_listening(port: int) -> bool:
 
 
 def _devices() -> list[str]:
-    """Importing torch takes one core and much of each short run, so a processor does two at once."""
+    """Importing torch takes one core and much of a short run, so a processor does two at once."""
     if shutil.which("nvidia-smi") or (os.cpu_count() or 1) < 2:
         return []
     return ["--device=cpu:0", "--device=cpu:1"]
