@@ -4,8 +4,8 @@ import hashlib
 import re
 from pathlib import Path
 
+import httpx2
 from huggingface_hub import errors, snapshot_download
-from huggingface_hub.utils import httpx
 
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.job import ModelFile, PinnedModel
@@ -48,7 +48,7 @@ def _on_hub(name: str) -> tuple[PinnedModel, Path]:
         raise Refusal(f"{hub_id} is gated. Set HF_TOKEN to a token that has access.") from error
     except errors.RevisionNotFoundError as error:
         raise Refusal(f"{hub_id} has no revision {revision!r}.") from error
-    except (OSError, httpx.HTTPError) as error:
+    except (OSError, httpx2.HTTPError) as error:
         answers = (getattr(each, "response", None) for each in (error, error.__cause__))
         if any(answer is not None and answer.status_code in (401, 403, 404) for answer in answers):
             raise Refusal(f"There is no folder {name}, and no such public Hub model.") from error
