@@ -1,6 +1,7 @@
 """`consortium-worker start`, as a real process against the live server."""
 
 import signal
+import sys
 
 import psutil
 import pytest
@@ -92,3 +93,10 @@ def test_a_worker_lives_through_what_goes_wrong_with_its_runs(stack):
     workers.revoke(Worker.objects.get(name=worker.name))
     assert worker.start().process.wait(60) == 1
     assert "does not accept this worker's token" in worker.output()
+
+
+def test_without_the_worker_extra_it_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr("sys.argv", ["consortium-worker", "start"])
+    assert main() == 1
+    assert "torch is not installed. Install the worker extra" in capsys.readouterr().err
