@@ -33,7 +33,7 @@ CASES = {
     "scoring": Case("test", "arc_challenge", test=80),
     "training": Case("train", "arc_challenge", train=80),
     "gsm8k": Case("test", "gsm8k", test=32),
-    "nq_open": Case("test", "nq_open", test=128),
+    "nq_open": Case("test", "nq_open", test=64),
     # A thirtieth of each split, so that training and testing weigh as in the full task.
     "run": Case("run", "arc_challenge", train=37, validation=10, test=39),
 }

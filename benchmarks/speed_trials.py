@@ -1,9 +1,10 @@
 """One side of one comparison of the speed benchmark. Each runs in a fresh process."""
 
 import json
-import os
+import logging
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,15 +78,17 @@ def ours(trial: Trial) -> Timing:
 
 
 def baseline(trial: Trial) -> Timing:
-    os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     # Neither side is timed on its imports.
     import lm_eval.models.huggingface  # noqa: F401
-    from transformers import Trainer  # noqa: F401
+    from transformers import Trainer, utils  # noqa: F401
 
     from benchmarks.usual_stack import UsualStack
     from workers.protocol.machine import has_gpu
     from workers.protocol.training import checkpoint_steps
 
+    utils.logging.disable_progress_bar()
     _configure(trial)
     data, definition = trial.data, trial.data.task.definition
     schedule, scoring = trial.protocol.schedules[definition.schedule], definition.scoring

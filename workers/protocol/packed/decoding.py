@@ -15,16 +15,23 @@ from workers.protocol.packed.rows import Row
 # Tokens, their positions and their attention, to the model's last hidden states.
 Read = Callable[[Tokens, list[int], Attend], Tensor]
 
-TOKENS_OF_BUDGET_PER_SLOT = 64
-GROWTH = 32
+# Keys and values are kept for this many budgets of tokens. More slots are faster on any device,
+# but a CPU is held to about the memory that an ordinary batch of eight takes.
+BUDGETS_STORED = {"cpu": 2, "cuda": 8}
+# However long the longest text, there is a slot for each so many tokens of the budget.
+BUDGET_PER_SLOT = 256
 
 
 class Slots:
-    """Every layer's keys and values for the texts being written. The occupied slots come first."""
+    """Every layer's keys and values for `capacity` texts of up to `room` tokens.
 
-    def __init__(self, read: Read, capacity: int) -> None:
+    The occupied slots come first.
+    """
+
+    def __init__(self, read: Read, capacity: int, room: int) -> None:
         self.read = read
         self.capacity = capacity
+        self.room = room
         self.lengths: list[int] = []
         self._stores: dict[tuple[int, str], Tensor] = {}
 
@@ -38,7 +45,7 @@ class Slots:
         def attend(query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
             depth = next(depths)
             for name, part in (("keys", key), ("values", value)):
-                store = self._store(depth, name, part, longest)
+                store = self._store(depth, name, part)
                 store[slots, :, :longest] = attention.regroup(part, layer)
             return attention(query, key, value, layer)
 
@@ -60,7 +67,7 @@ class Slots:
             slots, ends, mask = views[device, layer.window]
             seen = []
             for name, part in (("keys", key), ("values", value)):
-                store = self._store(depth, name, part, longest)
+                store = self._store(depth, name, part)
                 store[slots, :, ends] = part
                 seen.append(store[:used, :, :longest])
             # Query heads that share keys stand in for a run of tokens, so no key is copied.
@@ -79,21 +86,20 @@ class Slots:
             for store in self._stores.values():
                 store[slot, :, :length] = store[last, :, :length]
 
-    def _store(self, depth: int, name: str, like: Tensor, length: int) -> Tensor:
-        """[slot, head, position, feature], grown when a text reaches its end."""
-        store = self._stores.get((depth, name))
-        if store is None:
-            store = like.new_zeros(self.capacity, like.shape[1], 0, like.shape[2])
-        if (lacking := length - store.shape[2]) > 0:
-            store = torch.nn.functional.pad(store, (0, 0, 0, lacking + -length % GROWTH))
-            self._stores[depth, name] = store
-        return store
+    def _store(self, depth: int, name: str, like: Tensor) -> Tensor:
+        """[slot, head, position, feature]."""
+        if (depth, name) not in self._stores:
+            _, heads, features = like.shape
+            self._stores[depth, name] = like.new_zeros(self.capacity, heads, self.room, features)
+        return self._stores[depth, name]
 
 
 def write(
     read: Read, head: Head, prompts: Sequence[Tokens], ending: Ending, budget: int
 ) -> Iterator[tuple[int, Tokens]]:
-    slots = Slots(read, min(max(budget // TOKENS_OF_BUDGET_PER_SLOT, 1), len(prompts)))
+    room = max(map(len, prompts), default=0) + ending.most
+    stored = BUDGETS_STORED[head.weight.device.type] * budget
+    slots = Slots(read, min(max(stored // room, budget // BUDGET_PER_SLOT, 1), len(prompts)), room)
     waiting = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
     texts: list[tuple[int, Tokens]] = []
     while waiting or texts:

@@ -34,6 +34,9 @@ def _faster(module: Any) -> Callable[[Tensor], Tensor] | None:
         return None
     if type(module) is torch.nn.Linear:
         return partial(frozen_linear, module.weight, module.bias)
-    # GPT-2 stores its weights input by input; oneDNN reads them faster output by output.
-    module.weight.data = module.weight.T.contiguous().T
+    # GPT-2 stores its weights input by input; oneDNN reads them faster output by output. They are
+    # turned where they lie, or the pages of their file would stay in memory beside the copy.
+    turned = module.weight.T.contiguous()
+    in_place = module.weight.data.as_strided(turned.shape, turned.stride())
+    module.weight.data = in_place.copy_(turned).T
     return partial(frozen_linear, module.weight.T, module.bias)

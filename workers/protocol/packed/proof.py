@@ -86,7 +86,7 @@ def _own_rounding(plain: Plain, group: Group) -> float:
 def _token_by_token(packed: Packed, groups: list[Group]) -> Tensor:
     """The same log-probabilities, reached as in writing: through stored keys and values."""
     texts = [passage.tokens for group in groups for passage in group]
-    slots = Slots(packed.read, len(texts))
+    slots = Slots(packed.read, len(texts), room=max(map(len, texts)))
     hidden = [torch.cat([slots.admit([text[:-SCORED]]) for text in texts])]
     hidden += [slots.advance([text[place] for text in texts]) for place in range(-SCORED, -1)]
     targets = torch.tensor([token for text in texts for token in text[-SCORED:]])
