@@ -10,7 +10,7 @@ from workers.protocol import testing
 from workers.protocol.adapter import Adapter
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load
-from workers.protocol.packed import head
+from workers.protocol.packed import decoding, head
 from workers.protocol.packed.engine import Packed
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.packed.rows import Row
@@ -47,9 +47,11 @@ def test_choices_score_as_in_the_models_own_forward_pass(engines, architecture):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_text_is_written_as_if_it_were_alone(engines, architecture, monkeypatch):
     plain, chosen, encoder = engines(architecture)
-    monkeypatch.setattr(testing, "starting_budget", lambda _: 200)  # three slots for eight prompts
     ending = Ending(encoder, ["e", "A", "r "], 24)
     paper = Paper(made_up_items(8, written=True), encoder, ending)
+    room = max(len(prompt.tokens) for (prompt,) in paper.groups) + ending.most
+    monkeypatch.setitem(decoding.BUDGETS_STORED, plain.model.device.type, 1)
+    monkeypatch.setattr(testing, "starting_budget", lambda _: 3 * room)  # for eight prompts
     expected = []
     for (prompt,) in paper.groups:
         written = []
@@ -124,6 +126,15 @@ def test_a_token_sees_exactly_the_tokens_of_its_own_text_up_to_itself(groups, sh
             assert row.positions[place] == position
     beginnings = [tuple(text[: end + 1]) for text in every for end in range(len(text))]
     assert len(row.tokens) == len(set(beginnings) if share else beginnings)
+
+
+def test_turning_weights_in_place_leaves_the_models_files_alone(tiny):
+    stored = (tiny("gpt2") / "model.safetensors").read_bytes()
+    model, encoder = load(tiny("gpt2"), "float32")
+    before = {name: weight.clone() for name, weight in model.state_dict().items()}
+    assert isinstance(choose_engine(model, encoder, longest=40, writes=False)[0], Packed)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert (tiny("gpt2") / "model.safetensors").read_bytes() == stored
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
