@@ -16,11 +16,19 @@ def bylaws(request: HttpRequest, number: int | None = None) -> HttpResponse:
     version = get_object_or_404(versions, number=number) if number else versions.first()
     rules = Bylaws.model_validate(version.rules if version else {})
     rows = [
-        (name, getattr(rules, name), field.description)
+        (name, _in_words(name, getattr(rules, name)), field.description)
         for name, field in Bylaws.model_fields.items()
     ]
     context = {"version": version, "versions": versions, "rows": rows}
     return render(request, "site/bylaws.html", context)
+
+
+def _in_words(name: str, value: object) -> str:
+    if name.endswith("_days") and isinstance(value, int | float):
+        return "1 day" if value == 1 else f"{value:g} days"
+    if isinstance(value, float):
+        return f"{100 * value:g}%"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 @require_safe
