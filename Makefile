@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# The tests and the demonstration start many processes, each of which would compile the source.
+# Modules are compiled when first imported, which most never are. Without the stored bytecode,
+# each of the many processes of the tests and the demonstration would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint bench faults lock
@@ -11,7 +12,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock --group dev --editable ".[all]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock \
+		--group dev --editable ".[all]"
 	touch $@
 
 demo: install
