@@ -31,7 +31,13 @@ def celery_app(broker_url: str, machine: Machine) -> Celery:
         broker_channel_error_retry=True,
     )
     if broker_url.startswith("redis"):
-        app.conf.broker_transport_options = {"socket_keepalive": True, "health_check_interval": 25}
+        app.conf.broker_transport_options = {
+            "socket_keepalive": True,
+            "health_check_interval": 25,
+            # An acknowledgement that cannot reach Redis would keep its place among the prefetched
+            # messages for good, and no other would be fetched. This way it needs no Redis.
+            "ack_emulation": False,
+        }
     try:
         app.connection().get_transport_cls()
     except (KombuError, KeyError, ValueError):

@@ -1,0 +1,51 @@
+import multiprocessing
+import time
+from types import SimpleNamespace
+
+import pytest
+from celery import Celery
+from redis import Redis
+
+from consortium.spec.queue import TASK, queue_of
+from tests.support.services import redis_server, wait_until
+
+MACHINE = "0" * 32
+
+
+def consume(url, taken, may_finish):
+    from workers.consumer import celery_app, consuming
+
+    def take(run, _device):
+        taken.put(run)
+        may_finish.wait()
+
+    with consuming(celery_app(url, SimpleNamespace(id=MACHINE, take=take)), devices=1) as thread:
+        thread.join()
+
+
+@pytest.mark.timeout(120)
+def test_a_message_held_while_redis_dies_does_not_stop_the_next_from_coming():
+    spawn = multiprocessing.get_context("spawn")
+    taken, may_finish = spawn.Queue(), spawn.Event()
+    with redis_server() as redis:
+
+        def send(run):
+            with Celery(broker=redis.url, set_as_current=False, fixups=[]) as app:
+                app.send_task(TASK, [run, "cpu"], queue=queue_of(MACHINE))
+
+        worker = spawn.Process(target=consume, args=(redis.url, taken, may_finish), daemon=True)
+        worker.start()
+        try:
+            send("1")
+            assert taken.get(timeout=60) == "1"
+            send("2")
+            wait_until(lambda: not Redis.from_url(redis.url).llen(queue_of(MACHINE)), "delivery")
+            redis.kill()
+            may_finish.set()
+            assert taken.get(timeout=30) == "2"
+            time.sleep(3)  # Celery acknowledges on a later turn of its loop.
+            redis.start()
+            send("3")
+            assert taken.get(timeout=30) == "3"
+        finally:
+            worker.kill()
