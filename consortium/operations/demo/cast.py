@@ -34,6 +34,8 @@ CHARTER = founding.Charter(
         "review_days": 0,
         "retest_share": 0,
         "retrain_share": 0,
+        # Five models on 64 items a task come near the default of 10% by noise alone.
+        "max_link_error": 0.2,
     },
 )
 

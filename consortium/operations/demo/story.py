@@ -118,4 +118,5 @@ class Story:
     def link_the_versions(self) -> None:
         panels = Panel.objects.in_force().filter(new__slug=SECOND_VERSION)
         self._wait(panels.exists)
-        self.say(panels.get().link.refusal or "The two versions are linked: see /progress/.")
+        link = panels.get().link
+        self.say(link.refusal or f"Linked, with an error of {link.error:.1%}: see /progress/.")
