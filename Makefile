@@ -19,9 +19,11 @@ install: .venv/installed
 demo: install
 	$(BIN)/consortium demo --home .demo
 
+# Sorted by their number of tests, the slowest files would all come last.
+test: PYTEST = $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
-	TEST_DATABASE=postgresql $(BIN)/pytest --numprocesses 2 --dist loadfile -m on_postgresql
+	$(PYTEST)
+	TEST_DATABASE=postgresql $(PYTEST) -m on_postgresql
 
 lint: export CONSORTIUM_HOME = .venv/home
 lint: install

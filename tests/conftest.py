@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 
@@ -38,6 +39,12 @@ def permanent_rows_can_be_flushed():
 def empty_caches():
     for cache in caches.all():
         cache.clear()
+
+
+@pytest.fixture(autouse=True)
+def same_names_in_any_order(monkeypatch):
+    """The factories' names seed their made-up answers, which must not depend on earlier tests."""
+    monkeypatch.setattr("tests.support.factories._numbers", itertools.count(1))
 
 
 @pytest.fixture
