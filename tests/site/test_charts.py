@@ -1,5 +1,5 @@
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -69,3 +69,10 @@ def test_an_axis_can_be_of_dates():
     chart = charts.lines("Progress", [Series("Best", points)], Axis("Date"), Axis("Index"))
     assert re.search(r">(Dec 2024|Jan 2025)<", chart)
     assert "2026-01-01" in chart
+
+
+@given(st.integers(5, 10**8))
+def test_no_two_ticks_of_a_date_axis_read_the_same(seconds):
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    scale = Scale(Axis("Date"), [start, start + timedelta(seconds=seconds)])
+    assert len({tick.text for tick in scale.ticks()}) == 3

@@ -9,6 +9,8 @@ Value = float | datetime
 
 _MOST_TICKS = 6
 _DAY = 86_400
+# For an axis longer than so many seconds, the form that tells its three ticks apart.
+_DATE_FORMS = {120 * _DAY: "%b %Y", 4 * _DAY: "%d %b", 600: "%d %b %H:%M", 0: "%H:%M:%S"}
 
 
 def number(value: float) -> str:
@@ -86,7 +88,7 @@ class Scale:
 
     def _date_ticks(self) -> list[Tick]:
         span = self._high - self._low
-        form = "%b %Y" if span > 120 * _DAY else "%d %b" if span > 4 * _DAY else "%d %b %H:%M"
+        form = next(form for least, form in _DATE_FORMS.items() if span >= least)
         moments = [self._low + span * share for share in (0.12, 0.5, 0.88)]
         return [Tick(self.at(at), datetime.fromtimestamp(at, UTC).strftime(form)) for at in moments]
 
