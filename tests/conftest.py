@@ -44,7 +44,8 @@ def empty_caches():
 @pytest.fixture(autouse=True)
 def same_names_in_any_order(monkeypatch):
     """The factories' names seed their made-up answers, which must not depend on earlier tests."""
-    monkeypatch.setattr("tests.support.factories._numbers", itertools.count(1))
+    # Lower numbers are left to the fixtures that outlive a test.
+    monkeypatch.setattr("tests.support.factories._numbers", itertools.count(1000))
 
 
 @pytest.fixture
@@ -107,7 +108,9 @@ def visit(browser, site):
 
 
 def pytest_collection_modifyitems(items):
-    """The second pass, on PostgreSQL, repeats the database tests that start no slow process."""
+    # The slowest file goes first, so that no process is left to run it alone at the end.
+    items.sort(key=lambda item: item.path.name != "test_faults.py")
+    # The second pass, on PostgreSQL, repeats the database tests that start no slow process.
     for item in items:
         uses = set(item.fixturenames)
         on_database = item.get_closest_marker("django_db") or uses & {"db", "transactional_db"}

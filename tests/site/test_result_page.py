@@ -2,7 +2,7 @@ import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from consortium.results import corrections, marks
+from consortium.results import corrections, details, marks
 from consortium.runs.models import HubModel
 from tests.support import factories
 from tests.support.reviews import Review
@@ -70,6 +70,7 @@ def test_a_damaged_report_costs_the_page_only_its_conditions(client):
     result = factories.publish(factories.make_suite(tasks=1))
     report = result.runs().get().report
     default_storage.delete(f"blobs/{report[:2]}/{report}")
+    details._conditions.cache_clear()
 
     assert "The stored report is damaged" in page(client, result)
     assert client.get(f"/results/{result.pk}/bundle.zip").status_code == 409
