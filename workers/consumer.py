@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from celery import Celery
 from celery.worker import state
 from kombu.exceptions import KombuError
+from sqlalchemy.exc import DBAPIError
 
 from consortium.spec.errors import Refusal
 from consortium.spec.queue import TASK, queue_of
@@ -42,12 +43,23 @@ def celery_app(broker_url: str, machine: Machine) -> Celery:
         app.connection().get_transport_cls()
     except (KombuError, KeyError, ValueError):
         raise Refusal("CELERY_BROKER_URL should look like redis://HOST:6379/0.") from None
+    if broker_url.startswith("sqla"):
+        _create_queue(app)
 
     @app.task(name=TASK, shared=False)
     def take(run: str, device: str) -> None:
         machine.take(str(run), str(device))
 
     return app
+
+
+def _create_queue(app: Celery) -> None:
+    """Before the site hears of this machine, and creates the queue too by sending to it.
+
+    On the embedded broker, the loser of that race gets an error that would stop Celery for good.
+    """
+    with suppress(DBAPIError), app.connection() as connection:
+        connection.default_channel.queue_declare(app.conf.task_default_queue)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 import multiprocessing
+import sqlite3
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -8,13 +10,12 @@ from redis import Redis
 
 from consortium.spec.queue import TASK, queue_of
 from tests.support.services import redis_server, wait_until
+from workers.consumer import celery_app, consuming
 
 MACHINE = "0" * 32
 
 
 def consume(url, taken, may_finish):
-    from workers.consumer import celery_app, consuming
-
     def take(run, _device):
         taken.put(run)
         may_finish.wait()
@@ -49,3 +50,10 @@ def test_a_message_held_while_redis_dies_does_not_stop_the_next_from_coming():
             assert taken.get(timeout=30) == "3"
         finally:
             worker.kill()
+
+
+def test_the_embedded_queue_exists_before_the_site_could_race_to_create_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(Celery, "set_default", lambda _: None)
+    celery_app(f"sqla+sqlite:///{tmp_path}/broker", SimpleNamespace(id=MACHINE))
+    with closing(sqlite3.connect(tmp_path / "broker")) as broker:
+        assert broker.execute("SELECT name FROM kombu_queue").fetchall() == [(queue_of(MACHINE),)]
