@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from celery import Celery
 from celery.worker import state
+from kombu import Queue
 from kombu.exceptions import KombuError
 from sqlalchemy.exc import DBAPIError
 
@@ -59,7 +60,7 @@ def _create_queue(app: Celery) -> None:
     On the embedded broker, the loser of that race gets an error that would stop Celery for good.
     """
     with suppress(DBAPIError), app.connection() as connection:
-        connection.default_channel.queue_declare(app.conf.task_default_queue)
+        Queue(app.conf.task_default_queue).queue_declare(channel=connection.default_channel)
 
 
 @contextmanager
