@@ -1,5 +1,5 @@
 import pytest
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
 from consortium.calibration import links, panels
@@ -47,7 +47,8 @@ def test_a_link_is_frozen_with_its_data_method_and_error(new, django_assert_max_
     assert visibility.ranked(new).count() == 1, "a panel run puts no model on the board"
     with pytest.raises(IntegrityError, match="permanent"), transaction.atomic():
         Link.objects.update(backward_error=0)
-    with django_assert_max_num_queries(7):
+    advisory_lock = 1 if connection.vendor == "postgresql" else 0
+    with django_assert_max_num_queries(6 + advisory_lock):
         links.advance()
 
 
