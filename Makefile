@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# TORCH=cpu installs torch's CPU build, without 2.7 GB of CUDA libraries.
+TORCH ?=
 BIN := .venv/bin
 
 # Modules are compiled when first imported, which most never are. Without the stored bytecode,
@@ -12,6 +14,10 @@ install: .venv/installed
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
+ifeq ($(TORCH),cpu)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python -m uv pip install --quiet --torch-backend cpu --constraint requirements.lock torch
+endif
 	$(BIN)/python -m pip install --quiet --no-compile --constraint requirements.lock \
 		--group dev --editable ".[all]"
 	touch $@
@@ -20,9 +26,10 @@ demo: install
 	$(BIN)/consortium demo --home .demo
 
 # Sorted by their number of tests, the slowest files would all come last.
+# Where Debian's PostgreSQL is installed, most database tests run on that alone.
 test: PYTEST = $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: install
-	$(PYTEST)
+	$(PYTEST) $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),-m "on_sqlite")
 	TEST_DATABASE=postgresql $(PYTEST) -m on_postgresql
 
 lint: export CONSORTIUM_HOME = .venv/home

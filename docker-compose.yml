@@ -3,7 +3,7 @@ name: consortium
 
 x-server: &server
   build: {context: ., target: web}
-  environment:
+  environment: &server-environment
     DATABASE_URL: postgres://consortium:${POSTGRES_PASSWORD:?set it in .env}@postgres/consortium
     CELERY_BROKER_URL: &broker redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     SECRET_KEY: ${SECRET_KEY:?set it in .env}
@@ -12,6 +12,14 @@ x-server: &server
   env_file: [{path: .env, required: false}]
   volumes: [site:/data]
   networks: [front, records]
+
+# Only these see the signing keys. The site, which strangers reach, has no volume that holds them.
+x-signer: &signer
+  <<: *server
+  environment:
+    <<: *server-environment
+    CONSORTIUM_KEYS: /keys
+  volumes: [site:/data, keys:/keys]
 
 # A worker loads strangers' weights: it gets no .env, and no network that reaches the database.
 x-worker: &worker
@@ -63,8 +71,8 @@ services:
     restart: unless-stopped
 
   migrate:
-    <<: *server
-    command: [consortium, migrate]
+    <<: *signer
+    command: [sh, -c, "consortium move_keys && consortium migrate"]
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -81,7 +89,7 @@ services:
     restart: unless-stopped
 
   tick:
-    <<: *server
+    <<: *signer
     command: [consortium, tick]
     depends_on: *migrated
     healthcheck:
@@ -92,6 +100,7 @@ services:
 
   worker:
     <<: *worker
+    build: {context: ., target: cpu-worker}
     command: [consortium-worker, start, --device, cpu]
     volumes: [cpu-worker:/data]
 
@@ -115,5 +124,6 @@ networks:
 volumes:
   postgres: {}
   site: {}
+  keys: {}
   cpu-worker: {}
   gpu-worker: {}

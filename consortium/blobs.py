@@ -1,44 +1,84 @@
-"""Files named by their content, in Django's default storage: snapshots, reports and adapters."""
+"""Files named by their content: snapshots, uploads, reports and adapters."""
 
-from django.core.files.base import ContentFile
-from django.core.files.storage import default_storage
+import hashlib
+from collections.abc import Iterator
+from io import BytesIO
+from typing import IO
 
+from django.core.files.storage import default_storage as default_storage
+
+from consortium import storage
 from consortium.spec.errors import Conflict
 from consortium.spec.records import digest_of
+from consortium.storage import StorageFault as StorageFault
+from consortium.storage import probe as probe
+
+FOLDER = "blobs/"
 
 
-class DamagedBlob(Conflict):
+class DamagedBlob(StorageFault, Conflict):
     """A stored file is missing, or no longer has the digest that names it."""
 
+    status = Conflict.status
     code = "damaged"
 
+    def __init__(self, message: str, state: str = "is missing or altered") -> None:
+        super().__init__(message)
+        self.state = state
 
-def _name(digest: str) -> str:
-    return f"blobs/{digest[:2]}/{digest}"
+
+def _damaged(digest: str, state: str) -> DamagedBlob:
+    return DamagedBlob(f"The stored file {digest} {state}. Restore it from a backup.", state)
+
+
+def name_of(digest: str) -> str:
+    return f"{FOLDER}{digest[:2]}/{digest}"
+
+
+_name = name_of
+
+
+def size(digest: str) -> int:
+    if (found := storage.size(name_of(digest))) is None:
+        raise _damaged(digest, "is missing")
+    return found
 
 
 def exists(digest: str) -> bool:
-    return default_storage.exists(_name(digest))
+    return storage.size(name_of(digest)) is not None
+
+
+def pieces(digest: str) -> Iterator[bytes]:
+    """A file bit by bit. Only at its end is it known to be whole."""
+    size(digest)
+    found = hashlib.sha256()
+    for piece in storage.read(name_of(digest)):
+        found.update(piece)
+        yield piece
+    if found.hexdigest() != digest:
+        raise _damaged(digest, "has been altered")
+
+
+def check(digest: str) -> None:
+    for _ in pieces(digest):
+        pass
 
 
 def read(digest: str) -> bytes:
-    if not exists(digest):
-        raise DamagedBlob(f"The stored file {digest} is missing. Restore it from a backup.")
-    with default_storage.open(_name(digest)) as file:
-        content = file.read()
-    if digest_of(content) != digest:
-        raise DamagedBlob(f"The stored file {digest} has been altered. Restore it from a backup.")
-    return content
+    content = BytesIO()
+    content.writelines(pieces(digest))
+    return content.getvalue()
 
 
 def store(content: bytes) -> str:
     digest = digest_of(content)
-    try:
-        read(digest)
-    except DamagedBlob:
-        # What lies under this name, if anything, was cut short by a crash.
-        default_storage.delete(_name(digest))
-        saved = default_storage.save(_name(digest), ContentFile(content))
-        if saved != _name(digest):  # Another process stored the same content first.
-            default_storage.delete(saved)
+    store_file(digest, BytesIO(content))
     return digest
+
+
+def store_file(digest: str, content: IO[bytes]) -> None:
+    """Keep content whose digest is known. This mends a file that was damaged."""
+    try:
+        check(digest)
+    except DamagedBlob:
+        storage.write(name_of(digest), content)

@@ -19,12 +19,13 @@ class Permanent:
     """Rows for which the SQL condition `when` holds can be neither changed nor deleted.
 
     The condition calls the row `{row}`. The fields in `but` stay writable. With `closed`, no row
-    that meets the condition can be added either.
+    that meets the condition can be added either. With `removable`, rows can be deleted after all.
     """
 
     when: str = "1 = 1"
     but: tuple[str, ...] = ()
     closed: bool = False
+    removable: bool = False
 
 
 def _guards(model: type[models.Model], differs: str) -> Iterator[tuple[str, str]]:
@@ -38,7 +39,8 @@ def _guards(model: type[models.Model], differs: str) -> Iterator[tuple[str, str]
         for field in model._meta.concrete_fields
         if field.name not in rule.but
     )
-    yield "DELETE", old
+    if not rule.removable:
+        yield "DELETE", old
     yield "UPDATE", f"({old} OR {new if rule.closed else '1 = 0'}) AND ({changed})"
     if rule.closed:
         yield "INSERT", new

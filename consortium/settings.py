@@ -23,7 +23,23 @@ LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
 HOME = Path(env.str("CONSORTIUM_HOME", "") or default_home()).resolve()
 HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
 
+
+def _named_file(variable: str, *suffixes: str) -> Path | None:
+    """A relative path is taken from the home."""
+    if not (name := env.str(variable, "")):
+        return None
+    if not ((path := HOME / name).is_file() and path.suffix.lower() in suffixes):
+        raise ImproperlyConfigured(
+            f"{variable} must name a file that ends in {' or '.join(suffixes)}. {path} is none."
+        )
+    return path
+
+
 CONSORTIUM_NAME = env.str("CONSORTIUM_NAME", "LM Consortium")
+CONSORTIUM_CONTACT = env.str("CONSORTIUM_CONTACT", "").strip()
+CONSORTIUM_LOGO = _named_file("CONSORTIUM_LOGO", ".svg", ".png", ".jpg", ".jpeg", ".webp")
+CONSORTIUM_ABOUT = _named_file("CONSORTIUM_ABOUT", ".txt")
+SOURCE_URL = env.str("CONSORTIUM_SOURCE", "")
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=[])
 _public = [host for host in ALLOWED_HOSTS if host not in LOOPBACK]
 SITE_URL = env.str("CONSORTIUM_URL", "").rstrip("/") or (
@@ -51,6 +67,7 @@ INSTALLED_APPS = [
     "consortium.boards",
     "consortium.calibration",
     "consortium.previews",
+    "consortium.launches",
     "consortium.governance",
     "consortium.operations",
     "consortium.site",
@@ -62,15 +79,21 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "axes",
+    "corsheaders",
     "csp",
     "django_htmx",
+    "django_otp",
+    "django_otp.plugins.otp_static",
+    "django_otp.plugins.otp_totp",
     "ninja",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "corsheaders.middleware.CorsMiddleware",
     "csp.middleware.CSPMiddleware",
     "consortium.site.limits.enforce_limits",
+    "consortium.site.receipts.act_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -112,7 +135,7 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["OPTIONS"] = {
         # A deferred transaction that turns into a writer fails at once instead of waiting its turn.
         "transaction_mode": "IMMEDIATE",
-        "timeout": 30,
+        "timeout": 10,
         "init_command": "PRAGMA journal_mode=WAL",
     }
 
@@ -121,12 +144,22 @@ _files: dict[str, Any] = {
     "OPTIONS": {"location": HOME / "files"},
 }
 if _bucket := env.str("CONSORTIUM_S3_BUCKET", ""):
-    _files = {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": {"bucket_name": _bucket}}
+    from botocore.config import Config  # type: ignore[import-untyped]
+
+    # The client's own patience runs to many minutes. Its default signature for links is obsolete.
+    _client = Config(
+        connect_timeout=3, read_timeout=15, retries={"max_attempts": 1}, signature_version="s3v4"
+    )
+    _files = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        "OPTIONS": {"bucket_name": _bucket, "client_config": _client},
+    }
+S3_REDIRECTS = env.bool("CONSORTIUM_S3_REDIRECTS", True)
 STORAGES = {
     "default": _files,
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
-SIGNING_KEYS = HOME / "keys"
+SIGNING_KEYS = Path(env.str("CONSORTIUM_KEYS", "") or HOME / "keys")
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
@@ -166,6 +199,7 @@ AXES_USERNAME_FORM_FIELD = "username"
 AXES_USERNAME_CALLABLE = "consortium.site.limits.login_name"
 AXES_RESET_ON_SUCCESS = True
 AXES_VERBOSE = False
+OTP_TOTP_ISSUER = CONSORTIUM_NAME
 
 vars().update(env.email_url_config(env.str("EMAIL_URL", "") or f"filemail:///{HOME}/mail"))
 EMAIL_TIMEOUT = 20
@@ -194,6 +228,12 @@ CONTENT_SECURITY_POLICY = {
         "object-src": [NONE],
     }
 }
+# Pages on other origins may read what is public. They can send neither a token nor a cookie.
+CORS_ALLOW_ALL_ORIGINS = True
+CORS_URLS_REGEX = r"^/(api/v1/(?!worker/).*|feed\.atom|keys\.pem|results/.*\.(svg|bib))$"
+CORS_ALLOW_METHODS = ["GET", "HEAD"]
+CORS_ALLOW_HEADERS = ["content-type", "if-none-match", "if-range", "range"]
+CORS_EXPOSE_HEADERS = ["content-disposition", "content-range", "etag", "retry-after"]
 WRITES_PER_MINUTE = env.int("CONSORTIUM_WRITES_PER_MINUTE", 60)
 READS_PER_MINUTE = env.int("CONSORTIUM_READS_PER_MINUTE", 1200)
 DATA_UPLOAD_MAX_MEMORY_SIZE = 128 * 2**20

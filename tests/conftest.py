@@ -49,11 +49,35 @@ def same_names_in_any_order(monkeypatch):
 
 
 @pytest.fixture
+def files(settings, tmp_path):
+    """The folder of a storage that no other test has written to."""
+    disk = settings.STORAGES["default"] | {"OPTIONS": {"location": tmp_path / "files"}}
+    settings.STORAGES = settings.STORAGES | {"default": disk}
+    return tmp_path / "files"
+
+
+@pytest.fixture
 def hub(settings):
     """A stand-in Hub that this process's intake asks."""
     with stand_in_hub() as server:
         settings.HUB_ENDPOINT = server.url
         yield server
+
+
+@pytest.fixture
+def clock():
+    from tests.support.voting import movable_clock
+
+    with movable_clock() as clock:
+        yield clock
+
+
+@pytest.fixture
+def assembly(db, clock):
+    from tests.support.factories import make_delegate
+    from tests.support.voting import Assembly
+
+    return Assembly([make_delegate(), make_delegate(), make_delegate(chair=True)], clock)
 
 
 @pytest.fixture(scope="module")
@@ -110,9 +134,13 @@ def visit(browser, site):
 def pytest_collection_modifyitems(items):
     # The slowest file goes first, so that no process is left to run it alone at the end.
     items.sort(key=lambda item: item.path.name != "test_faults.py")
-    # The second pass, on PostgreSQL, repeats the database tests that start no slow process.
+    # The second pass, on PostgreSQL, has the database tests that start no slow process. Those
+    # nearest to locks, constraints and triggers are in both.
     for item in items:
         uses = set(item.fixturenames)
         on_database = item.get_closest_marker("django_db") or uses & {"db", "transactional_db"}
-        if on_database and not uses & {"stack", "browser"}:
+        second = on_database and not uses & {"stack", "browser"}
+        if second:
             item.add_marker("on_postgresql")
+        if not second or item.path.parent.name in ("members", "runs"):
+            item.add_marker("on_sqlite")

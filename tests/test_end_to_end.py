@@ -14,7 +14,7 @@ slug: arc
 title: ARC
 description: Real rows, few of them.
 protocol: brief.yaml
-reference_model: EleutherAI/pythia-70m-deduped
+reference_model: distilbert/distilgpt2
 tasks: [arc_challenge]
 """
 ONE_EPOCH = {"epochs": 1, "checkpoints": 2}
@@ -38,7 +38,7 @@ def test_a_hub_model_submitted_over_http_is_trained_tested_and_ranked(tmp_path):
         token = site.command("shell", "--no-imports", "--command", VENDOR).strip()
         with httpx2.Client(base_url=f"{site.url}/api/v1/", timeout=120) as api:
             vendor = {"Authorization": token}
-            body = {"model": "distilbert/distilgpt2", "suite": "arc-sample"}
+            body = {"model": "HuggingFaceTB/SmolLM2-135M", "suite": "arc-sample"}
             receipt = api.post("submissions", json=body, headers=vendor).raise_for_status().json()
 
             def ranked():
@@ -48,12 +48,13 @@ def test_a_hub_model_submitted_over_http_is_trained_tested_and_ranked(tmp_path):
                 return len(rows) == 2 and {row["model"]: row for row in rows}
 
             board = wait_until(ranked, "both models to be ranked", seconds=1200, pause=2)
-            row = board["distilbert/distilgpt2"]
+            row = board["HuggingFaceTB/SmolLM2-135M"]
             logs = api.get(f"submissions/{receipt['id']}/logs", headers=vendor).json()["items"]
             page = api.get(f"{site.url}/suites/arc-sample/board/").text
+            runs = worker.home / "runs"
+            wait_until(lambda: not any(runs.iterdir()), "finished runs to leave nothing behind")
     assert row["revision"] == receipt["revision"]
     assert row["ratio"] > 0
-    assert board["EleutherAI/pythia-70m-deduped"]["ratio"] == pytest.approx(1)
+    assert board["distilbert/distilgpt2"]["ratio"] == pytest.approx(1)
     assert "Step 2 of 2" in logs[-1]["log"]
-    assert "distilbert/distilgpt2" in page
-    assert not list((worker.home / "runs").iterdir()), "a finished run leaves nothing behind"
+    assert "HuggingFaceTB/SmolLM2-135M" in page

@@ -35,6 +35,7 @@ def test_faults_on_postgresql_and_redis_change_nothing():
         "broker_emptied",
         "database_restarted",
         "web_killed_during_upload",
+        "poisoned_rows",
     )
     assert found["runs"] >= 1
     assert found["resumed"] >= 1
@@ -42,6 +43,8 @@ def test_faults_on_postgresql_and_redis_change_nothing():
 
 @pytest.mark.timeout(1500)
 def test_faults_on_the_embedded_default_change_nothing():
-    found = inject("--embedded", "--only", "disk_full", "worker_killed", "message_repeated")
+    found = inject(
+        "--embedded", "--only", "disk_full", "worker_killed", "message_repeated", "site_outages"
+    )
     assert found["runs"] >= 1
     assert found["attempts"]["lost"] >= 1

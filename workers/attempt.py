@@ -5,45 +5,66 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.queue import Ending, Heartbeat, Lease
 from consortium.spec.records import digest_of
+from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Progress
 from workers.cache import FETCHING, ModelCache
-from workers.child import LogTail, prepare, run_job
+from workers.child import LogTail, prepare
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.server import Server
+from workers.server import Intercepted, Rejected, Server
+from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
 logger = logging.getLogger(__name__)
+Answer = TypeVar("Answer")
 
+FETCH_AHEAD_AFTER_SECONDS = 20
 KEEP_CHECKPOINTS_SECONDS = 7 * 24 * 3600
+# A report that never got through. By then its run has surely been done elsewhere, or cancelled.
+KEEP_REPORTS_SECONDS = 90 * 24 * 3600
 
 
 def workspace_for(runs: Path, run: str, lease: Lease) -> Workspace:
     """The same folder for each attempt at a run, so that a later one finds the checkpoint.
 
-    An audit has the same job as its original, but is another run and starts from nothing.
+    An audit has the same job as its original, but is another run and starts from nothing. So does
+    a run that another procedure began.
     """
     runs.mkdir(parents=True, exist_ok=True)
     for folder in runs.iterdir():
+        finished = Workspace(folder).report.exists()
+        kept_for = KEEP_REPORTS_SECONDS if finished else KEEP_CHECKPOINTS_SECONDS
         with suppress(FileNotFoundError):
-            if folder.stat().st_mtime < time.time() - KEEP_CHECKPOINTS_SECONDS:
+            if folder.stat().st_mtime < time.time() - kept_for:
                 shutil.rmtree(folder, ignore_errors=True)
-    return Workspace(runs / digest_of(run.encode() + lease.job.to_bytes()))
+    return Workspace(runs / digest_of(f"{run} {PROCEDURE}".encode() + lease.job.to_bytes()))
 
 
 class Attempt:
-    """`release` is set when the worker must stop: the run then goes back to the queue."""
+    """`release` is set when the worker must stop: the run then goes back to the queue.
 
-    def __init__(self, server: Server, lease: Lease, release: threading.Event) -> None:
-        self.server, self.lease, self.release = server, lease, release
-        self.log = LogTail()
+    `review` has the last word on whose fault a stop was, and may take a minute over it. Without
+    the device's `child`, the run has a process to itself.
+    """
+
+    def __init__(
+        self,
+        server: Server,
+        lease: Lease,
+        release: threading.Event,
+        review: Callable[[Stopped], Stopped] = lambda stop: stop,
+        child: WarmChild | None = None,
+    ) -> None:
+        self.server, self.lease, self.release, self.review = server, lease, release, review
+        self.child, self.log = child, LogTail()
         self.progress = FETCHING
         self.withdrawn: Refusal | None = None
 
@@ -56,11 +77,10 @@ class Attempt:
         with self._heartbeats():
             try:
                 self._work(workspace_for(runs, run, self.lease), cache, device)
-            except (Conflict, Forbidden, Unavailable) as error:
-                # The server has taken the run back, or will when the lease runs out.
+            except (Conflict, Forbidden) as error:
                 self._note(f"Left the run: {error}")
             except Stopped as stop:
-                self._end(stop)
+                self._end(self.review(stop))
             except Refusal as refusal:
                 self._end(Stopped("infrastructure", str(refusal)))
             except OSError as error:
@@ -70,44 +90,81 @@ class Attempt:
                 self._end(Stopped("infrastructure", f"The worker itself failed: {error!r}"))
 
     def _work(self, workspace: Workspace, cache: ModelCache, device: Device) -> None:
-        job, attempt = self.lease.job, self.lease.attempt
+        job = self.lease.job
         if workspace.report.exists():
             self._note("Found the report of an earlier attempt.")
         else:
             if workspace.checkpoint.exists():
                 self._note("Resuming from a checkpoint.")
-            prepare(workspace, job, lambda digest: self.server.file(attempt, digest))
-            with cache.hold(job.model, self._watch) as model:
-                self._train(workspace, model, device)
+            try:
+                prepare(workspace, job, self._fetch)
+                with cache.hold(job.model, self._watch) as model, self._fetching_ahead(cache):
+                    self._train(workspace, model, device)
+            finally:
+                workspace.remove_snapshots()  # They may be sealed. Each attempt fetches its own.
         self._send_report(workspace)
         self._note("Reported.")
 
     def _train(self, workspace: Workspace, model: Path, device: Device) -> None:
-        limit = self.lease.time_limit_seconds
+        child = self.child or WarmChild(device)
         try:
-            run_job(
-                workspace, model, device, watch=self._watch, log=self.log, time_limit_seconds=limit
-            )
-        except Stopped:
+            child.run_job(workspace, model, self._watch, self.log, self.lease.time_limit_seconds)
+        except Stopped as stop:
             # What an interrupted child leaves is sound; what a failed one leaves may be the cause.
-            if workspace.failure.exists() or workspace.report.exists():
+            ended_badly = workspace.failure.exists() or workspace.report.exists()
+            if ended_badly and stop.reason not in ("released", "time"):
                 shutil.rmtree(workspace.root, ignore_errors=True)
             raise
+        finally:
+            if child is not self.child:
+                child.close()
+
+    @contextmanager
+    def _fetching_ahead(self, cache: ModelCache) -> Iterator[None]:
+        """Once a run has lasted a while, the model that is likely to follow it is downloaded."""
+
+        def fetch() -> None:
+            try:
+                if model := self.server.next_model(self.lease.attempt):
+                    cache.fetch_beside(model, self.lease.job.model)
+            except (Refusal, OSError) as error:
+                logger.info("Could not fetch the next model ahead: %s", error)
+
+        timer = threading.Timer(FETCH_AHEAD_AFTER_SECONDS, fetch)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _send_report(self, workspace: Workspace) -> None:
         self.progress = Progress(phase="reporting", fraction=1)
         trained = self.lease.job.mode == "train" and workspace.adapter.exists()
         adapter = workspace.adapter.read_bytes() if trained else None
+        report = workspace.report.read_bytes()
         try:
-            self.server.report(
-                self.lease.attempt, workspace.report.read_bytes(), adapter, self.log.text
+            self._insist(
+                lambda: self.server.report(self.lease.attempt, report, adapter, self.log.text)
             )
-        except (Conflict, Forbidden, Unavailable):
-            raise  # The report is kept: should the run come back here, it need not be redone.
-        except Refusal as refusal:
+        except Rejected as refusal:
             shutil.rmtree(workspace.root, ignore_errors=True)
             raise Refusal(f"The server refused the report: {refusal}") from refusal
+        # On any other error the report is kept: should the run come back here, it is not redone.
         shutil.rmtree(workspace.root, ignore_errors=True)
+
+    def _fetch(self, digest: str) -> bytes:
+        return self._insist(lambda: self.server.file(self.lease.attempt, digest))
+
+    def _insist(self, request: Callable[[], Answer]) -> Answer:
+        """Outlast any outage of the server, unless the run is taken back or the worker stops."""
+        while True:
+            try:
+                return request()
+            except (Unavailable, Intercepted) as error:
+                logger.warning("%s The work is kept until it answers.", error)
+            self.release.wait(self.lease.pace.heartbeat_seconds)
+            self._watch(self.progress)
 
     def _watch(self, progress: Progress) -> None:
         self.progress = progress
@@ -120,7 +177,7 @@ class Attempt:
         self._note(str(stop))
         ending = Ending(reason=stop.reason, cause=str(stop)[:2000], log=self.log.text)
         try:
-            self.server.end(self.lease.attempt, ending)
+            self._insist(lambda: self.server.end(self.lease.attempt, ending))
         except Refusal as error:
             logger.warning("Could not tell the server: %s", error)
 

@@ -1,6 +1,7 @@
 """Pinned models on this machine: only the listed files, checked, within a bound."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
@@ -11,11 +12,16 @@ from typing import IO
 
 from huggingface_hub import errors, hf_hub_download
 
+from consortium.spec import deadlines
+from consortium.spec.hub_errors import refuses_token
 from consortium.spec.job import ModelFile, PinnedModel
+from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
 from consortium.spec.report import Progress
 from workers.errors import Stopped
 
 GIB = 2**30
+LEAST_SECONDS_A_FILE = 600
+SLOWEST_BYTES_A_SECOND = 2**19
 FETCHING = Progress(phase="fetching the model", fraction=0)
 
 
@@ -49,6 +55,13 @@ class ModelCache:
             target.touch()
             yield target
 
+    def fetch_beside(self, model: PinnedModel, in_use: PinnedModel) -> None:
+        """For a later run, if both fit with room left for the present run's checkpoints."""
+        size, held = (sum(file.size for file in each.files) for each in (model, in_use))
+        if size + held <= self.limit_bytes and size + GIB <= shutil.disk_usage(self.folder).free:
+            with self.hold(model):
+                pass
+
     def _fetch(self, model: PinnedModel, target: Path, watch: Callable[[Progress], None]) -> None:
         partial = target.with_suffix(".partial")
         shutil.rmtree(target, ignore_errors=True)
@@ -65,16 +78,12 @@ class ModelCache:
         partial.rename(target)
 
     def _download(self, model: PinnedModel, file: ModelFile, folder: Path) -> Path:
+        download = functools.partial(
+            hf_hub_download, revision=model.revision, local_dir=folder, endpoint=self.endpoint
+        )
+        seconds = LEAST_SECONDS_A_FILE + file.size / SLOWEST_BYTES_A_SECOND
         try:
-            return Path(
-                hf_hub_download(
-                    model.id,
-                    file.path,
-                    revision=model.revision,
-                    local_dir=folder,
-                    endpoint=self.endpoint,
-                )
-            )
+            return Path(deadlines.within(seconds, lambda: download(model.id, file.path)))
         except Exception as error:
             raise _blame(model, file, error) from error
 
@@ -101,21 +110,24 @@ class ModelCache:
 
 def _blame(model: PinnedModel, file: ModelFile, error: Exception) -> Stopped:
     """Whose fault a failed download is. Only a definite answer from the Hub blames the model."""
-    match error:
+    match error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error:
+        case errors.HfHubHTTPError(response=answer) if refuses_token(answer):
+            return Stopped("hub", TOKEN_REFUSED)
         case errors.GatedRepoError():
             cause = f"{model.id} is gated, and this worker's Hub token has no access to it."
             return Stopped("infrastructure", cause)
         case errors.RevisionNotFoundError() | errors.RemoteEntryNotFoundError():
-            cause = f"The pinned commit {model.revision} of {model.id} is no longer on the Hub."
+            cause = f"The pinned commit {model.revision} of {model.id} {COMMIT_GONE}"
             return Stopped("model", cause)
         case errors.RepositoryNotFoundError() | errors.DisabledRepoError():
-            return Stopped("model", f"{model.id} has been deleted, disabled or made private.")
-        case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
+            return Stopped("model", f"{model.id} {REPOSITORY_HIDDEN}")
+        case errors.HfHubHTTPError(response=answer) if answer.status_code in (401, 403):
             return Stopped("infrastructure", f"The Hub refused this worker {file.path}.")
-        case OSError(errno=int()) if not isinstance(error, ConnectionError | TimeoutError):
-            return Stopped("infrastructure", f"Could not store {file.path}: {error.strerror}.")
-        case _:
-            return Stopped("hub", f"The Hub did not deliver {file.path} ({type(error).__name__}).")
+        case ConnectionError() | TimeoutError():
+            pass
+        case OSError(errno=int(), strerror=cause):
+            return Stopped("infrastructure", f"Could not store {file.path}: {cause}.")
+    return Stopped("hub", f"The Hub did not deliver {file.path} ({type(error).__name__}).")
 
 
 def _matches(file: ModelFile, path: Path) -> bool:

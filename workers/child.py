@@ -7,8 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -21,15 +21,17 @@ from consortium.spec.report import Failure, Progress, Report
 from workers.cache import GIB
 from workers.devices import Device
 from workers.errors import Stopped
+from workers.protocol.startup import NO_GRAPHS, NO_NEW_KERNELS
 from workers.workspace import Workspace, write_atomically
 
 PROTOCOL = "workers.protocol"
 LOADING = Progress(phase="starting", fraction=0)
-WATCH_SECONDS = 0.25
+WATCH_SECONDS = 0.1
 
 # The child inherits these and no others, so no token or password reaches it by oversight.
 INHERITED = frozenset(
     {"PATH", "HOME", "USER", "LANG", "TMPDIR", "TZ", "CC", "CXX", "PYTHONPATH", "LD_LIBRARY_PATH"}
+    | {NO_GRAPHS}
 )
 INHERITED_PREFIXES = (
     "LC_",
@@ -37,6 +39,8 @@ INHERITED_PREFIXES = (
     "GOMP_",
     "MKL_",
     "OPENBLAS_",
+    "ONEDNN_",
+    "ATEN_",
     "CUDA_",
     "CUBLAS_",
     "NVIDIA_",
@@ -76,19 +80,101 @@ def run_job(
 
     `watch` is called several times a second. Whatever it raises kills the child.
     """
-    log = log or LogTail()
     workspace.failure.unlink(missing_ok=True)
-    deadline = time.monotonic() + time_limit_seconds
-    with _spawn(module, workspace, model, device, log) as child:
-        while not _has_ended(child):
-            watch(_progress(workspace))
+    command = [module, str(workspace.root), str(model)]
+    status = supervise(command, workspace, device, watch, log or LogTail(), time_limit_seconds)
+    return outcome(workspace, status)
+
+
+def supervise(
+    command: Sequence[str],
+    workspace: Workspace,
+    device: Device,
+    watch: Callable[[Progress], None],
+    log: LogTail,
+    time_limit_seconds: float,
+) -> int:
+    """Run a module and its arguments within the device's limits, and give its exit status."""
+    with closing(Child(command, workspace, device, log)) as child:
+        child.follow(workspace, watch, time_limit_seconds)
+    return child.status
+
+
+class Child:
+    """A process on a device. What it prints goes to `log`, which can be changed as it runs."""
+
+    def __init__(
+        self, command: Sequence[str], workspace: Workspace, device: Device, log: LogTail
+    ) -> None:
+        self.device, self.log = device, log
+        self._process = subprocess.Popen(
+            # -P keeps the present folder off the import path.
+            [sys.executable, "-P", "-u", "-m", "workers.tether", *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            env=child_environment(workspace, device),
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(target=self._copy_output, daemon=True)
+        self._reader.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def status(self) -> int:
+        return self._process.poll() or 0
+
+    def tell(self, line: str) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # `follow` finds that it has ended.
+            self._process.stdin.write(os.fsencode(f"{line}\n"))
+
+    def follow(
+        self,
+        workspace: Workspace,
+        watch: Callable[[Progress], None],
+        time_limit_seconds: float,
+        is_done: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Hold it to the limits until it ends, or until its work is done."""
+        deadline = time.monotonic() + time_limit_seconds
+        while self.is_alive and not is_done():
+            time.sleep(WATCH_SECONDS)
+            watch(progress_of(workspace))
             if time.monotonic() > deadline:
                 hours = time_limit_seconds / 3600
                 raise Stopped("time", f"The run passed its time limit of {hours:.3g} hours.")
-            if _memory(child) > device.host_memory_bytes:
-                limit = device.host_memory_bytes / GIB
+            if self._memory() > self.device.host_memory_bytes:
+                limit = self.device.host_memory_bytes / GIB
                 raise Stopped("memory", f"The run passed its memory limit of {limit:.3g} GiB.")
-    return _outcome(workspace, child.returncode)
+
+    def close(self) -> None:
+        with self._process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._reader.join(5)
+
+    def _copy_output(self) -> None:
+        assert self._process.stdout
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        while chunk := self._process.stdout.read(65536):
+            self.log.write(decoder.decode(chunk))
+
+    def _memory(self) -> int:
+        """Mapped files, such as the weights, are left out: the system can take those pages back."""
+        try:
+            used = psutil.Process(self._process.pid).memory_info()
+        except psutil.Error:
+            return 0
+        return used.rss - getattr(used, "shared", 0)
+
+
+def how_it_ended(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
 
 
 def child_environment(workspace: Workspace, device: Device) -> dict[str, str]:
@@ -100,63 +186,17 @@ def child_environment(workspace: Workspace, device: Device) -> dict[str, str]:
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(workspace.root / "no-hub")}
     # By default OpenMP's idle threads spin for milliseconds, which is ruinous on a shared machine.
     patient = {"GOMP_SPINCOUNT": "10000"}
-    return patient | inherited | offline | device.environment
+    return patient | inherited | offline | NO_NEW_KERNELS | device.environment
 
 
-@contextmanager
-def _spawn(
-    module: str, workspace: Workspace, model: Path, device: Device, log: LogTail
-) -> Iterator[subprocess.Popen[bytes]]:
-    # -P keeps the present folder off the import path.
-    command = [sys.executable, "-P", "-u", "-m", "workers.tether", module]
-    with subprocess.Popen(
-        [*command, str(workspace.root), str(model)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=child_environment(workspace, device),
-        start_new_session=True,
-    ) as child:
-        assert child.stdout
-        reader = threading.Thread(target=_copy, args=(child.stdout.fileno(), log), daemon=True)
-        reader.start()
-        try:
-            yield child
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            reader.join(5)
-
-
-def _copy(descriptor: int, log: LogTail) -> None:
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    while chunk := os.read(descriptor, 65536):
-        log.write(decoder.decode(chunk))
-
-
-def _has_ended(child: subprocess.Popen[bytes]) -> bool:
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(WATCH_SECONDS)
-    return child.returncode is not None
-
-
-def _progress(workspace: Workspace) -> Progress:
+def progress_of(workspace: Workspace) -> Progress:
     try:
         return Progress.model_validate_json(workspace.progress.read_bytes())
     except (OSError, ValidationError):
         return LOADING
 
 
-def _memory(child: subprocess.Popen[bytes]) -> int:
-    """Mapped files, such as the weights, are left out: the system can take those pages back."""
-    try:
-        used = psutil.Process(child.pid).memory_info()
-    except psutil.Error:
-        return 0
-    return used.rss - getattr(used, "shared", 0)
-
-
-def _outcome(workspace: Workspace, status: int) -> Report:
+def outcome(workspace: Workspace, status: int) -> Report:
     try:
         if workspace.report.exists():
             return Report.model_validate_json(workspace.report.read_bytes())
@@ -166,5 +206,4 @@ def _outcome(workspace: Workspace, status: int) -> Report:
     except ValidationError as error:
         cause = f"The training process wrote a malformed record: {explain(error)}"
         raise Stopped("infrastructure", cause) from None
-    how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-    raise Stopped("infrastructure", f"The training process {how}.")
+    raise Stopped("infrastructure", f"The training process {how_it_ended(status)}.")

@@ -1,5 +1,6 @@
 """Finding this machine's devices, without loading torch."""
 
+import logging
 import os
 import platform
 import re
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -17,10 +19,14 @@ from pydantic import ValidationError
 from consortium.spec.errors import Refusal
 from consortium.spec.queue import DeviceSpec
 
+logger = logging.getLogger(__name__)
+
 # The rest is left to the system and to the worker's own process.
 USABLE_MEMORY = 0.85
 # Memory would allow a processor far larger models than it could train within the time limit.
 PROCESSOR_PARAMETERS = 500_000_000
+# In CUDA_VISIBLE_DEVICES, as people and container runtimes write it.
+HIDES_THE_REST = ("", "-1", "none", "void", "NoDevFiles")
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,10 @@ class Device:
     environment: dict[str, str]
 
 
+def gpus_of(spec: DeviceSpec) -> int:
+    return spec.name.count(",") + 1 if spec.kind == "cuda" else 0
+
+
 def choose_devices(
     names: Sequence[str],
     memory_bytes: int | None = None,
@@ -49,7 +59,7 @@ def choose_devices(
 
     Devices share the machine's memory and cores equally, unless told what each may use.
     """
-    gpus = find_gpus()
+    gpus = [] if names and all(name.startswith("cpu") for name in names) else find_gpus()
     names = names or [f"cuda:{index}" for index in range(len(gpus))] or ["cpu"]
     memory_bytes = memory_bytes or int(_host_memory() * USABLE_MEMORY / len(names))
     environment = {}
@@ -70,6 +80,8 @@ def choose_devices(
         if any(index >= len(gpus) for index in indices):
             raise Refusal(f"There is no {name}: torch can use {len(gpus)} GPUs on this machine.")
         if cards := [gpus[index] for index in indices]:
+            if len(cards) > 1 and any(card.uuid.startswith("MIG-") for card in cards):
+                raise Refusal(f"{name} cannot be one device: a run can use only one MIG slice.")
             count = f"{len(cards)} × " if len(cards) > 1 else ""
             total = sum(card.memory_bytes for card in cards)
             spec = DeviceSpec(name=name, description=count + cards[0].name, memory_bytes=total)
@@ -81,31 +93,66 @@ def choose_devices(
 
 
 def find_gpus() -> list[Gpu]:
-    """The GPUs that torch would see, in the order in which it would number them."""
-    if not shutil.which("nvidia-smi") or version("torch").endswith("+cpu"):
+    """The GPUs and MIG slices that torch would see, in the order in which it would number them."""
+    if not shutil.which("nvidia-smi"):
         return []
-    query = ["--query-gpu=uuid,name,memory.total", "--format=csv,noheader,nounits"]
-    listing = subprocess.run(["nvidia-smi", *query], capture_output=True, text=True, check=False)
-    if listing.returncode:
-        raise Refusal(f"nvidia-smi failed: {(listing.stdout + listing.stderr).strip()}")
-    return parse_gpus(listing.stdout, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    if version("torch").endswith("+cpu"):
+        logger.warning("This machine's GPUs go unused: the installed torch is built for the CPU.")
+        return []
+    listing = _nvidia_smi("--query-gpu=uuid,name,memory.total", "--format=csv,noheader,nounits")
+    return parse_gpus(listing, os.environ.get("CUDA_VISIBLE_DEVICES"), _nvidia_smi("-L"))
 
 
-def parse_gpus(listing: str, visible: str | None) -> list[Gpu]:
-    gpus = []
-    for line in listing.splitlines():
-        uuid, name, mebibytes = (field.strip() for field in line.split(","))
-        # A GPU that shares the host's memory reports none of its own.
-        memory = int(mebibytes) * 2**20 if mebibytes.isdigit() else _host_memory()
-        gpus.append(Gpu(uuid, name, memory))
+def _nvidia_smi(*options: str) -> str:
+    answer = subprocess.run(["nvidia-smi", *options], capture_output=True, text=True, check=False)
+    if answer.returncode:
+        raise Refusal(f"nvidia-smi failed: {(answer.stdout + answer.stderr).strip()}")
+    return answer.stdout
+
+
+def parse_gpus(listing: str, visible: str | None, tree: str = "") -> list[Gpu]:
+    """`tree` is what `nvidia-smi -L` prints: each card, with its MIG slices beneath it."""
+    cards = [[field.strip() for field in line.split(",")] for line in listing.splitlines()]
+    slices = {uuid: _slices(tree, uuid, name) for uuid, name, _ in cards}
+
+    def parts(uuid: str, name: str, mebibytes: str) -> list[Gpu]:
+        return slices[uuid] or [Gpu(uuid, name, _card_memory(name, mebibytes))]
+
     if visible is None:
-        return gpus
-    return [
-        gpu
-        for wanted in filter(None, map(str.strip, visible.split(",")))
-        for index, gpu in enumerate(gpus)
-        if wanted == str(index) or gpu.uuid.startswith(wanted)
-    ]
+        return [gpu for card in cards for gpu in parts(*card)]
+    gpus = []
+    for wanted in map(str.strip, visible.split(",")):
+        if wanted in HIDES_THE_REST:
+            break
+        found = [gpu for gpu in chain(*slices.values()) if gpu.uuid.startswith(wanted)]
+        for index, card in enumerate(cards):
+            if wanted == str(index) or card[0].startswith(wanted):
+                found += parts(*card)
+        if not found:
+            raise Refusal(
+                f"CUDA_VISIBLE_DEVICES names {wanted}, which is no GPU or MIG slice of this "
+                "machine. `nvidia-smi -L` lists them."
+            )
+        gpus += found
+    return gpus
+
+
+def _slices(tree: str, uuid: str, name: str) -> list[Gpu]:
+    """A slice's memory is read from its profile, such as 3g.40gb: asking takes privileges."""
+    beneath = tree.partition(f"(UUID: {uuid})")[2].partition("\nGPU ")[0]
+    found = re.findall(r"MIG (\S*?(\d+)gb\S*)\s+Device\s+\d+: \(UUID: (MIG-[^)]+)\)", beneath)
+    return [Gpu(own, f"{name} MIG {profile}", int(gb) * 10**9) for profile, gb, own in found]
+
+
+def _card_memory(name: str, mebibytes: str) -> int:
+    if mebibytes.isdigit():
+        return int(mebibytes) * 2**20
+    if mebibytes.strip("[]") in ("N/A", "Not Supported"):  # It shares the host's, and has none.
+        return _host_memory()
+    raise Refusal(
+        f"nvidia-smi gives the memory of {name} as {mebibytes}, so what fits it is unknown. If it "
+        "is divided by MIG, give this worker a slice that `nvidia-smi -L` lists."
+    )
 
 
 def _host_memory() -> int:

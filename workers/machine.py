@@ -7,15 +7,19 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.queue import CheckIn, Claim
+from consortium.spec.release import PROCEDURE, release
 from workers.attempt import Attempt
 from workers.cache import ModelCache
 from workers.devices import Device
+from workers.fitness import Fitness
 from workers.logs import current_run
 from workers.server import Server
+from workers.warm_child import WarmChild
 from workers.workspace import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -45,7 +49,12 @@ class Machine:
         self.devices = {device.spec.name: device for device in devices}
         self.heartbeat_seconds = 1.0
         self._in_use = {name: threading.Lock() for name in self.devices}
+        self._children = {name: WarmChild(device) for name, device in self.devices.items()}
         self._draining, self._release = threading.Event(), threading.Event()
+        self.fitness = {
+            name: Fitness(device, home / "checks" / name, self._release)
+            for name, device in self.devices.items()
+        }
         self._connected: bool | None = None
         self._has_joined = False
 
@@ -55,9 +64,18 @@ class Machine:
 
     def check_in(self) -> None:
         """Raises only what waiting would not mend, such as a revoked token."""
-        specs = tuple(device.spec for device in self.devices.values())
+        self._close_unused_children()
+        specs = []
+        for fitness in self.fitness.values():
+            fitness.check_if_due()
+            specs.append(fitness.device.spec.model_copy(update={"unfit": fitness.unfit}))
         check_in = CheckIn(
-            machine=self.id, process=self.process, devices=specs, paused=self._why_paused()
+            machine=self.id,
+            process=self.process,
+            devices=tuple(specs),
+            paused=self._why_paused(),
+            release=release(),
+            procedure=PROCEDURE,
         )
         try:
             pace = self.server.check_in(check_in)
@@ -87,7 +105,7 @@ class Machine:
         elif lock.acquire(timeout=HANDOVER_SECONDS):
             naming = current_run.set(run)
             try:
-                if not self._draining.is_set():
+                if not (self._draining.is_set() or self.fitness[device_name].unfit):
                     self._attempt(run, self.devices[device_name])
             finally:
                 current_run.reset(naming)
@@ -101,7 +119,9 @@ class Machine:
             level = logging.DEBUG if isinstance(error, Conflict) else logging.WARNING
             logger.log(level, "Did not get the run: %s", error)
             return
-        attempt = Attempt(self.server, lease, self._release)
+        review = partial(self.fitness[device.spec.name].review, lease.job.model.digest())
+        child = self._children[device.spec.name]
+        attempt = Attempt(self.server, lease, self._release, review, child)
         attempt.carry_out(run, self.home / "runs", self.cache, device)
 
     def drain(self, seconds: float, hurry: threading.Event) -> None:
@@ -119,8 +139,18 @@ class Machine:
                 with suppress(Refusal):
                     self.check_in()
             time.sleep(0.1)
+        for child in self._children.values():
+            child.close()
         with suppress(Refusal):  # With no devices, it has left.
             self.server.check_in(CheckIn(machine=self.id, process=self.process, devices=()))
+
+    def _close_unused_children(self) -> None:
+        for name, lock in self._in_use.items():
+            if lock.acquire(blocking=False):
+                try:
+                    self._children[name].close_if_unused()
+                finally:
+                    lock.release()
 
     def _why_paused(self) -> str | None:
         """A machine that cannot write would fail every run in the queue, one after another."""

@@ -5,23 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx2
-
-from consortium.spec import repetition
+from consortium.spec import peak, repetition
 from consortium.spec.bundle import Bundle, questions_of
 from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.job import Job, JobData
+from consortium.spec.job import Job, JobData, Repeat
 from consortium.spec.manifest import RunEntry, TaskEntry
 from consortium.spec.records import digest_of
 from consortium.spec.report import Progress
 from consortium.spec.terminal import printable
-from workers.cache import GIB, ModelCache
+from workers.cache import ModelCache
 from workers.child import LogTail, prepare, run_job
 from workers.devices import Device
+from workers.downloads import MOST_BYTES, NotDelivered, download
 from workers.errors import Stopped
 from workers.workspace import Workspace
 
-MOST_SNAPSHOT_BYTES = GIB
+MOST_SNAPSHOT_BYTES = MOST_BYTES
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Outcome:
     seed: int
     found: repetition.Repetition
     changes: list[str]
+    rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Reproduction:
         def fetch(digest: str) -> bytes:
             if digest == job.data.questions:
                 return questions_of(items)
+            if digest == run.report:
+                return self.bundle.evidence(task, task.report_path(run))
             if digest in enclosed:
                 return self.bundle.files.read(enclosed[digest])
             return download_snapshot(self.site, digest)
@@ -75,10 +77,10 @@ class Reproduction:
             tolerances=job.protocol.tolerances,
         )
         changes = repetition.environment_changes(original.environment, report.environment)
-        return Outcome(task.name, run.seed, found, changes)
+        return Outcome(task.name, run.seed, found, changes, run.rate)
 
     def _job(self, task: TaskEntry, run: RunEntry) -> Job:
-        frozen = self.bundle.frozen(task)
+        frozen, protocol = self.bundle.frozen(task), self.bundle.protocol()
         splits = {"questions", "train", "validation"} if self.retrain else {"questions"}
         return Job(
             mode="train" if self.retrain else "retest",
@@ -88,29 +90,22 @@ class Reproduction:
             scoring=frozen.definition.scoring,
             schedule=frozen.definition.schedule,
             data=JobData(**frozen.snapshots.model_dump(include=splits)),
-            protocol=self.bundle.protocol(),
+            protocol=peak.at_rate(protocol, run.rate) if run.rate else protocol,
             seed=run.seed,
             adapter=None if self.retrain else run.adapter,
+            repeat=Repeat.of(run.report, frozen.definition.scoring),
         )
 
 
 def download_snapshot(site: str, digest: str) -> bytes:
     """Any site will do, since the digest says what the content must be."""
-    url = f"{site.rstrip('/')}/api/v1/snapshots/{digest}"
-    content = bytearray()
     try:
-        with httpx2.stream("GET", url, timeout=60, follow_redirects=True) as response:
-            for chunk in response.raise_for_status().iter_bytes():
-                content += chunk
-                if len(content) > MOST_SNAPSHOT_BYTES:
-                    break
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        answered = isinstance(error, httpx2.HTTPStatusError) and error.response.status_code
+        content = download(site, f"snapshots/{digest}")
+    except NotDelivered as error:
         raise Unavailable(
-            f"The training data could not be fetched from {printable(url)} "
-            f"({answered or type(error).__name__}). If the site has moved, give --site. "
+            f"The training data is missing: {error} If the site has moved, give --site. "
             "--test-only needs no site."
         ) from error
-    if digest_of(bytes(content)) != digest:
-        raise Refusal(f"{printable(url)} is not the snapshot that the bundle names.")
-    return bytes(content)
+    if digest_of(content) != digest:
+        raise Refusal(f"What {printable(site)} sent is not the snapshot that the bundle names.")
+    return content

@@ -8,10 +8,19 @@ import httpx2
 from pydantic import ValidationError
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
+from consortium.spec.job import PinnedModel
 from consortium.spec.queue import CheckIn, Claim, Ending, Heartbeat, Lease, Pace
 from consortium.spec.records import Record, digest_of
 
 logger = logging.getLogger(__name__)
+
+
+class Rejected(Refusal):
+    """The consortium has read what was sent, and will never take it."""
+
+
+class Intercepted(Refusal):
+    """Something else has answered in the consortium's place, as a proxy may during an upgrade."""
 
 
 class Server:
@@ -44,6 +53,10 @@ class Server:
         if (found := digest_of(content)) != digest:
             raise Refusal(f"File {digest} has been altered: its content has digest {found}.")
         return content
+
+    def next_model(self, attempt: str) -> PinnedModel | None:
+        content = self._once("GET", f"attempts/{attempt}/next-model")
+        return PinnedModel.model_validate_json(content) if content else None
 
     def heartbeat(self, attempt: str, heartbeat: Heartbeat) -> None:
         self._post(f"attempts/{attempt}/heartbeat", heartbeat, patience=0)
@@ -87,8 +100,12 @@ class Server:
     def _refusal(self, response: httpx2.Response) -> Refusal:
         try:
             error = response.json()["error"]
-            kind = Conflict if error["code"] in ("conflict", "lease_over") else Refusal
-            return kind(error["message"])
+            code, message = error["code"], error["message"]
         except (ValueError, KeyError, TypeError):
             moved = f" It points to {response.headers['location']}." if response.is_redirect else ""
-            return Refusal(f"{response.url} answered {response.status_code}.{moved}")
+            # A proxy's limit on uploads will not pass by itself.
+            kind = Refusal if response.status_code == 413 else Intercepted
+            return kind(f"{response.url} answered {response.status_code}.{moved}")
+        if code in ("conflict", "lease_over"):
+            return Conflict(message)
+        return Rejected(message) if response.status_code in (413, 422) else Refusal(message)

@@ -1,11 +1,12 @@
 """`python -m workers.tether MODULE ...` runs a module that cannot outlive its parent.
 
-The parent holds the other end of standard input and never writes to it. However the parent dies,
-the system closes that end, and this process then kills its whole group.
+The parent holds the other end of standard input. However the parent dies, the system closes that
+end, and this process then kills its whole group.
 """
 
 import os
 import runpy
+import select
 import signal
 import sys
 import threading
@@ -14,8 +15,9 @@ from pathlib import Path
 
 
 def _die_with_parent() -> None:
-    while os.read(0, 1):
-        pass
+    waiting = select.poll()
+    waiting.register(sys.stdin, select.POLLHUP)
+    waiting.poll()
     os.killpg(0, signal.SIGKILL)
 
 

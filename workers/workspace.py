@@ -4,6 +4,7 @@ The parent fills in the job and its data. The child rewrites the progress as it 
 checkpoint here so that a second start carries on, and ends with a report or a failure.
 """
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,11 @@ class Workspace:
         return self.root / "failure.json"
 
     @property
+    def findings(self) -> Path:
+        """The `Findings` so far, where the child does a self-check instead of a job."""
+        return self.root / "findings.json"
+
+    @property
     def adapter(self) -> Path:
         """The input of a retest; the output of training, unless the untrained model was chosen."""
         return self.root / "adapter.safetensors"
@@ -54,6 +60,9 @@ class Workspace:
 
     def snapshot(self, digest: str) -> Path:
         return self.root / "data" / digest
+
+    def remove_snapshots(self) -> None:
+        shutil.rmtree(self.root / "data", ignore_errors=True)
 
     def add_snapshot(self, content: bytes) -> str:
         digest = digest_of(content)

@@ -1,12 +1,14 @@
 """What every route shares: who is calling, paging, and the one shape of an error."""
 
-from typing import Any
+import re
+from typing import Annotated, Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja import Field, Schema
 from ninja.pagination import PaginationBase
 from ninja.security import HttpBearer
+from pydantic import AwareDatetime, BeforeValidator, ConfigDict
 
 from consortium.members import tokens
 from consortium.members.models import Delegate
@@ -20,6 +22,24 @@ class Problem(Schema):
 
 class Error(Schema):
     error: Problem
+
+
+class Body(Schema):
+    """What a request sends. A misspelt key is refused, so that what it meant is not lost."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+def _day_or_moment(value: Any) -> Any:
+    is_day = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+    return f"{value}T00:00Z" if is_day else value
+
+
+Moment = Annotated[
+    AwareDatetime,
+    BeforeValidator(_day_or_moment),
+    Field(description="A time with its zone, or a day, which means its start in UTC."),
+]
 
 
 class Unauthorised(Refusal):

@@ -9,9 +9,10 @@ from ninja import Field, Query, Router, Schema
 from ninja.pagination import paginate
 from pydantic import BaseModel
 
-from consortium.api.base import Paging
+from consortium.api.base import Paging, viewer_of
 from consortium.boards import catalogue, comparing, selection, spreadsheet
 from consortium.boards.records import Basis, Diagnostics, Entry
+from consortium.results import carrying
 from consortium.spec.protocol import Protocol
 from consortium.stats import ratios
 from consortium.suites.models import SuiteVersion
@@ -34,6 +35,7 @@ class SuiteListing(Schema):
 class SuiteTask(Schema):
     name: str
     digest: str | None = None
+    is_sealed: bool = False
 
 
 class SuiteDetails(SuiteListing):
@@ -41,6 +43,7 @@ class SuiteDetails(SuiteListing):
     digest: str | None = None
     previous: str | None = None
     protocol: Protocol | None = None
+    peak_rates: list[float] = Field(default_factory=list)
     tasks: list[SuiteTask]
     basis: Basis | None = None
     ceiling: float | None = Field(None, description="The ratio of a model that is always right.")
@@ -87,9 +90,17 @@ def suite(request: HttpRequest, slug: str) -> dict[str, Any]:
             "digest": version.digest,
             "previous": version.previous and version.previous.slug,
             "protocol": version.protocol.spec,
+            "peak_rates": version.peak_rates,
             "tasks": version.ordered_tasks(),
         }
     return details
+
+
+@router.get("/suites/{slug}/coming", response=list[carrying.Coming])
+@paginate(Paging)
+def coming(request: HttpRequest, slug: str) -> list[carrying.Coming]:
+    """The models that have been carried over to this version, and are not on its board yet."""
+    return carrying.coming(catalogue.find(slug).slug)
 
 
 def _leaderboard(slug: str, query: selection.Query, part: slice = slice(None)) -> Leaderboard:
@@ -154,4 +165,5 @@ def differences(
 ) -> list[comparing.Difference]:
     """The test items of one task that only some of the models got right."""
     listing = catalogue.find(slug)
-    return comparing.differences(listing, comparing.pick(listing, picks.model), task)
+    entries = comparing.pick(listing, picks.model)
+    return comparing.differences(listing, entries, task, viewer_of(request))

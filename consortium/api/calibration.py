@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Field, Path, Router, Schema, Status
 from ninja.pagination import paginate
 
-from consortium.api.base import DelegateToken, Paging, delegate_of, viewer_of
+from consortium.api.base import Body, DelegateToken, Paging, delegate_of, viewer_of
 from consortium.calibration import disclosure, estimates, index, panels
 from consortium.calibration.data import LinkData
 from consortium.calibration.models import Link, Panel
@@ -56,16 +56,18 @@ class LinkDetail(LinkRevision):
         return disclosure.named_models(panel)
 
 
-class RefitRequest(Schema):
+class RefitRequest(Body):
     reason: str = Field(max_length=panels.LONGEST_REASON)
 
 
 class ScaleEstimate(Schema):
-    """Not measured, and in no ranking. Where `estimate` is null, `obstacle` says why."""
+    """An estimate is in no ranking. Where `estimate` is null, `obstacle` says why."""
 
     suite: str = Field(validation_alias="suite.slug")
     estimate: Estimate | None
     obstacle: str
+    measured: float | None = Field(description="The commit's real ratio there, if it has one.")
+    measured_in: str | None = Field(description="Its result there; null if it ran on the panel.")
     path: list[LinkRevision]
 
 

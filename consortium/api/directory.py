@@ -1,12 +1,12 @@
 """Models and organisations, each with its results across suite versions."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Router, Schema
+from ninja import Field, Query, Router, Schema
 from ninja.pagination import paginate
 
 from consortium.api.base import Paging
@@ -21,6 +21,7 @@ router = Router(tags=["boards"])
 class Showing(Schema):
     suite: SuiteListing
     entries: list[Entry]
+    entry_count: int = Field(description="How many there are on this board, before any paging.")
 
 
 class OrganisationListing(Schema):
@@ -37,11 +38,18 @@ def _admitted() -> QuerySet[Organisation]:
     return Organisation.objects.exclude(admitted_at=None).select_related("affiliate_of")
 
 
+def _paged(showings: list[catalogue.Showing], page: slice) -> list[dict[str, Any]]:
+    return [
+        {"suite": each.suite, "entries": each.entries[page], "entry_count": len(each.entries)}
+        for each in showings
+    ]
+
+
 @router.get("/models/{path:name}", response=list[Showing])
 @paginate(Paging)
-def model(request: HttpRequest, name: str) -> list[catalogue.Showing]:
+def model(request: HttpRequest, name: str) -> list[dict[str, Any]]:
     """A model's published results, board by board. Each board has a scale of its own."""
-    return catalogue.of_model(name)
+    return _paged(catalogue.of_model(name), slice(None))
 
 
 @router.get("/organisations", response=list[OrganisationListing])
@@ -57,6 +65,15 @@ def organisation(request: HttpRequest, slug: str) -> Organisation:
 
 @router.get("/organisations/{slug}/results", response=list[Showing])
 @paginate(Paging)
-def submitted(request: HttpRequest, slug: str) -> list[catalogue.Showing]:
-    """What an organisation has submitted and had published, board by board."""
-    return catalogue.of_organisation(get_object_or_404(_admitted(), slug=slug))
+def submitted(
+    request: HttpRequest,
+    slug: str,
+    entry_limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+    entry_offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> list[dict[str, Any]]:
+    """What an organisation has submitted and had published, board by board, best first.
+
+    `limit` and `offset` page the boards; `entry_limit` and `entry_offset`, the entries on each.
+    """
+    showings = catalogue.of_organisation(get_object_or_404(_admitted(), slug=slug))
+    return _paged(showings, slice(entry_offset, entry_offset + entry_limit))

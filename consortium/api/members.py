@@ -1,23 +1,33 @@
-"""Applications, one's own organisation, the bylaws and the audit log."""
+"""Applications, one's own account, the consortium's rules and the audit log."""
 
 from datetime import datetime
 from typing import Any
 
+from django.conf import settings
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from consortium.api.base import DelegateToken, Paging, delegate_of
-from consortium.members import audit, bylaws, delegates, tokens
-from consortium.members.models import AuditEntry, Delegate, Invitation, Organisation
+from consortium.api.base import Body, DelegateToken, Paging, delegate_of
+from consortium.members import (
+    audit,
+    bylaws,
+    chair,
+    delegates,
+    particulars,
+    resolutions,
+    roles,
+    tokens,
+)
+from consortium.members.models import AuditEntry, Delegate, Invitation, Organisation, Resolution
 from consortium.runs import submissions
 
 router = Router(tags=["members"])
 
 
-class Application(Schema):
+class Application(Body):
     name: str = Field(max_length=120)
     kind: Organisation.Kind
     email: str = Field(max_length=254, description="The first delegate, who is invited by mail.")
@@ -42,11 +52,14 @@ class Token(Schema):
     id: int
     name: str
     expires_at: datetime | None
+    submit_only: bool
 
 
 class Account(Schema):
     email: str
+    name: str
     is_chair: bool
+    has_second_factor: bool
     organisation: Standing
     submissions_left: int
     delegates: list[Person]
@@ -54,8 +67,29 @@ class Account(Schema):
     tokens: list[Token]
 
 
-class Address(Schema):
+class Address(Body):
     email: str = Field(max_length=254)
+
+
+class Name(Body):
+    name: str = Field(max_length=particulars.LONGEST_NAME)
+
+
+class About(Schema):
+    name: str
+    contact: str | None
+    chair: str | None = Field(description="Null while the seat is empty.")
+
+
+class ResolutionRecord(Schema):
+    topic: Resolution.Topic
+    number: int = Field(description="0 is the default text, which no vote adopted.")
+    text: str
+    adopted_at: datetime | None
+
+    @staticmethod
+    def resolve_adopted_at(resolution: Resolution) -> datetime | None:
+        return resolution.adopted_at if resolution.number else None
 
 
 class Entry(Schema):
@@ -79,7 +113,8 @@ class Entry(Schema):
 @router.post("/applications", response={201: Standing})
 def apply(request: HttpRequest, body: Application) -> Status[Organisation]:
     """Apply to join. The members admit an organisation by vote."""
-    head = get_object_or_404(Organisation, slug=body.affiliate_of) if body.affiliate_of else None
+    standing = Organisation.objects.exclude(status=Organisation.Status.LAPSED)
+    head = get_object_or_404(standing, slug=body.affiliate_of) if body.affiliate_of else None
     fields = body.model_dump(exclude={"affiliate_of"})
     return Status(201, delegates.apply(**fields, affiliate_of=head))
 
@@ -90,13 +125,32 @@ def account(request: HttpRequest) -> dict[str, Any]:
     organisation = delegate.organisation
     return {
         "email": delegate.email,
+        "name": delegate.name,
         "is_chair": delegate.is_chair,
+        "has_second_factor": bool(delegate.second_factor_since),
         "organisation": organisation,
         "submissions_left": submissions.quota_left(organisation),
         "delegates": organisation.delegates.filter(is_active=True),
         "invitations": delegates.open_invitations().filter(organisation=organisation),
         "tokens": tokens.live_tokens().filter(delegate=delegate),
     }
+
+
+@router.post("/account/name", response={204: None}, auth=DelegateToken())
+def correct_name(request: HttpRequest, body: Name) -> None:
+    particulars.rename(delegate_of(request), body.name)
+
+
+@router.post("/account/resignation", response={204: None}, auth=DelegateToken())
+def resign(request: HttpRequest) -> None:
+    """Resign as the chair."""
+    chair.resign(delegate_of(request))
+
+
+@router.delete("/account/application", response={204: None}, auth=DelegateToken())
+def withdraw_application(request: HttpRequest) -> None:
+    """This ends the applicant's logins and tokens, and frees its name."""
+    delegates.withdraw_application(delegate_of(request))
 
 
 @router.post("/account/invitations", response={204: None}, auth=DelegateToken())
@@ -126,8 +180,33 @@ def current_bylaws(request: HttpRequest) -> bylaws.Bylaws:
     return bylaws.current()
 
 
+@router.get("/about", response=About)
+def about(request: HttpRequest) -> About:
+    seated = roles.chair()
+    return About(
+        name=settings.CONSORTIUM_NAME,
+        contact=settings.CONSORTIUM_CONTACT or None,
+        chair=seated.public_name if seated else None,
+    )
+
+
+@router.get("/resolutions", response=list[ResolutionRecord])
+@paginate(Paging)
+def resolutions_in_force(request: HttpRequest) -> list[Resolution]:
+    return resolutions.in_force()
+
+
+@router.get("/resolutions/{topic}", response=list[ResolutionRecord])
+@paginate(Paging)
+def resolution_versions(request: HttpRequest, topic: Resolution.Topic) -> list[Resolution]:
+    """Newest first."""
+    return resolutions.history(topic.value)
+
+
 @router.get("/audit", response=list[Entry])
 @paginate(Paging)
-def audit_log(request: HttpRequest) -> QuerySet[AuditEntry]:
-    """The hash chain of every act, oldest first."""
-    return AuditEntry.objects.defer("sealed").order_by("number")
+def audit_log(
+    request: HttpRequest, topic: str = "", organisation: str = "", subject: str = ""
+) -> QuerySet[AuditEntry]:
+    """The hash chain of every act, oldest first. A topic is an act's first word, such as `vote`."""
+    return audit.entries(topic, organisation, subject)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from consortium.api.base import viewer_of
 from consortium.governance import ballots, motions, pilots, proposals, rights
 from consortium.governance.models import Ballot, Kind, Pilot, Proposal, Vote
+from consortium.suites.models import Upload
 
 
 class ProposalSummary(Schema):
@@ -59,10 +60,11 @@ class BallotRecord(Schema):
     bloc: str = Field(validation_alias="elector.bloc.slug", description="Its last ballot counts.")
     choice: Ballot.Choice
     cast_at: datetime
-    audit_entry: int = Field(validation_alias="entry_id")
-    sealed: dict[str, Any] = Field(
-        validation_alias="entry.sealed", description="Its digest is that entry's commitment."
+    audit_entry: int | None = Field(
+        validation_alias="entry_id", description="Null until the vote has been counted."
     )
+    sealed: dict[str, Any]
+    commitment: str = Field(description="The digest of `sealed`, which that entry must hold.")
 
 
 class CommentRecord(Schema):
@@ -88,6 +90,8 @@ class ProposalRecord(ProposalSummary, TextRecord):
     clauses: list[tuple[str, str]] = Field(description="The motion in words: label and text.")
     pilot: pilots.Progress | None
     vote: VoteRecord | None
+    abandoned_votes: list[VoteRecord] = Field(description="Those on its earlier texts.")
+    cautions: list[str] = Field(description="What in it is allowed, but seldom meant.")
     obstacle: str | None = Field(description="What keeps it from a vote, or from enactment.")
     acts: list[str] = Field(description="What the caller may do to it now.")
 
@@ -105,9 +109,30 @@ class ProposalRecord(ProposalSummary, TextRecord):
         return VoteRecord.of(proposal.vote) if proposal.vote else None
 
     @staticmethod
+    def resolve_abandoned_votes(proposal: Proposal) -> list[VoteRecord]:
+        return [VoteRecord.of(vote) for vote in proposal.earlier_votes]
+
+    @staticmethod
+    def resolve_cautions(proposal: Proposal) -> list[str]:
+        return proposals.cautions(proposal)
+
+    @staticmethod
     def resolve_obstacle(proposal: Proposal) -> str | None:
         return proposals.obstacle(proposal)
 
     @staticmethod
     def resolve_acts(proposal: Proposal, context: dict[str, Any]) -> list[str]:
         return rights.open_to(viewer_of(context["request"]), proposal)
+
+
+class UploadRecord(Schema):
+    id: int
+    state: Upload.State
+    proposal: int | None = Field(
+        validation_alias="proposal_number", description="The one that it amends, or has made."
+    )
+    cause: str = Field(description="Why it was refused, or is put off.")
+    file: str = Field(description="The file that is being read.")
+    rows: int = Field(description="How many of that file's rows have been read.")
+    at_least: int = Field(description="How many it is known to have.")
+    created_at: datetime

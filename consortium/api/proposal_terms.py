@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from consortium.governance.proposals import LONGEST_TEXT
+from consortium.members import resolutions
 from consortium.spec.errors import Refusal
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]
@@ -72,6 +73,29 @@ class ReplaceTask(_Entering, _Leaving):
     kind: Literal["replace_task"]
 
 
+class _OnSealedTask(Terms):
+    task: Name = Field(description="A sealed task's digest, or its name if no other has it.")
+
+
+class NameCustodians(_OnSealedTask):
+    kind: Literal["name_custodians"]
+    custodians: list[Name] = Field([], description="Members' slugs, in place of any earlier ones.")
+
+
+class OpenTask(_OnSealedTask):
+    kind: Literal["open_task"]
+
+
+class SetPeakRates(Terms):
+    kind: Literal["set_peak_rates"]
+    rates: list[float] = Field([], description="Learning rates. With none, there is no peak.")
+
+
+class StrikeSelfRun(Terms):
+    kind: Literal["strike_self_run"]
+    result: Name = Field(description="A self-run result's id.")
+
+
 class ChangeProtocol(Terms):
     kind: Literal["change_protocol"]
     protocol: Document
@@ -102,9 +126,33 @@ class CloseSuite(Terms):
     suite: Name = Field(description="A suite version's slug.")
 
 
-class AdmitOrSuspend(Terms):
-    kind: Literal["admit_member", "suspend_member"]
+class _OnOrganisation(Terms):
     organisation: Name = Field(description="An organisation's slug.")
+
+
+class AdmitOrSuspend(_OnOrganisation):
+    kind: Literal["admit_member", "suspend_member"]
+
+
+class RenameMember(_OnOrganisation):
+    kind: Literal["rename_member"]
+    name: Name
+
+
+class ChangeRole(_OnOrganisation):
+    kind: Literal["change_role"]
+    role: Literal["voting", "associate", "vendor"]
+
+
+class ChangeAffiliation(_OnOrganisation):
+    kind: Literal["change_affiliation"]
+    affiliate_of: str = Field("", max_length=400, description="A slug, or empty to stand alone.")
+
+
+class AdoptResolution(Terms):
+    kind: Literal["adopt_resolution"]
+    topic: Literal["run-rules", "fair-use", "terms"]
+    text: str = Field(min_length=1, max_length=resolutions.LONGEST_TEXT)
 
 
 class AppointChair(Terms):
@@ -114,7 +162,7 @@ class AppointChair(Terms):
 
 class AmendBylaws(Terms):
     kind: Literal["amend_bylaws"]
-    changes: dict[Name, int | float | Name] = Field(examples=[{"vote_days": 7}])
+    changes: dict[Name, bool | int | float | Name] = Field(examples=[{"vote_days": 7}])
 
 
 class ProposalText(RootModel[Any]):
@@ -122,12 +170,20 @@ class ProposalText(RootModel[Any]):
         AddTask
         | RetireTask
         | ReplaceTask
+        | NameCustodians
+        | OpenTask
+        | SetPeakRates
+        | StrikeSelfRun
         | ChangeProtocol
         | ChangeReference
         | ChangePilotPanel
         | ReleaseSuite
         | CloseSuite
         | AdmitOrSuspend
+        | RenameMember
+        | ChangeRole
+        | ChangeAffiliation
+        | AdoptResolution
         | AppointChair
         | AmendBylaws,
         Field(discriminator="kind"),

@@ -1,36 +1,39 @@
 """Proposals and ballots, the next suite version, and what waits for a delegate."""
 
+from typing import Any
+
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
-from consortium.api.base import DelegateToken, Paging, delegate_of, viewer_of
+from consortium.api.base import Body, DelegateToken, Paging, delegate_of, viewer_of
 from consortium.api.proposal_records import (
     BallotRecord,
     CommentRecord,
     ProposalRecord,
     ProposalSummary,
+    UploadRecord,
 )
 from consortium.api.proposal_terms import ProposalText
-from consortium.governance import ballots, next_version, pilots, proposals, rights
+from consortium.governance import ballots, next_version, pilots, proposals, rights, uploads
 from consortium.governance.models import Ballot, Comment, Kind, Proposal
 from consortium.governance.waiting import Waiting, waiting_for
 from consortium.members.models import Delegate
 from consortium.runs.models import HubModel
 from consortium.spec.errors import Refusal
-from consortium.suites.models import SuiteVersion
+from consortium.suites.models import SuiteVersion, Upload
 
 router = Router(tags=["proposals"], auth=DelegateToken())
 
 
-class NewBallot(Schema):
+class NewBallot(Body):
     choice: Ballot.Choice
     revision: int | None = Field(None, description="Refuse if the text is no longer this one.")
 
 
-class NewComment(Schema):
+class NewComment(Body):
     text: str = Field(min_length=1, max_length=proposals.LONGEST_TEXT)
 
 
@@ -64,11 +67,28 @@ def list_proposals(
     return rights.visible_to(viewer_of(request)).filter(**wanted)
 
 
-@router.post("/proposals", response={201: ProposalRecord})
-def propose(request: HttpRequest, body: ProposalText) -> Status[Proposal]:
-    text = body.root
-    made = proposals.propose(delegate_of(request), text.kind, draft=text.draft, **text.terms())
-    return Status(201, made)
+def _need_not_wait(request: HttpRequest) -> bool:
+    return "respond-async" in request.headers.get("Prefer", "").lower()
+
+
+def _answer(made: Proposal | Upload, status: int) -> Status[Proposal | Upload]:
+    return Status(202 if isinstance(made, Upload) else status, made)
+
+
+@router.post("/proposals", response={201: ProposalRecord, 202: UploadRecord})
+def propose(request: HttpRequest, body: ProposalText) -> Status[Proposal | Upload]:
+    """With `Prefer: respond-async`, a task with much data gives 202 and an upload to watch."""
+    text, delegate = body.root, delegate_of(request)
+    terms: dict[str, Any] = text.terms() | {"draft": text.draft}
+    if _need_not_wait(request):
+        return _answer(uploads.submit(delegate, text.kind, terms), 201)
+    return _answer(proposals.propose(delegate, text.kind, **terms), 201)
+
+
+@router.get("/uploads/{int:id}", response=UploadRecord)
+def get_upload(request: HttpRequest, id: int) -> Upload:
+    """How far the freezing of your organisation's upload has come, and what came of it."""
+    return get_object_or_404(uploads.visible_to(delegate_of(request)), pk=id)
 
 
 @router.get("/proposals/{int:id}", response=ProposalRecord, auth=None)
@@ -84,15 +104,20 @@ def introduce_proposal(request: HttpRequest, id: int) -> Proposal:
     return proposal
 
 
-@router.post("/proposals/{int:id}/amendments", response=ProposalRecord)
-def amend_proposal(request: HttpRequest, id: int, body: ProposalText) -> Proposal:
-    """Replace the text. This drops its second, and abandons a vote that is open."""
+@router.post("/proposals/{int:id}/amendments", response={200: ProposalRecord, 202: UploadRecord})
+def amend_proposal(request: HttpRequest, id: int, body: ProposalText) -> Status[Proposal | Upload]:
+    """Replace the text. This drops its second, and abandons a vote that is open.
+
+    It takes `Prefer: respond-async` as a new proposal does.
+    """
     delegate, proposal = _acting(request, id)
     rights.to_amend(delegate, proposal)
     if body.root.kind != proposal.kind:
         raise Refusal(f"An amendment cannot change the kind, which is {proposal.kind}.")
+    if _need_not_wait(request):
+        return _answer(uploads.submit(delegate, proposal.kind, body.root.terms(), proposal), 200)
     proposals.amend(delegate, proposal, **body.root.terms())
-    return proposal
+    return _answer(proposal, 200)
 
 
 @router.post("/proposals/{int:id}/comments", response={201: CommentRecord})

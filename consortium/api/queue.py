@@ -7,16 +7,14 @@ from django.shortcuts import get_object_or_404
 from ninja import Router, Schema
 
 from consortium.api.base import DelegateToken, delegate_of, viewer_of
-from consortium.members.models import Delegate
-from consortium.results import visibility
-from consortium.runs import completion
+from consortium.api.review import Amendment
+from consortium.results.following import Followed, follow
+from consortium.runs import completion, terms
 from consortium.runs.models import Submission
 from consortium.runs.queue_view import QueueView, queue_view
 from consortium.runs.submission_view import (
     AttemptView,
-    SubmissionView,
     attempt_views,
-    submission_view,
 )
 
 router = Router(tags=["submissions"])
@@ -26,20 +24,16 @@ class Logs(Schema):
     items: list[AttemptView]
 
 
-def _view(viewer: Delegate | None, submission: Submission) -> SubmissionView:
-    return submission_view(viewer, submission, visibility.visible_to(viewer))
-
-
 @router.get("/queue", response=QueueView)
 def queue(request: HttpRequest) -> QueueView:
     """The devices and what waits for them. With a token, your own submissions are named."""
     return queue_view(viewer_of(request))
 
 
-@router.get("/submissions/{id}", response=SubmissionView)
-def submission(request: HttpRequest, id: UUID) -> SubmissionView:
+@router.get("/submissions/{id}", response=Followed)
+def submission(request: HttpRequest, id: UUID) -> Followed:
     """How far a submission has come. Its model and any cause of failure need your token."""
-    return _view(viewer_of(request), get_object_or_404(Submission, pk=id))
+    return follow(viewer_of(request), get_object_or_404(Submission, pk=id))
 
 
 @router.get("/submissions/{id}/logs", response=Logs, auth=DelegateToken())
@@ -48,17 +42,25 @@ def logs(request: HttpRequest, id: UUID) -> Logs:
     return Logs(items=attempt_views(delegate_of(request), get_object_or_404(Submission, pk=id)))
 
 
-@router.post("/submissions/{id}/cancel", response=SubmissionView, auth=DelegateToken())
-def cancel(request: HttpRequest, id: UUID) -> SubmissionView:
+@router.post("/submissions/{id}/cancel", response=Followed, auth=DelegateToken())
+def cancel(request: HttpRequest, id: UUID) -> Followed:
     """Stop it. A run that something else is waiting for goes on."""
     submission = get_object_or_404(Submission, pk=id)
     completion.cancel(delegate_of(request), submission)
-    return _view(delegate_of(request), submission)
+    return follow(delegate_of(request), submission)
 
 
-@router.post("/submissions/{id}/retry", response=SubmissionView, auth=DelegateToken())
-def retry(request: HttpRequest, id: UUID) -> SubmissionView:
+@router.post("/submissions/{id}/retry", response=Followed, auth=DelegateToken())
+def retry(request: HttpRequest, id: UUID) -> Followed:
     """After a fault of ours, queue its unfinished runs again."""
     submission = get_object_or_404(Submission, pk=id)
     completion.retry(delegate_of(request), submission)
-    return _view(delegate_of(request), submission)
+    return follow(delegate_of(request), submission)
+
+
+@router.post("/submissions/{id}/amendments", response=Followed, auth=DelegateToken())
+def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> Followed:
+    """Move its date or add to its declaration, until its result is published."""
+    submission = get_object_or_404(Submission, pk=id)
+    terms.amend(delegate_of(request), submission, **body.dict())
+    return follow(delegate_of(request), submission)

@@ -4,15 +4,18 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import FileResponse, HttpRequest
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
 from ninja import Field, Router, Schema
 from ninja.pagination import paginate
 
 from consortium.api.base import Paging, viewer_of
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
-from consortium.results import citing, details, disclosure, keys, visibility
+from consortium.results import citing, details, disclosure, exposure, keys, status, visibility
+from consortium.results.exposure import Exposure
 from consortium.results.models import Result, SigningKey, Standing
+from consortium.results.status import Status
 from consortium.spec import manifest
 
 router = Router(tags=["results"])
@@ -29,6 +32,17 @@ class ListedResult(Schema):
     ratio: float
     review_ends_at: datetime
     published_at: datetime | None
+    status: Status
+    peak_ratio: float | None
+    exposure: Exposure | None
+
+    @staticmethod
+    def resolve_exposure(result: Result) -> Exposure | None:
+        return exposure.of(result)
+
+    @staticmethod
+    def resolve_status(result: Result) -> Status:
+        return status.of(result)
 
 
 class FullResult(details.Details):
@@ -64,9 +78,13 @@ def get_result(request: HttpRequest, id: str) -> FullResult:
 
 
 @router.get("/results/{id}/bundle", openapi_extra={"responses": {200: ZIP}})
-def get_bundle(request: HttpRequest, id: str) -> FileResponse:
-    """The signed evidence, for `consortium verify` and `consortium-worker reproduce`."""
-    return disclosure.bundle_response(visibility.result_for(viewer_of(request), id))
+def get_bundle(request: HttpRequest, id: str, redirect: bool = False) -> HttpResponseBase:
+    """The signed evidence, for `consortium verify` and `consortium-worker reproduce`.
+
+    `Range` resumes a download. With `redirect`, a site that keeps files in S3 sends you there.
+    """
+    result = visibility.result_for(viewer_of(request), id)
+    return disclosure.bundle_response(result, request, redirect=redirect)
 
 
 @router.get("/results/{id}/citation", response=citing.Citation)
@@ -83,5 +101,5 @@ def list_keys(request: HttpRequest) -> QuerySet[SigningKey]:
 
 @router.get("/schemas/manifest-1", response=dict[str, Any], url_name="manifest_schema")
 def get_manifest_schema(request: HttpRequest) -> dict[str, Any]:
-    """The JSON Schema of a bundle's manifest, format 1."""
+    """The JSON Schema of a bundle's manifest. Format 2 only adds to format 1, so it covers both."""
     return manifest.json_schema()

@@ -3,10 +3,9 @@
 from typing import Annotated
 
 from django.http import HttpRequest
-from ninja import Field, Path, Router, Schema, Status
-from pydantic import AwareDatetime
+from ninja import Field, Path, Router, Status
 
-from consortium.api.base import DelegateToken, delegate_of
+from consortium.api.base import Body, DelegateToken, Moment, delegate_of
 from consortium.results import details, objections, review, statements, visibility
 from consortium.results.details import Details, ObjectionDetails
 from consortium.results.models import Objection
@@ -17,22 +16,22 @@ router = Router(tags=["review"], auth=DelegateToken())
 ObjectionId = Annotated[int, Path(ge=1, lt=2**63)]
 
 
-class NewObjection(Schema):
+class NewObjection(Body):
     rule: Objection.Rule = Field(
         description=" ".join(f"`{rule.value}`: {rule.label}" for rule in Objection.Rule)
     )
     grounds: str = Field(max_length=statements.LONGEST)
 
 
-class Answer(Schema):
+class Answer(Body):
     answer: str = Field(max_length=statements.LONGEST)
 
 
-class Amendment(Schema):
+class Amendment(Body):
     trained_on_suite: str = Field(
         "", max_length=LONGEST_DECLARATION, description="Is added to the declaration."
     )
-    publish_after: AwareDatetime | None = None
+    publish_after: Moment | None = Field(None, description="One that has passed lifts the delay.")
 
 
 @router.post("/results/{id}/objections", response={201: ObjectionDetails})

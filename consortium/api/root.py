@@ -8,6 +8,8 @@ from consortium.api import (
     boards,
     calibration,
     directory,
+    exports,
+    launches,
     members,
     previews,
     proposals,
@@ -18,6 +20,7 @@ from consortium.api import (
     tasks,
     worker,
 )
+from consortium.api.parsing import StorableJson
 from consortium.error_shape import json_error
 from consortium.spec.errors import Refusal
 
@@ -25,6 +28,7 @@ api = NinjaAPI(
     title="LM Consortium API",
     version="1",
     urls_namespace="api",
+    parser=StorableJson(),
     description=(
         "Reading needs no login. To write, send `Authorization: Bearer TOKEN` with a token from "
         'your account page. Every error is `{"error": {"code", "message"}}`.'
@@ -33,11 +37,13 @@ api = NinjaAPI(
 for routes in (
     boards,
     results,
+    exports,
     directory,
     tasks,
     calibration,
     submitting,
     queue,
+    launches,
     previews,
     review,
     proposals,
@@ -70,4 +76,6 @@ def not_found(request: HttpRequest, error: Http404) -> HttpResponse:
 
 @api.exception_handler(HttpError)
 def unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
-    return json_error(error.status_code, "invalid", str(error))
+    # Ninja puts its own words in place of the parser's.
+    cause = error.__cause__ if isinstance(error.__cause__, HttpError) else error
+    return json_error(cause.status_code, "invalid", str(cause))

@@ -1,23 +1,26 @@
-"""Checking a model, and submitting it."""
+"""Checking a model, submitting it or carrying it over, and what that costs."""
 
+from datetime import datetime
 from uuid import UUID
 
+import ninja
 from django.http import HttpRequest
-from ninja import Field, Router, Schema, Status
-from pydantic import AwareDatetime
+from ninja import Field, Query, Router, Schema
 
-from consortium.api.base import DelegateToken, delegate_of
+from consortium.api.base import Body, DelegateToken, Moment, Paging, delegate_of
 from consortium.members import roles
-from consortium.runs import intake, submissions
+from consortium.results import carrying, following, visibility
+from consortium.results.status import Status
+from consortium.runs import intake, quota, submissions
+from consortium.runs.expectation import Expectation, expect
 from consortium.runs.hub_names import parse_name
-from consortium.runs.models import HubModel
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion
 
 router = Router(tags=["submissions"], auth=DelegateToken())
 
 
-class NamedModel(Schema):
+class NamedModel(Body):
     model: str = Field(max_length=400, examples=["openai-community/gpt2"])
     revision: str | None = Field(None, max_length=200)
 
@@ -28,12 +31,29 @@ class CheckedModel(Schema):
     parameters: int
     architecture: str
     licence: str
+    expected: Expectation | None = Field(None, description="Null if no version is open.")
+
+
+class Check(NamedModel):
+    suite: str | None = Field(None, max_length=60, description="By default the newest open one.")
+    peak: bool = False
+
+
+class Destination(Body):
+    suite: str = Field(max_length=60, description="A suite version's slug.")
+
+
+class OwnSubmissions(Schema):
+    items: list[following.ListedSubmission]
+    count: int
 
 
 class NewSubmission(NamedModel):
     suite: str = Field(max_length=60, description="A suite version's slug.")
     trained_on_suite: str = Field("", description="Declares any training on the suite's data.")
-    publish_after: AwareDatetime | None = None
+    publish_after: Moment | None = None
+    hold: bool = Field(False, description="Only you see the result, until you release it.")
+    peak: bool = Field(False, description="Also run it at the version's peak rates.")
 
 
 class Receipt(Schema):
@@ -42,6 +62,11 @@ class Receipt(Schema):
     suite: str
     model: str
     revision: str | None = Field(description="Null while the Hub is down; we keep trying.")
+    trained_on_suite: str = ""
+    publish_after: datetime | None = None
+    notice: str | None = Field(None, description="What came of terms given for an earlier one.")
+    result_status: Status | None = None
+    held: bool = Field(False, description="A private model's result always is.")
 
 
 def released_suite(slug: str) -> SuiteVersion:
@@ -52,28 +77,65 @@ def released_suite(slug: str) -> SuiteVersion:
 
 
 @router.post("/checks", response=CheckedModel)
-def check_model(request: HttpRequest, body: NamedModel) -> HubModel:
-    """Say whether a model could run, without submitting it or spending quota."""
-    roles.require_submitter(delegate_of(request))
-    return intake.pin(parse_name(body.model, body.revision or ""))
+def check_model(request: HttpRequest, body: Check) -> CheckedModel:
+    """Say whether a model could run, and its device time and cost, without submitting it."""
+    delegate = delegate_of(request)
+    roles.require_submitter(delegate)
+    suite = released_suite(body.suite) if body.suite else SuiteVersion.objects.open().first()
+    model = intake.pin(parse_name(body.model, body.revision or ""), delegate.organisation)
+    checked = CheckedModel.from_orm(model)
+    checked.expected = expect(delegate.organisation, model, suite, body.peak) if suite else None
+    return checked
 
 
 @router.post("/submissions", response={200: Receipt, 201: Receipt})
-def submit(request: HttpRequest, body: NewSubmission) -> Status[Receipt]:
-    """Submit a model. Sending the same commit again returns the first submission, with 200."""
-    submission, new = submissions.submit(
+def submit(request: HttpRequest, body: NewSubmission) -> ninja.Status[Receipt]:
+    """Submit a model. Sending the same commit again returns the first submission, with 200.
+
+    A new declaration is then added to its own, and a later date replaces its own.
+    """
+    taken = submissions.take(
         delegate_of(request),
         released_suite(body.suite),
         body.model,
         body.revision or "",
         trained_on_suite=body.trained_on_suite,
         publish_after=body.publish_after,
+        hold=body.hold,
+        peak=body.peak,
     )
+    return _receipt(taken)
+
+
+@router.post("/results/{id}/carry-over", response={200: Receipt, 201: Receipt})
+def carry_over(request: HttpRequest, id: str, body: Destination) -> ninja.Status[Receipt]:
+    """Submit a published commit and its declaration to another version, whose board says so."""
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    return _receipt(carrying.carry_over(delegate, result, released_suite(body.suite)))
+
+
+def _receipt(taken: submissions.Taken) -> ninja.Status[Receipt]:
+    submission = taken.submission
     receipt = Receipt(
-        id=submission.pk,
-        state=submission.state,
-        suite=submission.suite.slug,
-        model=str(submission),
-        revision=submission.model.revision if submission.model else None,
+        **dict(following.listed([submission])[0]),
+        trained_on_suite=submission.trained_on_suite,
+        publish_after=submission.publish_after,
+        notice=taken.notice or None,
+        held=hasattr(submission, "hold"),
     )
-    return Status(201 if new else 200, receipt)
+    return ninja.Status(201 if taken.new else 200, receipt)
+
+
+@router.get("/submissions", response=OwnSubmissions)
+def list_submissions(request: HttpRequest, paging: Query[Paging.Input]) -> OwnSubmissions:
+    """Your organisation's submissions, newest first."""
+    own = following.submissions_of(delegate_of(request).organisation)
+    page = Paging().paginate_queryset(own, paging, request)
+    return OwnSubmissions(items=following.listed(page["items"]), count=page["count"])
+
+
+@router.get("/quota", response=quota.Ledger)
+def get_quota(request: HttpRequest) -> quota.Ledger:
+    """What each of your recent submissions costs, and why."""
+    return quota.ledger(delegate_of(request).organisation)

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 from django.db.models import Prefetch, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.cache import get_conditional_response
 from ninja import Field, Path, Router, Schema
 from ninja.pagination import paginate
 
-from consortium import blobs
+from consortium import blobs, downloads
 from consortium.api.base import Paging, viewer_of
 from consortium.governance import motions, rights
 from consortium.governance.evidence_data import DataChecks, data_checks
@@ -24,12 +25,15 @@ router = Router(tags=["tasks"])
 
 DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 JSON_LINES = "application/jsonl"
+# A larger snapshot is streamed, and its digest is then for the reader to check.
+SENT_FROM_MEMORY = 2 * 2**20
 
 
 class TaskOut(Schema):
     digest: str = Field(description="The SHA-256 of `record` as canonical JSON.")
     name: str
     suites: list[str] = Field(description="The slugs of the released versions that hold it.")
+    is_sealed: bool = Field(description="Its test items are secret, until a vote opens it.")
     record: dict[str, Any] = Field(description="Its definition, source, snapshots and sizes.")
 
     @staticmethod
@@ -58,13 +62,13 @@ def list_tasks(request: HttpRequest) -> QuerySet[Task]:
 @router.get("/tasks/{digest}", response=TaskOut)
 def get_task(request: HttpRequest, digest: DigestInPath) -> Task:
     """A released or a proposed task."""
-    return get_object_or_404(Task, digest=digest)
+    return rights.task_for(viewer_of(request), digest)
 
 
 @router.get("/tasks/{digest}/checks", response=DataChecks)
 def get_task_checks(request: HttpRequest, digest: DigestInPath) -> DataChecks:
     """Examples, balance, chance level, duplicates and overlap."""
-    return data_checks(get_object_or_404(Task, digest=digest))
+    return data_checks(rights.task_for(viewer_of(request), digest))
 
 
 @router.get("/proposals/{id}/evidence", response=Evidence)
@@ -90,13 +94,22 @@ def get_task_health(request: HttpRequest, slug: str) -> HealthOut:
     "/snapshots/{digest}",
     openapi_extra={"responses": {200: {"description": "OK", "content": {JSON_LINES: {}}}}},
 )
-def get_snapshot(request: HttpRequest, digest: DigestInPath) -> HttpResponse:
+def get_snapshot(request: HttpRequest, digest: DigestInPath) -> HttpResponseBase:
     """A split's items, whose SHA-256 is the digest. A proposed task's need a member's token."""
     public = visibility.may_read_snapshot(None, digest)
-    if not public and not visibility.may_read_snapshot(viewer_of(request), digest):
-        raise Http404("No released task has a snapshot with this digest.")
-    response = get_conditional_response(request, etag=f'"{digest}"')
-    if response is None:
+    if not public:
+        visibility.admit_to_snapshot(viewer_of(request), digest)
+    response: HttpResponseBase | None = get_conditional_response(request, etag=f'"{digest}"')
+    if response is None and (size := blobs.size(digest)) > SENT_FROM_MEMORY:
+        response = downloads.serve(
+            request,
+            blobs.name_of(digest),
+            size,
+            etag=digest,
+            filename=f"{digest}.jsonl",
+            content_type=JSON_LINES,
+        )
+    elif response is None:
         response = HttpResponse(blobs.read(digest), content_type=JSON_LINES)
         response["Content-Disposition"] = f'attachment; filename="{digest}.jsonl"'
     response["ETag"] = f'"{digest}"'

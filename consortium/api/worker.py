@@ -7,9 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router, Status
 from ninja.security import HttpBearer
 
-from consortium.runs import attempts, report_checks, workers
+from consortium.runs import attempts, hearing, report_checks, workers
 from consortium.runs.models import Worker
 from consortium.spec.errors import Refusal
+from consortium.spec.job import PinnedModel
 from consortium.spec.queue import LOG_CHARACTERS, CheckIn, Claim, Ending, Heartbeat, Lease, Pace
 
 LARGEST_MESSAGE = report_checks.MEBIBYTE
@@ -29,7 +30,8 @@ class TooLarge(Refusal):
 class WorkerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Worker | None:
         """This runs before the body is read, which makes it the place to refuse a large one."""
-        worker = workers.authenticate(token)
+        if worker := workers.authenticate(token):
+            hearing.note()
         upload = request.path.endswith("/report")
         limit = LARGEST_MESSAGE + (sum(PARTS.values()) if upload else 0)
         if worker and int(request.META.get("CONTENT_LENGTH") or 0) > limit:
@@ -63,6 +65,13 @@ def read_file(request: HttpRequest, attempt: Id, digest: str) -> HttpResponse:
     """A snapshot or adapter that the attempt's job names."""
     content = attempts.read_file(_worker(request), attempt, digest)
     return HttpResponse(content, content_type="application/octet-stream")
+
+
+@router.get("/worker/attempts/{attempt}/next-model", response={200: PinnedModel, 204: None})
+def next_model(request: HttpRequest, attempt: Id) -> Status[PinnedModel | None]:
+    """A model that is worth fetching while this attempt runs."""
+    model = attempts.next_model(_worker(request), attempt)
+    return Status(200 if model else 204, model)
 
 
 @router.post("/worker/attempts/{attempt}/heartbeat", response={204: None})

@@ -7,7 +7,7 @@ stamps, so its cost does not grow with the number of results.
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -20,9 +20,10 @@ from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis, Diagnostics, Entry, Place, Standings
 from consortium.boards.sizes import frontier
 from consortium.members.models import Organisation
-from consortium.results import visibility
+from consortium.results import exposure, status, visibility
 from consortium.results.models import Result
 from consortium.spec.errors import Refusal
+from consortium.suites.exposure import by_version
 from consortium.suites.models import SuiteVersion
 
 
@@ -144,7 +145,10 @@ def entry_of(result: Result) -> Entry | None:
     board = contents(find(result.suite.slug))
     if board and result.pk in board.entries and result.unranked_at is None:
         return board.entries[result.pk]
-    return next(iter(_entries(Summary.objects.filter(result=result), {})), None)
+    if not board:
+        return None
+    found = _entries(Summary.objects.filter(result=result), {}, board.basis, result.suite_id)
+    return next(iter(found), None)
 
 
 def of_model(name: str) -> list[Showing]:
@@ -155,6 +159,16 @@ def of_model(name: str) -> list[Showing]:
 
 def of_organisation(organisation: Organisation) -> list[Showing]:
     return _showings(Q(result__organisation=organisation))
+
+
+def one_page(showings: list[Showing], start: int, size: int) -> list[Showing]:
+    """So many of their entries, counted across the boards in turn."""
+    page = []
+    for showing in showings:
+        if entries := showing.entries[max(start, 0) : max(start + size, 0)]:
+            page.append(replace(showing, entries=entries))
+        start -= len(showing.entries)
+    return page
 
 
 def _showings(condition: Q) -> list[Showing]:
@@ -171,13 +185,14 @@ def _showings(condition: Q) -> list[Showing]:
 def _read(board: Board) -> Contents:
     standings = Standings.model_validate(board.standings)
     public = board.summaries.filter(Q(result=None) | Q(result__in=visibility.published()))
-    entries = _entries(public, standings.places)
+    basis = Basis.model_validate(board.basis)
+    entries = _entries(public, standings.places, basis, board.suite_id)
     entries.sort(key=lambda entry: (-entry.ratio, entry.model, entry.revision or "", entry.key))
     ranked = [entry for entry in entries if entry.rank]
     submitters = Organisation.objects.filter(slug__in={entry.organisation for entry in entries})
     return Contents(
         stamp=board.stamp,
-        basis=Basis.model_validate(board.basis),
+        basis=basis,
         diagnostics=standings.diagnostics,
         entries={entry.key: entry for entry in entries},
         ranked=ranked,
@@ -193,7 +208,9 @@ def _read(board: Board) -> Contents:
     )
 
 
-def _entries(summaries: QuerySet[Summary], places: Mapping[str, Place]) -> list[Entry]:
+def _entries(
+    summaries: QuerySet[Summary], places: Mapping[str, Place], basis: Basis, suite_id: int | None
+) -> list[Entry]:
     rows = summaries.values(
         "figures",
         "key",
@@ -202,9 +219,16 @@ def _entries(summaries: QuerySet[Summary], places: Mapping[str, Place]) -> list[
         published_at=F("result__published_at"),
         gone=F("result__model__unavailable_since"),
     )
-    entries = []
+    off_the_board = summaries.exclude(result=None).exclude(
+        result__published_at__isnull=False, result__unranked_at=None
+    )
+    statuses = status.of_each(list(off_the_board.values_list("key", flat=True)))
+    entries, seen = [], by_version().get(suite_id, {}) if suite_id else {}
     for row in map(dict[str, Any], rows):
-        place = places[row["key"]]._asdict() if row["key"] in places else {}
-        figures, gone = row.pop("figures"), row.pop("gone")
-        entries.append(Entry(**figures, **row, **place, available=gone is None))
+        key, figures, gone = row["key"], row.pop("figures"), row.pop("gone")
+        place = places[key]._asdict() if key in places and key not in statuses else {}
+        now = statuses.get(key) or (row["published_at"] and status.ranked(row["published_at"]))
+        tasks, scores = seen.get(row["organisation"], ()), figures["scores"]
+        row["exposure"] = exposure.of_scores(tasks, scores, basis.reference_scores, basis.floor)
+        entries.append(Entry(**figures, **row, **place, available=gone is None, status=now))
     return entries

@@ -1,12 +1,13 @@
 """Somebody else's table of scores as a board of its own, marked as imported."""
 
 import re
+import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
 from consortium.boards import standings, summaries
 from consortium.boards.models import Board, Summary
-from consortium.boards.records import Basis, Standings
+from consortium.boards.records import Basis
 from consortium.boards.sizes import parse_size
 from consortium.members import audit
 from consortium.spec.errors import Conflict, Refusal
@@ -82,7 +83,6 @@ def _model(sheet: Sheet, table: ScoreTable, name: str) -> str:
         raise FileError(sheet.name, f"{name!r} has no scores. In {error}") from error
 
 
-@audit.one_act_at_a_time()
 def import_board(
     name: str, title: str, source: str, table: Table, *, replace: bool = False
 ) -> Board:
@@ -95,9 +95,7 @@ def import_board(
             )
     if len(table.scores.tasks) > MOST_TASKS:
         raise Refusal(f"A board can have at most {MOST_TASKS} tasks. Name the ones to import.")
-    if (earlier := Board.objects.filter(slug=slug)).exists() and not replace:
-        raise Conflict(f"There is a board named {slug} already. Choose another name, or --replace.")
-    earlier.delete()
+    _require_free(slug, replace)
 
     reference = table.scores.model(table.reference)
     basis = Basis(
@@ -106,17 +104,24 @@ def import_board(
         reference_scores=rows[reference],
         floor=table.floor,
     )
-    board = Board.objects.create(
-        slug=slug,
-        title=title,
-        source=source,
-        basis=basis.to_json(),
-        standings=Standings().to_json(),
+    board = Board(
+        slug=slug, title=title, source=source, basis=basis.to_json(), stamp=uuid.uuid4().hex
     )
-    Summary.objects.bulk_create(_summary(board, basis, table, model) for model in rows)
-    standings.draw_up(board, board.summaries.all())
-    audit.record(None, "board.imported", slug, source=source, models=len(rows))
+    made = [_summary(board, basis, table, model) for model in sorted(rows)]
+    figures = [(summary.key, summary.figures, summary.replicates) for summary in made]
+    board.standings = standings.work_out(basis, figures).to_json()
+    with audit.one_act_at_a_time():
+        _require_free(slug, replace)
+        Board.objects.filter(slug=slug).delete()
+        board.save()
+        Summary.objects.bulk_create(made, batch_size=500)
+        audit.record(None, "board.imported", slug, source=source, models=len(rows))
     return board
+
+
+def _require_free(slug: str, replace: bool) -> None:
+    if not replace and Board.objects.filter(slug=slug).exists():
+        raise Conflict(f"There is a board named {slug} already. Choose another name, or --replace.")
 
 
 @audit.one_act_at_a_time()
@@ -135,7 +140,7 @@ def _slug(name: str) -> str:
 
 def _summary(board: Board, basis: Basis, table: Table, model: str) -> Summary:
     scores, replicates = table.scores.scores[model], None
-    if table.errors:
+    if table.errors and model in table.errors:
         replicates = bootstrap.replicates_from_errors(
             model, scores, table.errors[model], basis.reference_scores, basis.floor
         )

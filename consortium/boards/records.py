@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from consortium.results.exposure import Exposure
+from consortium.results.status import Status
 from consortium.spec.records import Record
 from consortium.stats.agreement import Agreement
 
@@ -32,6 +34,8 @@ class Figures(Record):
     ratio: float
     low: float | None = Field(None, description="The lower end of the ratio's 95% interval.")
     high: float | None = None
+    peak_ratio: float | None = Field(None, description="With each task at its best rate.")
+    expanded_from: str | None = Field(None, description="FP8 or MXFP4, if the weights are so.")
     human_ratio: float | None = None
     human_tasks: int = Field(0, description="How many tasks `human_ratio` covers.")
     direct_ratio: float | None = Field(None, description="The ratio before training.")
@@ -53,12 +57,21 @@ class Place(NamedTuple):
     average: float | None = None
 
 
+class PeakOrder(Record):
+    """How far tuning the learning rate changes the order of the models that have a peak."""
+
+    models: int
+    moved: int = Field(description="How many of them have another rank among them at peak.")
+    tau: float | None = Field(None, description="Kendall's tau-b between base and peak.")
+
+
 class Diagnostics(Record):
     """What a board says about its tasks, in their order. None means not enough data."""
 
     trained: Agreement | None = None
     direct: Agreement | None = None
     spread_shares: list[float] | None = None
+    peak: PeakOrder | None = None
 
 
 class Standings(Record):
@@ -82,3 +95,5 @@ class Entry(Figures):
     average: float | None = None
     own_ratio: float | None = Field(None, description="Unofficial: over the tasks you picked.")
     own_rank: int | None = None
+    status: Status | None = Field(None, description="Its result's, which says why it has no rank.")
+    exposure: Exposure | None = None

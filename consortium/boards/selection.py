@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
+from itertools import compress
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from consortium.boards.catalogue import Contents, Listing
 from consortium.boards.records import Basis, Entry, Place
-from consortium.boards.sizes import parse_size
+from consortium.boards.sizes import between, parse_size
 from consortium.results import visibility
 from consortium.spec.errors import Refusal
 from consortium.stats import ratios
@@ -21,6 +22,7 @@ SORTS = (
     "rank",
     "model",
     "ratio",
+    "peak_ratio",
     "parameters",
     "licence",
     "organisation",
@@ -64,25 +66,34 @@ class Query(BaseModel):
         return picked if len(picked) < len(basis.tasks) else []
 
 
+def require_sense(listing: Listing, board: Contents, query: Query) -> None:
+    query.picked(board.basis)
+    if query.as_of and listing.imported:
+        raise Refusal("An imported table has no history, so it cannot be shown as of a date.")
+    column = query.sort.removeprefix("-")
+    if query.sort and column not in (*SORTS, *(SCORE + task for task in board.basis.tasks)):
+        known = f"{', '.join(SORTS)} or {SCORE}TASK"
+        raise Refusal(f"This board cannot be sorted by {column!r}. Sort by {known}.")
+
+
 def select(listing: Listing, board: Contents, query: Query) -> list[Entry]:
+    require_sense(listing, board, query)
     entries = _as_of(listing, board, query.as_of) if query.as_of else board.ranked
     if tasks := query.picked(board.basis):
         entries = _on_own_tasks(entries, board.basis, tasks)
     for passes in _filters(query):
         entries = list(filter(passes, entries))
-    return _sorted(entries, board.basis, query.sort) if query.sort else entries
+    return _sorted(entries, query.sort) if query.sort else entries
 
 
 def best(entries: list[Entry]) -> list[Entry]:
     """Those that share the highest ratio, on the reader's own tasks if they picked some."""
-    top = max((entry.own_ratio or entry.ratio for entry in entries), default=None)
-    return [entry for entry in entries if (entry.own_ratio or entry.ratio) == top]
+    values = [entry.own_ratio or entry.ratio for entry in entries]
+    return list(compress(entries, map(max(values, default=0.0).__eq__, values)))
 
 
 def _as_of(listing: Listing, board: Contents, day: date) -> list[Entry]:
     """Ranks follow from the ratios. Plausible ranks, PC1 and the average are only today's."""
-    if listing.imported:
-        raise Refusal("An imported table has no history, so it cannot be shown as of a date.")
     suite = SuiteVersion.objects.get(slug=listing.slug)
     then = visibility.ranked(suite, datetime.combine(day, time.max, UTC))
     keys = set(then.values_list("pk", flat=True))
@@ -109,14 +120,13 @@ def _on_own_tasks(entries: list[Entry], basis: Basis, tasks: list[str]) -> list[
 
 def _filters(query: Query) -> list[Callable[[Entry], bool]]:
     words, licence = query.search.casefold().split(), query.licence.casefold()
-    least, most, since = query.min_size, query.max_size, query.since
+    since = query.since
     filters: list[Callable[[Entry], bool]] = []
     if words:
         filters.append(lambda entry: all(map(entry.model.casefold().__contains__, words)))
-    if least:
-        filters.append(lambda entry: entry.parameters is not None and entry.parameters >= least)
-    if most:
-        filters.append(lambda entry: entry.parameters is not None and entry.parameters <= most)
+    if query.min_size or query.max_size:
+        sizes = between(query.min_size, query.max_size)
+        filters.append(lambda entry: (entry.parameters or -1) in sizes)
     if licence:
         filters.append(lambda entry: (entry.licence or "").casefold() == licence)
     if query.organisation:
@@ -134,12 +144,9 @@ def value_of(entry: Entry, column: str) -> Any:
     )
 
 
-def _sorted(entries: list[Entry], basis: Basis, sort: str) -> list[Entry]:
+def _sorted(entries: list[Entry], sort: str) -> list[Entry]:
     """Missing values come last either way, and equal ones keep the board's order."""
     column = sort.removeprefix("-")
-    if column not in (*SORTS, *(SCORE + task for task in basis.tasks)):
-        known = f"{', '.join(SORTS)} or {SCORE}TASK"
-        raise Refusal(f"This board cannot be sorted by {column!r}. Sort by {known}.")
 
     def order(entry: Entry) -> Any:
         value = value_of(entry, column)

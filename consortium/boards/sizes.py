@@ -25,6 +25,22 @@ def parse_size(text: str) -> int:
     raise ValueError(f"{text!r} is not a number of parameters; write it as 7B, 124M or 124439808")
 
 
+def between(least: int | None, most: int | None) -> range:
+    """A model that is shown as 70.4M is within a budget of 70.4M, though it has a little more."""
+    return range(least - _rounding(least, below=True) if least else 0, _beyond(most or _LARGEST))
+
+
+def _beyond(most: int) -> int:
+    return most + max(_rounding(most), 1)
+
+
+def _rounding(size: int, below: bool = False) -> int:
+    """Half of the third digit, for a size that has no more than pages show."""
+    if len(str(size).rstrip("0")) > 3:
+        return 0
+    return 10 ** (len(str(size - below)) - 3) // 2
+
+
 def frontier(entries: Iterable[Entry]) -> list[Entry]:
     """The best model for every size budget: each beats all that are no larger. Smallest first."""
     sized = (entry for entry in entries if entry.parameters)

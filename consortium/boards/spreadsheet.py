@@ -2,29 +2,61 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
+from consortium.boards.catalogue import Contents
 from consortium.boards.records import Basis, Entry
 from consortium.boards.selection import SCORE
 
 _FIRST = ("rank", "model", "revision", "result_id", "ratio", "low", "high")
-_LEFT_OUT = {"format", "key", "floored", "scores", "direct_scores", "own_ratio", "own_rank"}
-_COLUMNS = (*_FIRST, *(name for name in Entry.model_fields if name not in {*_FIRST, *_LEFT_OUT}))
+_OWN = ("own_ratio", "own_rank")
+_LEFT_OUT = {"format", "key", "floored", "scores", "direct_scores", "status", "exposure", *_OWN}
+# Columns that release 0.1 did not have come last, so that none of its own has moved.
+_LAST = ("peak_ratio", "expanded_from")
+_COLUMNS = (
+    *_FIRST,
+    *(name for name in Entry.model_fields if name not in {*_FIRST, *_LEFT_OUT, *_LAST}),
+)
 
 
 def write(entries: Sequence[Entry], basis: Basis | None) -> str:
     """A pending board, which has no basis, is a header alone."""
-    own = ("own_ratio", "own_rank") if entries and entries[0].own_ratio else ()
-    columns, tasks = (*_COLUMNS, *own), basis.tasks if basis else ()
-    text = io.StringIO()
-    writer = csv.writer(text)
+    columns = (*_COLUMNS, *(_OWN if entries and entries[0].own_ratio else ()))
+    tasks = basis.tasks if basis else ()
+    rows = (_row(entry, basis, columns, tasks) for entry in entries if basis)
+    return _text(_header(columns, tasks), rows)
+
+
+def write_all(boards: Mapping[str, Contents]) -> str:
+    """By slug. A line leaves blank the tasks that its version lacks."""
+    tasks = sorted({task for board in boards.values() for task in board.basis.tasks})
+    rows = (
+        [slug, *_row(entry, board.basis, _COLUMNS, tasks)]
+        for slug, board in boards.items()
+        for entry in board.entries.values()
+    )
+    return _text(["suite", *_header(_COLUMNS, tasks)], rows)
+
+
+def _header(columns: Sequence[str], tasks: Sequence[str]) -> list[str]:
     by_task = [kind + task for kind in (SCORE, "direct:", "reference:") for task in tasks]
-    writer.writerow([*columns, "floor", *by_task])
-    for entry in entries:
-        assert basis
-        tables = (entry.scores, entry.direct_scores or {}, basis.reference_scores)
-        scores = [table.get(task) for table in tables for task in tasks]
-        writer.writerow([*(_inert(getattr(entry, name)) for name in columns), basis.floor, *scores])
+    return [*columns, "floor", *by_task, "standing", *_LAST, "exposed_to", "without_exposed"]
+
+
+def _row(entry: Entry, basis: Basis, columns: Sequence[str], tasks: Sequence[str]) -> list[object]:
+    facts = [_inert(getattr(entry, name)) for name in columns]
+    tables = (entry.scores, entry.direct_scores or {}, basis.reference_scores)
+    scores = [table.get(task) for table in tables for task in tasks]
+    last = [entry.status and entry.status.standing, *(getattr(entry, name) for name in _LAST)]
+    seen = entry.exposure
+    exposure = [" ".join(seen.tasks), seen.ratio_without] if seen else [None, None]
+    return [*facts, basis.floor, *scores, *last, *exposure]
+
+
+def _text(header: list[str], rows: Iterable[list[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(chain([header], rows))
     return text.getvalue()
 
 

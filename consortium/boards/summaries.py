@@ -11,24 +11,44 @@ from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis, Figures
 from consortium.results.models import Result
 from consortium.runs.models import Grading
+from consortium.spec.grading import Grades
 from consortium.stats import bootstrap, ratios
 from consortium.stats.ratios import Scores
 
 
 def marks_by_task(gradings: Iterable[Grading]) -> dict[str, NDArray[np.bool_]]:
-    """For each task's name, a row per seed and a column per item."""
+    """For each task's name, a row per seed and a column per item. A text task has no marks."""
+    return {
+        task: np.stack([np.frombuffer(each.encode(), "S1") == b"1" for each in seeds])
+        for task, seeds in _spelt(gradings, marked=True).items()
+    }
+
+
+def _texts_by_task(gradings: Iterable[Grading]) -> dict[str, bootstrap.Texts]:
+    found = {}
+    for task, seeds in _spelt(gradings, marked=False).items():
+        grades = list(map(Grades.from_spelt, seeds))
+        found[task] = bootstrap.Texts(np.array([g.bits for g in grades]), np.array(grades[0].sizes))
+    return found
+
+
+def _spelt(gradings: Iterable[Grading], *, marked: bool) -> dict[str, list[str]]:
     rows = defaultdict(list)
     for grading in sorted(gradings, key=lambda grading: grading.run.seed):
-        rows[grading.run.task.name].append(np.frombuffer(grading.marks.encode(), "S1") == b"1")
-    return {task: np.stack(marks) for task, marks in rows.items()}
+        if (task := grading.run.task).spec.definition.scoring.marked == marked:
+            rows[task.name].append(grading.marks)
+    return rows
 
 
 def of_result(board: Board, result: Result) -> Summary:
     basis = Basis.model_validate(board.basis)
-    gradings = list(result.gradings.select_related("run__task"))
+    gradings = list(result.base_gradings())
     digests = {grading.run.task.name: grading.run.task.digest for grading in gradings}
     replicates = bootstrap.replicates_from_items(
-        marks_by_task(gradings), digests, basis.reference_scores, basis.floor
+        {**marks_by_task(gradings), **_texts_by_task(gradings)},
+        digests,
+        basis.reference_scores,
+        basis.floor,
     )
     summary = of_scores(
         board,
@@ -40,6 +60,8 @@ def of_result(board: Board, result: Result) -> Summary:
         revision=result.model.revision,
         parameters=result.model.parameters,
         licence=result.model.licence or None,
+        expanded_from=result.model.expanded_from or None,
+        peak_ratio=result.peak_ratio,
     )
     summary.result = result
     return summary

@@ -1,5 +1,6 @@
 """The data that a link is frozen with: all that is needed to fit it again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -51,13 +52,16 @@ class Fit:
     splice: Factor
 
 
-def fit(data: LinkData) -> Fit:
-    return _fit(data.to_bytes())
+def fit(data: LinkData, method: str = "task-regression-1") -> Fit:
+    return _fit(data.to_bytes(), method)
 
 
 @lru_cache(maxsize=64)
-def _fit(content: bytes) -> Fit:
-    data = LinkData.model_validate_json(content)
+def _fit(content: bytes, method: str) -> Fit:
+    return METHODS[method](LinkData.model_validate_json(content))
+
+
+def _by_task_regression(data: LinkData) -> Fit:
     old, new = (Scale(side.reference, side.floor) for side in (data.old, data.new))
     old_rows, new_rows = [row.old for row in data.panel], [row.new for row in data.panel]
     return Fit(
@@ -65,3 +69,7 @@ def _fit(content: bytes) -> Fit:
         forward=Bridge(old, new, old_rows, new_rows, data.shared),
         splice=splice(list(map(data.old.ratio, old_rows)), list(map(data.new.ratio, new_rows))),
     )
+
+
+# Every method that a link was ever frozen with. None may change, and the tests pin their values.
+METHODS: dict[str, Callable[[LinkData], Fit]] = {"task-regression-1": _by_task_regression}

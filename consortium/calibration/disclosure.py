@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Q
 
-from consortium.calibration.data import fit
 from consortium.calibration.models import Link, Panel
 from consortium.runs.models import Run
 
@@ -35,8 +34,7 @@ def members(link: Link) -> list[Member]:
     data = link.data
     old_left_out: Sequence[float | None] = [None] * len(data.panel)
     new_left_out = old_left_out
-    if link.backward_error is not None:
-        fitted = fit(data)
+    if fitted := link.fitted:
         old_left_out, new_left_out = fitted.backward.left_out_ratios, fitted.forward.left_out_ratios
     rows = [
         Member(row.model, row.revision, data.old.ratio(row.old), data.new.ratio(row.new), old, new)

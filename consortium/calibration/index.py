@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import reduce
 
-from consortium.calibration.data import fit
 from consortium.calibration.models import Panel
 from consortium.results import visibility
 from consortium.results.models import Result
@@ -49,15 +48,20 @@ class Chain:
 
 def chains() -> list[Chain]:
     """Every unbroken run of linked versions that has results, newest first."""
-    links = {each.new_id: each for each in Panel.objects.in_force() if each.status == "linked"}
-    continued = [panel.old_id for panel in links.values()]
+    links = {
+        panel.new_id: (panel.old, fitted.splice)
+        for panel in Panel.objects.in_force()
+        if panel.status == "linked" and (fitted := panel.link.fitted)
+    }
+    continued = [old.pk for old, _ in links.values()]
     found = []
     for last in SuiteVersion.objects.released().exclude(pk__in=continued):
         suites: list[SuiteVersion] = [last]
         splices: list[Factor] = []
-        while panel := links.get(suites[0].pk):
-            suites.insert(0, panel.old)
-            splices.insert(0, fit(panel.link.data).splice)
+        while suites[0].pk in links:
+            old, splice = links[suites[0].pk]
+            suites.insert(0, old)
+            splices.insert(0, splice)
         if chain := _chain(suites, splices):
             found.append(chain)
     return found
@@ -76,19 +80,25 @@ def _chain(suites: list[SuiteVersion], splices: list[Factor]) -> Chain | None:
             result.pk, result.model.hub_id, suites[place], result.published_at, result.ratio, index
         )
 
+    # A commit is no progress on itself, so it counts on the first version that it led.
+    first_led: dict[int, Indexed] = {}
+    for place, found in leaders.items():
+        for result in found:
+            first_led.setdefault(result.model_id, indexed(place, result))
     # A young version's board may hold only weak models, which is no sign of decline. So gains are
     # measured up to the best result of all, not up to the last version.
-    top = max(leaders, key=lambda place: indexed(place, leaders[place][-1]).index.value)
+    best = max(first_led.values(), key=lambda each: each.index.value)
+    top = suites.index(best.suite)
+    peak = next(result for result in leaders[top] if result.pk == best.result_id)
 
     def since(place: int) -> Factor | None:
         # Earlier splices are common to both results, and their uncertainty cancels.
-        gain = _measured(leaders[top][-1]).times(_measured(leaders[place][-1]).power(-1))
+        gain = _measured(peak).times(_measured(leaders[place][-1]).power(-1))
         return reduce(Factor.times, splices[place:top], gain) if place < top else None
 
     stages = [Stage(indexed(place, found[-1]), since(place)) for place, found in leaders.items()]
-    candidates = [indexed(place, result) for place, found in leaders.items() for result in found]
     records: list[Indexed] = []
-    for each in sorted(candidates, key=lambda each: each.published_at):
+    for each in sorted(first_led.values(), key=lambda each: each.published_at):
         if not records or each.index.value > records[-1].index.value:
             records.append(each)
     first, end = stages[0], records[-1].published_at

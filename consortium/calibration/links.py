@@ -1,36 +1,35 @@
 """From a release to a frozen link, and from a link that no longer holds to its next revision."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from django.db.models import Exists, F, OuterRef, Q
 
 from consortium.calibration import panels
 from consortium.calibration.data import Dropped, LinkData, PanelScores, Side, fit
 from consortium.calibration.models import Link, Panel
-from consortium.members import audit, bylaws
+from consortium.members import audit, bylaws, setbacks
 from consortium.results.issuing import task_scores
 from consortium.results.models import Result
 from consortium.runs.models import Grading, HubModel, Run
 from consortium.stats import linking
 from consortium.suites.models import SuiteVersion
 
+NAMING = "Naming a panel"
 
-@audit.one_act_at_a_time()
+
 def advance() -> None:
     """The tick's step. Harmless to repeat."""
-    for suite, reason in list(_wanting_a_panel()):
-        panels.name(suite, reason)
-    for panel in Panel.objects.filter(link=None).with_versions():
-        if _has_ended(panel):
-            _freeze(panel)
-
-
-def _wanting_a_panel() -> Iterator[tuple[SuiteVersion, str]]:
     released = SuiteVersion.objects.released()
-    for suite in released.filter(previous__released_at__isnull=False, panels=None):
-        yield suite, "The version was released."
+    unlinked = released.filter(previous__released_at__isnull=False, panels=None)
+    setbacks.each_act(
+        NAMING, unlinked, lambda suite: panels.name(suite, "The version was released.")
+    )
+    _revise()
+    setbacks.each("Freezing a link", Panel.objects.filter(link=None).with_versions(), _conclude)
 
+
+def _revise() -> None:
     unranked = Result.objects.filter(
         Q(suite=OuterRef("old")) | Q(suite=OuterRef("new")),
         model__panels=OuterRef("pk"),
@@ -41,11 +40,19 @@ def _wanting_a_panel() -> Iterator[tuple[SuiteVersion, str]]:
     )
     outdated = Exists(unranked) | Exists(distrusted)
     ended = Panel.objects.newest().exclude(link=None).with_versions()
-    for panel in ended.filter(outdated):
-        yield panel.new, "A panel model's run or result was corrected, or is no longer trusted."
-    for panel in ended.exclude(outdated).exclude(link__refusal=""):
+    corrected = "A panel model's run or result was corrected, or is no longer trusted."
+    setbacks.each_act(
+        NAMING, ended.filter(outdated), lambda panel: panels.name(panel.new, corrected)
+    )
+    refused = ended.exclude(outdated).exclude(link__refusal="")
+
+    def try_again(panel: Panel) -> None:
         if reason := _grounds_to_try_again(panel):
-            yield panel.new, reason
+            with audit.one_act_at_a_time():
+                if refused.contains(panel):
+                    panels.name(panel.new, reason)
+
+    setbacks.each("Trying a link again", refused, try_again)
 
 
 def _grounds_to_try_again(panel: Panel) -> str | None:
@@ -72,9 +79,13 @@ def _has_ended(panel: Panel) -> bool:
     )
 
 
-def _freeze(panel: Panel) -> None:
-    runs = list(panel.runs.select_related("model", "task", "grading"))
-    data, rules = _gather(panel, runs), bylaws.current()
+def _conclude(panel: Panel) -> None:
+    """The fit is made between two acts. A run that is distrusted meanwhile brings a revision."""
+    with audit.one_act_at_a_time():
+        if not _has_ended(panel):
+            return
+        runs = list(panel.runs.select_related("model", "task", "grading"))
+        data, rules = _gather(panel, runs), bylaws.current()
     link = Link(
         panel=panel,
         record=data.to_json(),
@@ -85,16 +96,18 @@ def _freeze(panel: Panel) -> None:
     try:
         # A panel that was too small from the start was never run.
         linking.check_size(len(data.panel) if runs else panel.members.count(), link.min_panel_size)
-        fitted = fit(data)
+        fitted = fit(data, link.method)
         link.backward_error, link.forward_error = fitted.backward.error, fitted.forward.error
         assert link.error is not None
         linking.check_error(link.error, link.max_error)
     except linking.NoLink as refusal:
         link.refusal = str(refusal)
-    link.save()
-    link.gradings.set(run.grading for run in runs if run.grading)
-    act = "link.refused" if link.refusal else "link.frozen"
-    audit.record(None, act, str(panel), data=data.digest(), method=link.method)
+    with audit.one_act_at_a_time():
+        if not Link.objects.filter(panel=panel).exists():
+            link.save()
+            link.gradings.set(run.grading for run in runs if run.grading)
+            act = "link.refused" if link.refusal else "link.frozen"
+            audit.record(None, act, str(panel), data=data.digest(), method=link.method)
 
 
 def _gather(panel: Panel, runs: list[Run]) -> LinkData:

@@ -1,3 +1,4 @@
+import math
 from functools import cached_property
 from typing import Literal
 
@@ -5,7 +6,7 @@ from django.db import models
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from consortium.calibration.data import LinkData
+from consortium.calibration.data import METHODS, Fit, LinkData, fit
 from consortium.permanence import Permanent
 from consortium.runs.models import Grading, HubModel, Run
 from consortium.suites.models import SuiteVersion
@@ -85,6 +86,22 @@ class Link(models.Model):
     @cached_property
     def data(self) -> LinkData:
         return LinkData.model_validate(self.record)
+
+    @cached_property
+    def fitted(self) -> Fit | None:
+        """The fit as it was frozen, by the method that it names.
+
+        None if there was none, or if this release cannot make the same one: its estimates are then
+        withheld, so that they never move.
+        """
+        if self.backward_error is None or self.forward_error is None or self.method not in METHODS:
+            return None
+        again = fit(self.data, self.method)
+        pairs = (
+            (again.backward.error, self.backward_error),
+            (again.forward.error, self.forward_error),
+        )
+        return again if all(math.isclose(*pair, abs_tol=1e-6) for pair in pairs) else None
 
     @property
     def error(self) -> float | None:

@@ -8,16 +8,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from consortium.commands.score_tables import (
-    add_table_options,
-    fraction,
-    names,
-    print_columns,
-    print_notes,
-)
 from consortium.spec.errors import Refusal
-from consortium.spec.sheets import open_sheet
+from consortium.spec.terminal import print_columns
 from consortium.stats import linking
+from consortium.stats.table_options import add_table_options, fraction, names, opened, print_notes
 from consortium.stats.tables import find_tasks, read_scores
 
 
@@ -33,6 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="give no link with fewer models (default: %(default)s)",
     )
     parser.add_argument(
+        "--max-panel",
+        type=int,
+        default=linking.MAX_PANEL,
+        metavar="N",
+        help="of more models, take so many, spread from weak to strong (default: %(default)s)",
+    )
+    parser.add_argument(
         "--max-error",
         type=fraction,
         default=linking.MAX_ERROR,
@@ -41,10 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    sheet = open_sheet(arguments.table)
+    sheet = opened(arguments.table)
     old, new = find_tasks(sheet, arguments.old), find_tasks(sheet, arguments.new)
     retired = [task for task in old if task not in new]
-    table = read_scores(sheet, retired + new, arguments.unit, optional=retired)
+    skip = arguments.skip_incomplete
+    table = read_scores(sheet, retired + new, arguments.unit, retired, skip_incomplete=skip)
     panel = {
         model: row for model, row in sorted(table.scores.items()) if len(row) == len(table.tasks)
     }
@@ -59,8 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
         return linking.Scale({task: panel[reference][task] for task in tasks}, arguments.floor)
 
     linking.check_size(len(panel), arguments.min_panel)
-    rows = list(panel.values())
-    bridge = linking.Bridge(scale(new), scale(old), rows, rows, shared=set(old) & set(new))
+    models, target = list(panel), scale(old)
+    ratios = target.log_ratios(target.matrix(list(panel.values()))).tolist()
+    most = max(arguments.max_panel, arguments.min_panel)
+    chosen = [models[place] for place in sorted(linking.spread_over_range(ratios, most))]
+    rows = [panel[model] for model in chosen]
+    bridge = linking.Bridge(scale(new), target, rows, rows, shared=set(old) & set(new))
     linking.check_error(bridge.error, arguments.max_error)
     link = {
         "estimates": [
@@ -68,7 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
             for model, scores in table.scores.items()
             if model not in panel
         ],
-        "panel": list(panel),
+        "panel": chosen,
+        "rows_with_every_task": len(panel),
         "leave_one_out_error": bridge.error,
         "method": linking.METHOD,
         "reference": reference,
@@ -96,7 +103,6 @@ def _print(link: dict[str, Any]) -> None:
         print(f"\nThese are estimates on the old scale, where {link['reference']} is 1.")
     else:
         print("Every row has every task, so there is nothing to estimate.")
-    print(
-        f"Panel: {len(link['panel'])} models. "
-        f"Leave-one-out error: {link['leave_one_out_error']:.1%}."
-    )
+    size, complete = len(link["panel"]), link["rows_with_every_task"]
+    among = f", spread over the {complete:,} that have every task" if complete > size else ""
+    print(f"Panel: {size} models{among}. Leave-one-out error: {link['leave_one_out_error']:.1%}.")

@@ -25,7 +25,7 @@ say = partial(print, flush=True)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--full", action="store_true", help="also vote, release a second version and link the two"
+        "--full", action="store_true", help="also vote in a sealed task, and link two versions"
     )
     parser.add_argument(
         "--home",

@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from consortium.commands.score_tables import print_columns
 from consortium.spec.errors import Refusal
 from consortium.spec.records import explain
-from consortium.spec.sheets import FileError, decode, open_sheet, read_file
+from consortium.spec.sheets import FileError, decode, read_file
+from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import CAUTIONS, METHODS, Estimate, Estimator
 from consortium.stats.estimates.plans import Plan
 from consortium.stats.estimates.tables import read_answers
+from consortium.stats.table_files import open_answers
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _select(arguments: argparse.Namespace) -> None:
     if (arguments.seed or 0) < 0:
         raise Refusal(f"The seed cannot be negative, and is {arguments.seed}.")
-    pool = read_answers(open_sheet(arguments.pool))
+    pool = read_answers(open_answers(arguments.pool))
     if arguments.out.exists() and arguments.out.samefile(arguments.pool):
         raise Refusal("The plan would overwrite the pool. Give --out another file.")
     rng = np.random.default_rng(arguments.seed)
@@ -76,8 +77,8 @@ def _select(arguments: argparse.Namespace) -> None:
 
 def _predict(arguments: argparse.Namespace) -> None:
     plan = _read_plan(arguments.plan)
-    pool = read_answers(open_sheet(arguments.pool))
-    answers = read_answers(open_sheet(arguments.answers), plan.items)
+    pool = read_answers(open_answers(arguments.pool))
+    answers = read_answers(open_answers(arguments.answers), plan.items)
     estimates = Estimator(pool, plan.method).predict(plan, answers)
     if not arguments.json:
         _print(estimates, plan)

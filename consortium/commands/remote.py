@@ -1,8 +1,8 @@
-"""Check, submit and watch a model on a consortium's site, and fetch its result.
+"""Check, preview, submit and watch a model on a consortium's site, and fetch its result.
 
 The environment gives CONSORTIUM_URL and CONSORTIUM_TOKEN. Exit status: 0 done, 1 refused or
 cancelled, 2 wrong usage, 3 the model failed, 4 the site or its workers failed, 5 timed out,
-6 the ratio is under --min-ratio.
+6 the ratio is under --min-ratio, 7 the result was withdrawn, barred or marked non-compliant.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from urllib.parse import quote
 
 from tqdm import tqdm
 
+from consortium.commands import remote_text
 from consortium.commands.remote_site import RemoteSite
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.terminal import printable
@@ -31,7 +32,10 @@ class Exit(IntEnum):
     SITE_FAILED = 4
     TIMED_OUT = 5
     TOO_LOW = 6
+    DOES_NOT_STAND = 7
 
+
+ENDED = ("failed", "refused", "cancelled")
 
 # An action's answer for --json, the same for a person, and the exit status.
 Outcome = tuple[dict[str, Any], str, Exit]
@@ -41,28 +45,46 @@ Action = Callable[[RemoteSite, argparse.Namespace], Outcome]
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
-    def action(act: Action, subject: str) -> Callable[..., object]:
-        child = actions.add_parser(act.__name__, help=act.__doc__, description=act.__doc__)
+    def action(act: Action, *subjects: str) -> Callable[..., object]:
+        name = act.__name__.removesuffix("_own")
+        child = actions.add_parser(name, help=act.__doc__, description=act.__doc__)
         child.set_defaults(act=act, min_ratio=None, bundle=None, timeout=None)
-        child.add_argument(subject)
+        for subject in subjects:
+            child.add_argument(subject)
         child.add_argument("--url", default=os.environ.get("CONSORTIUM_URL", ""))
         child.add_argument("--json", action="store_true", help="print one JSON object")
         return child.add_argument
 
-    checking, submitting = action(check, "model"), action(submit, "model")
+    checking, previewing = (action(act, "model") for act in (check, preview))
+    submitting = action(submit)
+    submitting("model", nargs="?", help="a Hub id; with --evidence, the name to list it under")
+    submitting("--evidence", type=Path, metavar="FILE", help="the evidence.zip of your own run")
+    submitting("--hold", action="store_true", help="only you see the result until you release it")
+    for add in (checking, submitting):
+        add("--peak", action="store_true", help="also run it at the version's peak rates")
+    action(prove, "repository")
+    action(review, "submission")
+    releasing = action(release, "submission")
+    releasing("--model", default="", metavar="ID", help="its public name, if that is another")
+    releasing("--at", metavar="TIME", help="such as 2030-01-31T09:00Z (default: now)")
+    carrying = action(carry, "result")
     watching, fetching = action(watch, "submission"), action(result, "result")
     for act in (logs, cancel, retry):
         action(act, "submission")
-    for add in (checking, submitting):
+    action(list_own)("--limit", type=int, default=100, metavar="N", help="the newest N")
+    action(quota)
+    for add in (checking, previewing, submitting):
         add("--revision", help="a branch, tag or commit (default: main)")
-    submitting("--suite", help="a suite version's slug (default: the newest open one)")
+    for add in (checking, previewing, submitting, carrying):
+        add("--suite", help="a suite version's slug (default: the newest open one)")
     submitting("--trained-on-suite", default="", metavar="TEXT", help="declare any such training")
-    submitting("--publish-after", metavar="TIME", help="such as 2030-01-31T09:00Z")
-    submitting("--watch", action="store_true", help="wait for the result")
-    for add in (submitting, watching):
+    submitting("--publish-after", metavar="TIME", help="such as 2030-01-31 or 2030-01-31T09:00Z")
+    for add in (previewing, submitting, carrying):
+        add("--watch", action="store_true", help="wait until it ends")
+    for add in (previewing, submitting, carrying, watching):
         add("--timeout", type=float, metavar="SECONDS", help="stop watching; the runs go on")
         add("--interval", type=float, default=3, metavar="SECONDS", help="between looks")
-    for add in (submitting, watching, fetching):
+    for add in (submitting, carrying, watching, fetching):
         add("--min-ratio", type=float, metavar="RATIO", help="exit with 6 if the ratio is lower")
     fetching("--bundle", type=Path, metavar="FILE", help="save the signed bundle here")
 
@@ -93,15 +115,42 @@ def _path(arguments: argparse.Namespace, ending: str = "") -> str:
     return f"/submissions/{quote(arguments.submission, safe='')}{ending}"
 
 
+def _switches(arguments: argparse.Namespace, *names: str) -> dict[str, bool]:
+    """Only those that are on, since a site of an earlier release refuses keys that it lacks."""
+    return {name: True for name in names if getattr(arguments, name)}
+
+
 def check(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
-    """say whether a model could run, at no cost"""
-    found = site.post("/checks", model=arguments.model, revision=arguments.revision)
-    text = "{model} at {revision} can run: {architecture}, {parameters:,} parameters."
-    return found, text.format(**found), Exit.DONE
+    """say whether a model could run, and what it would cost"""
+    named = {"suite": arguments.suite} if arguments.suite else {}
+    named |= _switches(arguments, "peak")
+    found = site.post("/checks", model=arguments.model, revision=arguments.revision, **named)
+    return found, remote_text.checked(found), Exit.DONE
+
+
+def preview(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """ask for a private forecast of a model's ratio"""
+    suite = arguments.suite or _newest_suite(site)
+    seen = site.post("/previews", model=arguments.model, revision=arguments.revision, suite=suite)
+    path = f"/previews/{seen['id']}"
+    text = f"Preview {seen['id']}: {site.url}{path}/"
+    if not (arguments.watch or arguments.timeout):
+        return seen, text, Exit.DONE
+    print(_inert(text), file=sys.stderr)
+    for seen in _looks(site, path, arguments):
+        if seen["state"] == "finished":
+            return seen, remote_text.preview(seen), Exit.DONE
+        if seen["state"] in ENDED:
+            return seen, remote_text.ending("preview", seen), _blame(seen)
+    return seen, "Timed out, but the preview goes on.", Exit.TIMED_OUT
 
 
 def submit(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     """submit a model; repeating this is harmless"""
+    if arguments.evidence:
+        return _send_evidence(site, arguments)
+    if not arguments.model:
+        raise Refusal("Name a model, or give --evidence.")
     receipt = site.post(
         "/submissions",
         model=arguments.model,
@@ -109,9 +158,51 @@ def submit(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
         suite=arguments.suite or _newest_suite(site),
         trained_on_suite=arguments.trained_on_suite,
         publish_after=arguments.publish_after,
+        **_switches(arguments, "hold", "peak"),
     )
+    return _submitted(site, arguments, receipt)
+
+
+def _send_evidence(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    if flags := _switches(arguments, "hold", "peak", "revision", "suite", "watch", "min_ratio"):
+        raise Refusal(f"--{min(flags).replace('_', '-')} cannot go with --evidence.")
+    said = {name: getattr(arguments, name) for name in ("trained_on_suite", "publish_after")}
+    found = site.upload("/self-runs", "evidence", arguments.evidence, name=arguments.model, **said)
+    return found, f"{remote_text.self_run(found)}\n{site.url}/self-runs/{found['id']}/", Exit.DONE
+
+
+def prove(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """prove that a repository's namespace on the Hub is yours"""
+    found = site.post("/account/namespaces", repository=arguments.repository)
+    return found, f"{found['name']} is proved to be yours.", Exit.DONE
+
+
+def review(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """open the members' review of a held result, ahead of its release"""
+    found = site.post(_path(arguments, "/review"))
+    return found, remote_text.hold("Its review is opened.", found["hold"]), Exit.DONE
+
+
+def release(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """publish a held result, once it is reviewed and its files are public"""
+    found = site.post(_path(arguments, "/release"), model=arguments.model, at=arguments.at)
+    return found, remote_text.hold("Released.", found["hold"]), Exit.DONE
+
+
+def carry(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """carry a published result's model over to a newer suite version"""
+    path = f"/results/{quote(arguments.result, safe='')}/carry-over"
+    receipt = site.post(path, suite=arguments.suite or _newest_suite(site))
+    return _submitted(site, arguments, receipt)
+
+
+def _submitted(site: RemoteSite, arguments: argparse.Namespace, receipt: dict[str, Any]) -> Outcome:
     arguments.submission = receipt["id"]
     text = f"Submission {receipt['id']}: {site.url}/submissions/{receipt['id']}/"
+    if receipt.get("held"):
+        text += f"\nIt is held until `consortium remote release {receipt['id']}`."
+    if notice := receipt.get("notice"):
+        text += f"\nThis commit had been submitted already. {notice}"
     if not (arguments.watch or arguments.min_ratio or arguments.timeout):
         return receipt, text, Exit.DONE
     print(_inert(text), file=sys.stderr)
@@ -125,37 +216,35 @@ def _newest_suite(site: RemoteSite) -> str:
     raise Refusal("No suite version is open for submissions.")
 
 
+def _looks(site: RemoteSite, path: str, arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """What is at this path, again and again until the time is up."""
+    deadline = time.monotonic() + (arguments.timeout or math.inf)
+    while True:
+        yield site.get(path)
+        if time.monotonic() >= deadline:
+            return
+        time.sleep(max(0.1, arguments.interval))
+
+
+def _blame(seen: dict[str, Any]) -> Exit:
+    faults = {"model": Exit.MODEL_FAILED, "infrastructure": Exit.SITE_FAILED}
+    return faults.get(seen["fault"], Exit.REFUSED)
+
+
 def watch(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     """follow a submission to its end"""
-    deadline = time.monotonic() + (arguments.timeout or math.inf)
     with tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:30}| {desc}", disable=None) as bar:
-        while True:
-            seen = site.get(_path(arguments))
-            bar.n = seen["progress"]
-            bar.set_description_str(_inert(_doing(seen)))
-            if seen["result_id"] or seen["state"] in ("failed", "refused", "cancelled"):
+        for seen in _looks(site, _path(arguments), arguments):
+            bar.n, doing = seen["progress"], remote_text.doing(seen)
+            bar.set_description_str(_inert(doing))
+            if seen["result_id"] or seen["state"] in ENDED:
                 break
-            if time.monotonic() >= deadline:
-                return (
-                    seen,
-                    f"Timed out, but the submission goes on: {_doing(seen)}",
-                    Exit.TIMED_OUT,
-                )
-            time.sleep(max(0.1, arguments.interval))
+        else:
+            return seen, f"Timed out, but the submission goes on: {doing}", Exit.TIMED_OUT
     if seen["result_id"]:
         arguments.result = seen["result_id"]
         return result(site, arguments)
-    faults = {"model": Exit.MODEL_FAILED, "infrastructure": Exit.SITE_FAILED}
-    text = f"The submission ended as {seen['state']}. {seen['cause'] or ''}".strip()
-    return seen, text, faults.get(seen["fault"], Exit.REFUSED)
-
-
-def _doing(submission: dict[str, Any]) -> str:
-    running = [each for each in submission["runs"] if each["state"] == "running"]
-    if running:
-        return ", ".join(f"{each['task']}: {each['phase'] or 'starting'}" for each in running)
-    place = f" (place {submission['place']})" if submission["place"] else ""
-    return f"{submission['waiting_because'] or submission['state']}{place}"
+    return seen, remote_text.ending("submission", seen), _blame(seen)
 
 
 def result(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
@@ -167,16 +256,26 @@ def result(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
             arguments.bundle.write_bytes(site.request("GET", f"{path}/bundle").content)
         except OSError as error:
             raise Refusal(f"Cannot write {arguments.bundle}: {error.strerror}.") from error
-    lines = [f"{found['model']} on suite {found['suite']}: ratio {found['ratio']:.4f}"]
-    lines += [
-        f"  {task['name']}: {task['score']:.4f} (direct {task['direct_score']:.4f})"
-        for task in found["tasks"]
-    ]
-    lines.append(f"{site.url}{path}/")
+    text = f"{remote_text.result(found)}\n{site.url}{path}/"
+    # Merely fetching a result that no longer stands is no failure.
+    is_gate = arguments.act is not result or arguments.min_ratio
+    if is_gate and not found.get("status", {"stands": True})["stands"]:
+        return found, text, Exit.DOES_NOT_STAND
     if arguments.min_ratio and found["ratio"] < arguments.min_ratio:
-        lines.append(f"The ratio is under {arguments.min_ratio:g}.")
-        return found, "\n".join(lines), Exit.TOO_LOW
-    return found, "\n".join(lines), Exit.DONE
+        return found, f"{text}\nThe ratio is under {arguments.min_ratio:g}.", Exit.TOO_LOW
+    return found, text, Exit.DONE
+
+
+def list_own(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """list your organisation's submissions, newest first"""
+    found = site.get(f"/submissions?limit={arguments.limit}")
+    return found, remote_text.submissions(found), Exit.DONE
+
+
+def quota(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """show what each recent submission costs, and why"""
+    found = site.get("/quota")
+    return found, remote_text.ledger(found), Exit.DONE
 
 
 def logs(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:

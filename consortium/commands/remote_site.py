@@ -1,6 +1,7 @@
 """A consortium's API, as the vendor's command line calls it."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -27,9 +28,20 @@ class RemoteSite:
         return self._json(self.request("GET", path))
 
     def post(self, path: str, **body: Any) -> Any:
+        return self._send(path, json=body)
+
+    def upload(self, path: str, field: str, file: Path, **fields: str | None) -> Any:
+        given = {name: value for name, value in fields.items() if value}
+        try:
+            with file.open("rb") as content:
+                return self._send(path, data=given, files={field: content}, timeout=600)
+        except OSError as error:
+            raise Refusal(f"{file} cannot be read: {error.strerror}.") from error
+
+    def _send(self, path: str, **options: Any) -> Any:
         if "Authorization" not in self.client.headers:
             raise Refusal(f"Set CONSORTIUM_TOKEN to a token from {self.url}/account/.")
-        return self._json(self.request("POST", path, json=body))
+        return self._json(self.request("POST", path, **options))
 
     def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         for pause in self.pauses:

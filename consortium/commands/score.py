@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from consortium.commands.score_tables import add_table_options, names, print_columns, print_notes
-from consortium.spec.sheets import open_sheet
+from consortium.spec.terminal import print_columns
 from consortium.stats import agreement, bootstrap, ratios
 from consortium.stats.arrays import as_matrix
 from consortium.stats.ranking import rank_ranges
 from consortium.stats.ratios import Scores
+from consortium.stats.table_options import add_table_options, names, opened, print_notes
 from consortium.stats.tables import ScoreTable, read_errors, read_scores
 
 
@@ -27,8 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    table = read_scores(open_sheet(arguments.table), arguments.tasks, arguments.unit)
-    errors = read_errors(open_sheet(arguments.errors), table) if arguments.errors else None
+    sheet, skip = opened(arguments.table), arguments.skip_incomplete
+    table = read_scores(sheet, arguments.tasks, arguments.unit, skip_incomplete=skip)
+    errors = read_errors(opened(arguments.errors), table) if arguments.errors else table.errors
     board = _board(table, table.model(arguments.reference), errors, arguments.floor)
     print_notes(table)
     if arguments.json:
@@ -56,14 +57,8 @@ def _board(
         "floored": [ratios.floored_tasks(scores, floor) for scores in table.scores.values()],
     }
     if errors:
-        replicates = [
-            bootstrap.replicates_from_errors(model, scores, errors[model], unit, floor)
-            for model, scores in table.scores.items()
-        ]
-        intervals = list(map(bootstrap.interval, replicates, values))
-        columns["low"] = [interval.low for interval in intervals]
-        columns["high"] = [interval.high for interval in intervals]
-        columns["rank_range"] = rank_ranges(values, replicates)
+        by_model = dict(zip(table.scores, values, strict=True))
+        columns |= _intervals(table, by_model, errors, unit, floor)
 
     models = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     agreed = agreement.agreement(matrix)
@@ -77,7 +72,25 @@ def _board(
         "reference": reference,
         "tasks": table.tasks,
         "floor": floor,
+        "unranked": [{"model": model, "lacks": tasks} for model, tasks in table.gaps.items()],
     }
+
+
+def _intervals(
+    table: ScoreTable, values: Scores, errors: dict[str, Scores], unit: Scores, floor: float
+) -> dict[str, Any]:
+    """A model with no errors has no interval, and then nobody has a range of ranks."""
+    replicates = {
+        model: bootstrap.replicates_from_errors(model, table.scores[model], row, unit, floor)
+        for model, row in errors.items()
+    }
+    found = {model: bootstrap.interval(each, values[model]) for model, each in replicates.items()}
+    columns: dict[str, Any] = {
+        end: [getattr(found.get(model), end, None) for model in values] for end in ("low", "high")
+    }
+    if len(found) == len(values):
+        columns["rank_range"] = rank_ranges(list(values.values()), [replicates[m] for m in values])
+    return columns
 
 
 def _print(board: dict[str, Any]) -> None:
@@ -104,7 +117,8 @@ def _line(row: dict[str, Any]) -> dict[str, str]:
         "ratio": f"{row['ratio']:.4f}",
     }
     if "low" in row:
-        line["95% interval"] = f"{row['low']:.3f} to {row['high']:.3f}"
+        line["95% interval"] = f"{row['low']:.3f} to {row['high']:.3f}" if row["low"] else "-"
+    if "rank_range" in row:
         line["plausible ranks"] = "{} to {}".format(*row["rank_range"])
     outlier = row["without_outlier"]
     return line | {

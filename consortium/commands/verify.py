@@ -30,15 +30,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE_OR_FINGERPRINT",
         help="a key that you trust, such as the site's /keys.pem; may be repeated",
     )
+    parser.add_argument(
+        "--opening", type=Path, metavar="FILE", help="its sealed items and answers, once opened"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:
     trusted = {fingerprint for key in arguments.key for fingerprint in _fingerprints(key)}
     try:
-        with bundle.opened(arguments.bundle) as opened:
+        with bundle.opened(arguments.bundle, arguments.opening) as opened:
             manifest, fingerprint = opened.manifest, opened.fingerprint
             problems = [*opened.problems(), *_headline_problems(manifest)]
+            sealed = [task.name for task in manifest.tasks if opened.still_sealed(task)]
     except Refusal as refusal:
         if arguments.json:
             print(json.dumps({"verified": False, "problems": [str(refusal)]}))
@@ -56,6 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
         "revision": manifest.model.revision,
         "suite": manifest.suite.slug,
         "ratio": manifest.ratio,
+        "peak_ratio": manifest.peak_ratio,
+        "not_graded_again": sealed,
+        "caveat": manifest.caveat,
     }
     if arguments.json:
         print(json.dumps(findings))
@@ -89,13 +96,19 @@ def _headline_problems(manifest: Manifest) -> Iterator[str]:
             if claimed != median:
                 what = field.replace("_", " ")
                 yield f"{what} of {task.name}: {claimed} is claimed, but its runs give {median}."
-    ratio = ratios.ratio(
-        {task.name: task.score for task in manifest.tasks},
-        {task.name: task.reference_score for task in manifest.tasks},
-        manifest.suite.floor,
-    )
-    if manifest.ratio != ratio:
-        yield f"ratio: {manifest.ratio} is claimed, but the scores give {ratio}."
+        if peak := task.peak:
+            chosen = [run for run in peak.runs if run.rate == peak.rate] or task.runs
+            if peak.score != (median := ratios.task_score(run.score for run in chosen)):
+                yield f"peak of {task.name}: {peak.score} is claimed, but its runs give {median}."
+    reference = {task.name: task.reference_score for task in manifest.tasks}
+    base = {task.name: task.score for task in manifest.tasks}
+    peaks = {task.name: task.peak.score for task in manifest.tasks if task.peak}
+    for what, stated, scores in (
+        ("ratio", manifest.ratio, base),
+        ("peak ratio", manifest.peak_ratio, peaks),
+    ):
+        if stated and stated != (ratio := ratios.ratio(scores, reference, manifest.suite.floor)):
+            yield f"{what}: {stated} is claimed, but the scores give {ratio}."
 
 
 def _in_words(manifest: Manifest, findings: dict[str, Any]) -> Iterator[str]:
@@ -112,12 +125,22 @@ def _in_words(manifest: Manifest, findings: dict[str, Any]) -> Iterator[str]:
     yield f"{'task':<{width}}  direct  trained  reference"
     for task in manifest.tasks:
         scores = f"{task.direct_score:6.4f}  {task.score:7.4f}  {task.reference_score:9.4f}"
-        yield f"{task.name:<{width}}  {scores}"
+        peak = f"  peak {task.peak.score:.4f} at {task.peak.rate:g}" if task.peak else ""
+        seen = "  the submitter's bloc had seen its items" * bool(task.exposed)
+        yield f"{task.name:<{width}}  {scores}{peak}{seen}"
     yield ""
-    yield f"Verified: signature, digests and scores all hold. Ratio {manifest.ratio:.4f}."
+    ratio = "Ratio over the public tasks" if manifest.suite.tasks else "Ratio"
+    peak = f" Peak ratio {manifest.peak_ratio:.4f}." if manifest.peak_ratio else ""
+    yield f"Verified: signature, digests and scores all hold. {ratio} {manifest.ratio:.4f}.{peak}"
+    if sealed := findings["not_graded_again"]:
+        yield f"Sealed, so counted from their marks and not graded again: {', '.join(sealed)}."
+        yield "Once they are opened, give --opening the file from the result's page."
     if not findings["trusted"]:
         yield "The key came with the bundle, so it does not show who made it. Give --key for that."
-    if manifest.published_at:
+    if manifest.caveat:
+        yield f"This result is {manifest.caveat}: nothing here shows how its answers came about."
+        yield f"For what became of it, see {manifest.site}/self-runs/{manifest.result}/"
+    elif manifest.published_at:
         yield f"For later corrections or marks, see {manifest.site}/results/{manifest.result}/"
     else:
         yield "NOT PUBLISHED: this is a copy for reviewers, and no official result."

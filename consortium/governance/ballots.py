@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from consortium.governance import tally
 from consortium.governance.models import Ballot, Elector, Proposal, Vote
-from consortium.members import audit, roles
+from consortium.members import audit, roles, second_factor
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
@@ -46,21 +46,30 @@ def cast(
     elector = elector_for(delegate, vote)
     if vote.outcome or now >= vote.closes_at:
         raise Conflict(f"This vote closed at {vote.closes_at:%Y-%m-%d %H:%M} UTC.")
-    # Who votes on what is sealed as well: a known turnout would invite staying away for quorum.
+    if vote.rules.voters_need_second_factor:
+        second_factor.require_of_voter(delegate)
     sealed = {"proposal": proposal.pk, "revision": vote.revision, "choice": choice}
     sealed |= {"organisation": delegate.organisation.slug}
-    entry = audit.record(None, "ballot.cast", "a vote", sealed=sealed)
     return vote.ballots.create(
-        elector=elector, delegate=delegate, choice=choice, cast_at=now, entry=entry
+        elector=elector, delegate=delegate, choice=choice, cast_at=now, sealed=audit.salted(sealed)
     )
+
+
+def enter_in_log(vote: Vote) -> None:
+    """For closing a vote. Any sooner, the log's length would give the turnout away, and a known
+    turnout invites staying away to deny quorum."""
+    for ballot in vote.ballots.filter(entry=None):
+        subject, cast_at = vote.proposal.subject, ballot.cast_at.isoformat()
+        ballot.entry = audit.record(None, "ballot.cast", subject, sealed=ballot.sealed, at=cast_at)
+        ballot.save(update_fields=["entry"])
 
 
 def readable(viewer: roles.Viewer, vote: Vote) -> list[Ballot]:
     """Oldest first: all once the vote is counted, and before that only the viewer's bloc's."""
-    cast = vote.ballots.select_related("elector__organisation", "elector__bloc", "entry")
+    cast = vote.ballots.select_related("elector__organisation", "elector__bloc")
     if vote.is_counted:
         return list(cast)
-    if not isinstance(viewer, Delegate):
+    if not roles.has_all_rights(viewer):
         return []
     bloc = vote.electors.filter(organisation=viewer.organisation).values("bloc")
     return list(cast.filter(elector__bloc__in=bloc))

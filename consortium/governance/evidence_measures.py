@@ -4,12 +4,17 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from consortium.governance.evidence_data import data_checks
+from consortium.runs.models import Grading
+from consortium.spec.grading import Grades
 from consortium.stats.agreement import kendall_tau
 from consortium.stats.arrays import Floats, log_scores
 from consortium.suites.models import Task
+
+MOST_GRADINGS = 20
 
 
 class TaskMeasures(BaseModel):
@@ -29,9 +34,22 @@ class TaskMeasures(BaseModel):
     closest_agreement: float | None
 
 
-def measure(task: Task, scores: Floats, others: Mapping[str, Floats], floor: float) -> TaskMeasures:
-    """`others` holds the same models' scores, in the same order, on each of the other tasks."""
-    human = task.spec.definition.human
+def measure(
+    task: Task,
+    scores: Floats,
+    others: Mapping[str, Floats],
+    floor: float,
+    gradings: QuerySet[Grading] | None = None,
+) -> TaskMeasures:
+    """`others` holds the same models' scores, in the same order, on each of the other tasks.
+
+    A text task's noise does not follow from its scores, so it is taken from some `gradings`.
+    """
+    human, noise = task.spec.definition.human, None
+    if gradings is not None and not task.spec.definition.scoring.marked:
+        marks = gradings.filter(run__task=task).values_list("marks", flat=True)[:MOST_GRADINGS]
+        errors = [Grades.from_spelt(each).standard_error() for each in marks]
+        noise = math.hypot(*errors) / math.sqrt(len(errors))
     return measure_scores(
         scores,
         others,
@@ -39,6 +57,7 @@ def measure(task: Task, scores: Floats, others: Mapping[str, Floats], floor: flo
         guessing=data_checks(task).guessing,
         human=human.score if human else None,
         floor=floor,
+        noise=noise,
     )
 
 
@@ -50,10 +69,11 @@ def measure_scores(
     guessing: float,
     human: float | None,
     floor: float,
+    noise: float | None = None,
 ) -> TaskMeasures:
     # Half an item either way keeps a score of 0 or 1 from looking free of noise.
     smoothed = (scores * test_items + 0.5) / (test_items + 1)
-    noise = math.sqrt(np.mean(smoothed * (1 - smoothed)) / test_items)
+    noise = noise or math.sqrt(np.mean(smoothed * (1 - smoothed)) / test_items)
     spread = float(scores.std(ddof=1)) if len(scores) > 1 else None
     taus = {name: kendall_tau(scores, column) for name, column in others.items()}
     known = {name: tau for name, tau in taus.items() if tau is not None}

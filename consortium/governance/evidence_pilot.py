@@ -98,7 +98,8 @@ def pilot_measures(pilot: Pilot) -> PilotMeasures:
         for model in outcomes.models
     ]
     others = {each.name: np.array(outcomes.column(each)) for each in kept}
-    measures = measure(task, np.array(outcomes.column(task)), others, pilot.floor)
+    gradings = Grading.objects.filter(run__pilots=pilot)
+    measures = measure(task, np.array(outcomes.column(task)), others, pilot.floor, gradings)
     return PilotMeasures(
         measures=measures,
         flags=flags(measures),

@@ -4,10 +4,11 @@ import numpy as np
 from django.db.models import Avg
 from pydantic import BaseModel, Field
 
+from consortium.governance import next_version
 from consortium.governance.evidence_measures import TaskMeasures, measure
 from consortium.governance.health_flags import Flag, flags
 from consortium.results import visibility
-from consortium.runs.models import Run
+from consortium.runs.models import Grading, Run
 from consortium.suites.models import SuiteVersion
 
 
@@ -18,6 +19,7 @@ class TaskHealth(BaseModel):
     measures: TaskMeasures | None = Field(description="Null while the board is empty.")
     seconds: float | None = Field(description="The mean device time of one run.")
     flags: list[Flag]
+    voted_out: bool = Field(False, description="The next version, as it stands, is without it.")
 
 
 def task_health(suite: SuiteVersion) -> list[TaskHealth]:
@@ -25,11 +27,14 @@ def task_health(suite: SuiteVersion) -> list[TaskHealth]:
     rows = list(results.values_list("scores", flat=True))
     columns = {task.name: np.array([row[task.name] for row in rows]) for task in tasks}
     runs = Run.objects.filter(gradings__results__in=results)
+    gradings = Grading.objects.filter(results__in=results, run__protocol=suite.protocol)
     seconds = dict(runs.values_list("task").annotate(Avg("seconds")))
+    staying = next_version.so_far().ordered_tasks()
     health = []
     for task in tasks:
         others = {name: column for name, column in columns.items() if name != task.name}
-        measures = measure(task, columns[task.name], others, suite.floor) if rows else None
+        scores = columns[task.name]
+        measures = measure(task, scores, others, suite.floor, gradings) if rows else None
         health.append(
             TaskHealth(
                 name=task.name,
@@ -38,6 +43,7 @@ def task_health(suite: SuiteVersion) -> list[TaskHealth]:
                 measures=measures,
                 seconds=seconds.get(task.pk),
                 flags=flags(measures) if measures else [],
+                voted_out=task not in staying,
             )
         )
     return health

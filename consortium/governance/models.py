@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from consortium.members import audit
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import AuditEntry, Delegate, Organisation
 from consortium.permanence import Permanent
@@ -19,15 +20,23 @@ class Kind(models.TextChoices):
     ADD_TASK = "add_task", "Add a task"
     RETIRE_TASK = "retire_task", "Retire a task"
     REPLACE_TASK = "replace_task", "Replace a task"
+    NAME_CUSTODIANS = "name_custodians", "Name a sealed task's custodians"
+    OPEN_TASK = "open_task", "Open a sealed task"
     CHANGE_PROTOCOL = "change_protocol", "Change the protocol"
     CHANGE_REFERENCE = "change_reference", "Change the reference model"
+    SET_PEAK_RATES = "set_peak_rates", "Set the peak rates"
     RELEASE_SUITE = "release_suite", "Release a suite version"
     CLOSE_SUITE = "close_suite", "Close a suite version"
     ADMIT_MEMBER = "admit_member", "Admit an organisation"
     SUSPEND_MEMBER = "suspend_member", "Suspend an organisation"
+    RENAME_MEMBER = "rename_member", "Rename an organisation"
+    CHANGE_ROLE = "change_role", "Change an organisation's role"
+    CHANGE_AFFILIATION = "change_affiliation", "Change an affiliation"
     APPOINT_CHAIR = "appoint_chair", "Appoint the chair"
     CHANGE_PILOT_PANEL = "change_pilot_panel", "Change the pilot panel"
     AMEND_BYLAWS = "amend_bylaws", "Amend the bylaws"
+    ADOPT_RESOLUTION = "adopt_resolution", "Adopt a resolution"
+    STRIKE_SELF_RUN = "strike_self_run", "Object to a self-run result"
     UPHOLD_OBJECTION = "uphold_objection", "Uphold an objection"
 
 
@@ -59,6 +68,9 @@ class Proposal(models.Model):
     introduced_at = models.DateTimeField(null=True, help_text="When it stopped being a draft.")
     decided_at = models.DateTimeField(null=True)
     cause = models.TextField(blank=True, help_text="Why it is void, or who withdrew it.")
+    pilot_outdated = models.BooleanField(
+        default=False, help_text="A vote has closed since any pilot of it was planned."
+    )
     suite = models.ForeignKey(
         SuiteVersion,
         models.PROTECT,
@@ -95,6 +107,17 @@ class Proposal(models.Model):
     def vote(self) -> "Vote | None":
         """The vote on the present text, if one has been opened."""
         return next((vote for vote in self.votes.all() if vote.revision == self.revision), None)
+
+    @property
+    def earlier_votes(self) -> "list[Vote]":
+        """Those that an amendment has abandoned."""
+        return list(self.votes.filter(revision__lt=self.revision).order_by("revision"))
+
+    @property
+    def is_seconded(self) -> bool:
+        """A second counts only while it comes from a voting member of another bloc."""
+        seconder = self.seconded_by
+        return bool(seconder and seconder.can_vote and seconder.bloc != self.organisation.bloc)
 
     def require_revision(self, read: int | None) -> None:
         if read not in (None, self.revision):
@@ -221,7 +244,10 @@ class Ballot(models.Model):
     delegate = models.ForeignKey(Delegate, models.PROTECT, related_name="+")
     choice = models.CharField(max_length=7, choices=Choice)
     cast_at = models.DateTimeField()
-    entry = models.OneToOneField(AuditEntry, models.PROTECT, related_name="+")
+    sealed = models.JSONField(default=dict, help_text="What its entry in the audit log commits to.")
+    entry = models.OneToOneField(
+        AuditEntry, models.PROTECT, null=True, related_name="+", help_text="Made at the count."
+    )
 
     permanent = Permanent(
         "EXISTS (SELECT 1 FROM governance_vote WHERE id = {row}.vote_id AND outcome <> '')",
@@ -233,6 +259,11 @@ class Ballot(models.Model):
 
     def __str__(self) -> str:
         return f"ballot {self.pk}"
+
+    @property
+    def commitment(self) -> str:
+        """The voter's receipt: after the count, an entry of the audit log must hold it."""
+        return audit.commitment(self.sealed)
 
 
 class PilotPanel(models.Model):
@@ -257,6 +288,9 @@ class Pilot(models.Model):
     reference = models.ForeignKey(HubModel, models.PROTECT, related_name="+")
     floor = models.FloatField()
     runs = models.ManyToManyField(Run, related_name="pilots")
+    told = models.CharField(
+        max_length=8, blank=True, help_text="The ending that the proposer has heard of, if any."
+    )
 
     def __str__(self) -> str:
         return f"pilot of {self.task}"

@@ -18,6 +18,7 @@ class Contents(Record):
     tasks: tuple[Digest, ...]
     protocol: Digest
     reference: str
+    peak_rates: tuple[float, ...] | None = None
 
     @classmethod
     def of(cls, suite: SuiteVersion) -> Self:
@@ -25,6 +26,7 @@ class Contents(Record):
             tasks=tuple(task.digest for task in suite.ordered_tasks()),
             protocol=suite.protocol.digest,
             reference=f"{suite.reference_id}@{suite.reference_revision}",
+            peak_rates=tuple(suite.peak_rates) or None,
         )
 
 
@@ -36,9 +38,10 @@ class Changes:
     retired: list[Task]
     protocol: Protocol | None
     reference: str | None
+    peak_rates: bool = False
 
     def __bool__(self) -> bool:
-        return any((self.added, self.retired, self.protocol, self.reference))
+        return any((self.added, self.retired, self.protocol, self.reference, self.peak_rates))
 
 
 def draft() -> SuiteVersion | None:
@@ -57,7 +60,7 @@ def open_draft() -> SuiteVersion:
     current = so_far()
     if current.released_at is None:
         return current
-    copied = ("description", "is_demonstration", "protocol", "floor")
+    copied = ("description", "is_demonstration", "protocol", "floor", "peak_rates")
     suite = SuiteVersion.objects.create(
         slug=DRAFT_SLUG,
         title="The next version",
@@ -83,4 +86,5 @@ def changes(suite: SuiteVersion) -> Changes:
         retired=[task for task in before if task not in after],
         protocol=suite.protocol if suite.protocol != previous.protocol else None,
         reference=reference if reference != Contents.of(previous).reference else None,
+        peak_rates=suite.peak_rates != previous.peak_rates,
     )

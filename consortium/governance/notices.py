@@ -23,9 +23,31 @@ def introduced(proposal: Proposal) -> None:
     _send(_members() - {proposal.organisation}, proposal, "Proposed", body)
 
 
-def seconded(proposal: Proposal) -> None:
-    body = f"{proposal.seconded_by} seconds your proposal. You or the chair can open the vote."
+def _next_step(obstacle: str | None) -> str:
+    return obstacle or "You or the chair can open the vote."
+
+
+def seconded(proposal: Proposal, obstacle: str | None = None) -> None:
+    body = f"{proposal.seconded_by} seconds your proposal. {_next_step(obstacle)}"
     _send({proposal.organisation}, proposal, "Seconded", body)
+
+
+def second_dropped(proposal: Proposal, to: set[Organisation], why: str) -> None:
+    _send(to, proposal, "Second dropped", f"{why} The proposal needs a second again.")
+
+
+def pilot_finished(proposal: Proposal, obstacle: str | None) -> None:
+    body = f"Its measures are on the proposal's page. {_next_step(obstacle)}"
+    _send({proposal.organisation}, proposal, "Pilot finished", body)
+
+
+def pilot_failed(proposal: Proposal, failures: list[str]) -> None:
+    body = "\n".join([*failures[:10], "", "You or the chair can run it again."])
+    _send({proposal.organisation}, proposal, "Pilot failed", body)
+
+
+def withdrawn(proposal: Proposal, cause: str) -> None:
+    _send(_members() | {proposal.organisation}, proposal, "Withdrawn", cause)
 
 
 def opened(vote: Vote) -> None:

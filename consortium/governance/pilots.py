@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Case, Exists, F, OuterRef, QuerySet, Value, When
 
 from consortium.governance import next_version
 from consortium.governance.models import Pilot, PilotPanel, Proposal
@@ -62,7 +62,23 @@ def start(proposal: Proposal, task: Task, replaces: Task | None) -> None:
         for model in (reference, *panel())
         for seed in suite.protocol.spec.seeds
     )
+    if set(pilot.runs.all()) != set(earlier):
+        Pilot.objects.filter(pk=pilot.pk).update(told="")
     _cancel_unwanted(earlier)
+
+
+def with_news() -> QuerySet[Pilot]:
+    """Those whose `ending`, which is finished, failed or blank, is not the one last told."""
+    runs = Run.objects.filter(pilots=OuterRef("pk"))
+    ending = Case(
+        When(Exists(runs.filter(state=Run.State.FAILED)), then=Value("failed")),
+        When(Exists(runs.exclude(state=Run.State.DONE)), then=Value("")),
+        default=Value("finished"),
+    )
+    live = Pilot.objects.filter(
+        proposal__status=Proposal.Status.DISCUSSION, proposal__pilot_outdated=False
+    )
+    return live.annotate(ending=ending).exclude(told=F("ending"))
 
 
 def stop(proposal: Proposal) -> None:

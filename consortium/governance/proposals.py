@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from consortium.governance import motions, notices, pilots, rights, votes
 from consortium.governance.models import Comment, Kind, Pilot, Proposal, Vote
-from consortium.governance.motions.base import Motion
+from consortium.governance.motions.base import Motion, Outdated
 from consortium.governance.motions.tasks import PilotedMotion
 from consortium.members import audit, bylaws, roles
 from consortium.members.models import Delegate
@@ -17,6 +17,7 @@ from consortium.runs import completion
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.records import explain
+from consortium.suites import sealing
 
 Status = Proposal.Status
 LONGEST_TEXT = 10_000
@@ -43,6 +44,8 @@ def _write(proposal: Proposal, motion: Motion, rationale: str) -> None:
     proposal.title, proposal.motion = motion.heading()[:250], motion.to_json()
     proposal.rationale = rationale
     proposal.save()
+    if isinstance(motion, PilotedMotion):
+        sealing.entrust(motion.entering.task, proposal.organisation)
 
 
 def propose(
@@ -113,6 +116,7 @@ def retry_pilot(delegate: Delegate, proposal: Proposal) -> None:
     proposal.refresh_from_db()
     rights.to_retry_pilot(delegate, proposal)
     completion.retry_runs(Run.objects.filter(pilots__proposal=proposal))
+    Pilot.objects.filter(proposal=proposal).update(told="")
     audit.record(delegate, "pilot.retried", proposal.subject)
 
 
@@ -135,7 +139,7 @@ def second(delegate: Delegate, proposal: Proposal, revision: int | None = None) 
     proposal.seconded_by = delegate.organisation
     proposal.save()
     audit.record(delegate, "proposal.seconded", proposal.subject, text=proposal.text_digest)
-    notices.seconded(proposal)
+    notices.seconded(proposal, obstacle(proposal))
 
 
 def amend(
@@ -157,11 +161,15 @@ def amend(
             _write(proposal, motion, rationale)
             audit.record(delegate, "proposal.redrafted", proposal.subject)
             return
+        seconder = proposal.seconded_by
         _reopen_discussion(proposal)
         _write(proposal, motion, rationale)
         _require_in_order(proposal)
         plan_pilot(proposal)
         audit.record(delegate, "proposal.amended", proposal.subject, text=proposal.text_digest)
+        if seconder:
+            why = f"{proposal.organisation} has amended the text that you seconded."
+            notices.second_dropped(proposal, {seconder}, why)
 
 
 def _reopen_discussion(proposal: Proposal) -> None:
@@ -174,22 +182,44 @@ def _reopen_discussion(proposal: Proposal) -> None:
     proposal.revision, proposal.seconded_by = proposal.revision + 1, None
 
 
-def obstacle(proposal: Proposal) -> str | None:
-    """Why its vote could not open now; or, once that is open, why it could not be enacted."""
+def flaw(proposal: Proposal) -> str | None:
+    """What has come to be wrong with a motion that is before the members, and the cure."""
     try:
         if proposal.status == Status.VOTING and proposal.vote:
             motions.of(proposal).check(proposal.vote.rules)
-        if proposal.status != Status.DISCUSSION:
-            return None
-        _require_in_order(proposal)
+        elif proposal.status == Status.DISCUSSION:
+            _require_in_order(proposal)
+    except Outdated as refusal:
+        return f"{refusal} The proposer brings it up to date by opening Amend and saving."
     except Refusal as refusal:
         return str(refusal)
+    return None
+
+
+def obstacle(proposal: Proposal) -> str | None:
+    """Why its vote could not open now; or, once that is open, why it could not be enacted."""
+    if (found := flaw(proposal)) or proposal.status != Status.DISCUSSION:
+        return found
     pilot = Pilot.objects.filter(proposal=proposal).first()
-    if pilot and not pilot.is_finished:
+    if pilot and (proposal.pilot_outdated or not pilot.is_finished):
         return "No vote on a new task opens before its pilot has finished."
-    if not (proposal.seconded_by and proposal.seconded_by.can_vote):
+    if not proposal.is_seconded:
         return "It needs a second from a voting member outside the proposer and its affiliates."
     return None
+
+
+def cautions(proposal: Proposal) -> list[str]:
+    return list(motions.of(proposal).cautions()) if proposal.status in Proposal.UNDECIDED else []
+
+
+@audit.one_act_at_a_time()
+def drop_fallen_second(proposal: Proposal) -> None:
+    if (seconder := proposal.seconded_by) and not proposal.is_seconded:
+        proposal.seconded_by = None
+        proposal.save(update_fields=["seconded_by"])
+        audit.record(None, "proposal.unseconded", proposal.subject)
+        why = f"{seconder} is no longer a voting member outside the proposer's bloc."
+        notices.second_dropped(proposal, {seconder, proposal.organisation}, why)
 
 
 @audit.one_act_at_a_time()
@@ -213,6 +243,8 @@ def withdraw(delegate: Delegate, proposal: Proposal) -> None:
 def drop(proposal: Proposal, by: Delegate | None, cause: str) -> None:
     if vote := proposal.vote:
         votes.abandon(vote, cause)
+    elif proposal.introduced_at:
+        notices.withdrawn(proposal, cause)
     proposal.status, proposal.cause, proposal.decided_at = Status.WITHDRAWN, cause, timezone.now()
     proposal.save()
     pilots.stop(proposal)

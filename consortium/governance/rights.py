@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from django.db.models import Q, QuerySet
+from django.http import Http404
+from django.shortcuts import get_object_or_404
 
 from consortium.governance import ballots
 from consortium.governance.models import Kind, Proposal
@@ -10,6 +12,7 @@ from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Forbidden, Refusal
+from consortium.suites.models import Task
 
 Status = Proposal.Status
 
@@ -17,9 +20,20 @@ Status = Proposal.Status
 def visible_to(viewer: roles.Viewer) -> QuerySet[Proposal]:
     """A draft is its organisation's alone. All else is public."""
     shown = Q(introduced_at__isnull=False)
-    if isinstance(viewer, Delegate):
+    if roles.has_all_rights(viewer):
         shown |= Q(organisation=viewer.organisation)
     return Proposal.objects.filter(shown).select_related("organisation", "seconded_by")
+
+
+def task_for(viewer: roles.Viewer, digest: str) -> Task:
+    """A task that only a draft holds is as private as the draft."""
+    task = get_object_or_404(Task, digest=digest)
+    holds = Q(motion__entering__task_digest=digest)
+    holds |= Q(earlier_texts__motion__entering__task_digest=digest)
+    is_known = task.suites.exists() or visible_to(viewer).filter(holds).exists()
+    if not is_known and Proposal.objects.filter(holds).exists():
+        raise Http404("There is no such task, or it is not public.")
+    return task
 
 
 def _require_status(proposal: Proposal, act: str, *statuses: str) -> None:
@@ -60,7 +74,7 @@ def to_second(delegate: Delegate, proposal: Proposal) -> None:
     if delegate.organisation.bloc == proposal.organisation.bloc:
         raise Forbidden("A second must come from outside the proposer and its affiliates.")
     _require_status(proposal, "seconded", Status.DISCUSSION)
-    if proposal.seconded_by and proposal.seconded_by.can_vote:
+    if proposal.is_seconded:
         raise Conflict(f"{proposal.seconded_by} has already seconded this proposal.")
 
 

@@ -3,48 +3,58 @@
 from django.db.models import Q
 from django.utils import timezone
 
-from consortium.governance import proposals, votes
-from consortium.governance.models import Proposal, Vote
+from consortium.governance import notices, pilots, proposals, votes
+from consortium.governance.models import Pilot, Proposal, Vote
 from consortium.governance.motions.objection import UpholdObjection
-from consortium.members import audit
+from consortium.members import setbacks
 from consortium.results.models import Objection
+
+Status = Proposal.Status
 
 
 def advance() -> None:
     """One step of the tick: harmless to repeat, and to run twice at once."""
-    _keep_deadlines()
-    _follow_objections()
-
-
-def _keep_deadlines() -> None:
     now = timezone.now()
     due = Vote.objects.filter(Q(closes_at__lte=now) | Q(reminder_due_at__lte=now), outcome="")
     # Of two motions that conflict, the one whose vote closed first is enacted.
-    for vote in due.order_by("closes_at", "pk"):
-        if vote.closes_at > now:
-            votes.remind(vote)
-            continue
-        with audit.one_act_at_a_time():
-            votes.close(vote)
-            # The protocol, the reference, the panel or the other tasks may just have changed.
-            for proposal in Proposal.objects.filter(status=Proposal.Status.DISCUSSION):
-                proposals.plan_pilot(proposal)
+    setbacks.each_act("Keeping a vote's deadline", due.order_by("closes_at", "pk"), _keep_deadline)
 
-
-def _follow_objections() -> None:
     seconded = Objection.objects.filter(state=Objection.State.SECONDED, proposal=None)
-    overtaken = Proposal.objects.filter(
-        status=Proposal.Status.VOTING,
-        objection__closed_at__isnull=False,
-        votes__closes_at__gt=timezone.now(),
-    )
-    if not (seconded.exists() or overtaken.exists()):
+    setbacks.each_act("Putting an objection to the vote", seconded, _put_to_vote)
+
+    moot = Q(status=Status.VOTING, objection__closed_at__isnull=False, votes__closes_at__gt=now)
+    outdated = Q(status=Status.DISCUSSION, pilot_outdated=True)
+    overtaken = Proposal.objects.filter(moot | outdated).order_by("pk")
+    setbacks.each_act("Bringing a proposal up to date", overtaken, _bring_up_to_date)
+
+    setbacks.each_act("Telling of a pilot's end", pilots.with_news(), _tell_of_pilot)
+
+
+def _keep_deadline(vote: Vote) -> None:
+    if vote.is_open:
+        votes.remind(vote)
         return
-    with audit.one_act_at_a_time():
-        for objection in seconded:
-            _put_to_vote(objection)
-        for proposal in overtaken:
-            proposals.drop(proposal, None, "The objection has ended, so no vote is needed.")
+    votes.close(vote)
+    # The protocol, the reference, the panel, the tasks or a seconder's standing may have changed.
+    Proposal.objects.filter(status=Status.DISCUSSION).update(pilot_outdated=True)
+
+
+def _bring_up_to_date(proposal: Proposal) -> None:
+    if proposal.status == Status.VOTING:
+        proposals.drop(proposal, None, "The objection has ended, so no vote is needed.")
+    else:
+        proposals.drop_fallen_second(proposal)
+        proposals.plan_pilot(proposal)
+        Proposal.objects.filter(pk=proposal.pk).update(pilot_outdated=False)
+
+
+def _tell_of_pilot(pilot: Pilot) -> None:
+    if failures := pilots.progress(pilot).failures:
+        notices.pilot_failed(pilot.proposal, failures)
+    elif pilot.is_finished:
+        notices.pilot_finished(pilot.proposal, proposals.obstacle(pilot.proposal))
+    pilot.told = "failed" if failures else "finished" if pilot.is_finished else ""
+    pilot.save(update_fields=["told"])
 
 
 def _put_to_vote(objection: Objection) -> None:

@@ -10,7 +10,7 @@ from consortium.governance import ballots, motions, notices, tally
 from consortium.governance.models import Elector, Proposal, Vote
 from consortium.members import audit, bylaws, roles
 from consortium.members.models import Delegate
-from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.errors import Conflict, Refusal, Unavailable
 
 REMINDER = timedelta(days=2)
 
@@ -54,7 +54,9 @@ def abandon(vote: Vote, why: str) -> None:
         raise Conflict("The deadline has passed, so the vote stands.")
     vote.outcome, vote.reminder_due_at = Vote.Outcome.ABANDONED, None
     vote.save()
-    audit.record(None, "vote.abandoned", vote.proposal.subject)
+    # One entry for any number of ballots: their turnout would foretell the vote that follows.
+    sealed = {"ballots": [ballot.commitment for ballot in vote.ballots.all()]}
+    audit.record(None, "vote.abandoned", vote.proposal.subject, sealed=sealed)
     notices.abandoned(vote, why)
 
 
@@ -71,6 +73,7 @@ def close(vote: Vote) -> None:
     vote.refresh_from_db()
     if vote.outcome or vote.is_open:
         return
+    ballots.enter_in_log(vote)
     counted = ballots.count(vote)
     vote.outcome, vote.reminder_due_at = counted.outcome(*vote.thresholds), None
     vote.save()
@@ -95,6 +98,8 @@ def _enact(proposal: Proposal, rules: bylaws.Bylaws) -> None:
             motion.check(rules)
             proposal.suite = motion.enact(rules)
         proposal.status = Proposal.Status.ENACTED
+    except Unavailable:
+        raise  # An outage voids nothing: the vote is closed again later.
     except Refusal as refusal:
         proposal.status, proposal.cause = Proposal.Status.VOID, str(refusal)
         motion.fall()

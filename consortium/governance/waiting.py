@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from consortium.governance import ballots, proposals, rights
+from consortium.governance import admissions, ballots, proposals, rights
 from consortium.governance.models import Kind, Proposal
 from consortium.members import roles
-from consortium.members.models import Delegate, Organisation
+from consortium.members.models import Delegate
 from consortium.results import objections, visibility
 from consortium.results.models import Objection
 
@@ -53,10 +53,12 @@ def _sort(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
     )
     if "vote" in acts and proposal.vote and not ballots.readable(delegate, proposal.vote):
         waiting.to_vote.append(Item(title, path, due_at=proposal.vote.closes_at))
-    if "second" in acts:
+    if "second" in acts and not proposals.flaw(proposal):
         waiting.to_second.append(Item(title, path, f"Proposed by {proposal.organisation}"))
     if "introduce" in acts:
         waiting.to_move_on.append(Item(title, path, "A draft"))
+    elif "amend" in acts and (flaw := proposals.flaw(proposal)):
+        waiting.to_move_on.append(Item(title, path, flaw))
     elif "retry_pilot" in acts:
         waiting.to_move_on.append(Item(title, path, "Its pilot has failed"))
     elif "open_vote" in acts and not proposals.obstacle(proposal):
@@ -71,15 +73,12 @@ def _objection(objection: Objection) -> Item:
 
 def _applicants() -> list[Item]:
     """Those whose admission nobody has moved, and the members have not refused."""
-    statuses = (Proposal.Status.DISCUSSION, Proposal.Status.VOTING, Proposal.Status.REJECTED)
-    admissions = Proposal.objects.filter(kind=Kind.ADMIT_MEMBER, status__in=statuses)
-    heard = {motion["slug"] for motion in admissions.values_list("motion", flat=True)}
     return [
         Item(
             applicant.name,
             f"/proposals/new/{Kind.ADMIT_MEMBER}/?organisation={applicant.slug}",
             f"{applicant.get_kind_display()}. {applicant.statement[:300]}".strip(),
         )
-        for applicant in Organisation.objects.filter(status=Organisation.Status.APPLICANT)
-        if applicant.slug not in heard
+        for applicant in admissions.applicants()
+        if admissions.of(applicant).wants_a_mover
     ]

@@ -6,30 +6,47 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from consortium.members.models import AuditEntry, Delegate
-from consortium.spec.errors import Conflict
+from consortium.spec.errors import Conflict, Unavailable
 from consortium.spec.records import canonical_json, digest_of
 
 GENESIS = "0" * 64
+LONGEST_WAIT_SECONDS = 10
 _ADVISORY_LOCK = 0x4C4D43
+_LOCK_NOT_AVAILABLE = "55P03"
+
+
+class Busy(Unavailable):
+    code = "busy"
 
 
 @contextmanager
 def one_act_at_a_time() -> Iterator[None]:
     """A transaction that no other act overlaps. It nests, and works as a decorator too.
 
-    People act slowly, so one lock costs nothing, and whatever an act has checked stays true until
-    it commits. Enter it before locking any row, and never wait for the network inside it.
+    Whatever an act has checked stays true until it commits. Everyone else waits meanwhile, so only
+    checks and writes belong inside: no storage, network or arithmetic. Enter it before locking any
+    row. Raises `Busy` if its turn does not come soon.
     """
-    with transaction.atomic():
-        # On SQLite every transaction already holds the only write lock.
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
-        yield
+    try:
+        with transaction.atomic():
+            # On SQLite every transaction already holds the only write lock, with its own timeout.
+            if connection.vendor == "postgresql":
+                with connection.cursor() as cursor:
+                    cursor.execute(
+                        "SELECT set_config('lock_timeout', %s, true), pg_advisory_xact_lock(%s)",
+                        [f"{LONGEST_WAIT_SECONDS}s", _ADVISORY_LOCK],
+                    )
+            yield
+    except OperationalError as error:
+        timed_out = getattr(error.__cause__, "pgcode", None) == _LOCK_NOT_AVAILABLE
+        if timed_out or str(error) == "database is locked":
+            raise Busy("The site is busy, and nothing was changed. Try again shortly.") from error
+        raise
 
 
 def public_fields(entry: AuditEntry) -> dict[str, Any]:
@@ -46,7 +63,12 @@ def public_fields(entry: AuditEntry) -> dict[str, Any]:
     }
 
 
-def _commitment(sealed: dict[str, Any] | None) -> str:
+def salted(sealed: dict[str, Any]) -> dict[str, Any]:
+    """As an entry keeps it. Salting twice changes nothing, so it can be done ahead of the entry."""
+    return _as_stored({"salt": secrets.token_hex(16)} | sealed)
+
+
+def commitment(sealed: dict[str, Any] | None) -> str:
     return digest_of(canonical_json(sealed)) if sealed else ""
 
 
@@ -72,7 +94,7 @@ def record(
 ) -> AuditEntry:
     """Append an act in the caller's transaction. All but `sealed` is public at once."""
     last = AuditEntry.objects.order_by("number").last()
-    hidden = _as_stored(sealed | {"salt": secrets.token_hex(16)}) if sealed else None
+    hidden = salted(sealed) if sealed else None
     entry = AuditEntry(
         number=last.number + 1 if last else 1,
         at=timezone.now(),
@@ -81,12 +103,22 @@ def record(
         subject=subject[:200],
         details=_as_stored(details),
         sealed=hidden,
-        commitment=_commitment(hidden),
+        commitment=commitment(hidden),
         previous=last.digest if last else GENESIS,
     )
     entry.digest = digest_of(canonical_json(public_fields(entry)))
     entry.save(force_insert=True)
     return entry
+
+
+def entries(topic: str = "", organisation: str = "", subject: str = "") -> QuerySet[AuditEntry]:
+    """Oldest first, without what they seal. An act's topic is its first word, such as `vote`."""
+    chosen = AuditEntry.objects.defer("sealed").order_by("number")
+    if topic:
+        chosen = chosen.filter(act__startswith=f"{topic}.")
+    if organisation:
+        chosen = chosen.filter(Q(actor=organisation) | Q(subject=organisation))
+    return chosen.filter(subject=subject) if subject else chosen
 
 
 def check_chain() -> tuple[int, str]:
@@ -96,7 +128,7 @@ def check_chain() -> tuple[int, str]:
         if entry.number != count or entry.previous != previous:
             raise Conflict(f"The audit log is broken: entry {count} is missing or was replaced.")
         intact = entry.digest == digest_of(canonical_json(public_fields(entry)))
-        if not intact or entry.commitment != _commitment(entry.sealed):
+        if not intact or entry.commitment != commitment(entry.sealed):
             raise Conflict(f"The audit log is broken: entry {count} has been altered.")
         previous = entry.digest
     return count, previous

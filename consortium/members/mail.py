@@ -1,6 +1,6 @@
 """Plain-text mail to delegates, written with the act that causes it and sent by the tick."""
 
-import logging
+import smtplib
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -8,12 +8,16 @@ from django.conf import settings
 from django.core.mail import send_mail
 from django.utils import timezone
 
+from consortium.members import setbacks
 from consortium.members.models import Delegate, Letter, Organisation
-
-logger = logging.getLogger(__name__)
+from consortium.spec import deadlines
+from consortium.spec.errors import Refusal, Unavailable
 
 RETRY_AFTER = timedelta(minutes=5)
 GIVE_UP_AFTER = timedelta(days=7)
+SECONDS_A_LETTER = 30
+SENDING = "Sending mail"
+SERVER = "the mail server"
 
 
 def write(recipients: Iterable[str], subject: str, body: str, path: str = "") -> None:
@@ -32,16 +36,42 @@ def notify(organisations: Iterable[Organisation], subject: str, body: str, path:
     write(delegates.values_list("email", flat=True), subject, body, path)
 
 
+class _ServerDown(Unavailable):
+    """The next letter would fare no better."""
+
+
 def deliver() -> None:
+    """A letter that is refused waits alone. A server that is down ends the round."""
     now = timezone.now()
     Letter.objects.filter(created_at__lt=now - GIVE_UP_AFTER).delete()
-    for letter in Letter.objects.filter(due_at__lte=now).order_by("due_at", "pk")[:200]:
-        unclaimed = Letter.objects.filter(pk=letter.pk, due_at=letter.due_at)
-        if not unclaimed.update(due_at=now + RETRY_AFTER):
-            continue
-        try:
-            send_mail(letter.subject, letter.body, None, [letter.recipient])
-        except OSError:
-            logger.exception("mail could not be sent", extra={"letter": letter.pk})
+    outage: list[_ServerDown] = []
+
+    def send(letter: Letter) -> None:
+        if outage:
             return
-        letter.delete()
+        try:
+            _send(letter)
+        except _ServerDown as error:
+            outage.append(error)
+            setbacks.note(SENDING, SERVER, error)
+
+    due = Letter.objects.filter(due_at__lte=now).order_by("due_at", "pk")
+    setbacks.each(SENDING, due, send, most=200)
+
+
+def _send(letter: Letter) -> None:
+    """The letter is claimed for the time of the attempt, so that two ticks do not both send it."""
+    row = Letter.objects.filter(pk=letter.pk)
+    if not row.filter(due_at=letter.due_at).update(due_at=timezone.now() + RETRY_AFTER):
+        return
+    try:
+        deadlines.within(
+            SECONDS_A_LETTER,
+            lambda: send_mail(letter.subject, letter.body, None, [letter.recipient]),
+        )
+    except (smtplib.SMTPRecipientsRefused, smtplib.SMTPDataError) as error:
+        raise Refusal(f"The letter to {letter.recipient} was refused: {error}") from error
+    except OSError as error:
+        raise _ServerDown(f"It takes no mail ({error!r}). Check EMAIL_URL.") from error
+    row.delete()
+    setbacks.clear(SENDING, SERVER)

@@ -18,8 +18,9 @@ class Organisation(models.Model):
         APPLICANT = "applicant"
         ACTIVE = "active"
         SUSPENDED = "suspended"
+        LAPSED = "lapsed", "Application ended"
 
-    slug = models.SlugField(unique=True)
+    slug = models.SlugField(max_length=80, unique=True)
     name = models.CharField(max_length=120)
     website = models.URLField(blank=True)
     statement = models.TextField(blank=True, help_text="What it said when it applied.")
@@ -33,7 +34,13 @@ class Organisation(models.Model):
 
     class Meta:
         ordering = ["name"]
-        constraints = [models.UniqueConstraint(Lower("name"), name="organisation_name_is_unique")]
+        constraints = [
+            models.UniqueConstraint(
+                Lower("name"),
+                condition=~models.Q(status="lapsed"),
+                name="organisation_name_is_unique",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -71,6 +78,10 @@ class Delegate(AbstractBaseUser):
     is_chair = models.BooleanField(default=False)
     is_staff = models.BooleanField(default=False, help_text="An operator, who may read the admin.")
     created_at = models.DateTimeField(default=timezone.now)
+    second_factor_since = models.DateTimeField(null=True, blank=True)
+
+    # The token that this request came with. It is None on a page.
+    acting_through: "ApiToken | None" = None
 
     objects: ClassVar[DelegateManager] = DelegateManager()
 
@@ -81,6 +92,17 @@ class Delegate(AbstractBaseUser):
 
     def __str__(self) -> str:
         return self.name or self.email
+
+    @property
+    def public_name(self) -> str:
+        """Never the address."""
+        return f"{self.name or 'a delegate'} of {self.organisation}"
+
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        """A new second factor ends the other sessions, as a new password does."""
+        of_password: str = super()._get_session_auth_hash(secret)  # type: ignore[misc]
+        since = self.second_factor_since
+        return f"{of_password} {since.timestamp()}" if since else of_password
 
 
 class Invitation(models.Model):
@@ -102,6 +124,7 @@ class ApiToken(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
+    submit_only = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return self.name
@@ -116,6 +139,31 @@ class BylawsVersion(models.Model):
 
     def __str__(self) -> str:
         return f"Bylaws, version {self.number}"
+
+
+class Resolution(models.Model):
+    """One version of a text that the members have voted in."""
+
+    class Topic(models.TextChoices):
+        RUN_RULES = "run-rules", "Run rules"
+        FAIR_USE = "fair-use", "Fair use of results"
+        TERMS = "terms", "Terms"
+
+    topic = models.CharField(max_length=20, choices=Topic)
+    number = models.PositiveIntegerField()
+    text = models.TextField()
+    adopted_at = models.DateTimeField(default=timezone.now)
+
+    permanent = Permanent()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["topic", "number"], name="one_resolution")]
+
+    def __str__(self) -> str:
+        return self.get_topic_display()
+
+    def get_absolute_url(self) -> str:
+        return f"/resolutions/{self.topic}/{self.number}/"
 
 
 class AuditEntry(models.Model):
@@ -152,3 +200,20 @@ class Letter(models.Model):
 
     def __str__(self) -> str:
         return self.subject
+
+
+class Setback(models.Model):
+    """Work that has failed and will be tried again. The row lasts until it succeeds."""
+
+    work = models.CharField(max_length=80)
+    subject = models.CharField(max_length=120)
+    cause = models.TextField()
+    failures = models.PositiveIntegerField(default=0)
+    since = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["work", "subject"], name="one_setback")]
+
+    def __str__(self) -> str:
+        return f"{self.work}: {self.subject}"

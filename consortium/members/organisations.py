@@ -1,11 +1,64 @@
-"""An organisation's standing: it applies, is admitted, and can be suspended."""
+"""An organisation's standing: it applies, is admitted, changes, and can be suspended."""
 
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.text import slugify
 
-from consortium.members import audit, mail
+from consortium.members import audit, chair, mail
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
+
+Status = Organisation.Status
+
+LONGEST_NAME = 120
+# How long an applicant that has not been admitted keeps another from applying under its name.
+APPLICATION_HOLDS = timedelta(days=90)
+# Joins a lapsed application's slug to its id. No name gives a slug with it.
+_LAPSED = "--"
+
+
+def tidy_name(name: str) -> str:
+    name = " ".join(name.split())
+    if not slugify(name):
+        raise Refusal("The name needs at least one Latin letter or digit, for its web address.")
+    if len(name) > LONGEST_NAME:
+        raise Refusal(f"An organisation's name holds at most {LONGEST_NAME} characters.")
+    return name
+
+
+def _slug(name: str) -> str:
+    return slugify(name)[:50]
+
+
+def namesakes(name: str) -> list[Organisation]:
+    """Those that have this name, give or take punctuation, or have its address from a former."""
+    standing = Organisation.objects.exclude(status=Status.LAPSED)
+    return [each for each in standing if _slug(name) in (each.slug, _slug(each.name))]
+
+
+def first_with_slug(slug: str) -> Organisation:
+    """The earliest to have had it, though its application may have lapsed since."""
+    ever = Q(slug=slug) | Q(slug__startswith=f"{slug}{_LAPSED}")
+    return Organisation.objects.filter(ever).earliest("pk")
+
+
+def admitted() -> QuerySet[Organisation]:
+    return Organisation.objects.filter(status__in=(Status.ACTIVE, Status.SUSPENDED))
+
+
+def is_confirmed(applicant: Organisation) -> bool:
+    """Whether anyone has followed the link that was mailed to the address that it gave."""
+    return applicant.delegates.filter(is_active=True).exists()
+
+
+def gives_way(organisation: Organisation) -> bool:
+    """Whether it is only an application, and one that keeps nobody else from the name."""
+    if organisation.status != Status.APPLICANT:
+        return False
+    expired = organisation.created_at + APPLICATION_HOLDS <= timezone.now()
+    return expired or not is_confirmed(organisation)
 
 
 @audit.one_act_at_a_time()
@@ -18,30 +71,36 @@ def register(
     affiliate_of: Organisation | None = None,
 ) -> Organisation:
     """A new applicant, which can do nothing until it is admitted."""
-    name = " ".join(name.split())
-    slug = slugify(name)[:50]
-    if not slug:
-        raise Refusal("The name needs at least one Latin letter or digit, for its web address.")
+    name = tidy_name(name)
     if kind not in Organisation.Kind.values:
         raise Refusal(f"The kind must be one of {', '.join(Organisation.Kind.values)}.")
-    if taken := Organisation.objects.filter(slug=slug).first():
+    for taken in namesakes(name):
         raise Conflict(f"{taken} is already registered. Ask one of its delegates to invite you.")
     organisation = Organisation.objects.create(
         name=name,
-        slug=slug,
+        slug=_slug(name),
         kind=kind,
         website=website,
         statement=statement,
         affiliate_of=affiliate_of and (affiliate_of.affiliate_of or affiliate_of),
     )
-    audit.record(None, "organisation.applied", slug, kind=kind)
+    audit.record(None, "organisation.applied", organisation.slug, kind=kind)
     return organisation
+
+
+@audit.one_act_at_a_time()
+def lapse(applicant: Organisation) -> None:
+    """Free its name and slug. The row stays, for the motions and log entries that speak of it."""
+    audit.record(None, "organisation.lapsed", applicant.slug)
+    applicant.status, applicant.slug = Status.LAPSED, f"{applicant.slug}{_LAPSED}{applicant.pk}"
+    applicant.save(update_fields=["status", "slug"])
+    applicant.affiliates.update(affiliate_of=None)
 
 
 @audit.one_act_at_a_time()
 def admit(organisation: Organisation) -> None:
     """Admit an applicant, or reinstate a suspended organisation."""
-    organisation.status = Organisation.Status.ACTIVE
+    organisation.status = Status.ACTIVE
     organisation.admitted_at = organisation.admitted_at or timezone.now()
     organisation.save(update_fields=["status", "admitted_at"])
     audit.record(None, "organisation.admitted", organisation.slug, kind=organisation.kind)
@@ -51,8 +110,37 @@ def admit(organisation: Organisation) -> None:
 
 @audit.one_act_at_a_time()
 def suspend(organisation: Organisation) -> None:
-    organisation.status = Organisation.Status.SUSPENDED
+    organisation.status = Status.SUSPENDED
     organisation.save(update_fields=["status"])
     audit.record(None, "organisation.suspended", organisation.slug)
     body = "It cannot submit or vote until it is admitted again. Its published results stay."
     mail.notify([organisation], f"{organisation} is suspended", body, "/account/")
+    chair.vacate(organisation, f"{organisation} is suspended.")
+
+
+@audit.one_act_at_a_time()
+def rename(organisation: Organisation, name: str) -> None:
+    """The slug stays, so that links and the audit log still find it."""
+    former, organisation.name = organisation.name, name
+    organisation.save(update_fields=["name"])
+    audit.record(None, "organisation.renamed", organisation.slug, before=former, after=name)
+
+
+@audit.one_act_at_a_time()
+def set_role(organisation: Organisation, kind: str) -> None:
+    former, organisation.kind = organisation.kind, kind
+    organisation.save(update_fields=["kind"])
+    audit.record(None, "organisation.role_changed", organisation.slug, before=former, after=kind)
+    if not organisation.is_member:
+        chair.vacate(organisation, f"{organisation} is no longer a member.")
+
+
+@audit.one_act_at_a_time()
+def set_affiliation(organisation: Organisation, head: Organisation | None) -> None:
+    """Join `head`'s bloc, bringing any affiliates along; or, with None, stand alone."""
+    organisation.affiliate_of = head
+    organisation.save(update_fields=["affiliate_of"])
+    if head:
+        organisation.affiliates.update(affiliate_of=head)
+    slug = head.slug if head else None
+    audit.record(None, "organisation.affiliation_changed", organisation.slug, affiliate_of=slug)

@@ -1,5 +1,7 @@
 """Who may do what. Services call these, so pages, routes and commands cannot differ."""
 
+from typing import TypeGuard
+
 from django.contrib.auth.models import AnonymousUser
 from django.db.models import QuerySet
 
@@ -9,8 +11,15 @@ from consortium.spec.errors import Forbidden
 Viewer = Delegate | AnonymousUser | None
 
 
+def has_all_rights(viewer: Viewer) -> TypeGuard[Delegate]:
+    """A delegate who comes with a token that only submits has the rights of a vendor's script."""
+    if not isinstance(viewer, Delegate):
+        return False
+    return not (viewer.acting_through and viewer.acting_through.submit_only)
+
+
 def is_member(viewer: Viewer) -> bool:
-    return isinstance(viewer, Delegate) and viewer.organisation.is_member
+    return has_all_rights(viewer) and viewer.organisation.is_member
 
 
 def acts_for(viewer: Viewer, organisation_id: int | None) -> bool:
@@ -24,8 +33,14 @@ def require_submitter(delegate: Delegate) -> None:
         raise Forbidden(f"{organisation} is {state}, so its delegates cannot do this.")
 
 
+def require_all_rights(delegate: Delegate) -> None:
+    if not has_all_rights(delegate):
+        raise Forbidden("This token can only submit. Log in, or use one that has all your rights.")
+
+
 def require_member(delegate: Delegate) -> None:
     require_submitter(delegate)
+    require_all_rights(delegate)
     if not delegate.organisation.is_member:
         raise Forbidden(f"Only members can do this, and {delegate.organisation} is a vendor.")
 
@@ -51,3 +66,7 @@ def members() -> QuerySet[Organisation]:
 
 def voting_members() -> QuerySet[Organisation]:
     return members().filter(kind=Organisation.Kind.VOTING)
+
+
+def chair() -> Delegate | None:
+    return Delegate.objects.filter(is_chair=True).select_related("organisation").first()

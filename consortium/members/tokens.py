@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from consortium.members import audit
+from consortium.members import audit, roles
 from consortium.members.models import ApiToken, Delegate
 from consortium.spec.errors import Forbidden, Refusal
 from consortium.spec.records import digest_of
@@ -30,12 +30,16 @@ def live_tokens() -> QuerySet[ApiToken]:
 
 
 @audit.one_act_at_a_time()
-def issue(delegate: Delegate, name: str, days: int | None = None) -> str:
+def issue(
+    delegate: Delegate, name: str, days: int | None = None, *, submit_only: bool = False
+) -> str:
     if live_tokens().filter(delegate=delegate).count() >= MOST_TOKENS:
         raise Refusal(f"You already hold {MOST_TOKENS} tokens. Revoke one first.")
     secret, digest = mint("lmc")
     expires_at = timezone.now() + timedelta(days=days) if days else None
-    token = delegate.tokens.create(name=name, digest=digest, expires_at=expires_at)
+    token = delegate.tokens.create(
+        name=name, digest=digest, expires_at=expires_at, submit_only=submit_only
+    )
     audit.record(delegate, "token.issued", f"token {token.pk}")
     return secret
 
@@ -44,11 +48,22 @@ def issue(delegate: Delegate, name: str, days: int | None = None) -> str:
 def revoke(delegate: Delegate, token: ApiToken) -> None:
     if token.delegate_id != delegate.pk:
         raise Forbidden("Only its holder can revoke a token.")
-    if ApiToken.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+    if token != delegate.acting_through:
+        roles.require_all_rights(delegate)
+    if (live := ApiToken.objects.filter(pk=token.pk, revoked_at=None)).exists():
+        live.update(revoked_at=timezone.now())
         audit.record(delegate, "token.revoked", f"token {token.pk}")
+
+
+@audit.one_act_at_a_time()
+def revoke_all(delegate: Delegate) -> None:
+    for token in live_tokens().filter(delegate=delegate):
+        revoke(delegate, token)
 
 
 def authenticate(secret: str) -> Delegate | None:
     tokens = live_tokens().select_related("delegate__organisation")
-    token = tokens.filter(digest=token_digest(secret)).first()
-    return token.delegate if token else None
+    if (token := tokens.filter(digest=token_digest(secret)).first()) is None:
+        return None
+    token.delegate.acting_through = token
+    return token.delegate

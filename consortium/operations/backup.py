@@ -2,28 +2,30 @@
 
 manifest.json          the format, and the migrations that the rows were written under
 tables/TABLE.jsonl     one row a line
-files/NAME, keys/NAME  as they are stored
+files/NAME, keys/NAME  as they are stored, less the bundles, which can be made again
 """
 
 import json
+import logging
 import os
 import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from tempfile import SpooledTemporaryFile
 from zlib import error as ZlibError
 
 from django.conf import settings
-from django.core.files.base import ContentFile
-from django.core.files.storage import default_storage
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from consortium import permanence
-from consortium.operations import tables
+from consortium import blobs, permanence, storage
+from consortium.operations import holdings, stocktaking, tables
 from consortium.spec.errors import Conflict, Refusal
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
 Migration = tuple[str, str]
@@ -37,16 +39,6 @@ def _applied(executor: MigrationExecutor) -> list[Migration]:
 
 def _tables_at(executor: MigrationExecutor, migrations: list[Migration]) -> list[tables.Table]:
     return tables.tables(executor.loader.graph.make_state(migrations).apps)
-
-
-def _stored_files(folder: str = "") -> Iterator[str]:
-    try:
-        folders, files = default_storage.listdir(folder)
-    except FileNotFoundError:
-        return
-    yield from (f"{folder}{name}" for name in files)
-    for name in folders:
-        yield from _stored_files(f"{folder}{name}/")
 
 
 def _contents(archive: zipfile.ZipFile) -> str:
@@ -70,11 +62,16 @@ def _new_private_file(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write(path: Path) -> str:
-    """Safe while the site runs: rows are read at one moment, and files are only ever added."""
+def write(path: Path, *, incomplete: bool = False) -> str:
+    """Safe while the site runs: rows are read at one moment, and files that they hold stay.
+
+    A held file that is missing or altered fails the backup. With `incomplete`, all the rest is
+    written first.
+    """
     executor = MigrationExecutor(connection)
     if not (migrations := _applied(executor)):
         raise Conflict("This database holds no consortium. Check CONSORTIUM_HOME or DATABASE_URL.")
+    registry = executor.loader.graph.make_state(migrations).apps
     with (
         _new_private_file(path) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive,
@@ -83,18 +80,55 @@ def write(path: Path) -> str:
         with transaction.atomic(durable=True):
             if connection.vendor == "postgresql":
                 connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            for table in _tables_at(executor, migrations):
+            for table in tables.tables(registry):
                 with archive.open(_member(table), "w", force_zip64=True) as rows:
                     rows.writelines(tables.dump(table))
-        for name in _stored_files():
-            with (
-                default_storage.open(name) as source,
-                archive.open(f"files/{name}", "w", force_zip64=True) as target,
-            ):
-                shutil.copyfileobj(source, target)
-        for key in sorted(settings.SIGNING_KEYS.glob("*")):
-            archive.writestr(f"keys/{key.name}", key.read_bytes())
-        return _contents(archive)
+            held = holdings.files(registry)
+            signing = registry.get_model("results.SigningKey").objects.filter(retired_at=None)
+            fingerprints = list(signing.values_list("fingerprint", flat=True))
+        lacking = [*_write_files(archive, held), *_write_keys(archive, fingerprints)]
+        if lacking and not incomplete:
+            advice = "Mend that, or keep the rest with --incomplete."
+            raise Conflict(
+                _listed(f"No backup was written, as it would not be whole. {advice}", lacking)
+            )
+        contents = _contents(archive)
+    if lacking:
+        raise Conflict(_listed(f"Wrote {contents} to {path}, but it is not whole.", lacking))
+    return contents
+
+
+def _listed(message: str, faults: list[str], most: int = 20) -> str:
+    more = [f"And {len(faults) - most:,} more: see `consortium check_storage`."]
+    return "\n".join([message, *faults[:most], *(more if len(faults) > most else [])])
+
+
+def _write_files(archive: zipfile.ZipFile, held: dict[str, str]) -> Iterator[str]:
+    """Write every whole blob, and name those that are held but not whole."""
+    for name in sorted({*held, *storage.names(blobs.FOLDER)}):
+        with SpooledTemporaryFile(16 * 2**20) as checked:
+            try:
+                for piece in blobs.pieces(PurePosixPath(name).name):
+                    checked.write(piece)
+            except blobs.DamagedBlob as damage:
+                if name in held:
+                    yield stocktaking.fault(name, held[name], damage)
+                continue
+            checked.seek(0)
+            with archive.open(f"files/{name}", "w", force_zip64=True) as target:
+                shutil.copyfileobj(checked, target)
+
+
+def _write_keys(archive: zipfile.ZipFile, fingerprints: list[str]) -> Iterator[str]:
+    """A process with no folder of keys is the wrong one to make a backup."""
+    folder = settings.SIGNING_KEYS
+    for key in sorted(folder.glob("*")):
+        archive.writestr(f"keys/{key.name}", key.read_bytes())
+    if fingerprints and not folder.exists():
+        yield f"There are no signing keys in {folder}. Back up from where the tick runs."
+    elif lost := set(fingerprints) - {key.stem for key in folder.glob("*")}:
+        # Unlike evidence, it can be replaced, and all that it has signed stays valid.
+        logger.warning("the signing key is lost: run rotate_key", extra={"key": min(lost)})
 
 
 def _member(table: tables.Table) -> str:
@@ -130,14 +164,30 @@ def restore(path: Path) -> str:
         wanted = _tables_at(executor, migrations)
         if absent := sorted(set(map(_member, wanted)) - set(archive.namelist())):
             raise Refusal(f"{path} is incomplete: it lacks {absent[0]}.")
+        storage.probe()
         _make_empty_tables(executor, migrations)
+        _restore_keys(archive)
         _restore_files(archive)
         with transaction.atomic():
             for table in wanted:
                 with archive.open(_member(table)) as rows:
                     tables.load(table, rows)
         call_command("migrate", verbosity=0)
-        return _contents(archive)
+        contents = _contents(archive)
+        lacking = [
+            f"{name}, {role}, is missing."
+            for name, role in holdings.files().items()
+            if f"files/{name}" not in archive.NameToInfo and storage.size(name) is None
+        ]
+    if lacking:
+        raise Conflict(_listed(f"Restored {contents}, but {path} was not whole.", lacking))
+    return contents
+
+
+def restore_files(path: Path) -> str:
+    """Bring back the stored files that are missing or altered. Nothing else is changed."""
+    with _opened(path) as (archive, _):
+        return f"{_restore_files(archive):,} files"
 
 
 def _make_empty_tables(executor: MigrationExecutor, migrations: list[Migration]) -> None:
@@ -153,14 +203,27 @@ def _make_empty_tables(executor: MigrationExecutor, migrations: list[Migration])
     MigrationExecutor(connection).migrate(list(dict(sorted(migrations)).items()))
 
 
-def _restore_files(archive: zipfile.ZipFile) -> None:
-    settings.SIGNING_KEYS.mkdir(mode=0o700, exist_ok=True)
+def _restore_keys(archive: zipfile.ZipFile) -> None:
+    try:
+        settings.SIGNING_KEYS.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for member in archive.namelist():
+            if member.startswith("keys/"):
+                key = settings.SIGNING_KEYS / member.removeprefix("keys/")
+                key.touch(mode=0o600)
+                key.write_bytes(archive.read(member))
+    except OSError as error:
+        raise Refusal(f"The keys cannot be written to {settings.SIGNING_KEYS}: {error}.") from error
+
+
+def _restore_files(archive: zipfile.ZipFile) -> int:
+    """A backup may be older than the storage, so a whole file is never replaced."""
+    restored = 0
     for member in archive.namelist():
-        top, _, name = member.partition("/")
-        if top == "files":
-            default_storage.delete(name)
-            default_storage.save(name, ContentFile(archive.read(member)))
-        elif top == "keys":
-            key = settings.SIGNING_KEYS / name
-            key.touch(mode=0o600)
-            key.write_bytes(archive.read(member))
+        if member.startswith(f"files/{blobs.FOLDER}"):
+            try:
+                blobs.check(PurePosixPath(member).name)
+            except blobs.DamagedBlob:
+                with archive.open(member) as content:
+                    storage.write(member.removeprefix("files/"), content)
+                restored += 1
+    return restored

@@ -18,7 +18,7 @@ Row = dict[str, str]
 
 SIZES = {"train": 96, "validation": 20, "test": 64}
 SEED = 0
-# Not in the suite `demo`: the full demonstration adds it by vote.
+# Not in the suite `demo`: the full demonstration adds it by vote, sealed.
 SPARE_TASK = "demo_pairs"
 
 _KINDS = {

@@ -67,13 +67,17 @@ def found(
     beside: Path = Path(),
     data: Path | None = None,
     say: Callable[[str], object] = lambda line: None,
+    **caps: int | None,
 ) -> dict[str, str]:
-    """The path of each delegate's invitation. A founding that fails can be tried again."""
+    """The path of each delegate's invitation. A founding that fails can be tried again.
+
+    `caps` are those of `load_suite`, and found a trial consortium on a sample of the suite.
+    """
     _require_unfounded()
     bylaws.amended(charter.bylaws)
     panel = [intake.pin(parse_name(name)) for name in charter.pilot_panel]
     suite = beside / charter.suite if (beside / charter.suite).is_file() else charter.suite
-    load_suite(suite, data=data, reference=charter.reference_model, say=say)
+    load_suite(suite, data=data, reference=charter.reference_model, any_size=True, say=say, **caps)
 
     invitations: dict[str, str] = {}
     founded: dict[str | None, Organisation] = {}

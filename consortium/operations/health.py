@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
-from django.core.files.storage import default_storage
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Count, Min, QuerySet
@@ -13,11 +13,12 @@ from kombu import Connection
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from consortium.members.models import Letter
+from consortium import storage
+from consortium.members.models import Letter, Setback
 from consortium.operations.models import Pulse
 from consortium.results import visibility
 from consortium.runs import routing
-from consortium.runs.models import Attempt, Run, Submission
+from consortium.runs.models import Attempt, QueueState, Run, Submission
 
 # Without the others the site still serves, and takes submissions that run when they are back.
 ESSENTIAL = ("database", "storage")
@@ -29,7 +30,7 @@ def _database() -> bool:
 
 
 def _storage() -> bool:
-    default_storage.exists("blobs/probe")
+    storage.probe()
     return True
 
 
@@ -57,9 +58,7 @@ def checks() -> dict[str, bool]:
     return {name: _holds(check) for name, check in parts.items()}
 
 
-def _counted(
-    name: str, meaning: str, rows: QuerySet[Run | Submission | Attempt], by: str
-) -> Metric:
+def _counted(name: str, meaning: str, rows: QuerySet[Any], by: str) -> Metric:
     family = GaugeMetricFamily(f"consortium_{name}", meaning, labels=[by])
     for label, count in rows.order_by().values_list(by).annotate(Count("pk")):
         family.add_metric([label or "running"], count)
@@ -73,6 +72,7 @@ class Metrics(Collector):
         yield _counted("runs", "Runs.", Run.objects.all(), "state")
         yield _counted("submissions", "Submissions.", Submission.objects.all(), "state")
         yield _counted("attempts", "Attempts at runs.", Attempt.objects.all(), "outcome")
+        yield _counted("setbacks", "Rows whose work is put off.", Setback.objects.all(), "work")
         now, pulse = timezone.now(), Pulse.objects.first()
         queued = Run.objects.filter(state=Run.State.QUEUED)
         oldest = queued.aggregate(at=Min("created_at", default=now))["at"]
@@ -83,9 +83,10 @@ class Metrics(Collector):
                 (now - oldest).total_seconds(),
             ),
             "devices": ("Devices that are present.", routing.present_devices().count()),
+            "queue_paused": ("1 while it is paused.", QueueState.read().paused_at is not None),
             "unsent_letters": ("Mail that waits to be sent.", Letter.objects.count()),
             "tick_timestamp_seconds": ("When the tick last ran.", pulse and pulse.at.timestamp()),
             "tick_failed_steps": ("Steps that failed in it.", pulse and len(pulse.failed)),
         }
         for name, (meaning, value) in gauges.items():
-            yield GaugeMetricFamily(f"consortium_{name}", meaning, value=value or 0)
+            yield GaugeMetricFamily(f"consortium_{name}", meaning, value=float(value or 0))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from consortium import blobs
 from consortium.governance import next_version
 from consortium.members import audit
 from consortium.operations import demo_tasks
@@ -13,6 +14,7 @@ from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.protocol import Protocol
 from consortium.spec.suite import SuiteDefinition
+from consortium.spec.suite_data import from_suite_folder
 from consortium.spec.task import TaskDefinition
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion
@@ -26,28 +28,36 @@ def load_suite(
     max_train: int | None = None,
     max_validation: int | None = None,
     max_test: int | None = None,
+    any_size: bool = False,
     say: Callable[[str], object] = lambda line: None,
 ) -> SuiteVersion:
     """Freeze the tasks, release the version and queue its reference. Repeating it is harmless.
 
     `data` holds a folder for each task. With lower caps, or with a folder in place of a Hub data
     set, the tasks are not those of the definition: they make a sample, under a slug of its own.
+    With `any_size` and no caps, a sample that is already loaded will do, whatever its caps were.
     """
     beside = fixtures.locate("suite", name_or_path).parent
     definition = fixtures.load_suite(name_or_path)
     protocol = fixtures.load_protocol(definition.protocol, beside)
     tasks = [fixtures.load_task(name, beside) for name in definition.tasks]
+    if sealed := [task.name for task in tasks if task.sealed]:
+        raise Refusal(
+            f"{sealed[0]} is sealed, and a sealed task needs a proposer to answer for it. "
+            "Load the suite without it, and add it by vote."
+        )
     caps = (max_train, max_validation, max_test)
-    sample = caps != (None, None, None) or bool(data and any(task.hub for task in tasks))
+    capped = caps != (None, None, None)
+    sample = capped or bool(data and any(task.hub for task in tasks))
     if sample:
         definition = _as_sample(definition)
     name = parse_name(reference or definition.reference_model)
 
     earlier = _earlier(definition.slug)
-    if earlier and not data and not sample:
+    if earlier and (any_size and not capped if sample else not data):
         # The commits that were resolved at the first load stand, wherever the Hub has moved since.
         _require_same(earlier, protocol, tasks, reference and name.id)
-        say(f"{earlier} is already loaded.")
+        say(f"{earlier} is already loaded, and keeps the items that it has.")
         return earlier
     model = intake.pin(name)
     frozen = []
@@ -64,6 +74,10 @@ def load_suite(
         )
         sizes = frozen[-1].task.sizes
         say(f"{task.name}: {sizes.train} train, {sizes.validation} validation, {sizes.test} test")
+        for note in frozen[-1].notes:
+            say(f"{task.name}: {note}")
+        for content in frozen[-1].snapshots.values():
+            blobs.store(content)
 
     with audit.one_act_at_a_time():
         if earlier := _earlier(definition.slug):
@@ -79,8 +93,9 @@ def load_suite(
             reference_id=model.hub_id,
             reference_revision=model.revision,
             floor=definition.floor,
+            peak_rates=list(definition.peak_rates or ()),
         )
-        versions.set_tasks(suite, [store.store_task(f.task, f.snapshots.values()) for f in frozen])
+        versions.set_tasks(suite, [store.store_task(each.task, ()) for each in frozen])
         versions.release(suite)
         submissions.submit_references()
     say(f"Released {suite} as {suite.slug}, and queued its reference model, {model.hub_id}.")
@@ -139,10 +154,4 @@ def _data(
     if folder is None:
         generated = task.name in demo_tasks.GENERATORS and task == fixtures.load_task(task.name)
         return demo_tasks.data(task.name) if generated else store.hub_data(task)
-    if not (folder / task.name).is_dir():
-        raise Refusal(f"{folder} needs a folder for each task, and has none named {task.name}.")
-    data = task_data.from_folder(folder / task.name)
-    if sample and not data.files.keys() & {"train", "all"}:
-        say(f"{task.name} has no train file, so all three splits are drawn from what there is.")
-        return data.pooled()
-    return data
+    return from_suite_folder(folder, task.name, sample, say)

@@ -25,7 +25,10 @@ APPS = (
     "boards",
     "calibration",
     "previews",
+    "launches",
     "governance",
+    "otp_static",
+    "otp_totp",
 )
 
 

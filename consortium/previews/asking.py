@@ -1,15 +1,15 @@
 """Asking for a preview, within the quota, and calling one off."""
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from consortium.members import audit, bylaws, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.previews import progress
 from consortium.previews.models import OPEN, Preview
-from consortium.runs import intake
+from consortium.runs import intake, quota
 from consortium.runs.hub_names import parse_name
-from consortium.runs.models import Run
+from consortium.runs.models import Attempt, Run
 from consortium.runs.submissions import QUOTA_PERIOD, OverQuota
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites.models import SuiteVersion
@@ -24,7 +24,7 @@ def ask(
     roles.require_submitter(delegate)
     if not suite.is_open:
         raise Conflict(f"{suite} is not open for previews.")
-    pinned = intake.pin(parse_name(model, revision))
+    pinned = intake.pin(parse_name(model, revision), delegate.organisation)
     organisation = delegate.organisation
     with audit.one_act_at_a_time():
         if earlier := organisation.previews.filter(
@@ -42,12 +42,17 @@ def ask(
 
 
 def quota_left(organisation: Organisation) -> int:
-    """A preview is free if it failed by our fault, or was cancelled before any run began."""
+    """A preview is free if it failed by our fault, or was cancelled before a worker ran it."""
     recent = organisation.previews.filter(created_at__gt=timezone.now() - QUOTA_PERIOD)
+    used = Attempt.objects.filter(
+        quota.USEFUL,
+        run__estimates__preview=OuterRef("pk"),
+        started_at__range=(OuterRef("created_at"), OuterRef("finished_at")),
+    )
     spent = recent.filter(
         Q(state__in=[*OPEN, State.FINISHED])
         | Q(fault=Run.Fault.MODEL)
-        | Q(state=State.CANCELLED, estimates__run__attempts__isnull=False)
+        | Q(Exists(used), state=State.CANCELLED)
     )
     return max(0, bylaws.current().preview_quota - spent.distinct().count())
 

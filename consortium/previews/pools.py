@@ -8,14 +8,22 @@ from consortium.runs.models import Grading
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers
 from consortium.stats.estimates.forecast import Published
+from consortium.stats.linking import spread_over_range
 from consortium.suites.models import Task
+
+# Time and memory follow the pool's size, so it has a limit.
+LARGEST_POOL = 100
 
 
 def pool_for(preview: Preview, task: Task) -> Answers:
     """The untrained models' answers to this task under this protocol, in any suite version.
 
-    An item is named by its position in the test split.
+    Of many models, some are taken evenly from the weakest to the strongest. An item is named by
+    its position in the test split. Texts have no marks to learn from, so theirs is empty.
     """
+    items = tuple(map(str, range(task.spec.sizes.test)))
+    if not task.spec.definition.scoring.marked:
+        return Answers((), items, np.empty((0, len(items))))
     standing = visibility.published().filter(unranked_at=None).exclude(model=preview.model)
     gradings = Grading.objects.filter(
         results__in=standing,
@@ -24,10 +32,13 @@ def pool_for(preview: Preview, task: Task) -> Answers:
         run__discarded_at=None,
     )
     # Seeds and suite versions repeat a model, which counts once.
-    marks = dict(gradings.order_by("pk").values_list("run__model", "direct_marks"))
-    size = task.spec.sizes.test
-    correct = from_marks("".join(marks.values())).reshape(len(marks), size)
-    return Answers(tuple(map(str, marks)), tuple(map(str, range(size))), correct)
+    every = gradings.order_by("pk").values_list("run__model", "pk", "direct_score")
+    last = list({model: (pk, score) for model, pk, score in every}.values())
+    spread = [last[place][0] for place in spread_over_range([s for _, s in last], LARGEST_POOL)]
+    chosen = Grading.objects.filter(pk__in=spread).order_by("pk")
+    marks = dict(chosen.values_list("run__model", "direct_marks"))
+    correct = from_marks("".join(marks.values())).reshape(len(marks), len(items))
+    return Answers(tuple(map(str, marks)), items, correct)
 
 
 def published_models(preview: Preview) -> list[Published]:

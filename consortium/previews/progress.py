@@ -10,17 +10,20 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from numpy.random import default_rng
 
-from consortium.members import audit, mail
+from consortium.members import audit, mail, setbacks
 from consortium.previews import cost, pools, record
 from consortium.previews.models import OPEN, Preview, TaskEstimate
 from consortium.results.models import Reference
 from consortium.runs import completion, planning
 from consortium.runs.models import Purpose, Run
-from consortium.spec.errors import Refusal
+from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.grading import Grades
+from consortium.stats.estimates import texts
 from consortium.stats.estimates.answers import Answers
 from consortium.stats.estimates.estimator import Estimate, Estimator
 from consortium.stats.estimates.forecast import forecast
-from consortium.stats.estimates.plans import Plan
+from consortium.stats.estimates.plans import MethodName, Plan
+from consortium.suites.models import Task
 
 State = Preview.State
 ITEMS = 100
@@ -30,8 +33,8 @@ def advance() -> None:
     """The tick's step. It takes one preview through each stage, so as not to hold up the rest."""
     runs = Run.objects.filter(estimates__preview=OuterRef("pk"))
     ended = ~Exists(runs.exclude(state=Run.State.DONE)) | Exists(runs.filter(state="failed"))
-    _first(Preview.objects.filter(state=State.SELECTING), _select)
-    _first(Preview.objects.filter(ended, state=State.TESTING), _conclude)
+    _first("Selecting a preview's items", Preview.objects.filter(state=State.SELECTING), _select)
+    _first("Concluding a preview", Preview.objects.filter(ended, state=State.TESTING), _conclude)
     record.match_results()
 
 
@@ -43,20 +46,23 @@ def end(preview: Preview, state: State) -> None:
     completion.stop_runs(own.exclude(estimates__preview__state__in=OPEN))
 
 
-def _first(previews: QuerySet[Preview], stage: Callable[[Preview], None]) -> None:
-    if preview := previews.order_by("created_at").first():
+def _first(work: str, previews: QuerySet[Preview], stage: Callable[[Preview], None]) -> None:
+    def take_through(preview: Preview) -> None:
         try:
             stage(preview)
+        except Unavailable:
+            raise  # It will pass, so the preview is only put off.
         except Refusal as refusal:
             _fail(preview, Run.Fault.INFRASTRUCTURE, str(refusal))
 
+    setbacks.each(work, previews.order_by("created_at"), take_through, most=1)
+
 
 def _select(preview: Preview) -> None:
-    protocol, rng = preview.suite.protocol, default_rng()
-    plans = {
-        task: Estimator(pools.pool_for(preview, task)).select(min(ITEMS, task.spec.sizes.test), rng)
-        for task in preview.suite.ordered_tasks()
-    }
+    protocol = preview.suite.protocol
+    plans = {task: _plan(preview, task) for task in preview.suite.ordered_tasks()}
+    subsets = {task: [int(item) for item in plan.items] for task, plan in plans.items()}
+    questions = {task: planning.questions_for(task, subset) for task, subset in subsets.items()}
     with audit.one_act_at_a_time():
         if not _as_read(preview).update(state=State.TESTING):
             return
@@ -69,19 +75,24 @@ def _select(preview: Preview) -> None:
                 Purpose.PREVIEW,
                 preview.organisation,
                 mode=Run.Mode.DIRECT,
-                subset=[int(item) for item in plan.items],
+                subset=subsets[task],
+                questions=questions[task],
             )
             preview.estimates.create(task=task, run=run, plan=plan.to_json())
-        # A task small enough to be tested whole shares its run with earlier previews.
-        runs = Run.objects.filter(estimates__preview=preview)
-        completion.requeue(runs.filter(fault=Run.Fault.INFRASTRUCTURE))
+
+
+def _plan(preview: Preview, task: Task) -> Plan:
+    method: MethodName = "auto" if task.spec.definition.scoring.marked else "random"
+    estimator = Estimator(pools.pool_for(preview, task), method)
+    return estimator.select(min(ITEMS, task.spec.sizes.test), default_rng())
 
 
 def _conclude(preview: Preview) -> None:
     rows = list(preview.estimates.select_related("task", "run__grading"))
     if failed := [row.run for row in rows if row.run.state == Run.State.FAILED]:
-        run = max(failed, key=lambda each: each.fault == Run.Fault.MODEL)
-        _fail(preview, run.fault, f"{run.task}: {run.cause}")
+        run = max(failed, key=lambda each: each.is_models_fault)
+        fault = Run.Fault.MODEL if run.is_models_fault else Run.Fault.INFRASTRUCTURE
+        _fail(preview, fault, f"{run.task}: {run.cause}")
         return
     estimates = {row.task.name: _estimate(preview, row) for row in rows}
     published = pools.published_models(preview)
@@ -102,8 +113,12 @@ def _conclude(preview: Preview) -> None:
 def _estimate(preview: Preview, row: TaskEstimate) -> Estimate:
     assert row.run.grading
     plan, pool = Plan.model_validate(row.plan), pools.pool_for(preview, row.task)
-    answers = Answers((str(preview),), plan.items, pools.from_marks(row.run.grading.marks)[None])
-    [estimate] = Estimator(pool, plan.method).predict(plan, answers)
+    marks = row.run.grading.marks
+    if row.task.spec.definition.scoring.marked:
+        answers = Answers((str(preview),), plan.items, pools.from_marks(marks)[None])
+        [estimate] = Estimator(pool, plan.method).predict(plan, answers)
+    else:
+        estimate = texts.from_sample(str(preview), Grades.from_spelt(marks), len(pool.items))
     row.score, row.low, row.high = estimate.score, estimate.low, estimate.high
     row.cautions, row.pool_size = list(estimate.cautions), len(pool.models)
     return estimate

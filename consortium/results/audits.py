@@ -4,14 +4,15 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from consortium.blobs import DamagedBlob
 from consortium.members import audit, bylaws
 from consortium.results import visibility
 from consortium.results.models import Audit, Result
 from consortium.runs import evidence, planning
 from consortium.runs.models import Run
 from consortium.spec import repetition
+from consortium.spec.errors import Unavailable
 from consortium.suites.models import SuiteVersion
+from consortium.suites.sealing import SERVER
 
 Outcome = Audit.Outcome
 
@@ -68,28 +69,33 @@ def _order_once(run: Run, mode: Run.Mode, reason: Audit.Reason) -> None:
 def ready() -> QuerySet[Audit]:
     """The audits whose runs have ended, and that are yet to be judged."""
     ended = (Run.State.DONE, Run.State.FAILED)
-    return Audit.objects.filter(outcome=Outcome.PENDING, run__state__in=ended)
+    pending = Audit.objects.filter(outcome=Outcome.PENDING, run__state__in=ended)
+    return pending.exclude(run__state=Run.State.FAILED, run__original__discarded_at__isnull=False)
 
 
 def judge(run: Run) -> tuple[Outcome, str]:
     """An audit's outcome and finding.
 
     One that cannot be carried out does not pass: a false adapter may be one that fails to load.
+    But a fault of our machines or our storage says nothing of the run, so it is raised instead,
+    and the audit waits until that is mended.
     """
     assert run.original
     if run.state == Run.State.FAILED:
+        if run.fault and not run.is_models_fault:
+            raise Unavailable(
+                f"Its run failed through a fault of ours. Mend that, then run "
+                f"`consortium runs retry {run.pk}`. {run.cause}"
+            )
         return Outcome.FAILED, "The run failed when it was repeated."
-    try:
-        found = repetition.compare(
-            evidence.report_of(run.original),
-            evidence.report_of(run),
-            retrained=run.mode == Run.Mode.TRAIN,
-            scoring=run.task.spec.definition.scoring,
-            items=evidence.tested_items(run),
-            tolerances=run.protocol.spec.tolerances,
-        )
-    except DamagedBlob as damage:
-        return Outcome.FAILED, str(damage)
+    found = repetition.compare(
+        evidence.report_of(run.original, SERVER),
+        evidence.report_of(run, SERVER),
+        retrained=run.mode == Run.Mode.TRAIN,
+        scoring=run.task.spec.definition.scoring,
+        items=evidence.tested_items(run, SERVER),
+        tolerances=run.protocol.spec.tolerances,
+    )
     return Outcome(found.verdict), str(found)
 
 

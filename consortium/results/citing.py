@@ -1,13 +1,15 @@
 """Ways to cite a published result."""
 
 import re
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import yaml
 from django.conf import settings
 from pydantic import BaseModel, Field
 
-from consortium.results.models import Result, Standing
+from consortium.results import exposure, status
+from consortium.results.models import Result
 from consortium.spec.errors import Conflict
 from consortium.suites.models import Task
 
@@ -24,11 +26,45 @@ class Citation(BaseModel):
     model_index: str = Field(description="YAML, for the front matter of a Hub model card.")
 
 
+class Cited(NamedTuple):
+    key: str
+    title: str
+    note: str
+    date: datetime
+    address: str
+
+    def text(self) -> str:
+        return f"{settings.CONSORTIUM_NAME}. {self.title}. {self.note}. {self.address}"
+
+    def bibtex(self) -> str:
+        def tex(words: str) -> str:
+            return "".join(_TEX.get(each, each) for each in " ".join(words.split()))
+
+        fields = {
+            "author": f"{{{tex(settings.CONSORTIUM_NAME)}}}",
+            "title": f"{{{tex(self.title)}}}",
+            "note": tex(self.note),
+            "year": f"{self.date:%Y}",
+            "url": self.address,
+        }
+        lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items())
+        return f"@misc{{{self.key},\n{lines}}}\n"
+
+    def badge(self, label: str) -> str:
+        words = re.sub(r"[^\w .-]", "", f"{settings.CONSORTIUM_NAME} {label}")
+        return f"[![{words}]({self.address}badge.svg)]({self.address})"
+
+
 def of(result: Result) -> Citation:
+    if result.published_at is None:
+        raise Conflict("A result can be cited once it is published.")
+    cited = Cited(
+        f"result-{result.pk}", _title(result), _note(result), result.published_at, address(result)
+    )
     return Citation(
-        text=f"{settings.CONSORTIUM_NAME}. {_title(result)}. {_note(result)}. {address(result)}",
-        bibtex=_bibtex(result),
-        badge=_badge(result),
+        text=cited.text(),
+        bibtex=cited.bibtex(),
+        badge=cited.badge(result.suite.slug),
         model_index=_model_index(result),
     )
 
@@ -39,37 +75,22 @@ def address(result: Result) -> str:
 
 def _title(result: Result) -> str:
     model = f"{result.model.hub_id} (commit {result.model.revision[:12]})"
-    return f"{model} on {result.suite.title}: ratio {result.ratio:.2f}"
+    peak = f", peak {result.peak_ratio:.2f}" if result.peak_ratio else ""
+    return f"{model} on {result.suite.title}: ratio {result.ratio:.2f}{peak}"
 
 
 def _note(result: Result) -> str:
-    if result.published_at is None:
-        raise Conflict("A result can be cited once it is published.")
     note = f"Suite version {result.suite.slug}, result {result.pk}, "
     note += f"published {result.published_at:%Y-%m-%d}"
-    if result.standing == Standing.SUPERSEDED:
-        return f"{note}, superseded by result {result.correction}"
-    return f"{note}, marked non-compliant" if result.standing == Standing.NON_COMPLIANT else note
-
-
-def _bibtex(result: Result) -> str:
-    def tex(words: str) -> str:
-        return "".join(_TEX.get(each, each) for each in " ".join(words.split()))
-
-    fields = {
-        "author": f"{{{tex(settings.CONSORTIUM_NAME)}}}",
-        "title": f"{{{tex(_title(result))}}}",
-        "note": tex(_note(result)),
-        "year": f"{result.published_at:%Y}",
-        "url": address(result),
-    }
-    lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items())
-    return f"@misc{{result-{result.pk},\n{lines}}}\n"
-
-
-def _badge(result: Result) -> str:
-    words = re.sub(r"[^\w .-]", "", f"{settings.CONSORTIUM_NAME} {result.suite.slug}")
-    return f"[![{words}]({address(result)}badge.svg)]({address(result)})"
+    if seen := exposure.of(result):
+        note += f" ({seen})"
+    if (now := status.of(result)).stands:
+        return note
+    return (
+        f"{note}, superseded by result {now.see}"
+        if now.see
+        else f"{note}, marked {now.label.lower()}"
+    )
 
 
 def _model_index(result: Result) -> str:
@@ -90,7 +111,7 @@ def _model_index(result: Result) -> str:
     headline = ("ratio", f"Ratio to {suite.reference_id}", result.ratio)
     entries = [entry({"name": suite.title, "type": f"lm-consortium-{suite.slug}"}, headline)]
     for task in suite.ordered_tasks():
-        metric = task.spec.definition.scoring.metric
+        metric = task.spec.definition.scoring.score_name
         trained = (metric, f"{metric}, after fine-tuning", result.scores[task.name])
         direct = (f"direct_{metric}", f"{metric}, zero-shot", result.direct_scores[task.name])
         entries.append(entry(_dataset(task), trained, direct))

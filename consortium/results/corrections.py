@@ -9,6 +9,7 @@ from consortium.runs import evidence
 from consortium.runs.models import Grading, Run
 from consortium.spec import grading
 from consortium.spec.errors import Conflict
+from consortium.suites.sealing import SERVER
 
 
 @audit.one_act_at_a_time()
@@ -52,7 +53,8 @@ def regrade(reason: str) -> Iterator[tuple[Result, Result]]:
     outdated = Run.objects.filter(grading__grader_version__lt=grading.GRADER_VERSION)
     for pk in list(outdated.values_list("pk", flat=True)):
         run = Run.objects.get(pk=pk)
-        Run.objects.filter(pk=pk).update(grading=evidence.grade(run, evidence.report_of(run)))
+        graded = evidence.grade(run, evidence.report_of(run, SERVER))
+        Run.objects.filter(pk=pk).update(grading=graded)
 
     # A result that is being run again takes the new gradings when it is replaced.
     affected = visibility.in_force().filter(

@@ -2,20 +2,25 @@
 
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from consortium import blobs
 from consortium.members import roles
-from consortium.results import audits, issuing, review, visibility
+from consortium.results import audits, exposure, provenance, review, status, visibility
+from consortium.results.exposure import Exposure
 from consortium.results.models import Audit, Objection, Result, Standing
+from consortium.results.status import Status
 from consortium.runs.models import Run
 from consortium.spec.job import ModelFile
 from consortium.spec.manifest import Manifest, RunEntry, TaskEntry
+from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.spec.report import Checkpoint, Environment, Report
 from consortium.spec.task import Sizes, Snapshots
 from consortium.stats import contamination, ratios
-from consortium.suites.models import Task
+from consortium.stats.ratios import Scores
+from consortium.suites.models import SuiteVersion, Task
 
 # The latest of them: enough to fit a line, however large the board.
 MOST_PEERS = 200
@@ -34,7 +39,9 @@ class Conditions(BaseModel):
 
 
 class RunDetails(RunEntry):
-    conditions: Conditions | None = Field(description="Null if the stored report is damaged.")
+    release: str = Field(UNRECORDED_RELEASE, description="Of the worker that made it.")
+    procedure: int = Field(UNRECORDED_PROCEDURE, description="Changes only when outputs would.")
+    conditions: Conditions | None = Field(description="Null if the stored report cannot be read.")
 
 
 class TaskDetails(BaseModel):
@@ -49,11 +56,16 @@ class TaskDetails(BaseModel):
     sizes: Sizes
     snapshots: Snapshots
     runs: list[RunDetails]
+    sealed: bool = False
+    peak_rate: float | None = Field(None, description="The one that did best on validation.")
+    peak_score: float | None = None
+    peak_runs: list[RunDetails] = Field([], description="At every rate but the base one.")
 
 
 class AuditDetails(BaseModel):
     task: str
     seed: int
+    peak_rate: float | None = None
     retrained: bool
     reason: Audit.Reason
     worker: str | None
@@ -82,6 +94,7 @@ class ObjectionDetails(BaseModel):
 class Details(BaseModel):
     id: str
     standing: Standing
+    status: Status
     model: str
     revision: str
     parameters: int
@@ -111,16 +124,28 @@ class Details(BaseModel):
     contamination_questions: list[contamination.Surprise] | None = Field(
         description="Direct scores far above those predicted. Null with too little to compare."
     )
+    sealed_questions: list[contamination.Shortfall] | None = Field(
+        None, description="Sealed scores far under those that the public tasks predict."
+    )
+    exposure: Exposure | None = None
+    peak_ratio: float | None = None
+    expanded_from: str | None = Field(None, description="FP8 or MXFP4, if the weights are so.")
+    submitter_owns_model: bool = Field(False, description="It has proved the Hub namespace.")
+    held_back: int = Field(0, description="Held results that the submitter never published.")
 
 
 def of(result: Result, viewer: roles.Viewer) -> Details:
     """The caller has made sure that the viewer may see the result."""
     model, suite, standing = result.model, result.suite, result.standing
     signed = Manifest.model_validate_json(bytes(result.disclosure.manifest))
-    first = issuing.first_of_commit(result) if standing == Standing.REPEAT else None
+    ran = result.runs().values_list("report", "release", "procedure")
+    software = {report: {"release": name, "procedure": number} for report, name, number in ran}
+    now, tasks, peers = status.of(result), suite.ordered_tasks(), _peers(result)
+    sealed = [task.name for task in tasks if task.spec.definition.sealed]
     return Details(
         id=result.pk,
         standing=standing,
+        status=now,
         model=model.hub_id,
         revision=model.revision,
         parameters=model.parameters,
@@ -135,26 +160,36 @@ def of(result: Result, viewer: roles.Viewer) -> Details:
         submitter=result.organisation.name if result.organisation else None,
         trained_on_suite=result.submission.trained_on_suite,
         published_at=result.published_at,
-        waiting_for=review.holds(result) if standing == Standing.REVIEW else [],
+        waiting_for=review.holds(result) if standing in review.PENDING else [],
         supersedes=result.supersedes_id,
-        superseded_by=result.correction.pk if standing == Standing.SUPERSEDED else None,
+        superseded_by=now.see if standing == Standing.SUPERSEDED else None,
         corrected_because=result.corrected_because or None,
-        repeats=first.pk if first else None,
+        repeats=now.see if standing == Standing.REPEAT else None,
         non_compliance=result.mark.reason if hasattr(result, "mark") else None,
         withdrawn_because=result.withdrawn_because or None,
         being_run_again=hasattr(result, "rerun"),
         key=result.disclosure.key_id,
         tasks=[
-            _task(task, entry, suite.floor)
-            for task, entry in zip(suite.ordered_tasks(), signed.tasks, strict=True)
+            _task(task, entry, suite.floor, software)
+            for task, entry in zip(tasks, signed.tasks, strict=True)
         ],
-        audits=[_audit(each) for each in audits.of(result)],
+        audits=[_audit(each, suite) for each in audits.of(result)],
         objections=[of_objection(each, viewer) for each in result.objections.all()],
-        contamination_questions=_surprises(result),
+        contamination_questions=contamination.surprises(result.scores, result.direct_scores, peers),
+        sealed_questions=contamination.sealed_shortfalls(
+            result.scores, [trained for trained, _ in peers], sealed
+        ),
+        exposure=exposure.of(result),
+        peak_ratio=result.peak_ratio,
+        expanded_from=model.expanded_from or None,
+        submitter_owns_model=provenance.submitter_owns_model(result),
+        held_back=provenance.held_back(result),
     )
 
 
-def _task(task: Task, entry: TaskEntry, floor: float) -> TaskDetails:
+def _task(
+    task: Task, entry: TaskEntry, floor: float, software: dict[str, dict[str, Any]]
+) -> TaskDetails:
     frozen = task.spec
     return TaskDetails(
         name=task.name,
@@ -167,16 +202,20 @@ def _task(task: Task, entry: TaskEntry, floor: float) -> TaskDetails:
         ratio=ratios.ratio({task.name: entry.score}, {task.name: entry.reference_score}, floor),
         sizes=frozen.sizes,
         snapshots=frozen.snapshots,
-        runs=[_run(run) for run in entry.runs],
+        runs=[_run(run, software[run.report]) for run in entry.runs],
+        sealed=task.is_sealed,
+        peak_rate=entry.peak.rate if entry.peak else None,
+        peak_score=entry.peak.score if entry.peak else None,
+        peak_runs=[_run(run, software[run.report]) for run in entry.every_run() if run.rate],
     )
 
 
-def _run(run: RunEntry) -> RunDetails:
+def _run(run: RunEntry, software: dict[str, Any]) -> RunDetails:
     try:
         conditions = _conditions(run.report)
-    except blobs.DamagedBlob:
+    except blobs.StorageFault:
         conditions = None
-    return RunDetails(**dict(run), conditions=conditions)
+    return RunDetails(**dict(run), **software, conditions=conditions)
 
 
 @lru_cache(maxsize=4096)
@@ -185,12 +224,13 @@ def _conditions(report: str) -> Conditions:
     return Conditions(**dict(Report.model_validate_json(blobs.read(report))))
 
 
-def _audit(audit: Audit) -> AuditDetails:
+def _audit(audit: Audit, suite: SuiteVersion) -> AuditDetails:
     run = audit.run
     assert run.original
     return AuditDetails(
         task=run.task.name,
         seed=run.seed,
+        peak_rate=run.peak_rate(suite),
         retrained=run.mode == Run.Mode.TRAIN,
         reason=audit.reason,
         worker=run.worker.name if run.worker else None,
@@ -218,7 +258,6 @@ def of_objection(objection: Objection, viewer: roles.Viewer) -> ObjectionDetails
     return details
 
 
-def _surprises(result: Result) -> list[contamination.Surprise] | None:
+def _peers(result: Result) -> list[tuple[Scores, Scores]]:
     peers = visibility.ranked(result.suite).exclude(model__hub_id=result.model.hub_id)
-    latest = peers.order_by("-published_at").values_list("scores", "direct_scores")[:MOST_PEERS]
-    return contamination.surprises(result.scores, result.direct_scores, list(latest))
+    return list(peers.order_by("-published_at").values_list("scores", "direct_scores")[:MOST_PEERS])

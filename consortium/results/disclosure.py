@@ -1,20 +1,20 @@
-"""A result's manifest, its signature, and the bundle that carries them with the evidence."""
+"""A result's manifest and its signature, which its bundle carries with the evidence."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from tempfile import SpooledTemporaryFile
+from typing import Protocol
 
 from django.conf import settings
-from django.http import FileResponse
 
-from consortium import blobs
-from consortium.results import audits, keys
+from consortium.results import audits, exposure, keys
+from consortium.results.bundles import bundle_name as bundle_name
+from consortium.results.bundles import bundle_response as bundle_response
 from consortium.results.models import Audit, Disclosure, Result
 from consortium.runs.models import Grading
-from consortium.spec import archive, manifest, signing
+from consortium.spec import manifest
 from consortium.spec.manifest import Manifest
 from consortium.spec.task import SPLITS
-from consortium.suites.models import Task
+from consortium.stats.ratios import Scores
+from consortium.suites.models import SuiteVersion, Task
 
 # Larger training sets would swell every bundle, so `reproduce` fetches those from the site.
 MOST_ENCLOSED_ITEMS = 5000
@@ -31,12 +31,23 @@ def sign(result: Result) -> None:
 def describe(result: Result) -> Manifest:
     suite, submitter = result.suite, result.organisation
     concluded = list(audits.of(result).exclude(concluded_at=None))
-    runs = defaultdict(list)
-    gradings = result.gradings.select_related("run__worker").order_by("run__seed")
+    gradings = result.gradings.select_related("run__worker", "run__protocol")
+    by_task = defaultdict(list)
     for grading in gradings.prefetch_related("run__attempts__device__worker"):
-        runs[grading.run.task_id].append(_describe_run(grading, concluded))
+        by_task[grading.run.task_id].append(grading)
+    seen, tasks = exposure.of(result), []
+    for task in suite.ordered_tasks():
+        runs = [_describe_run(each, suite, concluded, task.is_sealed) for each in by_task[task.pk]]
+        runs.sort(key=lambda run: (run.rate or 0, run.seed))
+        entry = describe_task(result, task, [run for run in runs if not run.rate])
+        changes: dict[str, object] = {}
+        if choice := result.peak.get(task.name):
+            changes["peak"] = manifest.PeakEntry(**choice, runs=tuple(r for r in runs if r.rate))
+        if entry.sealed and seen and task.name in seen.tasks:
+            changes["exposed"] = True
+        tasks.append(entry.model_copy(update=changes))
     return Manifest(
-        format=manifest.FORMAT,
+        format=2 if suite.peak_rates or any(task.sealed for task in tasks) else 1,
         result=result.pk,
         consortium=settings.CONSORTIUM_NAME,
         site=settings.SITE_URL,
@@ -47,25 +58,40 @@ def describe(result: Result) -> Manifest:
         corrected_because=result.corrected_because or None,
         model=result.model.spec,
         parameters=result.model.parameters,
-        suite=manifest.SuiteEntry(
-            slug=suite.slug,
-            title=suite.title,
-            sha256=suite.digest,
-            is_demonstration=suite.is_demonstration,
-            protocol=suite.protocol.digest,
-            reference_model=suite.reference_id,
-            reference_revision=suite.reference_revision,
-            floor=suite.floor,
-        ),
+        suite=describe_suite(suite),
         ratio=result.ratio,
-        tasks=tuple(_describe_task(result, task, runs[task.pk]) for task in suite.ordered_tasks()),
+        peak_ratio=result.peak_ratio,
+        tasks=tuple(tasks),
     )
 
 
-def _describe_task(result: Result, task: Task, runs: list[manifest.RunEntry]) -> manifest.TaskEntry:
+def describe_suite(suite: SuiteVersion) -> manifest.SuiteEntry:
+    return manifest.SuiteEntry(
+        slug=suite.slug,
+        title=suite.title,
+        sha256=suite.digest,
+        is_demonstration=suite.is_demonstration,
+        protocol=suite.protocol.digest,
+        reference_model=suite.reference_id,
+        reference_revision=suite.reference_revision,
+        floor=suite.floor,
+        peak_rates=suite.peak_rates or None,
+    )
+
+
+class Scored(Protocol):
+    @property
+    def suite(self) -> SuiteVersion: ...
+    @property
+    def scores(self) -> Scores: ...
+    @property
+    def direct_scores(self) -> Scores: ...
+
+
+def describe_task(result: Scored, task: Task, runs: list[manifest.RunEntry]) -> manifest.TaskEntry:
     sizes = task.spec.sizes
     small = sizes.train + sizes.validation <= MOST_ENCLOSED_ITEMS
-    enclosed = [split for split in SPLITS if small or split == "test"]
+    enclosed = [split for split in SPLITS if (not task.is_sealed if split == "test" else small)]
     return manifest.TaskEntry(
         name=task.name,
         sha256=task.digest,
@@ -74,10 +100,13 @@ def _describe_task(result: Result, task: Task, runs: list[manifest.RunEntry]) ->
         reference_score=result.suite.reference.scores[task.name],
         snapshots={split: getattr(task.spec.snapshots, split) for split in enclosed},
         runs=tuple(runs),
+        sealed=task.is_sealed or None,
     )
 
 
-def _describe_run(grading: Grading, concluded: list[Audit]) -> manifest.RunEntry:
+def _describe_run(
+    grading: Grading, suite: SuiteVersion, concluded: list[Audit], sealed: bool
+) -> manifest.RunEntry:
     run = grading.run
     return manifest.RunEntry(
         seed=run.seed,
@@ -86,6 +115,8 @@ def _describe_run(grading: Grading, concluded: list[Audit]) -> manifest.RunEntry
         grader_version=grading.grader_version,
         report=run.report,
         adapter=run.adapter or None,
+        rate=run.peak_rate(suite),
+        commitments=grading.commitments if sealed else None,
         worker=str(run.worker),
         attempts=tuple(
             manifest.AttemptEntry(
@@ -107,30 +138,3 @@ def _describe_run(grading: Grading, concluded: list[Audit]) -> manifest.RunEntry
             if audit.run.original_id == run.pk
         ),
     )
-
-
-def bundle_response(result: Result) -> FileResponse:
-    """A bundle is put together when it is asked for, so that no adapter is stored twice."""
-    file = SpooledTemporaryFile(max_size=16 * archive.MIB)  # noqa: SIM115 - the response closes it
-    archive.write(file, _parts(result))
-    file.seek(0)
-    return FileResponse(file, as_attachment=True, filename=bundle_name(result))
-
-
-def bundle_name(result: Result) -> str:
-    return f"result-{result.pk}.zip"
-
-
-def _parts(result: Result) -> Iterator[tuple[str, bytes]]:
-    signed = result.disclosure
-    content = bytes(signed.manifest)
-    yield manifest.MANIFEST, content
-    envelope = signing.enclose(content, bytes(signed.signature), signed.key.fingerprint)
-    yield manifest.ENVELOPE, envelope.to_bytes()
-    yield manifest.KEY, signed.key.pem.encode()
-
-    protocol = result.suite.protocol
-    records = {task.digest: task.spec.to_bytes() for task in result.suite.ordered_tasks()}
-    records[protocol.digest] = protocol.spec.to_bytes()
-    for path, digest in Manifest.model_validate_json(content).files().items():
-        yield path, records.get(digest) or blobs.read(digest)

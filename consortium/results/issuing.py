@@ -11,11 +11,11 @@ from typing import Any
 
 from django.utils import timezone
 
-from consortium.members import audit, bylaws, mail
+from consortium.members import audit, bylaws, mail, roles
 from consortium.members.models import Delegate
-from consortium.results import audits, disclosure, visibility
+from consortium.results import audits, disclosure, peaks, visibility
 from consortium.results.models import Objection, Reference, Rerun, Result
-from consortium.runs.models import Grading, Submission
+from consortium.runs.models import Grading, Hold, Submission
 from consortium.stats import ratios
 
 
@@ -31,10 +31,14 @@ def draw_up(submission: Submission, supersedes: Result | None = None, because: s
     assert submission.model
     suite, now = submission.suite, timezone.now()
     current = submission.runs.values("grading")
-    gradings = list(Grading.objects.filter(pk__in=current).select_related("run__task"))
-    scores = task_scores(gradings)
+    every = Grading.objects.filter(pk__in=current).select_related("run__task", "run__protocol")
+    base = [grading for grading in every if grading.run.protocol_id == suite.protocol_id]
+    scores = task_scores(base)
     if submission.organisation is None:
         Reference.objects.get_or_create(suite=suite, defaults={"scores": scores})
+    reference = Reference.objects.get(suite=suite).scores
+    peak = peaks.choose(suite, every) if submission.peak else {}
+    peak_scores = {task: choice["score"] for task, choice in peak.items()}
     reviewed = submission.organisation is not None and supersedes is None
     result = Result.objects.create(
         id=secrets.token_hex(6),
@@ -43,16 +47,20 @@ def draw_up(submission: Submission, supersedes: Result | None = None, because: s
         model=submission.model,
         organisation=submission.organisation,
         scores=scores,
-        direct_scores=task_scores(gradings, "direct_score"),
-        ratio=ratios.ratio(scores, Reference.objects.get(suite=suite).scores, suite.floor),
+        direct_scores=task_scores(base, "direct_score"),
+        ratio=ratios.ratio(scores, reference, suite.floor),
+        peak=peak,
+        peak_ratio=ratios.ratio(peak_scores, reference, suite.floor) if peak else None,
+        held=Hold.objects.filter(submission=submission, review_opened_at=None).exists(),
         supersedes=supersedes,
         corrected_because=because,
         created_at=now,
         review_ends_at=now + timedelta(days=bylaws.current().review_days if reviewed else 0),
     )
-    result.gradings.set(gradings)
-    # The reference is the unit of measure, and drops out of every comparison.
-    if submission.organisation is not None:
+    result.gradings.set(every)
+    # The reference is the unit of measure, and drops out of every comparison. A held result waits
+    # for its review, since the audits of a new leader would show in the queue that it is one.
+    if submission.organisation is not None and not result.held:
         audits.draw(result)
     return result
 
@@ -61,10 +69,12 @@ def publish(result: Result) -> None:
     """Only a commit's first result is ranked, and then each correction of it in turn."""
     now = timezone.now()
     first = first_of_commit(result)
+    if result.peak and not result.supersedes and (base := _own_base(result)):
+        result.supersedes, result.corrected_because = base, "It adds the peak result."
     if result.supersedes:
         unrank(result.supersedes, now)
     result.published_at = now
-    if hasattr(result, "mark") or (first and first.submission_id != result.submission_id):
+    if hasattr(result, "mark") or (first and first.submission_id != _origin(result).submission_id):
         result.unranked_at = now
     result.save()
     disclosure.sign(result)
@@ -77,6 +87,18 @@ def publish(result: Result) -> None:
     if result.supersedes:
         news += f" It supersedes result {result.supersedes}: {result.corrected_because}"
     tell_submitter(result, f"{result.model} is published", news)
+
+
+def _own_base(result: Result) -> Result | None:
+    """The submitter's result without a peak, where that holds the commit's place on the board."""
+    same = visibility.ranked(result.suite).filter(model=result.model, peak_ratio=None)
+    return same.filter(organisation=result.organisation).first()
+
+
+def _origin(result: Result) -> Result:
+    while result.supersedes:
+        result = result.supersedes
+    return result
 
 
 def first_of_commit(result: Result) -> Result | None:
@@ -95,6 +117,7 @@ def withdraw(result: Result, because: str, actor: Delegate | None = None) -> Non
     Rerun.objects.filter(result=result).delete()
     end_objections(result.objections.filter(closed_at=None), Objection.State.MOOT)
     audit.record(actor, "result.withdrawn", result.pk)
+    tell_reviewers(result, f"Result {result} of {result.model} will not be published", because)
 
 
 def end_objections(
@@ -104,8 +127,20 @@ def end_objections(
         objection.state, objection.closed_at = state, timezone.now()
         objection.save()
         audit.record(actor, f"objection.{state}", str(objection))
+        tell_reviewers(
+            objection.result,
+            f"An objection to the result of {objection.result.model} has ended",
+            f"Objection {objection.pk}: {state.label.lower()}.\n"
+            f"Rule: {objection.get_rule_display()}",
+        )
 
 
 def tell_submitter(result: Result, subject: str, body: str) -> None:
     if result.organisation:
         mail.notify([result.organisation], subject, body, result.get_absolute_url())
+
+
+def tell_reviewers(result: Result, subject: str, body: str) -> None:
+    """The submitter, and unless the result is held the members."""
+    parties = {*(() if result.held else roles.members()), *filter(None, [result.organisation])}
+    mail.notify(parties, subject, body, result.get_absolute_url())

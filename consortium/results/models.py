@@ -22,6 +22,7 @@ class Reference(models.Model):
 
 
 class Standing(models.TextChoices):
+    HELD = "held", "Held"
     REVIEW = "review", "Under review"
     WITHDRAWN = "withdrawn", "Withdrawn"
     RANKED = "ranked", "Published"
@@ -44,6 +45,9 @@ class Result(models.Model):
     scores = models.JSONField()
     direct_scores = models.JSONField()
     ratio = models.FloatField()
+    peak_ratio = models.FloatField(null=True)
+    peak = models.JSONField(default=dict, help_text="Each task's chosen rate and its score.")
+    held = models.BooleanField(default=False, help_text="Only its submitter has seen it.")
     supersedes = models.OneToOneField("self", models.PROTECT, null=True, related_name="correction")
     corrected_because = models.TextField(blank=True)
 
@@ -82,7 +86,8 @@ class Result(models.Model):
     @property
     def standing(self) -> Standing:
         if self.published_at is None:
-            return Standing.WITHDRAWN if self.withdrawn_at else Standing.REVIEW
+            pending = Standing.HELD if self.held else Standing.REVIEW
+            return Standing.WITHDRAWN if self.withdrawn_at else pending
         if self.unranked_at is None:
             return Standing.RANKED
         if hasattr(self, "correction"):
@@ -91,6 +96,10 @@ class Result(models.Model):
 
     def runs(self) -> models.QuerySet[Run]:
         return Run.objects.filter(gradings__results=self)
+
+    def base_gradings(self) -> models.QuerySet[Grading]:
+        base = self.gradings.filter(run__protocol=self.suite.protocol_id)
+        return base.select_related("run__task")
 
 
 Result.gradings.through.permanent = Permanent()  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from consortium.members import audit, bylaws, mail, roles
+from consortium.members import audit, bylaws, mail, roles, setbacks
 from consortium.members.models import Delegate, Organisation
 from consortium.results import audits, issuing, marks, statements
 from consortium.results.models import Audit, Objection, Result, Standing
@@ -195,11 +195,10 @@ def decide(objection: Objection, *, upheld: bool) -> None:
         marks.mark([result], reason)
     else:
         issuing.withdraw(result, reason)
-        issuing.tell_submitter(result, f"{result.model} will not be published", reason)
 
 
-def lapse_overdue() -> None:
+def lapse_overdue() -> list[Exception]:
     overdue = Objection.objects.filter(closed_at=None, lapses_at__lte=timezone.now())
-    if overdue.exists():
-        with audit.one_act_at_a_time():
-            issuing.end_objections(overdue, State.LAPSED)
+    return setbacks.each_act(
+        "Ending an objection", overdue, lambda each: issuing.end_objections([each], State.LAPSED)
+    )

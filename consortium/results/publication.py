@@ -3,57 +3,44 @@
 Each piece of work is found without the lock, then checked again and done as an act of its own.
 """
 
-import logging
-from collections.abc import Callable, Iterator
-from functools import partial
-from uuid import UUID
-
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from consortium.members import audit
+from consortium.members import audit, setbacks
 from consortium.results import audits, issuing, objections, reruns, review, visibility
 from consortium.results.models import Audit, Rerun, Result, Standing
 from consortium.runs.models import Submission
-
-logger = logging.getLogger(__name__)
+from consortium.spec.errors import Unavailable
 
 
 def advance() -> None:
-    """A piece that fails holds up no other, and its error is raised at the end."""
-    failure = None
-    for piece in _work():
-        try:
-            piece()
-        except Exception as error:
-            logger.error("a result could not be advanced: %r", error)
-            failure = error
-    if failure:
-        raise failure
-
-
-def _work() -> Iterator[Callable[[], None]]:
-    for pending in audits.ready():
-        yield partial(_judge, pending)
+    """A row that fails holds up no other. Unless an outage caused it, its error is raised last."""
     # No ratio can be given until the version's reference has its scores, so that goes first.
-    for ready in ({"organisation": None}, {"suite__reference__isnull": False}):
-        for submission in _finished().filter(**ready).order_by("created_at"):
-            yield partial(_draw_up, submission.pk)
-    for rerun in Rerun.objects.all():
-        yield partial(reruns.complete, rerun)
-    yield objections.lapse_overdue
-    for result in _due().order_by("review_ends_at"):
-        yield partial(_publish, result.pk)
+    references = _finished().filter(organisation=None)
+    others = _finished().filter(suite__reference__isnull=False)
+    errors = [
+        *setbacks.each("Judging an audit", audits.ready(), _judge),
+        *setbacks.each_act("Drawing up a result", references, _draw_up),
+        *setbacks.each_act("Drawing up a result", others, _draw_up),
+        *setbacks.each_act("Correcting a result", Rerun.objects.all(), reruns.complete),
+        *objections.lapse_overdue(),
+        *setbacks.each_act("Publishing a result", _due(), _publish),
+    ]
+    for error in errors:
+        if not isinstance(error, Unavailable):
+            raise error
 
 
 def _finished() -> QuerySet[Submission]:
-    return Submission.objects.filter(state=Submission.State.FINISHED, results=None)
+    finished = Submission.objects.filter(state=Submission.State.FINISHED, results=None)
+    return finished.order_by("created_at")
 
 
 def _due() -> QuerySet[Result]:
+    """One that was held is published by its launch."""
     now = timezone.now()
-    reviewed = visibility.under_review().filter(review_ends_at__lte=now)
-    return reviewed.exclude(submission__publish_after__gt=now)
+    reviewed = visibility.under_review().filter(review_ends_at__lte=now, submission__hold=None)
+    return reviewed.exclude(submission__publish_after__gt=now).order_by("review_ends_at")
 
 
 def _judge(pending: Audit) -> None:
@@ -67,15 +54,11 @@ def _judge(pending: Audit) -> None:
                 objections.follow_audits(result)
 
 
-@audit.one_act_at_a_time()
-def _draw_up(submission_id: UUID) -> None:
-    submission = _finished().filter(pk=submission_id).first()
-    if submission and reruns.renew_runs(submission):
+def _draw_up(submission: Submission) -> None:
+    if reruns.renew_runs(submission):
         review.begin(issuing.draw_up(submission))
 
 
-@audit.one_act_at_a_time()
-def _publish(result_id: str) -> None:
-    result = _due().filter(pk=result_id).first()
-    if result and not review.holds(result):
+def _publish(result: Result) -> None:
+    if not review.holds(result):
         issuing.publish(result)

@@ -1,4 +1,4 @@
-"""Doing again what a revoked worker produced."""
+"""Doing again what a revoked worker, or a faulty release, produced."""
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -6,9 +6,12 @@ from django.utils import timezone
 from consortium.members import audit
 from consortium.results import audits, corrections, objections, statements, visibility
 from consortium.results.models import Audit, Rerun, Result
-from consortium.runs import completion, planning
+from consortium.runs import completion, planning, routing
 from consortium.runs.models import Purpose, Run, Submission, Worker
 from consortium.spec.errors import Conflict
+
+# {"release": "0.1.0"} or {"procedure": 1}
+Software = dict[str, str | int]
 
 
 def runs_by(worker: Worker) -> QuerySet[Run]:
@@ -16,7 +19,16 @@ def runs_by(worker: Worker) -> QuerySet[Run]:
 
 
 def results_from(worker: Worker) -> QuerySet[Result]:
-    return visibility.in_force().filter(gradings__run__worker=worker).distinct()
+    return resting_on(runs_by(worker))
+
+
+def resting_on(runs: QuerySet[Run]) -> QuerySet[Result]:
+    return visibility.in_force().filter(gradings__run__in=runs).distinct()
+
+
+def runs_under(software: Software) -> QuerySet[Run]:
+    """Those that were finished under it, and those that failed."""
+    return Run.objects.filter(**software).select_related("model", "task").order_by("pk")
 
 
 @audit.one_act_at_a_time()
@@ -28,21 +40,46 @@ def requeue(worker: Worker, reason: str) -> int:
     reason = statements.checked(reason, "the public reason")
     if worker.revoked_at is None:
         raise Conflict(f"Revoke {worker} first, or it could be given the same runs again.")
-    runs = list(runs_by(worker).filter(discarded_at=None))
-    runs_by(worker).filter(discarded_at=None).update(discarded_at=timezone.now())
-    completion.stop_runs(Run.objects.filter(original__in=runs))
+    count = _redo(runs_by(worker), reason)
+    audit.record(None, "worker.requeued", worker.name, runs=count, reason=reason)
+    return count
+
+
+@audit.one_act_at_a_time()
+def requeue_under(software: Software, reason: str) -> int:
+    """As for a revoked worker; and what failed under this software gets a fresh start too."""
+    reason = statements.checked(reason, "the public reason")
+    name = ", ".join(f"{key} {value}" for key, value in software.items())
+    if device := routing.available_devices().filter(**software).first():
+        raise Conflict(
+            f"{device} still takes runs under {name}, and could be given the same ones again. "
+            "Upgrade it, or see `consortium queue require`."
+        )
+    failed = runs_under(software).filter(state=Run.State.FAILED)
+    # An audit that has been judged stays on record as it ended, so another takes its place.
+    count = completion.retry_runs(failed.filter(audit__concluded_at=None))
+    count += _redo(
+        runs_under(software).filter(state__in=[Run.State.DONE, Run.State.FAILED]), reason
+    )
+    audit.record(None, "software.requeued", name, runs=count, reason=reason)
+    return count
+
+
+def _redo(distrusted: QuerySet[Run], reason: str) -> int:
+    runs = list(distrusted.filter(discarded_at=None).select_related(None))
+    distrusted.filter(discarded_at=None).update(discarded_at=timezone.now())
+    completion.stop_runs(Run.objects.filter(original__in=distrusted))
     for run in runs:
         if run.original is None:
             _replacement(run)
         elif run.original.discarded_at is None:
             audits.order(run.original, Run.Mode(run.mode), Audit.Reason.ORDERED)
-    for result in results_from(worker):
+    for result in resting_on(distrusted):
         Rerun.objects.get_or_create(result=result, defaults={"reason": reason})
         renew_runs(result.submission)
         completion.requeue(result.submission.runs.all())
-    for result in visibility.in_force().filter(objections__audit__run__worker=worker).distinct():
+    for result in visibility.in_force().filter(objections__audit__run__in=distrusted).distinct():
         objections.follow_audits(result)
-    audit.record(None, "worker.requeued", worker.name, runs=len(runs), reason=reason)
     return len(runs)
 
 
@@ -56,6 +93,7 @@ def _replacement(run: Run) -> Run:
         run.organisation,
         mode=Run.Mode(run.mode),
         subset=run.subset,
+        questions=run.questions,
     )
 
 

@@ -8,13 +8,20 @@ from consortium.members import audit, bylaws, mail, roles
 from consortium.members.models import Delegate
 from consortium.results import audits, disclosure, issuing, objections
 from consortium.results.models import Audit, Rerun, Result, Standing
-from consortium.runs.models import Submission
-from consortium.runs.submissions import LONGEST_DECLARATION, LONGEST_DELAY
-from consortium.spec.errors import Conflict, Forbidden, Refusal
+from consortium.runs import terms
+from consortium.runs.models import Hold, Submission
+from consortium.spec.errors import Conflict, Forbidden
+
+PENDING = (Standing.HELD, Standing.REVIEW)
 
 
 def begin(result: Result) -> None:
     """Publish a new result at once if nothing holds it back, or else put it before the members."""
+    if result.held:
+        disclosure.sign(result)
+        news = "Only you can see it. Open its review, or release it, when you choose."
+        issuing.tell_submitter(result, f"{result.model} has a held result", news)
+        return
     objections.follow_audits(result)
     if result.organisation is None or not holds(result):
         issuing.publish(result)
@@ -33,6 +40,14 @@ def begin(result: Result) -> None:
 
 def holds(result: Result) -> list[str]:
     """What an unpublished result still waits for, in words."""
+    hold = Hold.objects.filter(submission=result.submission_id).first()
+    return scrutiny(result) + ([hold.wait()] if hold else [])
+
+
+def scrutiny(result: Result) -> list[str]:
+    """What it waits for, a release aside."""
+    if result.held:
+        return ["Only its submitter sees it, until its review is opened."]
     now, not_before = timezone.now(), result.submission.publish_after
     reasons = []
     if result.review_ends_at > now:
@@ -64,7 +79,7 @@ def require_own_and_unpublished(delegate: Delegate, result: Result) -> None:
     result.refresh_from_db()
     if result.standing == Standing.WITHDRAWN:
         raise Conflict("This result has been withdrawn.")
-    if result.standing != Standing.REVIEW:
+    if result.standing not in PENDING:
         raise Conflict("This result is published, so it can be neither withdrawn nor changed.")
 
 
@@ -75,7 +90,9 @@ def withdraw(delegate: Delegate, result: Result) -> None:
     because = "The submitter withdrew the result."
     issuing.withdraw(result, because, delegate)
     submission = Submission.objects.filter(pk=result.submission_id)
-    submission.update(state=Submission.State.CANCELLED, cause=because)
+    submission.update(
+        state=Submission.State.CANCELLED, cause=because, finished_at=result.withdrawn_at
+    )
 
 
 @audit.one_act_at_a_time()
@@ -88,17 +105,6 @@ def amend(
 ) -> None:
     """Move the earliest date of publication, or add to the declaration, which never shrinks."""
     require_own_and_unpublished(delegate, result)
-    submission, addition = result.submission, trained_on_suite.strip()
-    if not addition and not publish_after:
-        raise Refusal("Give a date, or something to add to the declaration.")
-    if publish_after and publish_after > submission.created_at + LONGEST_DELAY:
-        raise Refusal(f"Publication can be at most {LONGEST_DELAY.days} days after submission.")
-    declaration = f"{submission.trained_on_suite}\n\n{addition}".strip()
-    if len(declaration) > LONGEST_DECLARATION:
-        raise Refusal(f"A declaration holds at most {LONGEST_DECLARATION:,} characters.")
-    submission.trained_on_suite = declaration
-    if publish_after:
-        submission.publish_after = max(publish_after, timezone.now())
-    submission.save(update_fields=["trained_on_suite", "publish_after"])
-    sealed = {"trained_on_suite": addition, "publish_after": publish_after}
-    audit.record(delegate, "result.amended", result.pk, sealed=sealed)
+    terms.amend(
+        delegate, result.submission, trained_on_suite=trained_on_suite, publish_after=publish_after
+    )

@@ -25,7 +25,11 @@ def ranked(suite: SuiteVersion, as_of: datetime | None = None) -> QuerySet[Resul
 
 
 def under_review() -> QuerySet[Result]:
-    return Result.objects.filter(published_at=None, withdrawn_at=None)
+    return Result.objects.filter(published_at=None, withdrawn_at=None, held=False)
+
+
+def held() -> QuerySet[Result]:
+    return Result.objects.filter(withdrawn_at=None, held=True)
 
 
 def in_force() -> QuerySet[Result]:
@@ -34,12 +38,10 @@ def in_force() -> QuerySet[Result]:
 
 
 def visible_to(viewer: roles.Viewer) -> QuerySet[Result]:
-    if roles.is_member(viewer):
-        return Result.objects.all()
-    if isinstance(viewer, Delegate):
-        own = Q(organisation=viewer.organisation)
-        return Result.objects.filter(own | Q(published_at__isnull=False))
-    return published()
+    if not isinstance(viewer, Delegate):
+        return published()
+    others = Q(held=False) if roles.is_member(viewer) else Q(published_at__isnull=False)
+    return Result.objects.filter(Q(organisation=viewer.organisation) | others)
 
 
 def result_for(viewer: roles.Viewer, result_id: str) -> Result:

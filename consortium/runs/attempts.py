@@ -1,24 +1,43 @@
 """An attempt's life: claimed, kept alive by heartbeats, and ended exactly once."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from consortium import blobs
-from consortium.members import audit
-from consortium.runs import completion, dispatch, evidence, pace, planning, report_checks, routing
-from consortium.runs.models import Attempt, Device, Run, Worker
-from consortium.spec.errors import Conflict, Forbidden
-from consortium.spec.queue import LOG_CHARACTERS, Claim, Ending, Heartbeat, Lease
+from consortium.members import audit, setbacks
+from consortium.runs import (
+    completion,
+    discretion,
+    dispatch,
+    endings,
+    evidence,
+    hearing,
+    pace,
+    planning,
+    report_checks,
+    routing,
+)
+from consortium.runs.endings import MOST_DELAYS as MOST_DELAYS
+from consortium.runs.endings import storable
+from consortium.runs.models import Attempt, Device, QueueState, Run, Worker
+from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
+from consortium.spec.job import Job, PinnedModel
+from consortium.spec.queue import Claim, Ending, Heartbeat, Lease
+from consortium.spec.release import UNRECORDED_PROCEDURE
+from consortium.spec.report import Report
+from consortium.suites import sealing
 
 logger = logging.getLogger(__name__)
 Outcome = Attempt.Outcome
 
-# With the longest backoff, about a day without the Hub.
-MOST_DELAYS = 150
+SERVING = "Serving a run's files and report"
 
 
 class LeaseOver(Conflict):
@@ -33,28 +52,45 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
     attempt = _live(worker).filter(run=run_id, device__in=device).first()
     if attempt is None:
         raise Conflict("This run is not on offer to this device.")
+    with _hindrance_is_ours(attempt, hold=False):
+        job = _job(attempt)
     return Lease(
         attempt=str(attempt.pk),
-        job=planning.job_for(attempt.run),
+        job=job,
         pace=pace.pace(),
         time_limit_seconds=settings.RUN_TIME_LIMIT_SECONDS,
     )
 
 
 def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
-    if digest not in planning.job_for(held(worker, attempt_id).run).files():
+    attempt = held(worker, attempt_id)
+    if digest not in _job(attempt).files():
         raise Forbidden("This file is no part of the job.")
-    return blobs.read(digest)
+    reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
+    sealing.admit(reader, attempt.run.task, "a job's files")
+    with _hindrance_is_ours(attempt, hold=False):
+        return blobs.read(digest)
+
+
+def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
+    """The next other model that the attempt's device would be given, were it the only one free."""
+    attempt = held(worker, attempt_id)
+    others = routing.queued_runs().exclude(model=attempt.run.model_id).exclude(model__private=True)
+    turns = routing.line_up(others, list(routing.available_devices()), ())
+    turn = turns.take([attempt.device_id])
+    return Run.objects.get(pk=turn[0].run).model.spec if turn else None
 
 
 def heartbeat(worker: Worker, attempt_id: int, beat: Heartbeat) -> None:
+    phase = beat.progress.phase
     changes = {
         "lease_until": timezone.now() + pace.lease(),
-        "phase": _storable(beat.progress.phase),
+        # Only a trusted worker can have a sealed run, and this spares the heartbeat a query.
+        "phase": discretion.phase(phase) if worker.trusted else storable(phase),
         "fraction": beat.progress.fraction,
     }
     if beat.log is not None:
-        changes["log"] = _storable(beat.log)
+        changes["log"] = storable(beat.log)
     if not _live(worker).filter(pk=attempt_id).update(**changes):
         raise _why_not_held(worker, attempt_id)
 
@@ -65,38 +101,48 @@ def report(
     """Check and grade a report, and finish its run. Sending it again changes nothing."""
     if _own(worker).filter(pk=attempt_id, outcome=Outcome.DONE).exists():
         return
-    checked = report_checks.check(held(worker, attempt_id).run, content, adapter)
-    for blob in filter(None, (adapter, checked.to_bytes())):
-        blobs.store(blob)  # Before the lock is taken: the storage may be across a network.
+    attempt = held(worker, attempt_id)
+    with _hindrance_is_ours(attempt, hold=True):
+        checked = report_checks.check(attempt.run, content, adapter)
+        _require_procedure(attempt, checked)
+        if adapter:
+            blobs.store(adapter)
+        graded = evidence.prepare(attempt.run, checked)
     with audit.one_act_at_a_time():
         attempt = held(worker, attempt_id)
-        evidence.finish(attempt.run, checked, worker)
+        evidence.keep(attempt.run, graded, worker)
         Device.objects.filter(pk=attempt.device_id).update(faults_in_a_row=0, rests_until=None)
-        _close(attempt, Outcome.DONE, "", log)
-        _move_on()
+        endings.close(attempt, Outcome.DONE, "", log)
+    setbacks.clear(SERVING, str(attempt.run))
+    setbacks.clear(endings.FETCHING, worker.name)
+    completion.settle(attempt.run_id)
+    dispatch.soon()
 
 
 @audit.one_act_at_a_time()
 def give_up(worker: Worker, attempt_id: int, ending: Ending) -> None:
-    _end(held(worker, attempt_id), Outcome(ending.reason), _storable(ending.cause), ending.log)
+    attempt = held(worker, attempt_id)
+    if attempt.run.task.is_sealed:
+        ending = discretion.ending(ending)
+    endings.end(attempt, Outcome(ending.reason), storable(ending.cause), ending.log)
 
 
 @audit.one_act_at_a_time()
 def lose(attempts: QuerySet[Attempt], cause: str, outcome: Outcome = Outcome.LOST) -> None:
     """End those of these attempts that are still open, with no word from their workers."""
     for attempt in attempts.filter(ended_at=None):
-        _end(attempt, outcome, cause)
+        endings.end(attempt, outcome, cause)
 
 
 def expire_leases() -> None:
-    now = timezone.now()
-    if (silent := routing.open_attempts().filter(lease_until__lte=now)).exists():
-        lose(silent, f"The worker sent no heartbeat for {settings.LEASE_SECONDS:g} seconds.")
+    now, open_attempts = hearing.lease_clock(), routing.open_attempts().order_by("pk")
+    setbacks.each_act("Ending a lease", open_attempts.filter(lease_until__lte=now), _expire)
     # A worker stops a run at the time limit itself. This is for one that does not; its clock
     # starts after the download, which is what the extra half is for.
     longest = pace.lease() + timedelta(seconds=1.5 * settings.RUN_TIME_LIMIT_SECONDS)
-    if (endless := routing.open_attempts().filter(started_at__lt=now - longest)).exists():
-        lose(endless, "The worker kept the run far beyond its time limit.")
+    cause = "The worker kept the run far beyond its time limit."
+    endless = open_attempts.filter(started_at__lt=now - longest)
+    setbacks.each_act("Ending a lease", endless, lambda it: endings.end(it, Outcome.LOST, cause))
 
 
 def held(worker: Worker, attempt_id: int) -> Attempt:
@@ -135,63 +181,52 @@ def _why_not_held(worker: Worker, attempt_id: int) -> Conflict | Forbidden:
     return LeaseOver(f"This attempt is over. {attempt.cause or 'Its lease has ended.'}")
 
 
-def _end(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
-    """Close an attempt that gave no report, and queue its run again or fail it."""
-    run, device, now = attempt.run, attempt.device, timezone.now()
-    _close(attempt, outcome, cause, log)
-    run.state = Run.State.QUEUED
-    match outcome:
-        case Outcome.MODEL:
-            _fail(run, Run.Fault.MODEL, cause)
-        case Outcome.TIME:
-            _fail(run, Run.Fault.INFRASTRUCTURE, cause)
-        case Outcome.HUB:
-            run.delays, run.not_before = run.delays + 1, now + pace.backoff(run.delays)
-            if run.delays >= MOST_DELAYS:
-                _fail(run, Run.Fault.INFRASTRUCTURE, cause)
-        case Outcome.MEMORY if _larger_device_exists(run, device):
-            run.outgrew_bytes = device.memory_bytes
-        case Outcome.INFRASTRUCTURE | Outcome.MEMORY | Outcome.LOST:
-            _rest(device)
-            run.faults += 1
-            if run.faults >= settings.MAX_ATTEMPTS:
-                summary = f"Stopped after {run.faults} failed attempts. The last: {cause}"
-                _fail(run, Run.Fault.INFRASTRUCTURE, summary)
-    run.save()
-    _move_on()
+def _job(attempt: Attempt) -> Job:
+    return planning.job_for(attempt.run, attempt.device.procedure)
 
 
-def _close(attempt: Attempt, outcome: Outcome, cause: str, log: str) -> None:
-    logs = {"log": _storable(log)[-LOG_CHARACTERS:]} if log else {}
-    Attempt.objects.filter(pk=attempt.pk).update(
-        ended_at=timezone.now(), outcome=outcome, cause=cause, **logs
-    )
-    logger.info("attempt ended", extra={"run": attempt.run_id, "outcome": outcome, "cause": cause})
+def _expire(attempt: Attempt) -> None:
+    if attempt.excused_until and attempt.lease_until <= attempt.excused_until:
+        cause = "The worker lost touch while the server was failing."
+        endings.excuse(attempt, cause, hold=True, delay=False)
+    else:
+        cause = f"The worker sent no heartbeat for {settings.LEASE_SECONDS:g} seconds."
+        endings.end(attempt, Outcome.LOST, cause)
 
 
-def _move_on() -> None:
-    completion.settle()
-    dispatch.soon()
+def _require_procedure(attempt: Attempt, report: Report) -> None:
+    """A newer one may have been required while the run was under way: it goes back at no cost."""
+    followed = report.environment.procedure or UNRECORDED_PROCEDURE
+    if followed != attempt.device.procedure:  # Audits are more lenient with an older procedure.
+        raise Refusal(
+            f"The report names procedure {followed}, and its worker {attempt.device.procedure}."
+        )
+    if followed < (required := QueueState.read().least_procedure):
+        cause = f"The run followed procedure {followed}, and {required} is now required."
+        lose(Attempt.objects.filter(pk=attempt.pk), cause, Outcome.RELEASED)
+        raise Refusal(f"{cause} Upgrade this worker.")
 
 
-def _fail(run: Run, fault: Run.Fault, cause: str) -> None:
-    run.state, run.fault, run.cause = Run.State.FAILED, fault, cause
-    run.finished_at = timezone.now()
+@contextmanager
+def _hindrance_is_ours(attempt: Attempt, *, hold: bool) -> Iterator[None]:
+    """Whatever fails here, short of a refusal of what was sent, is the server's fault.
 
-
-def _larger_device_exists(run: Run, device: Device) -> bool:
-    larger = routing.known_devices().filter(memory_bytes__gt=device.memory_bytes)
-    return any(other.is_gpu >= device.is_gpu and routing.fits(run, other) for other in larger)
-
-
-def _rest(device: Device) -> None:
-    """A broken device fails fast, and without a rest would use up every waiting run's attempts."""
-    if device.faults_in_a_row:
-        device.rests_until = timezone.now() + pace.backoff(device.faults_in_a_row - 1)
-    device.faults_in_a_row += 1
-    device.save(update_fields=["faults_in_a_row", "rests_until"])
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL cannot store a NUL."""
-    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+    The worker gets 503, keeps its work and tries again. If the fault outlasts a lease, the run is
+    put off, so that the device can do others meanwhile.
+    """
+    try:
+        yield
+    except (audit.Busy, DatabaseError):
+        raise
+    except Exception as error:
+        if isinstance(error, Refusal) and not isinstance(error, Unavailable):
+            raise
+        setback = setbacks.note(SERVING, str(attempt.run), error)
+        cause = f"The server failed, at no cost to the run. {setback.cause}"
+        with audit.one_act_at_a_time():
+            still_open = routing.open_attempts().filter(pk=attempt.pk)
+            if still_open.update(**hearing.excuse()) and (
+                timezone.now() - setback.since > pace.lease()
+            ):
+                endings.excuse(still_open.get(), cause, hold=hold, delay=True)
+        raise Unavailable(cause) from error

@@ -4,28 +4,30 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from consortium.members import setbacks
 from consortium.runs import hub
-from consortium.runs.hub_names import ModelName
+from consortium.runs.hub_names import ModelName, namespace_of
 from consortium.runs.models import HubModel
-from consortium.spec.errors import Unavailable
 
 CHECK_EVERY = timedelta(days=1)
 
 
 def check_some() -> None:
     """Ask about the few models that have waited longest, so that no tick waits long for the Hub."""
+    due = HubModel.objects.filter(checked_at__lt=timezone.now() - CHECK_EVERY)
+    setbacks.each("Looking for a model on the Hub", due.order_by("checked_at"), check, most=3)
+
+
+def check(model: HubModel) -> None:
     now = timezone.now()
-    for model in HubModel.objects.filter(checked_at__lt=now - CHECK_EVERY).order_by("checked_at")[
-        :3
-    ]:
-        try:
-            model.gated = bool(hub.model_info(ModelName(model.hub_id, model.revision)).gated)
-            model.unavailable_since = None
-        except hub.Gated:
-            model.gated = True
-        except hub.Missing:
-            model.unavailable_since = model.unavailable_since or now
-        except Unavailable:
-            return
-        model.checked_at = now
-        model.save(update_fields=["gated", "checked_at", "unavailable_since"])
+    own = [namespace_of(model.hub_id)] if model.private else []
+    try:
+        info = hub.model_info(ModelName(model.hub_id, model.revision), private_in=own)
+        model.gated, model.private = bool(info.gated), bool(info.private)
+        model.unavailable_since = None
+    except hub.Gated:
+        model.gated = True
+    except hub.Missing:
+        model.unavailable_since = model.unavailable_since or now
+    model.checked_at = now
+    model.save(update_fields=["gated", "private", "checked_at", "unavailable_since"])

@@ -1,37 +1,46 @@
 """How a submission ends: finished, failed or cancelled; and how a failed one starts again."""
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from consortium.members import audit, mail, roles
+from consortium.members import audit, mail, roles, setbacks
 from consortium.members.models import Delegate
-from consortium.runs import dispatch
+from consortium.runs import dispatch, quota
 from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.spec.errors import Conflict, Forbidden
 
 State = Submission.State
 UNFINISHED = (Run.State.QUEUED, Run.State.RUNNING)
+BLAMED = Q(fault=Run.Fault.MODEL, can_pass=False)
+# The first procedure in which a worker blames a model only after passing its own self-check.
+CHECKS_ITSELF = 2
+PROVEN = BLAMED & Q(procedure__isnull=False, procedure__gte=CHECKS_ITSELF)
 
 
-@audit.one_act_at_a_time()
-def settle() -> None:
-    """End each submission whose runs are all done, or of which one has failed."""
+def settle(run: int | None = None) -> None:
+    """End each submission, or each with this run, whose runs are all done or include a failure."""
     runs = Run.objects.filter(submissions=OuterRef("pk"))
     ended = ~Exists(runs.exclude(state=Run.State.DONE)) | Exists(runs.filter(state="failed"))
-    for submission in Submission.objects.filter(ended, state=State.QUEUED):
-        # "model" sorts after "infrastructure", and decides: trying again would not help.
-        failed = submission.runs.filter(state=Run.State.FAILED).order_by("fault", "pk").last()
-        if failed is None:
-            _conclude(submission, State.FINISHED)
-            _write(submission, "has finished", "Every task is trained and tested.")
-        elif failed.fault == Run.Fault.MODEL:
-            _conclude(submission, State.FAILED, f"{failed.task}: {failed.cause}")
-            stop_runs(submission.runs.filter(kept=False))
-            _write(submission, "has failed", f"The model cannot be run. {submission.cause}")
-        else:
-            _conclude(submission, State.FAILED, f"{failed.task}: {failed.cause}")
-            advice = "The fault is ours and costs you no quota. You can retry what is unfinished."
-            _write(submission, "has stopped", f"{submission.cause}\n\n{advice}")
+    among = Submission.objects.filter(runs=run) if run else Submission.objects.all()
+    setbacks.each_act("Ending a submission", among.filter(ended, state=State.QUEUED), _settle)
+
+
+def _settle(submission: Submission) -> None:
+    failed = submission.runs.filter(state=Run.State.FAILED).order_by("pk")
+    if blamed := failed.filter(BLAMED).last():
+        _conclude(submission, State.FAILED, f"{blamed.task}: {blamed.cause}")
+        stop_runs(submission.runs.filter(kept=False))
+        news = f"The model cannot be run. {submission.cause}\n\nIt counts against your quota."
+        if not failed.filter(PROVEN).exists():
+            news += "\n\nThat worker does not check itself. Submit it again for another try."
+        _write(submission, "has failed", news)
+    elif stopped := failed.last():
+        _conclude(submission, State.FAILED, f"{stopped.task}: {stopped.cause}")
+        advice = "This costs you no quota. You can retry what is unfinished."
+        _write(submission, "has stopped", f"{submission.cause}\n\n{advice}")
+    else:
+        _conclude(submission, State.FINISHED)
+        _write(submission, "has finished", "Every task is trained and tested.")
 
 
 def can_cancel(submission: Submission) -> bool:
@@ -39,18 +48,22 @@ def can_cancel(submission: Submission) -> bool:
 
 
 def can_retry(submission: Submission) -> bool:
-    blamed = submission.runs.filter(state=Run.State.FAILED, fault=Run.Fault.MODEL)
-    return submission.state == State.FAILED and not blamed.exists()
+    return submission.state == State.FAILED and not submission.runs.filter(BLAMED).exists()
+
+
+def require_cancellable(delegate: Delegate, submission: Submission) -> None:
+    _require_submitter(delegate, submission)
+    if submission.state != State.CANCELLED and not can_cancel(submission):
+        raise Conflict("This submission has ended, so there is nothing to cancel.")
 
 
 @audit.one_act_at_a_time()
 def cancel(delegate: Delegate, submission: Submission) -> None:
     """A running child stops at its worker's next heartbeat. Cancelling twice is harmless."""
-    _require_submitter(delegate, submission)
+    require_cancellable(delegate, submission)
     if submission.state == State.CANCELLED:
         return
-    if not can_cancel(submission):
-        raise Conflict("This submission has ended, so there is nothing to cancel.")
+    submission.waiver = quota.waiver(submission)
     _conclude(submission, State.CANCELLED)
     stop_runs(submission.runs.filter(kept=False))
     _record(delegate, "submission.cancelled", submission)
@@ -67,6 +80,13 @@ def retry(delegate: Delegate, submission: Submission) -> None:
         raise Conflict("Only a submission that failed through a fault of ours can be retried.")
     _reopen(submission)
     _record(delegate, "submission.retried", submission)
+
+
+def resubmit(delegate: Delegate, submission: Submission) -> None:
+    """Submitting a failed commit again runs it again, unless the fault was proved the model's."""
+    if submission.state == State.FAILED and not submission.runs.filter(PROVEN).exists():
+        _reopen(submission)
+        _record(delegate, "submission.retried", submission)
 
 
 @audit.one_act_at_a_time()
@@ -87,6 +107,7 @@ def retry_runs(runs: QuerySet[Run]) -> int:
 def requeue(runs: QuerySet[Run], **changes: object) -> int:
     """Give those of these runs that failed or were cancelled a fresh start."""
     afresh = {"fault": "", "cause": "", "faults": 0, "delays": 0, "not_before": None}
+    afresh |= {"can_pass": False, "release": "", "procedure": None}
     stopped = runs.filter(state__in=[Run.State.FAILED, Run.State.CANCELLED])
     if count := stopped.update(state=Run.State.QUEUED, finished_at=None, **afresh, **changes):
         dispatch.soon()
@@ -98,7 +119,8 @@ def stop_runs(runs: QuerySet[Run]) -> None:
     """Cancel those that are unfinished. One that a submission is waiting for passes to it."""
     now = timezone.now()
     for run in runs.filter(state__in=UNFINISHED):
-        if heir := run.submissions.filter(state=State.QUEUED).order_by("created_at").first():
+        waiting = run.submissions.filter(state=State.QUEUED).only("organisation")
+        if heir := waiting.order_by("created_at").first():
             run.purpose, run.organisation = heir.purpose, heir.organisation
         else:
             run.state, run.finished_at = Run.State.CANCELLED, now

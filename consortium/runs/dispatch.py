@@ -6,33 +6,59 @@ offers, which are made again.
 """
 
 import logging
+import threading
+from contextvars import ContextVar
 
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, Q, QuerySet
 from django.utils import timezone
 
 from consortium.members import audit
 from consortium.runs import broker, pace, routing
-from consortium.runs.models import Device, Run
+from consortium.runs.models import Device, QueueState, Run
 
 logger = logging.getLogger(__name__)
+
+# A plan that others' acts keep outdating is left to the next tick.
+MOST_PLANS = 3
+_wanted, _dispatching = threading.Event(), threading.Lock()
+_asked = ContextVar("asked", default=False)
 
 
 def soon() -> None:
     """Dispatch once the present transaction has committed. Should that fail, the tick does it."""
-    transaction.on_commit(offer_runs, robust=True)
+    _asked.set(True)
+    transaction.on_commit(_offer_for_all, robust=True)
+
+
+def _offer_for_all() -> None:
+    """Once for all that one act has asked; and in a burst of acts, one thread for all of them."""
+    if not _asked.get():
+        return
+    _asked.set(False)
+    _wanted.set()
+    while _wanted.is_set() and _dispatching.acquire(blocking=False):
+        try:
+            _wanted.clear()
+            offer_runs()
+        finally:
+            _dispatching.release()
 
 
 def offer_runs() -> None:
+    """The plan is made without the lock, and what still holds of it is carried out under it."""
     _withdraw_missed_offers()
-    if _ready().exists() and _free().exists():
-        with audit.one_act_at_a_time():
-            if offered := _make_offers():
-                transaction.on_commit(lambda: broker.announce(offered))
+    for _ in range(MOST_PLANS):
+        if not (_ready().exists() and _free().exists() and (plan := _plan())):
+            return
+        if len(_make_offers(plan)) == len(plan):
+            return
 
 
 def _ready() -> QuerySet[Run]:
-    return routing.queued_runs().filter(offered_to=None).exclude(not_before__gt=timezone.now())
+    paused = QueueState.objects.exclude(paused_at=None)
+    unoffered = routing.queued_runs().filter(~Exists(paused), offered_to=None)
+    return unoffered.exclude(not_before__gt=timezone.now())
 
 
 def _free() -> QuerySet[Device]:
@@ -49,17 +75,29 @@ def _withdraw_missed_offers() -> None:
             missed.update(offer=None, missed_offers=F("missed_offers") + 1)
 
 
-def _make_offers() -> list[Device]:
+def _plan() -> list[tuple[int, Device]]:
     free = {device.pk: device for device in sorted(_free(), key=routing.preference)}
     held = Run.objects.filter(Q(state=Run.State.RUNNING) | Q(offered_to__isnull=False))
     turns = routing.line_up(
         _ready(), list(routing.available_devices()), routing.lanes(held).values()
     )
-    offered = []
+    plan = []
     while turn := turns.take(list(free)):
-        waiting, device = turn[0], free.pop(turn[1])
-        device.offer_id, device.offered_at = waiting.run, timezone.now()
-        device.save(update_fields=["offer", "offered_at"])
-        logger.info("run offered", extra={"run": waiting.run, "device": str(device)})
-        offered.append(device)
+        plan.append((turn[0].run, free.pop(turn[1])))
+    return plan
+
+
+@audit.one_act_at_a_time()
+def _make_offers(plan: list[tuple[int, Device]]) -> list[Device]:
+    ready = set(_ready().filter(pk__in=[run for run, _ in plan]).values_list("pk", flat=True))
+    free = set(_free().values_list("pk", flat=True))
+    offered = []
+    for run, device in plan:
+        if run in ready and device.pk in free:
+            device.offer_id, device.offered_at = run, timezone.now()
+            logger.info("run offered", extra={"run": run, "device": str(device)})
+            offered.append(device)
+    if offered:
+        Device.objects.bulk_update(offered, ["offer", "offered_at"])
+        transaction.on_commit(lambda: broker.announce(offered))
     return offered

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -11,7 +11,7 @@ from django.core.cache import cache
 from django.utils import timezone
 
 from consortium.runs import routing
-from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.models import Attempt, Device, QueueState, Run
 from consortium.runs.speeds import Speeds
 
 # Where nothing is measured yet, runs are put in order as if each took this long.
@@ -23,9 +23,14 @@ FARTHEST = timedelta(days=3650)
 class Wait(StrEnum):
     """Why a run is not running, the gravest reason first."""
 
+    PAUSED = "The queue is paused."
     NO_WORKER = "No worker has joined."
+    NO_TRUST = "This task is sealed, and no trusted worker fits this model."
     NO_FIT = "No worker fits this model."
+    OUTDATED = "The workers that fit follow an older procedure than is required."
+    UNFIT = "The workers that fit have not passed their self-check."
     AWAY = "The workers that fit are offline or paused."
+    SERVER = "Our storage is failing. The work is kept, at no cost to the submitter."
     HUB = "The Hub is not answering. We keep trying, at no cost to the submitter."
     UNHEARD = "The free workers are not receiving messages. The broker may be down."
     TURN = "Waiting for its turn."
@@ -53,17 +58,17 @@ def outlooks() -> dict[int, Outlook]:
 
 def _play_forward() -> dict[int, Outlook]:
     now, speeds = timezone.now(), Speeds()
-    known = list(routing.known_devices())
     devices = sorted(routing.available_devices(), key=routing.preference)
     queued = routing.queued_runs()
     runs = {run.pk: run for run in queued}
-    found = {pk: Outlook(_why_waiting(run, known, devices, now)) for pk, run in runs.items()}
+    found = {pk: Outlook(wait) for pk, wait in _waits(runs.values(), devices, now)}
 
     def finish(seconds: float, measured: bool) -> datetime | None:
         plausible = measured and seconds < FARTHEST.total_seconds()
         return now + timedelta(seconds=seconds) if plausible else None
 
-    running = list(routing.open_attempts().select_related("device", "run"))
+    attempts = routing.open_attempts().select_related("device", "run")
+    running = list(attempts.prefetch_related("run__task", "run__model", "run__protocol"))
     lane_of = routing.lanes(Run.objects.filter(pk__in=[each.run_id for each in running]))
     # Each entry: when a device comes free, whether that rests on measurements, and who had it.
     ends: list[tuple[float, int, bool, str]] = []
@@ -80,6 +85,8 @@ def _play_forward() -> dict[int, Outlook]:
     while True:
         while turn := turns.take([pk for pk in by_id if pk not in busy]):
             waiting, device = turn
+            if waiting.run not in runs:  # It was queued between two of the queries.
+                continue
             expected = speeds.seconds(runs[waiting.run], by_id[device])
             end = clock + (UNMEASURED_SECONDS if expected is None else expected)
             sure = measured and expected is not None
@@ -94,16 +101,35 @@ def _play_forward() -> dict[int, Outlook]:
         turns.give_back(lane)
 
 
-def _why_waiting(
-    run: Run, known: Sequence[Device], present: Sequence[Device], now: datetime
-) -> Wait:
-    if not any(routing.fits(run, device) for device in known):
-        return Wait.NO_FIT if known else Wait.NO_WORKER
-    if not (fitting := [device for device in present if routing.fits(run, device)]):
-        return Wait.AWAY
-    if run.not_before and run.not_before > now:
-        return Wait.HUB
-    return Wait.UNHEARD if all(device.missed_offers for device in fitting) else Wait.TURN
+def _waits(
+    runs: Iterable[Run], available: Sequence[Device], now: datetime
+) -> Iterator[tuple[int, Wait]]:
+    queue = QueueState.read()
+    known, present = list(routing.known_devices()), list(routing.present_devices())
+
+    def by_size(size: routing.Size) -> Wait:
+        if queue.paused_at:
+            return Wait.PAUSED
+        if not size.fitting(known):
+            if size._replace(procedure=0).fitting(known):
+                return Wait.OUTDATED
+            if size._replace(procedure=0, sealed=False).fitting(known):
+                return Wait.NO_TRUST
+            return Wait.NO_FIT if known else Wait.NO_WORKER
+        if fitting := size.fitting(available):
+            return Wait.UNHEARD if all(device.missed_offers for device in fitting) else Wait.TURN
+        idle = size.fitting(present)
+        if any(device.procedure < queue.least_procedure for device in idle):
+            return Wait.OUTDATED
+        return Wait.UNFIT if any(device.unfit for device in idle) else Wait.AWAY
+
+    sizes = {run: routing.Size.of(run) for run in runs}
+    waits = {size: by_size(size) for size in set(sizes.values())}
+    for run, size in sizes.items():
+        wait = waits[size]
+        if wait in (Wait.UNHEARD, Wait.TURN) and run.not_before and run.not_before > now:
+            wait = Wait.HUB if run.awaits == Run.Awaited.HUB else Wait.SERVER
+        yield run.pk, wait
 
 
 def _seconds_left(attempt: Attempt, speeds: Speeds, now: datetime) -> float | None:

@@ -42,6 +42,11 @@ def parse_name(text: str, revision: str = "") -> ModelName:
     return ModelName(hub_id, chosen)
 
 
+def namespace_of(hub_id: str) -> str:
+    """The `acme` of `Acme/model`. The Hub's oldest models have none."""
+    return hub_id.rpartition("/")[0].lower()
+
+
 def _from_address(path: str) -> tuple[str, str]:
     parts = re.split(r"[?#]", path)[0].strip("/").split("/")
     if parts[0] in ("datasets", "spaces"):

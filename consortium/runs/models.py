@@ -1,5 +1,6 @@
 import uuid
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -8,6 +9,7 @@ from django.utils import timezone
 from consortium.members.models import Delegate, Organisation
 from consortium.permanence import Permanent
 from consortium.spec.job import PinnedModel
+from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.suites.models import Protocol, SuiteVersion, Task
 
 
@@ -23,8 +25,15 @@ class HubModel(models.Model):
     files = models.JSONField()
     checked_at = models.DateTimeField(default=timezone.now)
     unavailable_since = models.DateTimeField(null=True)
+    counted = models.BooleanField(
+        default=True, help_text="False while `parameters` is the Hub's count, buffers and all."
+    )
+    expanded_from = models.CharField(max_length=10, blank=True, help_text="FP8 or MXFP4.")
+    private = models.BooleanField(default=False, help_text="It has never been seen in public.")
 
-    permanent = Permanent(but=("gated", "checked_at", "unavailable_since"))
+    permanent = Permanent(
+        but=("gated", "checked_at", "unavailable_since", "parameters", "counted", "private")
+    )
 
     class Meta:
         constraints = [
@@ -39,12 +48,49 @@ class HubModel(models.Model):
     def spec(self) -> PinnedModel:
         return PinnedModel(id=self.hub_id, revision=self.revision, files=self.files)
 
+    @property
+    def is_public(self) -> bool:
+        return not self.private and self.unavailable_since is None
+
+
+class Namespace(models.Model):
+    """The `acme` of `acme/model`, in small letters, which an organisation has proved its own."""
+
+    name = models.CharField(max_length=100, primary_key=True)
+    organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="namespaces")
+    proved_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class QueueState(models.Model):
+    """The one row about the queue as a whole. Until it is written, its defaults hold."""
+
+    paused_at = models.DateTimeField(null=True)
+    notice = models.CharField(max_length=300, blank=True, help_text="Why it is paused.")
+    least_procedure = models.PositiveIntegerField(default=UNRECORDED_PROCEDURE)
+    heard_at = models.DateTimeField(null=True, help_text="When any worker last got through.")
+    resumed_at = models.DateTimeField(null=True, help_text="When the last outage ended.")
+
+    def __str__(self) -> str:
+        return "the queue"
+
+    @classmethod
+    def read(cls) -> "QueueState":
+        return cls.objects.first() or cls()
+
+    @classmethod
+    def write(cls, **changes: Any) -> None:
+        cls.objects.update_or_create(pk=1, defaults=changes)
+
 
 class Worker(models.Model):
     name = models.CharField(max_length=60, unique=True)
     token_digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
+    trusted = models.BooleanField(default=False, help_text="It may be given sealed tasks.")
 
     def __str__(self) -> str:
         return self.name
@@ -59,6 +105,9 @@ class Device(models.Model):
     description = models.CharField(max_length=200)
     memory_bytes = models.PositiveBigIntegerField()
     most_parameters = models.PositiveBigIntegerField(null=True)
+    release = models.CharField(max_length=40, default=UNRECORDED_RELEASE)
+    procedure = models.PositiveIntegerField(default=UNRECORDED_PROCEDURE)
+    unfit = models.CharField(max_length=200, blank=True, help_text="What its self-check says.")
 
     process = models.CharField(max_length=32, help_text="Blank once the worker has left.")
     seen_at = models.DateTimeField(default=timezone.now)
@@ -112,6 +161,10 @@ class Run(models.Model):
         MODEL = "model"
         INFRASTRUCTURE = "infrastructure"
 
+    class Awaited(models.TextChoices):
+        HUB = "hub"
+        SERVER = "server"
+
     model = models.ForeignKey(HubModel, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Task, models.PROTECT, related_name="runs")
     protocol = models.ForeignKey(Protocol, models.PROTECT, related_name="runs")
@@ -129,20 +182,28 @@ class Run(models.Model):
     finished_at = models.DateTimeField(null=True)
     fault = models.CharField(max_length=16, choices=Fault, blank=True)
     cause = models.TextField(blank=True)
+    can_pass = models.BooleanField(default=False, help_text="The cause is not in the files.")
     kept = models.BooleanField(default=False, help_text="More than submissions need it.")
     faults = models.PositiveIntegerField(default=0, help_text="Attempts that count to the cap.")
-    delays = models.PositiveIntegerField(default=0, help_text="Attempts that found the Hub down.")
+    delays = models.PositiveIntegerField(default=0, help_text="Attempts that met an outage.")
     not_before = models.DateTimeField(null=True)
+    awaits = models.CharField(max_length=10, choices=Awaited, default=Awaited.HUB)
+    held_for = models.CharField(max_length=32, blank=True, help_text="The machine with its work.")
     outgrew_bytes = models.PositiveBigIntegerField(default=0, help_text="Memory found too small.")
 
     worker = models.ForeignKey(Worker, models.PROTECT, null=True, related_name="runs")
+    release = models.CharField(max_length=40, blank=True, help_text="That it ended under.")
+    procedure = models.PositiveIntegerField(null=True)
     report = models.CharField(max_length=64, blank=True)
     adapter = models.CharField(max_length=64, blank=True)
     seconds = models.FloatField(null=True)
     grading = models.OneToOneField("Grading", models.PROTECT, null=True, related_name="+")
     discarded_at = models.DateTimeField(null=True, help_text="No longer trusted, so never reused.")
 
-    permanent = Permanent("{row}.state = 'done'", but=("grading", "discarded_at"))
+    # At a launch, a private model's runs pass to the public commit that has the same files.
+    permanent = Permanent(
+        "{row}.state = 'done'", but=("grading", "discarded_at", "model", "replicate")
+    )
 
     class Meta:
         constraints = [
@@ -158,9 +219,18 @@ class Run(models.Model):
     def __str__(self) -> str:
         return f"run {self.pk}"
 
+    def peak_rate(self, suite: SuiteVersion) -> float | None:
+        """Its learning rate, unless it is one of that version's base runs."""
+        is_base = self.protocol_id == suite.protocol_id
+        return None if is_base else self.protocol.spec.optimiser.learning_rate
+
+    @property
+    def is_models_fault(self) -> bool:
+        return self.fault == self.Fault.MODEL and not self.can_pass
+
 
 class Grading(models.Model):
-    """A run's stored outputs under one grader. Marks are one character an item, 1 for right.
+    """A run's stored outputs under one grader. Marks are as `Grades.spelt` gives them.
 
     In a direct run, which trains nothing, the two passes are the same.
     """
@@ -173,6 +243,8 @@ class Grading(models.Model):
     direct_marks = models.TextField()
     metrics = models.JSONField()
     direct_metrics = models.JSONField()
+    validation_score = models.FloatField(null=True, help_text="Release 0.1 did not note it.")
+    commitments = models.CharField(max_length=64, blank=True, help_text="On a sealed task.")
     created_at = models.DateTimeField(default=timezone.now)
 
     permanent = Permanent()
@@ -192,10 +264,10 @@ class Attempt(models.Model):
     class Outcome(models.TextChoices):
         DONE = "done"
         MODEL = "model", "The model failed"
-        INFRASTRUCTURE = "infrastructure", "The worker failed"
+        INFRASTRUCTURE = "infrastructure", "A fault of ours"
         MEMORY = "memory", "Out of memory"
         TIME = "time", "Out of time"
-        HUB = "hub", "The Hub was down"
+        HUB = "hub", "The Hub did not deliver"
         RELEASED = "released", "Handed back"
         LOST = "lost", "The worker was lost"
         CANCELLED = "cancelled"
@@ -206,6 +278,10 @@ class Attempt(models.Model):
     process = models.CharField(max_length=32)
     started_at = models.DateTimeField(default=timezone.now)
     lease_until = models.DateTimeField()
+    excused_until = models.DateTimeField(
+        null=True, help_text="A lease that runs out by then was cut short by the server."
+    )
+    excused = models.BooleanField(default=False, help_text="It ended through the server's fault.")
     phase = models.CharField(max_length=300, blank=True)
     fraction = models.FloatField(default=0)
     log = models.TextField(blank=True)
@@ -227,6 +303,10 @@ class Attempt(models.Model):
     def __str__(self) -> str:
         return f"attempt {self.number} of run {self.run_id}"
 
+    @property
+    def doing(self) -> str:
+        return "out of contact" if self.lease_until <= timezone.now() else self.phase or "starting"
+
 
 class Submission(models.Model):
     """A request to rank a model. The consortium's own, for a reference, has no organisation."""
@@ -238,6 +318,11 @@ class Submission(models.Model):
         FINISHED = "finished"
         FAILED = "failed"
         CANCELLED = "cancelled"
+
+    class Waiver(models.TextChoices):
+        UNUSED = "unused", "It was cancelled before any worker had spent time on it."
+        OUR_FAULT = "our_fault", "It was cancelled after a fault of ours had stopped it."
+        OUTAGE = "outage", "It was cancelled while it waited for the Hub, or for our storage."
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     suite = models.ForeignKey(SuiteVersion, models.PROTECT, related_name="submissions")
@@ -251,6 +336,10 @@ class Submission(models.Model):
         blank=True, help_text="Any training on the suite's data, as the submitter declares it."
     )
     publish_after = models.DateTimeField(null=True)
+    carried = models.BooleanField(default=False, help_text="The board names it while it runs.")
+    peak = models.BooleanField(default=False, help_text="It is also run at the peak rates.")
+    price = models.FloatField(default=1, help_text="Against the quota, unless it is waived.")
+    waiver = models.CharField(max_length=10, choices=Waiver, blank=True)
     runs = models.ManyToManyField(Run, related_name="submissions")
     state = models.CharField(max_length=10, choices=State, db_index=True)
     cause = models.TextField(blank=True)
@@ -260,7 +349,7 @@ class Submission(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["suite", "organisation", "model"],
+                fields=["suite", "organisation", "model", "peak"],
                 condition=~Q(state="cancelled"),
                 name="one_submission_a_model",
             ),
@@ -268,10 +357,35 @@ class Submission(models.Model):
                 fields=["suite"], condition=Q(organisation=None), name="one_reference_a_suite"
             ),
         ]
+        indexes = [models.Index(fields=["suite"], condition=Q(carried=True), name="carried_over")]
 
     def __str__(self) -> str:
         return self.model.hub_id if self.model else self.requested
 
+    def get_absolute_url(self) -> str:
+        return f"/submissions/{self.pk}/"
+
     @property
     def purpose(self) -> Purpose:
         return Purpose.SUBMISSION if self.organisation_id else Purpose.REFERENCE
+
+
+class Hold(models.Model):
+    """A submission whose result only its submitter sees, until it says otherwise."""
+
+    submission = models.OneToOneField(Submission, models.PROTECT, related_name="hold")
+    review_opened_at = models.DateTimeField(null=True)
+    released_at = models.DateTimeField(null=True, help_text="It may lie ahead.")
+    public_name = models.CharField(max_length=400, blank=True, help_text="If not the tested one.")
+    cause = models.TextField(blank=True, help_text="Why the last look at the Hub did not do.")
+
+    def __str__(self) -> str:
+        return f"hold on submission {self.submission_id}"
+
+    def wait(self) -> str:
+        """What its publication waits for, on the submitter's side."""
+        if self.released_at is None:
+            return "The submitter has yet to release it."
+        if self.released_at > timezone.now():
+            return f"It is released from {self.released_at:%-d %B %Y, %H:%M} UTC."
+        return "It waits for a public commit with the files that were tested."

@@ -18,10 +18,14 @@ def lease() -> timedelta:
     return timedelta(seconds=settings.LEASE_SECONDS)
 
 
+def beat() -> timedelta:
+    return timedelta(seconds=pace().heartbeat_seconds)
+
+
 def silence() -> timedelta:
     """After this long without a word a device counts as away, and an offer as missed."""
     return min(lease(), timedelta(seconds=30))
 
 
 def backoff(times: int) -> timedelta:
-    return min(timedelta(seconds=pace().heartbeat_seconds * 2 ** min(times, 20)), LONGEST_BACKOFF)
+    return min(beat() * 2 ** min(times, 20), LONGEST_BACKOFF)

@@ -7,11 +7,14 @@ from django.db.models import Max, Q
 from consortium import blobs
 from consortium.members import audit
 from consortium.members.models import Organisation
-from consortium.runs import completion, dispatch
+from consortium.runs import completion, dispatch, routing
 from consortium.runs.models import HubModel, Purpose, Run
+from consortium.spec import peak
+from consortium.spec.errors import Conflict
 from consortium.spec.items import write_snapshot
-from consortium.spec.job import Job, JobData
-from consortium.suites import store
+from consortium.spec.job import Job, JobData, Repeat
+from consortium.spec.release import UNRECORDED_PROCEDURE
+from consortium.suites import sealing, store
 from consortium.suites.models import Protocol, SuiteVersion, Task
 
 
@@ -26,24 +29,23 @@ def ensure_run(
     *,
     mode: Run.Mode = Run.Mode.TRAIN,
     subset: Sequence[int] | None = None,
+    questions: str | None = None,
 ) -> Run:
     """The one trusted run of this content, queued if it is new or had been cancelled.
 
-    A new submission also gives a fresh start to a run that failed through a fault of ours.
+    A new submission or preview also gives a fresh start to a run that failed, unless the fault was
+    proved to be the model's. With a subset, get `questions` before taking the lock.
     """
-    questions = task.spec.snapshots.questions
-    if subset is not None:
-        test = store.items(task, "test")
-        questions = blobs.store(write_snapshot(test[index].question() for index in subset))
+    questions = questions or questions_for(task, subset)
     content = {"model": model, "task": task, "protocol": protocol, "seed": seed}
     content |= {"mode": mode, "questions": questions}
     same = Run.objects.filter(**content)
     trusted = same.filter(original=None, discarded_at=None)
     asker = {"purpose": purpose, "organisation": organisation}
     revived = Q(state=Run.State.CANCELLED)
-    if purpose == Purpose.SUBMISSION:
-        revived |= Q(fault=Run.Fault.INFRASTRUCTURE)
-    else:
+    if purpose in (Purpose.SUBMISSION, Purpose.PREVIEW):
+        revived |= ~completion.PROVEN
+    if purpose != Purpose.SUBMISSION:
         trusted.exclude(state=Run.State.DONE).update(kept=True)
     completion.requeue(trusted.filter(revived), **asker)
     if run := trusted.first():
@@ -58,6 +60,14 @@ def ensure_run(
     )
 
 
+def questions_for(task: Task, subset: Sequence[int] | None) -> str:
+    """The digest of the stored questions at these positions of the test split, or of all."""
+    if subset is None:
+        return task.spec.snapshots.questions
+    test = store.items(task, "test", sealing.SERVER)
+    return blobs.store(write_snapshot(test[index].question() for index in subset))
+
+
 def ensure_suite_runs(
     model: HubModel, suite: SuiteVersion, purpose: Purpose, organisation: Organisation | None = None
 ) -> list[Run]:
@@ -65,6 +75,29 @@ def ensure_suite_runs(
         ensure_run(model, task, suite.protocol, seed, purpose, organisation)
         for task in suite.ordered_tasks()
         for seed in suite.protocol.spec.seeds
+    ]
+
+
+def require_peak_rates(suite: SuiteVersion) -> None:
+    if not peak.other_rates(suite.protocol.spec, suite.peak_rates):
+        raise Conflict(f"{suite} lists no peak rates. The members set them by vote.")
+
+
+def peak_protocols(suite: SuiteVersion) -> list[Protocol]:
+    """The version's protocol at each of its other learning rates."""
+    base = suite.protocol.spec
+    rates = peak.other_rates(base, suite.peak_rates)
+    return [store.store_protocol(peak.at_rate(base, rate)) for rate in rates]
+
+
+def ensure_peak_runs(
+    model: HubModel, suite: SuiteVersion, organisation: Organisation | None
+) -> list[Run]:
+    return [
+        ensure_run(model, task, protocol, seed, Purpose.SUBMISSION, organisation)
+        for protocol in peak_protocols(suite)
+        for task in suite.ordered_tasks()
+        for seed in protocol.spec.seeds
     ]
 
 
@@ -84,13 +117,17 @@ def replicate(original: Run, mode: Run.Mode) -> Run:
     )
 
 
-def job_for(run: Run) -> Job:
+def job_for(run: Run, procedure: int = UNRECORDED_PROCEDURE) -> Job:
+    """As a worker of this procedure can read it."""
     frozen = run.task.spec
     data = JobData(questions=run.questions)
     if run.mode == Run.Mode.TRAIN:
         splits = frozen.snapshots
         data = JobData(questions=run.questions, train=splits.train, validation=splits.validation)
     stored = run.original.adapter if run.original and run.mode == Run.Mode.RETEST else ""
+    repeat = None
+    if run.original and procedure >= routing.MEASURES_ROUNDING:
+        repeat = Repeat.of(run.original.report, frozen.definition.scoring)
     return Job(
         mode=run.mode,
         model=run.model.spec,
@@ -102,4 +139,5 @@ def job_for(run: Run) -> Job:
         protocol=run.protocol.spec,
         seed=run.seed,
         adapter=stored or None,
+        repeat=repeat,
     )

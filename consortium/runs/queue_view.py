@@ -12,9 +12,12 @@ from pydantic import BaseModel, Field
 from consortium.members import roles
 from consortium.runs import completion, forecast, routing, standing
 from consortium.runs.forecast import Outlook
-from consortium.runs.models import Device, Purpose, Run, Submission
+from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
 from consortium.runs.standing import Standing
 from consortium.runs.submission_view import is_insider
+from consortium.spec.release import UNRECORDED_PROCEDURE
+
+UNSHOWN = ("publish_after", "trained_on_suite", "model__files")
 
 
 class Work(BaseModel):
@@ -31,6 +34,9 @@ class DeviceView(BaseModel):
     name: str
     description: str
     memory_bytes: int
+    release: str
+    procedure: int
+    trusted: bool = Field(False, description="It may be given sealed tasks.")
     state: Literal["working", "idle", "paused", "offline"]
     note: str | None
     seen_at: datetime
@@ -53,15 +59,24 @@ class Entry(Standing):
 class QueueView(BaseModel):
     devices: list[DeviceView]
     items: list[Entry]
+    paused: bool = False
+    notice: str | None = Field(None, description="Why an operator has paused the queue.")
+    required_procedure: int = UNRECORDED_PROCEDURE
 
 
 def queue_view(viewer: roles.Viewer) -> QueueView:
-    outlooks = forecast.outlooks()
+    outlooks, queue = forecast.outlooks(), QueueState.read()
     entries = sorted(
         _entries(viewer, outlooks),
         key=lambda entry: (not entry.running, entry.place is None, entry.place or 0),
     )
-    return QueueView(devices=_device_views(outlooks), items=entries)
+    return QueueView(
+        devices=_device_views(outlooks, queue),
+        items=entries,
+        paused=queue.paused_at is not None,
+        notice=queue.notice or None,
+        required_procedure=queue.least_procedure,
+    )
 
 
 def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Entry]:
@@ -82,7 +97,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             runs_of[submission_id].append(pk)
             purposes.pop(pk, None)
     counted = submissions.annotate(done=Count("runs", filter=Q(runs__state=Run.State.DONE)))
-    for each in counted.select_related("organisation", "suite", "model"):
+    for each in counted.select_related("organisation", "suite", "model", "hold").defer(*UNSHOWN):
         named = each.organisation is None or is_insider(viewer, each)
         yield Entry(
             **standing.of_submission(each, runs_of[each.pk], outlooks),
@@ -100,13 +115,13 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             yield Entry(**together, **counts(runs), purpose=purpose)
 
 
-def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
+def _device_views(outlooks: dict[int, Outlook], queue: QueueState) -> list[DeviceView]:
     present = set(routing.present_devices().values_list("pk", flat=True))
     work = {
         each.device_id: Work(
             purpose=Purpose(each.run.purpose),
             task=each.run.task.name,
-            phase=each.phase or "starting",
+            phase=each.doing,
             progress=each.fraction,
             started_at=each.started_at,
             expected_finish=outlooks.get(each.run_id, Outlook()).finish,
@@ -117,7 +132,9 @@ def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
     def state(device: Device) -> Literal["working", "idle", "paused", "offline"]:
         if device.pk not in present:
             return "offline"
-        return "working" if device.pk in work else "paused" if device.paused else "idle"
+        if device.pk in work:
+            return "working"
+        return "paused" if routing.why_unavailable(device, queue) else "idle"
 
     return [
         DeviceView(
@@ -125,8 +142,11 @@ def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
             name=device.name,
             description=device.description,
             memory_bytes=device.memory_bytes,
+            release=device.release,
+            procedure=device.procedure,
+            trusted=device.worker.trusted,
             state=state(device),
-            note=_note(device) if device.pk in present else None,
+            note=_note(device, queue) if device.pk in present else None,
             seen_at=device.seen_at,
             work=work.get(device.pk),
         )
@@ -134,9 +154,9 @@ def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
     ]
 
 
-def _note(device: Device) -> str | None:
-    if device.paused:
-        return device.paused
+def _note(device: Device, queue: QueueState) -> str | None:
+    if reason := routing.why_unavailable(device, queue):
+        return reason
     if device.missed_offers:
         return "It is not receiving messages from the broker."
     if device.faults_in_a_row > 1:

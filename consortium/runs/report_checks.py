@@ -13,12 +13,14 @@ from consortium.spec import grading
 from consortium.spec.errors import Refusal
 from consortium.spec.records import digest_of, explain
 from consortium.spec.report import Report
+from consortium.suites.sealing import SERVER
 
 MEBIBYTE = 2**20
-LARGEST_REPORT = 64 * MEBIBYTE
+LARGEST_REPORT = 128 * MEBIBYTE
 LARGEST_ADAPTER = 512 * MEBIBYTE
 LARGEST_DESCRIPTION = MEBIBYTE // 4
 LONGEST_TOKEN = 512
+LARGEST_TOKEN_ID = 2**31
 MOST_SECONDS = 10**9
 
 
@@ -40,7 +42,8 @@ def check(run: Run, content: bytes, adapter: bytes | None) -> Report:
 
 
 def _check_description(report: Report) -> None:
-    description = report.model_copy(update={"direct": (), "trained": None}).to_bytes()
+    by_item = {"direct": (), "trained": None, "rounding": None}
+    description = report.model_copy(update=by_item).to_bytes()
     if len(description) > LARGEST_DESCRIPTION:
         raise Refusal(f"Outputs aside, a report holds at most {LARGEST_DESCRIPTION:,} bytes.")
     if b"\\u0000" in description:
@@ -52,11 +55,20 @@ def _check_description(report: Report) -> None:
 def _check_outputs(run: Run, report: Report) -> None:
     if (report.trained is None) != (run.mode == Run.Mode.DIRECT):
         raise Refusal("A report has trained outputs unless, and only unless, its run is direct.")
-    items, longest = evidence.tested_items(run), run.protocol.spec.max_new_tokens * LONGEST_TOKEN
+    items, most = evidence.tested_items(run, SERVER), run.protocol.spec.max_new_tokens
     for outputs in (report.direct, *([] if report.trained is None else [report.trained])):
         grading.grade(run.task.spec.definition.scoring, items, outputs)
-        if any(len(output.text or "") > longest for output in outputs):
-            raise Refusal("An output is longer than the protocol lets a model write.")
+        for output in outputs:
+            tokens = output.tokens or ()
+            if len(output.text or "") > most * LONGEST_TOKEN or len(tokens) > most:
+                raise Refusal("An output is longer than the protocol lets a model write.")
+            if max(tokens, default=0) > LARGEST_TOKEN_ID:
+                raise Refusal("An output names a token that no vocabulary has.")
+    if report.rounding and not run.original:
+        raise Refusal("Only a repeat measures rounding.")
+    for found in (report.rounding or {}).values():
+        if found.shortfalls is not None and len(found.shortfalls) != len(items):
+            raise Refusal("A repeat gives a shortfall for every item, or for none.")
 
 
 def _check_choice(report: Report) -> None:

@@ -3,17 +3,29 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from functools import cache
+from typing import NamedTuple, Self
 
-from django.db.models import F, Max, QuerySet
+from django.db.models import Exists, F, Max, OuterRef, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from consortium.runs import pace
-from consortium.runs.models import Attempt, Device, Purpose, Run
+from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run
 from consortium.runs.turns import Lane, Turns, Waiting
+from consortium.spec.architectures import ENCODER_DECODERS
+from consortium.spec.memory import BYTES_A_PARAMETER as BYTES_A_PARAMETER
+from consortium.spec.memory import least_memory
+from consortium.spec.queue import WARM_SECONDS
+from consortium.spec.release import UNRECORDED_PROCEDURE
+from consortium.suites.models import Task
 
 GIB = 2**30
-BYTES_A_PARAMETER = {"bfloat16": 2, "float32": 4}
+# The first procedure whose repeats can be judged against the model's own rounding.
+MEASURES_ROUNDING = 2
+# Workers of the first procedure know only these, and only plain causal models on public items.
+FIRST_METRICS = ("acc", "acc_norm", "exact_match")
+KNOWS_NEWER_KINDS = 2
 # A device that has been seen this recently is expected back.
 REMEMBERED = timedelta(days=7)
 FAULTS = (Attempt.Outcome.INFRASTRUCTURE, Attempt.Outcome.MEMORY, Attempt.Outcome.LOST)
@@ -30,7 +42,18 @@ def present_devices() -> QuerySet[Device]:
 
 
 def available_devices() -> QuerySet[Device]:
-    return present_devices().filter(paused="")
+    outdated = QueueState.objects.filter(least_procedure__gt=OuterRef("procedure"))
+    return present_devices().filter(~Exists(outdated), paused="", unfit="")
+
+
+def why_unavailable(device: Device, queue: QueueState) -> str:
+    """Why a present device takes no new run; blank if it does."""
+    if device.procedure < queue.least_procedure:
+        return (
+            f"It follows procedure {device.procedure} (release {device.release}), and "
+            f"{queue.least_procedure} is required. Upgrade it."
+        )
+    return device.paused or device.unfit
 
 
 def open_attempts() -> QuerySet[Attempt]:
@@ -38,20 +61,64 @@ def open_attempts() -> QuerySet[Attempt]:
 
 
 def queued_runs() -> QuerySet[Run]:
-    """Oldest first, with all that routing reads."""
+    """Oldest first, with all that a forecast reads."""
     queued = Run.objects.filter(state=Run.State.QUEUED).order_by("created_at", "pk")
-    return queued.prefetch_related("model", "protocol", "task", "original")
+    return queued.prefetch_related("model", "protocol", "task")
+
+
+class Size(NamedTuple):
+    """All that decides whether a run fits a device: its size, and what it asks of a worker."""
+
+    parameters: int
+    precision: str
+    outgrew_bytes: int
+    procedure: int = UNRECORDED_PROCEDURE
+    sealed: bool = False
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        model, precision = run.model, run.protocol.spec.precision
+        needs = _needs(run.task, model.architecture, model.expanded_from)
+        return cls(model.parameters, precision, run.outgrew_bytes, *needs)
+
+    @property
+    def memory(self) -> int:
+        return max(least_memory(self.parameters, self.precision), self.outgrew_bytes + 1)
+
+    def fitting(self, devices: Iterable[Device]) -> list[Device]:
+        memory, parameters = self.memory, self.parameters
+        return [
+            device
+            for device in devices
+            if memory <= device.memory_bytes
+            and parameters <= (device.most_parameters or parameters)
+            and self.procedure <= device.procedure
+            and (not self.sealed or device.worker.trusted)
+        ]
+
+
+def _needs(task: Task, architecture: str, expanded_from: str) -> tuple[int, bool]:
+    """The least procedure, and whether the worker must be trusted."""
+    definition = task.spec.definition
+    scoring = definition.scoring
+    is_new = (
+        definition.sealed
+        or scoring.metric not in FIRST_METRICS
+        or scoring.answer_filter == "unicode"
+        or scoring.ignore is not None
+        or architecture in ENCODER_DECODERS
+        or expanded_from
+    )
+    return KNOWS_NEWER_KINDS if is_new else UNRECORDED_PROCEDURE, task.is_sealed
 
 
 def memory_needed(run: Run) -> int:
     """The least with which the run can start. One that runs out is sent to a larger device."""
-    weights = run.model.parameters * BYTES_A_PARAMETER[run.protocol.spec.precision]
-    return max(int(1.1 * weights) + GIB, run.outgrew_bytes + 1)
+    return Size.of(run).memory
 
 
 def fits(run: Run, device: Device) -> bool:
-    small_enough = run.model.parameters <= (device.most_parameters or run.model.parameters)
-    return small_enough and memory_needed(run) <= device.memory_bytes
+    return bool(Size.of(run).fitting([device]))
 
 
 def preference(device: Device) -> tuple[int, bool, int, int]:
@@ -75,37 +142,75 @@ def lanes(runs: QuerySet[Run]) -> dict[int, Lane]:
     return {pk: lane(purpose, bloc) for pk, purpose, bloc in rows}
 
 
+class Wishes(NamedTuple):
+    """All that decides which devices a run may go to. A long queue has few different ones."""
+
+    size: Size
+    audited_worker: int | None
+    held_for: str
+    interruptions: tuple[tuple[str, bool], ...]  # Each one's machine, and whether it was at fault.
+
+
 def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[Lane]) -> Turns:
     """The turns of these runs on these devices, whether or not they are free just now."""
     history = defaultdict(list)
     earlier = Attempt.objects.filter(run__state=Run.State.QUEUED, outcome__in=INTERRUPTIONS)
-    for run_id, machine, outcome in earlier.order_by("pk").values_list(
-        "run", "device__machine", "outcome"
+    for run_id, machine, outcome, excused in earlier.order_by("pk").values_list(
+        "run", "device__machine", "outcome", "excused"
     ):
-        history[run_id].append((machine, outcome))
-    lane_of = lanes(runs)
-    waiting = []
-    for run in runs:
-        if run.pk not in lane_of:  # It was queued between the two queries.
-            continue
-        faults = Counter(machine for machine, outcome in history[run.pk] if outcome in FAULTS)
-        suitable = _suitable(run, devices, faults)
-        last = history[run.pk][-1][0] if history[run.pk] else None
+        history[run_id].append((machine, outcome in FAULTS and not excused))
+    # After an outage, machines come back one by one.
+    resumed_at = QueueState.read().resumed_at
+    returning = resumed_at is not None and timezone.now() < resumed_at + pace.silence()
+
+    @cache
+    def choices(wishes: Wishes) -> tuple[frozenset[int], frozenset[int]]:
+        suitable = _suitable(wishes, devices, returning)
+        last = wishes.interruptions[-1][0] if wishes.interruptions else None
         resuming = frozenset(device.pk for device in suitable if device.machine == last)
-        everywhere = frozenset(device.pk for device in suitable)
-        waiting.append(Waiting(run.pk, lane_of[run.pk], everywhere, resuming))
+        return frozenset(device.pk for device in suitable), resuming
+
+    rows = with_bloc(runs.prefetch_related(None)).values_list(
+        *("pk", "purpose", "bloc", "original__worker", "held_for", "model"),
+        *("model__parameters", "protocol__record__precision", "outgrew_bytes"),
+        *("task", "model__architecture", "model__expanded_from"),
+    )
+    tasks, warm, waiting = Task.objects.in_bulk({row[-3] for row in rows}), _warm_devices(), []
+    needs = cache(_needs)
+    for pk, purpose, bloc, audited_worker, held_for, model, *facts in rows:
+        parameters, precision, outgrew_bytes, task, *kind = facts
+        size = Size(parameters, precision, outgrew_bytes, *needs(tasks[task], *kind))
+        wishes = Wishes(size, audited_worker, held_for, tuple(history.get(pk, ())))
+        waiting.append(Waiting(pk, lane(purpose, bloc), *choices(wishes), warm[model]))
     return Turns(waiting, holding, _last_turns())
 
 
-def _suitable(run: Run, devices: Sequence[Device], faults: Counter[str]) -> list[Device]:
+def _warm_devices() -> dict[int, frozenset[int]]:
+    """By model, the devices that have just finished a run of it, and so still have it loaded."""
+    recent = Attempt.objects.filter(ended_at__gt=timezone.now() - timedelta(seconds=WARM_SECONDS))
+    rows = recent.order_by("ended_at").values_list("device", "run__model", "outcome")
+    latest = {device: (model, outcome) for device, model, outcome in rows}
+    warm: dict[int, frozenset[int]] = defaultdict(frozenset)
+    for device, (model, outcome) in latest.items():
+        if outcome == Attempt.Outcome.DONE:
+            warm[model] |= {device}
+    return warm
+
+
+def _suitable(run: Wishes, devices: Sequence[Device], returning: bool) -> list[Device]:
     """Those that fit, narrowed by each wish in turn unless that would leave none."""
+    suitable = run.size.fitting(devices)
+    holders = [device for device in suitable if device.machine == run.held_for]
+    if run.held_for and (holders or returning):
+        return holders
+    faults = Counter(machine for machine, at_fault in run.interruptions if at_fault)
     wishes: list[Callable[[Device], bool]] = [
         # Processors are slow in bfloat16: such a run is better off waiting for a GPU.
-        lambda device: device.is_gpu or run.protocol.spec.precision == "float32",
-        lambda device: not run.original or device.worker_id != run.original.worker_id,
+        lambda device: device.is_gpu or run.size.precision == "float32",
+        lambda device: device.worker_id != run.audited_worker,
+        lambda device: not run.audited_worker or device.procedure >= MEASURES_ROUNDING,
         lambda device: faults[device.machine] < 2,
     ]
-    suitable = [device for device in devices if fits(run, device)]
     for wish in wishes:
         suitable = list(filter(wish, suitable)) or suitable
     return suitable

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.runs import completion, forecast, routing, standing
+from consortium.runs import completion, discretion, forecast, routing, standing
 from consortium.runs.forecast import Outlook
 from consortium.runs.models import Attempt, Run, Submission
 from consortium.runs.standing import Standing
@@ -22,6 +22,7 @@ class RunView(Standing):
     id: int
     task: str
     seed: int
+    peak_rate: float | None = Field(None, description="Null for a base run.")
     state: Run.State
     phase: str | None
     progress: float
@@ -71,8 +72,8 @@ class AttemptView(BaseModel):
 
 
 def is_insider(viewer: roles.Viewer, submission: Submission) -> bool:
-    """Its own organisation and the operators; for a reference, the members too."""
-    if isinstance(viewer, Delegate) and viewer.is_staff:
+    """Its own organisation, and unless it is held the operators; for a reference, the members."""
+    if isinstance(viewer, Delegate) and viewer.is_staff and not hasattr(submission, "hold"):
         return True
     if submission.organisation_id is None:
         return roles.is_member(viewer)
@@ -87,7 +88,11 @@ def submission_view(
     result_id = its_results.values_list("pk", flat=True).last()
     inside, own = is_insider(viewer, submission), roles.acts_for(viewer, submission.organisation_id)
     named = inside or result_id is not None or submission.organisation_id is None
-    runs = submission.runs.select_related("task").annotate(tries=Count("attempts")).order_by("pk")
+    runs = (
+        submission.runs.select_related("task", "protocol")
+        .annotate(tries=Count("attempts"))
+        .order_by("pk")
+    )
     unfinished = [run.pk for run in runs if run.state in completion.UNFINISHED]
     outlooks = forecast.outlooks() if unfinished else {}
     live = {each.run_id: each for each in routing.open_attempts().filter(run__in=unfinished)}
@@ -97,8 +102,9 @@ def submission_view(
             id=run.pk,
             task=run.task.name,
             seed=run.seed,
+            peak_rate=run.peak_rate(submission.suite),
             state=Run.State(run.state),
-            phase=live[run.pk].phase or "starting" if run.pk in live else None,
+            phase=live[run.pk].doing if run.pk in live else None,
             progress=live[run.pk].fraction if run.pk in live else run.state == Run.State.DONE,
             attempts=run.tries,
             fault=Run.Fault(run.fault) if run.fault else None,
@@ -137,6 +143,8 @@ def attempt_views(viewer: roles.Viewer, submission: Submission) -> list[AttemptV
     if not is_insider(viewer, submission):
         raise Forbidden("Only the organisation that made a submission can read its logs.")
     attempts = Attempt.objects.filter(run__submissions=submission).order_by("-pk")
+    shown = list(attempts.select_related("run__task", "device__worker")[:MOST_ATTEMPTS_SHOWN])
+    logs = discretion.logs(viewer, shown)
     return [
         AttemptView(
             run=each.run_id,
@@ -147,7 +155,7 @@ def attempt_views(viewer: roles.Viewer, submission: Submission) -> list[AttemptV
             ended_at=each.ended_at,
             outcome=Attempt.Outcome(each.outcome) if each.outcome else None,
             cause=each.cause or None,
-            log=each.log,
+            log=logs[each.pk],
         )
-        for each in attempts.select_related("run__task", "device__worker")[:MOST_ATTEMPTS_SHOWN]
+        for each in shown
     ]

@@ -2,7 +2,8 @@
 
 Runs wait in lanes: one for each organisation, and one for each kind of the consortium's own work.
 A free device goes to the lane that holds the fewest devices, and among those to the one whose last
-turn lies furthest back. Within a lane the oldest run that fits goes first.
+turn lies furthest back. Within a lane, a run whose model is still loaded goes first, and then the
+oldest that fits.
 """
 
 from collections import Counter, defaultdict, deque
@@ -14,12 +15,13 @@ Lane = str
 
 @dataclass(frozen=True)
 class Waiting:
-    """`devices` may take the run; `checkpointed_on` are those that can resume it."""
+    """`devices` may take the run; `checkpointed_on` can resume it, and `warm_on` have its model."""
 
     run: int
     lane: Lane
     devices: frozenset[int]
     checkpointed_on: frozenset[int] = frozenset()
+    warm_on: frozenset[int] = frozenset()
 
 
 class Turns:
@@ -33,7 +35,8 @@ class Turns:
         # Runs that differ only in age form one file, of which only the head need be looked at.
         self.files: dict[Waiting, deque[tuple[int, Waiting]]] = defaultdict(deque)
         for age, each in enumerate(waiting):
-            kind = Waiting(0, each.lane, each.devices, each.checkpointed_on & each.devices)
+            preferred = each.checkpointed_on & each.devices, each.warm_on & each.devices
+            kind = Waiting(0, each.lane, each.devices, *preferred)
             self.files[kind].append((age, each))
 
     def take(self, free: Sequence[int]) -> tuple[Waiting, int] | None:
@@ -42,10 +45,10 @@ class Turns:
         def resumes(kind: Waiting) -> bool:
             return not kind.checkpointed_on.isdisjoint(free)
 
-        def rank(kind: Waiting) -> tuple[bool, int, float, int]:
+        def rank(kind: Waiting) -> tuple[bool, int, float, bool, int]:
             # An interrupted run keeps its turn where its checkpoint is.
-            last_turn = self.last_turns.get(kind.lane, 0)
-            return not resumes(kind), self.holding[kind.lane], last_turn, self.files[kind][0][0]
+            turn = self.holding[kind.lane], self.last_turns.get(kind.lane, 0)
+            return not resumes(kind), *turn, kind.warm_on.isdisjoint(free), self.files[kind][0][0]
 
         fitting = [kind for kind in self.files if not kind.devices.isdisjoint(free)]
         if not fitting:
@@ -57,6 +60,7 @@ class Turns:
         self.holding[kind.lane] += 1
         self.last_turns[kind.lane] = max(self.last_turns.values(), default=0) + 1
         allowed = kind.checkpointed_on if resumes(kind) else kind.devices
+        allowed = allowed & kind.warm_on.intersection(free) or allowed
         return chosen, next(device for device in free if device in allowed)
 
     def give_back(self, lane: Lane) -> None:

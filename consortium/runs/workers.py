@@ -1,5 +1,6 @@
 """Workers and their machines. A worker's token opens the worker routes and nothing else."""
 
+from django.db.models import Q
 from django.utils import timezone
 
 from consortium.members import audit, tokens
@@ -7,6 +8,8 @@ from consortium.runs import attempts, dispatch, pace, routing
 from consortium.runs.models import Attempt, Device, Worker
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.queue import CheckIn, Pace
+from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
+from consortium.suites import sealing
 
 MOST_DEVICES = 512
 
@@ -32,6 +35,20 @@ def revoke(worker: Worker) -> None:
         attempts.lose(held, "The worker's token was revoked.", Attempt.Outcome.RELEASED)
 
 
+@audit.one_act_at_a_time()
+def set_trust(worker: Worker, trusted: bool) -> None:
+    """Only a trusted worker is given sealed tasks. Losing trust takes back those that it has."""
+    if not Worker.objects.filter(pk=worker.pk).exclude(trusted=trusted).update(trusted=trusted):
+        return
+    worker.trusted = trusted
+    audit.record(None, "worker.trusted" if trusted else "worker.distrusted", worker.name)
+    if not trusted:
+        worker.devices.update(offer=None)
+        held = Attempt.objects.filter(device__worker=worker, run__task__in=sealing.sealed_tasks())
+        attempts.lose(held, "The worker is no longer trusted.", Attempt.Outcome.RELEASED)
+    dispatch.soon()
+
+
 def authenticate(secret: str) -> Worker | None:
     return Worker.objects.filter(token_digest=tokens.token_digest(secret), revoked_at=None).first()
 
@@ -40,10 +57,20 @@ def check_in(worker: Worker, word: CheckIn) -> Pace:
     """Note that a machine is there, with these devices and no others."""
     devices = worker.devices.filter(machine=word.machine)
     # In the usual case nothing has changed, and no lock is needed.
-    same = devices.filter(process=word.process, paused=word.paused or "")
+    as_described = (Q(name=spec.name, unfit=spec.unfit or "") for spec in word.devices)
+    same = devices.filter(Q(*as_described, _connector=Q.OR), **_machine_state(word))
     if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
         _register(worker, word)
     return pace.pace()
+
+
+def _machine_state(word: CheckIn) -> dict[str, object]:
+    return {
+        "process": word.process,
+        "paused": word.paused or "",
+        "release": word.release or UNRECORDED_RELEASE,
+        "procedure": word.procedure or UNRECORDED_PROCEDURE,
+    }
 
 
 @audit.one_act_at_a_time()
@@ -58,8 +85,9 @@ def _register(worker: Worker, word: CheckIn) -> None:
     attempts.lose(orphaned, "The worker was restarted.")
     devices.update(process="", offer=None)
     for spec in word.devices:
-        state = {"process": word.process, "paused": word.paused or "", "seen_at": timezone.now()}
+        state = _machine_state(word) | {"seen_at": timezone.now()}
+        facts = spec.model_dump() | {"unfit": spec.unfit or ""}
         Device.objects.update_or_create(
-            worker=worker, machine=word.machine, name=spec.name, defaults=spec.model_dump() | state
+            worker=worker, machine=word.machine, name=spec.name, defaults=facts | state
         )
     dispatch.soon()

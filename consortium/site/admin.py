@@ -4,10 +4,12 @@ from typing import Any
 
 from django.apps import apps
 from django.contrib import admin
-from django.db.models import Model
-from django.http import HttpRequest
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
 
-# Operators are delegates too, so they see no ballot, no secret and no private preview.
+# Operators are delegates too, so they see no ballot, no secret, no preview and nothing held.
 SHOWN = {
     "members": ("Organisation", "Delegate", "BylawsVersion", "AuditEntry"),
     "suites": ("Task", "Protocol", "SuiteVersion"),
@@ -16,9 +18,18 @@ SHOWN = {
     "governance": ("Proposal",),
 }
 HIDDEN_FIELDS = ("password", "sealed", "token_digest")
+HIDDEN_ROWS = {
+    "Submission": Q(hold__isnull=False, hold__review_opened_at=None),
+    "Result": Q(held=True),
+}
 
 
 class ReadOnly(admin.ModelAdmin[Model]):
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
+        rows = super().get_queryset(request)
+        hidden = HIDDEN_ROWS.get(self.model.__name__)
+        return rows.exclude(pk__in=rows.filter(hidden)) if hidden else rows
+
     def get_fields(self, request: HttpRequest, obj: Model | None = None) -> list[Any]:
         return [field.name for field in self.opts.fields if field.name not in HIDDEN_FIELDS]
 
@@ -41,7 +52,15 @@ class ReadOnly(admin.ModelAdmin[Model]):
         return False
 
 
-site = admin.AdminSite()
+class Site(admin.AdminSite):
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """Django's own would take a password without the second factor."""
+        if request.user.is_authenticated and not self.has_permission(request):
+            raise PermissionDenied
+        return redirect_to_login(request.GET.get("next", "/admin/"))
+
+
+site = Site()
 site.site_header = site.site_title = "Consortium records"
 for model in apps.get_models():
     if model.__name__ in SHOWN.get(model._meta.app_label, ()):

@@ -1,6 +1,6 @@
 """Limits on every request: the size of its body, how often one address may ask, and no NULs."""
 
-import re
+import codecs
 import time
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.cache import caches
 from django.http import HttpRequest, HttpResponse
 
+from consortium.launches import evidence_checks
 from consortium.site.refusals import error_response
 
 MEGABYTE = 2**20
@@ -17,9 +18,12 @@ BODY_LIMITS = {
     WORKER_ROUTES: 1024 * MEGABYTE,
     "/api/v1/proposals": 128 * MEGABYTE,
     "/proposals/": 128 * MEGABYTE,
+    "/api/v1/self-runs": evidence_checks.LARGEST,
+    "/self-runs/new/": evidence_checks.LARGEST,
     "/": MEGABYTE,
 }
-_ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*\\u0000")
+# Python knows others that are no text at all, or that can spell a NUL or half a surrogate pair.
+FORM_ENCODINGS = ("utf-8", "ascii", "iso8859-1", "cp1252")
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -49,12 +53,7 @@ def _too_frequent(request: HttpRequest) -> bool:
 
 def _holds_nul(request: HttpRequest) -> bool:
     """PostgreSQL can neither store nor look up text that holds one."""
-    if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
-        return True
-    is_json = request.content_type == "application/json"
-    if not is_json or request.path.startswith(WORKER_ROUTES):
-        return False
-    return b"\\u0000" in request.body and bool(_ESCAPED_NUL.search(request.body))
+    return "\0" in request.path or "%00" in request.META.get("QUERY_STRING", "")
 
 
 def enforce_limits(get_response: View) -> View:
@@ -68,6 +67,8 @@ def enforce_limits(get_response: View) -> View:
             response = error_response(request, 429, "rate", "Too many requests. Wait a minute.")
             response["Retry-After"] = "60"
             return response
+        if request.encoding and codecs.lookup(request.encoding).name not in FORM_ENCODINGS:
+            request.encoding = "utf-8"
         if _holds_nul(request):
             return error_response(request, 400, "invalid", "Text cannot hold a NUL character.")
         return get_response(request)

@@ -17,6 +17,16 @@ OTHER_HEADS = (
     "ForQuestionAnswering",
     "ForMultipleChoice",
 )
+# Models for images and text that transformers does not list as causal, though on text alone they
+# are. `benchmarks.architectures` runs each.
+WRAPPERS = (
+    *("aria", "aya_vision", "exaone4_5", "idefics3", "internvl", "kimi_k25", "lfm2_vl", "llava"),
+    *("llava_next", "llava_onevision", "minimax_m3_vl", "mistral3", "ovis2", "smolvlm"),
+)
+# Those that were pre-trained to fill gaps in text, and that the harness's rules are tested on.
+ENCODER_DECODERS = ("t5", "mt5")
+# Ways of storing weights that transformers expands exactly, with no further library.
+EXPANDED = {"fp8": "FP8", "mxfp4": "MXFP4"}
 
 
 @cache
@@ -25,22 +35,40 @@ def model_types() -> dict[str, list[str]]:
     return json.loads(files(__package__).joinpath("architectures.json").read_bytes())
 
 
+def expanded_from(config: Mapping[str, Any]) -> str:
+    """The format in which the weights are stored, if they are expanded at load."""
+    stated = config.get("quantization_config")
+    return EXPANDED.get(str(stated.get("quant_method")), "") if isinstance(stated, dict) else ""
+
+
 def why_not_runnable(config: Mapping[str, Any]) -> str | None:
     """The reason to refuse a model with this configuration, or None where there is none."""
     kind, known = config.get("model_type"), model_types()
-    if config.get("quantization_config"):
-        return "The weights are quantised. The protocol trains unquantised weights: submit those."
+    if config.get("quantization_config") and not expanded_from(config):
+        return (
+            "The weights are quantised, and not as transformers' own FP8 or MXFP4, which are "
+            "expanded at load. Submit the unquantised weights."
+        )
+    if kind in ENCODER_DECODERS:
+        if config.get("architectures") in (["T5EncoderModel"], ["MT5EncoderModel"]):
+            return f"This is the encoder of a {kind} model alone, and can predict no text."
+        return _why_not_as_saved(config)
     if kind in known["encoder_decoder"] or config.get("is_encoder_decoder"):
-        return f"This is an encoder-decoder model ({kind}). Only causal language models can run."
+        runnable = " and ".join(ENCODER_DECODERS)
+        return f"This is an encoder-decoder model ({kind}). Of those, only {runnable} can run."
     decoder = kind in known["optional_decoder"] and config.get("is_decoder")
     if kind in known["encoder"] and not decoder:
-        return f"This is an encoder-only model ({kind}). Only causal language models can run."
-    if kind not in known["causal"] and not decoder:
+        return f"This is an encoder-only model ({kind}). It can predict no text."
+    if kind not in (*known["causal"], *WRAPPERS) and not decoder:
         if config.get("auto_map"):
             return "The model needs custom code from its repository, which a worker never runs."
         if not kind:
             return "config.json names no model_type, so transformers cannot load the model."
         return f"transformers has no causal language model of type {str(kind)[:80]!r}."
+    return _why_not_as_saved(config)
+
+
+def _why_not_as_saved(config: Mapping[str, Any]) -> str | None:
     saved_as = config.get("architectures")
     for name in saved_as if isinstance(saved_as, list) else ():
         if str(name).endswith(OTHER_HEADS):

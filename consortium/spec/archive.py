@@ -1,4 +1,4 @@
-"""The ZIP file that a bundle travels in. It may come from anyone, so nothing is ever unpacked."""
+"""The ZIP file that evidence travels in. It may come from anyone, so nothing is ever unpacked."""
 
 import hashlib
 import stat
@@ -35,13 +35,13 @@ class Archive:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         entries = archive.infolist()
         if len(entries) > MOST_FILES:
-            raise Refusal(f"The bundle is oversized: it holds more than {MOST_FILES:,} files.")
+            raise Refusal(f"The archive is oversized: it holds more than {MOST_FILES:,} files.")
         self._archive = archive
         self.paths: set[str] = set()
         for entry in entries:
             _check(entry)
             if entry.filename in self.paths:
-                raise Refusal(f"The bundle holds {entry.filename!r} twice.")
+                raise Refusal(f"The archive holds {entry.filename!r} twice.")
             if not entry.is_dir():
                 self.paths.add(entry.filename)
         _require_at_most(MOST_BYTES, sum(entry.file_size for entry in entries), "its content")
@@ -50,6 +50,10 @@ class Archive:
         with self._open(path) as file:
             # Without a size, the whole stream would be inflated before any of it is dropped.
             return file.read(self._archive.getinfo(path).file_size + 1)
+
+    def size(self, path: str) -> int:
+        with self._open(path):
+            return self._archive.getinfo(path).file_size
 
     def digest(self, path: str) -> str:
         digest = hashlib.sha256()
@@ -78,22 +82,24 @@ def opened(path: Path) -> Iterator[Archive]:
         raise Refusal(f"{path} cannot be read: {error.strerror}.") from error
     with file:
         _require_at_most(MOST_BYTES, size, "the file")
-        try:
-            archive = zipfile.ZipFile(file)
-        except _DAMAGE as error:
-            raise Refusal(
-                f"{path} is cut short, or is not a bundle at all. Download it again."
-            ) from error
-        yield Archive(archive)
+        yield in_file(file, f"{path} is cut short, or is not a bundle at all. Download it again.")
+
+
+def in_file(file: IO[bytes], if_unreadable: str) -> Archive:
+    try:
+        archive = zipfile.ZipFile(file)
+    except _DAMAGE as error:
+        raise Refusal(if_unreadable) from error
+    return Archive(archive)
 
 
 def _check(entry: zipfile.ZipInfo) -> None:
     path = entry.filename
     steps = path.removesuffix("/").split("/")
     if {"", ".", ".."} & set(steps) or {"\\", ":"} & set(path) or path != entry.orig_filename:
-        raise Refusal(f"The bundle holds a path outside itself: {entry.orig_filename!r}.")
+        raise Refusal(f"The archive holds a path outside itself: {entry.orig_filename!r}.")
     if stat.S_ISLNK(entry.external_attr >> 16):
-        raise Refusal(f"The bundle holds a link, which could lead outside it: {path!r}.")
+        raise Refusal(f"The archive holds a link, which could lead outside it: {path!r}.")
     # The other methods cannot be inflated within a bound.
     plain = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if not plain or entry.flag_bits & 1:
@@ -111,4 +117,4 @@ def _is_adapter(path: str) -> bool:
 
 def _require_at_most(limit: int, size: int, what: str) -> None:
     if size > limit:
-        raise Refusal(f"The bundle is oversized: {what} is over {limit // MIB:,} MiB.")
+        raise Refusal(f"The archive is oversized: {what} is over {limit // MIB:,} MiB.")

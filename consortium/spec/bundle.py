@@ -1,7 +1,8 @@
 """Reading a bundle, and checking its signature, its digests and each run's score."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from consortium.spec import archive, grading, signing
+from consortium.spec import archive, grading, peak, signing
+from consortium.spec.commitments import Commitments
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item, Row, write_snapshot
 from consortium.spec.manifest import (
@@ -36,21 +38,28 @@ _MEANINGS = {
     "validation.jsonl": "the validation items",
     "test.jsonl": "the test items and their right answers",
     "report.json": "the model's answers",
+    "commitments.json": "the marks, and the commitments to items and answers",
     "adapter.safetensors": "the adapter",
 }
 
 
 @contextmanager
-def opened(path: Path) -> Iterator["Bundle"]:
-    with archive.opened(path) as files:
-        yield Bundle(files)
+def opened(path: Path, opening: Path | None = None) -> Iterator["Bundle"]:
+    with (
+        archive.opened(path) as files,
+        archive.opened(opening) if opening else nullcontext() as unsealed,
+    ):
+        yield Bundle(files, unsealed)
 
 
 class Bundle:
-    """`manifest` is what the envelope holds. Trust none of it while there are `problems`."""
+    """`manifest` is what the envelope holds. Trust none of it while there are `problems`.
 
-    def __init__(self, files: archive.Archive) -> None:
-        self.files = files
+    An `opening` has the test items and reports of sealed tasks, where a bundle would have them.
+    """
+
+    def __init__(self, files: archive.Archive, opening: archive.Archive | None = None) -> None:
+        self.files, self.opening = files, opening
         self._envelope = _parse(signing.Envelope, files.read(ENVELOPE), f"signature: {ENVELOPE}")
         key = signing.from_pem(files.read(KEY), KEY)
         self.fingerprint = signing.fingerprint(key)
@@ -75,15 +84,24 @@ class Bundle:
     def frozen(self, task: TaskEntry) -> FrozenTask:
         return _parse(FrozenTask, self.files.read(task.path), task.path)
 
+    def still_sealed(self, task: TaskEntry) -> bool:
+        """Then its scores rest on its marks, and it can be neither graded nor run again."""
+        at_hand = self.opening and task.snapshot_path("test") in self.opening.paths
+        return bool(task.sealed and not at_hand)
+
     def test_items(self, task: TaskEntry) -> list[Item]:
         path = task.snapshot_path("test")
-        if items := [_parse(Item, line, path) for line in self.files.read(path).splitlines()]:
+        if items := [_parse(Item, line, path) for line in self.evidence(task, path).splitlines()]:
             return items
         raise Refusal(f"{path} holds no item.")
 
     def report(self, task: TaskEntry, run: RunEntry) -> Report:
         path = task.report_path(run)
-        return _parse(Report, self.files.read(path), path)
+        return _parse(Report, self.evidence(task, path), path)
+
+    def evidence(self, task: TaskEntry, path: str) -> bytes:
+        """Its test items or a report, from wherever those are."""
+        return (self.opening if task.sealed and self.opening else self.files).read(path)
 
     def problems(self) -> list[str]:
         """Each names the part at fault. Scores are recomputed only from intact evidence."""
@@ -95,6 +113,8 @@ class Bundle:
                     found += self._task_problems(task)
                 except Refusal as refusal:
                     found.append(f"task {task.name}: {refusal}")
+        if self.opening and all(self.still_sealed(t) or not t.sealed for t in self.manifest.tasks):
+            found.append("opening: it holds no sealed task of this bundle.")
         return found
 
     def _signature_problems(self) -> Iterator[str]:
@@ -121,34 +141,70 @@ class Bundle:
     def _suite_problems(self) -> Iterator[str]:
         suite = self.manifest.suite
         tasks = [task.sha256 for task in self.manifest.tasks]
+        every = suite.tasks or tasks
         reference = f"{suite.reference_model}@{suite.reference_revision}"
-        if (
-            version_digest(suite.slug, suite.protocol, tasks, reference, suite.floor)
-            != suite.sha256
-        ):
+        covered = suite.slug, suite.protocol, every, reference, suite.floor, suite.peak_rates or ()
+        if version_digest(*covered) != suite.sha256 or not set(tasks) <= set(every):
             yield "suite: its digest does not cover these tasks, protocol, reference and floor."
 
     def _task_problems(self, task: TaskEntry) -> Iterator[str]:
-        frozen, items = self.frozen(task), self.test_items(task)
-        snapshots = task.snapshots | {"questions": digest_of(questions_of(items))}
-        if frozen.definition.name != task.name or any(
-            getattr(frozen.snapshots, split) != digest for split, digest in snapshots.items()
+        frozen, snapshots = self.frozen(task), dict[str, str](task.snapshots.items())
+        items = None if self.still_sealed(task) else self.test_items(task)
+        if items:
+            snapshots["test"] = digest_of(self.evidence(task, task.snapshot_path("test")))
+            snapshots["questions"] = digest_of(questions_of(items))
+        if (
+            frozen.definition.name != task.name
+            or (task.sealed and not frozen.definition.sealed)
+            or any(getattr(frozen.snapshots, split) != at for split, at in snapshots.items())
         ):
             yield f"task {task.name}: its name or items are not those in {task.path}."
-        if [run.seed for run in task.runs] != sorted(set(self.protocol().seeds)):
-            yield f"task {task.name}: its seeds are not the protocol's."
-        for run in task.runs:
-            report, name = self.report(task, run), f"{task.name}, seed {run.seed}"
+        protocol, rates = self.protocol(), self.manifest.suite.peak_rates or ()
+        others = peak.other_rates(protocol, rates) if task.peak else []
+        due = [(rate, seed) for rate in (None, *others) for seed in sorted(set(protocol.seeds))]
+        if [(run.rate, run.seed) for run in task.every_run()] != due:
+            yield f"task {task.name}: its seeds are not the protocol's, or its rates the version's."
+        base = protocol.optimiser.learning_rate
+        validation: dict[float, list[float]] = defaultdict(list)
+        for run in task.every_run():
+            score = yield from self._run_problems(task, run, frozen, items)
+            validation[run.rate or base].append(score or 0)
+        if task.peak and task.peak.rate != (chosen := peak.choose_rate(validation, base)):
+            yield f"peak of {task.name}: validation chooses {chosen}, not {task.peak.rate}."
+
+    def _run_problems(
+        self, task: TaskEntry, run: RunEntry, frozen: FrozenTask, items: list[Item] | None
+    ) -> Generator[str, None, float | None]:
+        """It ends by giving the run's score on validation."""
+        name, scoring = f"{task.name}, {run.name}", frozen.definition.scoring
+        if items:
+            report = self.report(task, run)
             if report.adapter != run.adapter:
                 yield f"adapter of {name}: it is not the one that the report names."
-            for what, claimed, outputs in (
-                ("score", run.score, report.trained or ()),
-                ("direct score", run.direct_score, report.direct),
-            ):
-                score = grading.grade(frozen.definition.scoring, items, outputs).score
-                if score != claimed:
-                    found = f"{what} of {name}: {claimed} is claimed, but the answers give {score}."
-                    yield found + _grader_note(run)
+        if task.sealed:
+            path = task.commitments_path(run)
+            held = _parse(Commitments, self.files.read(path), path)
+            grades, validation = (held.trained.grades, held.direct.grades), held.validation_score
+            if any(len(each.each()) != frozen.sizes.test for each in grades):
+                yield f"marks of {name}: they are not one for each test item."
+            if items:
+                breaches = list(held.breaches(Commitments.of(scoring, items, report)))
+                yield from (f"{name}: {breach}" for breach in breaches)
+                if not breaches and report.digest() != run.report:
+                    yield f"{name}: its report is not the one that was signed."
+        else:
+            assert items
+            trained = grading.grade(scoring, items, report.trained or ())
+            grades = trained, grading.grade(scoring, items, report.direct)
+            validation = peak.validation_score(report)
+        claims = {"score": run.score, "direct score": run.direct_score}
+        for (what, claimed), found in zip(claims.items(), grades, strict=True):
+            if found.score != claimed:
+                wrong = (
+                    f"{what} of {name}: {claimed} is claimed, but the answers give {found.score}."
+                )
+                yield wrong + _grader_note(run)
+        return validation
 
 
 def questions_of(items: list[Item]) -> bytes:

@@ -1,65 +1,110 @@
-"""The rows of one file of task data: JSON Lines, JSON, CSV, TSV or Parquet."""
+"""The rows of one file of task data: JSON Lines, JSON, CSV, TSV, Parquet or a workbook."""
 
 import ast
+import gzip
 import io
-import json
 import re
 import tokenize
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from pathlib import PurePath
+from typing import IO, Any
 
+from consortium.spec import json_rows
 from consortium.spec.sheets import (
     MAX_FILE_BYTES,
+    NO_HEADER,
+    PIECE,
     FileError,
+    Table,
+    as_text,
     check_size,
     column_key,
-    decode,
-    read_sheet,
 )
+from consortium.spec.workbooks import WORKBOOK, Worksheet, open_workbook
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SHEET_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-SUFFIXES = (*JSON_SUFFIXES, *SHEET_SUFFIXES, ".parquet")
+SUFFIXES = (*JSON_SUFFIXES, *SHEET_SUFFIXES, ".parquet", WORKBOOK)
+GZIP = ".gz"
 MAX_UNPACKED_BYTES = 4 * MAX_FILE_BYTES
+MAX_FILE_CHARACTERS = 500_000_000
 
 _MISSING = object()
-_SEPARATORS = re.compile(r"[\s,\ufeff]*")
-# Numbers stay as they were written, so that 1.50 is the same text in JSON as in CSV.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+
+
+class RowError(FileError):
+    """A fault of one row, which does not keep the next from being read."""
+
+
+class RowErrors(RowError):
+    """Several at once, a line for each cause."""
+
+    def __init__(self, faults: Sequence[RowError]) -> None:
+        super().__init__(faults[0].name, faults[0].cause, faults[0].place)
+        alike: dict[tuple[str, str], list[RowError]] = {}
+        for fault in faults:
+            alike.setdefault((fault.name, fault.cause), []).append(fault)
+        self.lines = [f"{first}{_likewise(rest)}" for first, *rest in alike.values()]
+        self.args = ("\n".join(self.lines),)
+
+
+def _likewise(faults: Sequence[RowError]) -> str:
+    places = "; ".join(str(fault.place) for fault in faults[:4])
+    return f" Likewise {places}{' and more' if faults[4:] else ''}." if faults else ""
 
 
 @dataclass(frozen=True)
 class DataRow:
-    """A row's values. A dotted name such as `choices.text` reaches into nested ones."""
+    """A row's values. A dotted name such as `choices.text` reaches into nested ones.
+
+    `section` names the sheet or the list that holds it, where a file has such.
+    """
 
     file: str
     place: str
     values: Mapping[str, Any]
+    section: str = ""
 
-    def error(self, cause: str) -> FileError:
-        return FileError(self.file, cause, self.place)
+    def error(self, cause: str) -> RowError:
+        return RowError(self.file, cause, self.place)
 
     def has(self, column: str) -> bool:
         return _find(self.values, column) is not _MISSING
 
     def value(self, column: str) -> Any:
         if (value := _find(self.values, column)) is _MISSING:
-            present = ", ".join(list(self.values)[:20])
-            raise self.error(f"there is no column {column!r}. The columns are: {present:.400}.")
+            raise self.lacks([column])
         return value
 
-    def text(self, column: str) -> str:
-        return self._text(self.value(column), column)
+    def lacks(self, columns: Sequence[str]) -> RowError:
+        missing, present = ", nor ".join(map(repr, columns)), ", ".join(list(self.values)[:20])
+        advice = f" {NO_HEADER}" if format_of(self.file) in (*SHEET_SUFFIXES, WORKBOOK) else ""
+        return self.error(f"there is no column {missing}. The columns are: {present:.400}.{advice}")
 
-    def texts(self, column: str) -> list[str]:
-        """A list, which a cell of a sheet may hold as JSON or as Python prints it."""
+    def nested(self, column: str) -> Any:
+        """The list or mapping that a cell holds, as such or as its text; or else None."""
         value = self.value(column)
-        if isinstance(value, str):
-            value = _nested(value)
+        value = _nested(value) if isinstance(value, str) else value
+        return value if isinstance(value, list | dict) else None
+
+    def text(self, column: str) -> str:
+        value = self.values.get(column)
+        return value if isinstance(value, str) else self._text(self.value(column), column)
+
+    def texts(self, column: str, separator: str | None = None) -> list[str]:
+        """A list, which a cell may hold as JSON, as Python prints it, or with a `separator`."""
+        if (value := self.nested(column)) is None and separator:
+            entries = self.text(column).strip().removesuffix(separator).split(separator)
+            return [entry.strip() for entry in entries]
         if not isinstance(value, list):
-            raise self.error(f'column {column!r} must hold a list, such as ["one", "two"].')
+            raise self.error(
+                f'column {column!r} must hold a list, such as ["one", "two"]. Or say what stands '
+                'between its entries: `separator: ";"`.'
+            )
         return [self._text(entry, column) for entry in value]
 
     def _text(self, value: Any, column: str) -> str:
@@ -95,7 +140,7 @@ def _nested(cell: str) -> Any:
     if not cell.startswith(("[", "{")):
         return None
     try:
-        return _JSON.decode(cell)
+        return json_rows.DECODER.decode(cell)
     except (ValueError, RecursionError):
         pass
     try:
@@ -127,78 +172,116 @@ def _literal(node: ast.expr | None) -> Any:
     raise ValueError("not a literal")
 
 
+@dataclass(frozen=True)
+class Rows:
+    """An open file's rows, which can be gone through again. It has `at_least` so many.
+
+    Once they have been, the `notes` say what else the file holds.
+    """
+
+    name: str
+    at_least: int
+    placed: Callable[[], Iterator[tuple[str, Mapping[str, Any], str]]]
+    notes: list[str] = field(default_factory=list)
+
+    def __iter__(self) -> Iterator[DataRow]:
+        return (DataRow(self.name, *placed) for placed in self.placed())
+
+
+def format_of(name: str) -> str:
+    """The suffix that says how a file is read: `.jsonl` for `Train.JSONL.gz`."""
+    return PurePath(name.lower().removesuffix(GZIP)).suffix
+
+
 def read_rows(content: bytes, name: str, columns: Collection[str]) -> Iterator[DataRow]:
     """The rows of a file. The `columns` that will be read help to find them in it."""
-    check_size(len(content), name)
-    expected = {*columns, *(column.partition(".")[0] for column in columns)}
-    if name.lower().endswith(".parquet"):
-        return _parquet_rows(content, name)
-    if name.lower().endswith(JSON_SUFFIXES):
-        return _json_rows(decode(content, name), name, expected)
-    if not name.lower().endswith(SHEET_SUFFIXES):
+    with open_rows(io.BytesIO(content), name, columns) as rows:
+        yield from rows
+
+
+@contextmanager
+def open_rows(
+    file: IO[bytes],
+    name: str,
+    columns: Collection[str],
+    *,
+    only: Collection[str] | None = None,
+    most: int | None = None,
+    header: Sequence[str] | None = None,
+) -> Iterator[Rows]:
+    """Rows that are read a few at a time.
+
+    Columns other than `only` may be given as empty. A file with over `most` rows is looked at no
+    further than it takes to say so. A `header` names the columns of a sheet that has none.
+    """
+    check_size(file.seek(0, io.SEEK_END), name)
+    file.seek(0)
+    if (suffix := format_of(name)) not in SUFFIXES:
         raise FileError(name, f"its name must end in one of {', '.join(SUFFIXES)}.")
-    sheet = read_sheet(content, name, expected)
-    return (
-        DataRow(name, f"line {row.line}", dict(zip(sheet.header, row.cells, strict=True)))
-        for row in sheet.rows
-    )
+    if name.lower().endswith(GZIP):
+        file = unzipped(file, name)
+    if suffix == ".parquet":
+        from consortium.spec.parquet_rows import Parquet
 
-
-def _json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line: one for JSON, many for JSON Lines."""
-    line, counted, position = 1, 0, 0
-    while (gap := _SEPARATORS.match(text, position)) and (start := gap.end()) < len(text):
-        line, counted = line + text.count("\n", counted, start), start
-        try:
-            value, position = _JSON.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            cause = (
-                f"this is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})."
-            )
-            raise FileError(name, cause, f"line {line}") from error
-        except RecursionError as error:
-            raise FileError(name, "the JSON nests too deeply.", f"line {line}") from error
-        yield line, value
-
-
-def _json_rows(text: str, name: str, expected: set[str]) -> Iterator[DataRow]:
-    keys = set(map(column_key, expected))
-    for line, value in _json_values(text, name):
-        if isinstance(value, dict) and keys.isdisjoint(map(column_key, value)):
-            # An export may wrap its rows, as in {"version": 1, "data": [...]}.
-            lists = [entry for entry in value.values() if isinstance(entry, list)]
-            if len(lists) == 1 and all(isinstance(row, dict) for row in lists[0]):
-                value = lists[0]
-        if isinstance(value, list):
-            placed = [(f"row {number}", row) for number, row in enumerate(value, 1)]
+        parquet = Parquet(file, name, only)
+        if most is None or parquet.length <= most:
+            parquet.require_at_most(MAX_UNPACKED_BYTES, MAX_FILE_CHARACTERS)
+        yield Rows(name, parquet.length, lambda: ((*row, "") for row in parquet.rows()))
+        return
+    expected = {*columns, *(column.partition(".")[0] for column in columns)}
+    notes: list[str] = []
+    if suffix == WORKBOOK:
+        with open_workbook(file, name, expected, header) as sheets:
+            yield Rows(name, 0, lambda: _workbook_rows(sheets, expected, notes), notes)
+        return
+    with as_text(file, name) as text:
+        if suffix in JSON_SUFFIXES:
+            lines = 0 if suffix == ".json" else json_rows.count_lines(text)
+            yield Rows(name, lines, lambda: json_rows.rows(text, name, expected, notes), notes)
         else:
-            placed = [(f"line {line}", value)]
-        for place, row in placed:
-            if not isinstance(row, dict):
-                raise FileError(name, 'a row must be an object, as in {"question": "…"}.', place)
-            yield DataRow(name, place, row)
+            table = Table(text, name, expected, most, header)
+            if table.above:
+                notes.append(
+                    f"what stands above the header, line {table.header.line}, is not read."
+                )
+            yield Rows(name, table.length, lambda: _table_rows(table), notes)
 
 
-def _parquet_rows(content: bytes, name: str) -> Iterator[DataRow]:
-    import pyarrow
-    import pyarrow.parquet
+def _table_rows(table: Table) -> Iterator[tuple[str, dict[str, str], str]]:
+    for line, cells in table:
+        yield f"line {line}", dict(zip(table.names, cells, strict=True)), ""
 
+
+def _workbook_rows(
+    sheets: list[Worksheet], expected: set[str], notes: list[str]
+) -> Iterator[tuple[str, dict[str, str], str]]:
+    """Of every sheet that has one of the columns."""
+    keys = set(map(column_key, expected))
+    read = [sheet for sheet in sheets if keys.intersection(map(column_key, sheet.names))] or sheets
+    if len(read) > 1:
+        notes.append(f"these sheets are read: {', '.join(sheet.title for sheet in read)}.")
+    for sheet in sheets:
+        if sheet not in read:
+            notes.append(f"sheet {sheet.title} is not read, as it has none of the task's columns.")
+            continue
+        if sheet.above:
+            notes.append(f"what stands above {sheet.place(sheet.header.line)} is not read.")
+        for line, cells in sheet:
+            yield sheet.place(line), dict(zip(sheet.names, cells, strict=True)), sheet.title
+        used = [at for at, name in enumerate(sheet.names) if column_key(name) in keys]
+        notes += [
+            f"in sheet {sheet.title}, {sheet.doubts[at]}." for at in used if at in sheet.doubts
+        ]
+
+
+def unzipped(file: IO[bytes], name: str) -> Any:
+    """It is unpacked once into nothing, which finds damage and excess before any work is done."""
+    content, size = gzip.GzipFile(fileobj=file, mode="rb"), 0
     try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        _check_unpacked(sum(group.total_byte_size for group in groups), name)
-        number = unpacked = 0
-        for batch in file.iter_batches(batch_size=100, use_threads=False):
-            # A repeated value is stored once, so the file's own count can be far too low.
-            unpacked += batch.nbytes
-            _check_unpacked(unpacked, name)
-            for row in batch.to_pylist():
-                number += 1
-                yield DataRow(name, f"row {number}", row)
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise FileError(name, f"this is not a readable Parquet file ({error}).") from error
-
-
-def _check_unpacked(size: int, name: str) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise FileError(name, f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB.")
+        while piece := content.read(PIECE):
+            size += len(piece)
+            check_size(size, f"{name}, unpacked")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FileError(name, f"this is not a readable gzip file ({error}).") from error
+    content.seek(0)
+    return content

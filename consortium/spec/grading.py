@@ -4,14 +4,16 @@ import math
 import re
 import string
 from collections.abc import Sequence
-from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import NonNegativeInt, model_validator
 
 from consortium.spec.errors import Refusal
-from consortium.spec.items import Item
+from consortium.spec.items import Item, Question
+from consortium.spec.matching import last_number, unicode_form
 from consortium.spec.records import Record
 
-# Raised whenever a stored output could be graded differently than before.
+# Raised whenever a stored output could be graded otherwise under its task's own metric.
 GRADER_VERSION = 1
 
 _NUMBER_LIKE = re.compile(r"-?[$0-9.,]{2,}|-?[0-9]+")
@@ -24,19 +26,47 @@ class Scoring(Record):
     """How a task's outputs are produced and judged.
 
     An `answer_filter` stands for the harness's filter of that name together with what the harness
-    then ignores: for remove_whitespace as in NQ-Open, for flexible-extract as in GSM8K.
+    then ignores: for remove_whitespace as in NQ-Open, for flexible-extract as in GSM8K. `ignore`
+    replaces what is ignored. The filter `unicode` is ours, for answers in any script.
     """
 
-    metric: Literal["acc", "acc_norm", "exact_match"]
-    answer_filter: Literal["remove_whitespace", "flexible-extract"] | None = None
+    metric: Literal["acc", "acc_norm", "exact_match", "numeric_match", "bits_per_byte"]
+    answer_filter: Literal["remove_whitespace", "flexible-extract", "unicode"] | None = None
+    ignore: tuple[Literal["case", "punctuation"], ...] | None = None
     stop: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _ignores_in_one_way(self) -> Self:
+        if self.answer_filter == "unicode" and self.ignore is not None:
+            raise ValueError("the filter unicode settles what is ignored, so leave `ignore` out")
+        return self
+
+    @property
+    def written(self) -> bool:
+        """Whether the model writes its answers."""
+        return self.metric in ("exact_match", "numeric_match")
+
+    @property
+    def marked(self) -> bool:
+        """Whether each item is right or wrong, and the score is the mean of those marks."""
+        return self.metric != "bits_per_byte"
+
+    @property
+    def score_name(self) -> str:
+        """What its score is. Fewer bits are better, so a text's score is `2 ** -bits_per_byte`."""
+        return self.metric if self.marked else "probability_per_byte"
 
 
 class Output(Record):
-    """What a model gave for one item: a log-likelihood per choice, or the text that it wrote."""
+    """What a model gave for one item: a log-likelihood per choice, or the text that it wrote.
+
+    A whole text has one log-likelihood. `tokens` are those that the model wrote in. An audit checks
+    them; no grade depends on them.
+    """
 
     loglikelihoods: tuple[float, ...] | None = None
     text: str | None = None
+    tokens: tuple[NonNegativeInt, ...] | None = None
 
 
 def marks(scoring: Scoring, item: Item, output: Output) -> dict[str, bool]:
@@ -53,22 +83,27 @@ def marks(scoring: Scoring, item: Item, output: Output) -> dict[str, bool]:
         scaled = [v / n if n else -math.inf for v, n in zip(values, lengths, strict=True)]
         return scaled.index(max(scaled))
 
+    metrics = ("acc", "acc_norm", "acc_bytes")
+    return {metric: best(choice_lengths(metric, item)) == item.label for metric in metrics}
+
+
+def choice_lengths(metric: str, question: Question) -> list[int]:
+    """What each choice's log-likelihood is divided by."""
+    if metric == "acc":
+        return [1] * len(question.choices or ())
     # Where the choices complete the prompt, the harness measures the completed prompts.
-    texts = [choice if item.ending is None else item.prompt + choice for choice in item.choices]
-    return {
-        "acc": best([1] * len(values)) == item.label,
-        "acc_norm": best([len(text) for text in texts]) == item.label,
-        "acc_bytes": best([len(text.encode()) for text in texts]) == item.label,
-    }
+    start = "" if question.ending is None else question.prompt
+    texts = [start + choice for choice in question.choices or ()]
+    return [len(text.encode() if metric == "acc_bytes" else text) for text in texts]
 
 
 def _text_marks(scoring: Scoring, answers: Sequence[str], text: str) -> dict[str, bool]:
     given = comparable(scoring, extract(scoring, text))
     accepted = [comparable(scoring, answer) for answer in answers]
     result = {"exact_match": given in accepted}
-    if scoring.answer_filter == "flexible-extract":
-        number = _number(given)
-        result["numeric_match"] = number is not None and number in map(_number, accepted)
+    if scoring.answer_filter == "flexible-extract" or scoring.metric == "numeric_match":
+        number = last_number(text)
+        result["numeric_match"] = number is not None and number in map(last_number, answers)
     return result
 
 
@@ -82,7 +117,12 @@ def extract(scoring: Scoring, text: str) -> str:
 
 def comparable(scoring: Scoring, answer: str) -> str:
     """An answer without what its filter ignores. The order of the steps is the harness's."""
+    if scoring.ignore is not None:
+        answer = answer.lower() if "case" in scoring.ignore else answer
+        return answer.translate(_NO_PUNCTUATION) if "punctuation" in scoring.ignore else answer
     match scoring.answer_filter:
+        case "unicode":
+            return unicode_form(answer)
         case "remove_whitespace":
             return _ARTICLE.sub("", answer).lower().translate(_NO_PUNCTUATION)
         case "flexible-extract":
@@ -91,27 +131,79 @@ def comparable(scoring: Scoring, answer: str) -> str:
     return answer.strip()
 
 
-def _number(text: str) -> Decimal | None:
-    found = re.fullmatch(r"\s*(-?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+))\.*\s*", text)
-    return Decimal(found[1]) if found else None
-
-
 class Grades(Record):
-    """One pass over a split: each item under the task's metric, and the mean of every metric."""
+    """One pass over a split: each item under the task's metric, and every metric of the whole.
+
+    Texts are not right or wrong. Each has the `bits` that the model needed for it instead, and its
+    size in bytes.
+    """
 
     correct: tuple[bool, ...]
     metrics: dict[str, float]
+    bits: tuple[float, ...] | None = None
+    sizes: tuple[int, ...] | None = None
 
     @property
     def score(self) -> float:
+        if self.bits is not None:
+            return 2 ** -self.metrics["bits_per_byte"]
         return sum(self.correct) / len(self.correct)
+
+    def standard_error(self, at: float | None = None) -> float:
+        """Of a score like this one, or like `at`, from the sampling of the items."""
+        score = self.score if at is None else at
+        if self.bits is None or self.sizes is None:
+            return math.sqrt(score * (1 - score) / len(self.correct))
+        rate, count = self.metrics["bits_per_byte"], len(self.bits)
+        misses = [bits - rate * size for bits, size in zip(self.bits, self.sizes, strict=True)]
+        of_rate = math.hypot(*misses) / sum(self.sizes) * math.sqrt(count / max(count - 1, 1))
+        return score * math.log(2) * of_rate
+
+    def spelt(self) -> str:
+        """A character for each item, 1 for right. For each text, `bits:bytes` and a space."""
+        if self.bits is None or self.sizes is None:
+            return "".join("01"[right] for right in self.correct)
+        return " ".join(f"{b!r}:{size}" for b, size in zip(self.bits, self.sizes, strict=True))
+
+    @classmethod
+    def from_spelt(cls, marks: str) -> "Grades":
+        try:
+            if ":" in marks:
+                pairs = [each.partition(":") for each in marks.split()]
+                return text_grades([float(p[0]) for p in pairs], [int(p[2]) for p in pairs])
+            if marks and not marks.strip("01"):
+                return cls(correct=tuple(mark == "1" for mark in marks), metrics={})
+        except (ValueError, ArithmeticError):
+            pass
+        raise Refusal("The marks are malformed.")
+
+    def each(self) -> list[dict[str, bool | float]]:
+        """Item by item, under the names that files and routes give them."""
+        if self.bits is None or self.sizes is None:
+            return [{"correct": right} for right in self.correct]
+        return [{"bits": b, "bytes": size} for b, size in zip(self.bits, self.sizes, strict=True)]
 
 
 def grade(scoring: Scoring, items: Sequence[Item], outputs: Sequence[Output]) -> Grades:
     if len(items) != len(outputs):
         raise Refusal(f"There are {len(outputs)} outputs for {len(items)} items.")
+    if not scoring.marked:
+        return text_grades(list(map(_bits, outputs)), [len(i.prompt.encode()) for i in items])
     rows = [marks(scoring, item, output) for item, output in zip(items, outputs, strict=True)]
     return Grades(
         correct=tuple(row[scoring.metric] for row in rows),
         metrics={name: sum(row[name] for row in rows) / len(rows) for name in rows[0]},
     )
+
+
+def text_grades(bits: Sequence[float], sizes: Sequence[int]) -> Grades:
+    """A ratio of sums, so a long text counts for more than a short one."""
+    metrics = {"bits_per_byte": math.fsum(bits) / sum(sizes)}
+    return Grades(correct=(), metrics=metrics, bits=tuple(bits), sizes=tuple(sizes))
+
+
+def _bits(output: Output) -> float:
+    values = output.loglikelihoods or ()
+    if len(values) != 1 or not -1e12 < values[0] <= 0:
+        raise Refusal("A text needs one log-likelihood as its output, which cannot be above 0.")
+    return -values[0] / math.log(2)

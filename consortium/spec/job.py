@@ -1,6 +1,6 @@
 """What a worker is asked to do."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, field_validator
 
@@ -47,7 +47,22 @@ class JobData(Record):
     validation: Digest | None = None
 
 
+class Repeat(Record):
+    """Marks a job that repeats another, and so has to measure the model's rounding too.
+
+    Where the model writes, `report` is the original's, whose texts the model is to read again.
+    """
+
+    report: Digest | None = None
+
+    @classmethod
+    def of(cls, report: str, scoring: Scoring) -> Self:
+        return cls(report=report if scoring.written else None)
+
+
 class Job(Record):
+    """A worker of procedure 1 refuses a job that has a `repeat`."""
+
     mode: Mode
     model: PinnedModel
     task_name: str
@@ -58,8 +73,10 @@ class Job(Record):
     protocol: Protocol
     seed: Seed
     adapter: Digest | None = None
+    repeat: Repeat | None = None
 
     def files(self) -> set[str]:
         """The digests of everything that the job needs from the server."""
-        named = (self.data.questions, self.data.train, self.data.validation, self.adapter)
+        data, original = self.data, self.repeat and self.repeat.report
+        named = (data.questions, data.train, data.validation, self.adapter, original)
         return {digest for digest in named if digest}

@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, Field, PositiveFloat, PositiveInt, model_validator
 
 from consortium.spec.job import Commit, PinnedModel
+from consortium.spec.peak import Rate, Rates
 from consortium.spec.protocol import Seed
 from consortium.spec.records import Digest, Record
 from consortium.spec.task import Split
 
-FORMAT = 1
+# The newest. A bundle is written in the oldest format that can hold it.
+FORMAT = 2
+SELF_RUN = "self-run, unverified"
 
 MANIFEST, ENVELOPE, KEY, PROTOCOL = "manifest.json", "envelope.json", "key.pem", "protocol.json"
 
@@ -36,7 +39,10 @@ class AuditEntry(Record):
 
 
 class RunEntry(Record):
-    """`adapter` is absent where the untrained model was chosen."""
+    """`adapter` is absent where the untrained model was chosen.
+
+    Only a peak run has a `rate`. On a sealed task, `commitments` travel in place of the report.
+    """
 
     seed: Seed
     score: Score
@@ -47,10 +53,26 @@ class RunEntry(Record):
     worker: str
     attempts: tuple[AttemptEntry, ...]
     audits: tuple[AuditEntry, ...]
+    rate: Rate | None = None
+    commitments: Digest | None = None
+
+    @property
+    def name(self) -> str:
+        return f"seed {self.seed}" + (f" at rate {self.rate}" if self.rate else "")
+
+
+class PeakEntry(Record):
+    """The chosen rate, its score, and the runs at every rate but the base one."""
+
+    rate: Rate
+    score: Score
+    runs: tuple[RunEntry, ...]
 
 
 class TaskEntry(Record):
-    """`snapshots` are the splits that travel in the bundle: test always, the others if small."""
+    """`snapshots` are the splits that travel in the bundle: test unless it is sealed, and the
+    others if they are small. `exposed` says that the submitter's bloc had seen the sealed items.
+    """
 
     name: Name
     sha256: Digest
@@ -59,12 +81,20 @@ class TaskEntry(Record):
     reference_score: Score
     snapshots: dict[Split, Digest]
     runs: Annotated[tuple[RunEntry, ...], Field(min_length=1)]
+    sealed: Literal[True] | None = None
+    exposed: Literal[True] | None = None
+    peak: PeakEntry | None = None
 
     @model_validator(mode="after")
-    def _has_the_test_split(self) -> Self:
-        if "test" not in self.snapshots:
+    def _can_be_graded(self) -> Self:
+        if not self.sealed and "test" not in self.snapshots:
             raise ValueError("the test snapshot is missing")
+        if any(bool(run.commitments) != bool(self.sealed) for run in self.every_run()):
+            raise ValueError("the runs of a sealed task, and no others, have commitments")
         return self
+
+    def every_run(self) -> tuple[RunEntry, ...]:
+        return self.runs + (self.peak.runs if self.peak else ())
 
     @property
     def path(self) -> str:
@@ -74,13 +104,22 @@ class TaskEntry(Record):
         return f"tasks/{self.name}/{split}.jsonl"
 
     def report_path(self, run: RunEntry) -> str:
-        return f"tasks/{self.name}/seed-{run.seed}/report.json"
+        return f"{run_folder(self.name, run.seed, run.rate)}/report.json"
 
     def adapter_path(self, run: RunEntry) -> str:
-        return f"tasks/{self.name}/seed-{run.seed}/adapter.safetensors"
+        return f"{run_folder(self.name, run.seed, run.rate)}/adapter.safetensors"
+
+    def commitments_path(self, run: RunEntry) -> str:
+        return f"{run_folder(self.name, run.seed, run.rate)}/commitments.json"
+
+
+def run_folder(task: str, seed: int, rate: float | None = None) -> str:
+    return f"tasks/{task}/" + (f"rate-{rate}/" if rate else "") + f"seed-{seed}"
 
 
 class SuiteEntry(Record):
+    """`tasks` are the digests of all its tasks, and are given where a result leaves some out."""
+
     slug: str
     title: str
     sha256: Digest
@@ -89,12 +128,17 @@ class SuiteEntry(Record):
     reference_model: str
     reference_revision: Commit
     floor: Annotated[float, Field(gt=0, lt=1)]
+    peak_rates: Rates | None = None
+    tasks: tuple[Digest, ...] | None = None
 
 
 class Manifest(Record):
-    """A result of a benchmark consortium. Without `published_at` it is a copy for reviewers."""
+    """A result of a benchmark consortium. Without `published_at` it is a copy for reviewers.
 
-    format: Literal[1]
+    Format 2 adds sealed tasks, peak rates, and results that their submitter ran itself.
+    """
+
+    format: Literal[1, 2]
     result: Name
     consortium: str
     site: str
@@ -104,15 +148,21 @@ class Manifest(Record):
     supersedes: Name | None = None
     corrected_because: str | None = None
     model: PinnedModel
-    parameters: PositiveInt
+    parameters: PositiveInt | None = None
     suite: SuiteEntry
     ratio: PositiveFloat
     tasks: Annotated[tuple[TaskEntry, ...], Field(min_length=1)]
+    peak_ratio: PositiveFloat | None = None
+    caveat: Literal["self-run, unverified"] | None = None
 
     @model_validator(mode="after")
     def _tasks_are_distinct(self) -> Self:
         if len({task.name for task in self.tasks}) < len(self.tasks):
             raise ValueError("a task is listed twice")
+        if self.suite.tasks and not self.caveat:
+            raise ValueError("only a self-run result can leave tasks out")
+        if any(bool(task.peak) != bool(self.peak_ratio) for task in self.tasks):
+            raise ValueError("a peak ratio goes with a peak on every task")
         return self
 
     def files(self) -> dict[str, str]:
@@ -121,8 +171,11 @@ class Manifest(Record):
         for task in self.tasks:
             files[task.path] = task.sha256
             files |= {task.snapshot_path(split): digest for split, digest in task.snapshots.items()}
-            for run in task.runs:
-                files[task.report_path(run)] = run.report
+            for run in task.every_run():
+                if run.commitments:
+                    files[task.commitments_path(run)] = run.commitments
+                else:
+                    files[task.report_path(run)] = run.report
                 if run.adapter:
                     files[task.adapter_path(run)] = run.adapter
         return files

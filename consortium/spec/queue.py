@@ -6,11 +6,14 @@ from pydantic import Field, PositiveFloat
 
 from consortium.spec.job import Job
 from consortium.spec.records import Record
+from consortium.spec.release import Procedure, Release
 from consortium.spec.report import Progress
 
 # The one Celery task that workers know. Its arguments are a run's id and a device's name.
 TASK = "worker.attempt"
 LOG_CHARACTERS = 64_000
+# For so long after a run, a device keeps its model loaded.
+WARM_SECONDS = 300
 
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 DeviceName = Annotated[str, Field(pattern=r"^(cpu(:\d+)?|cuda:\d+(,\d+)*)$", max_length=60)]
@@ -23,12 +26,16 @@ def queue_of(machine: str) -> str:
 
 
 class DeviceSpec(Record):
-    """What does one run at a time: a share of the processor, a GPU, or several GPUs together."""
+    """What does one run at a time: a share of the processor, a GPU, or several GPUs together.
+
+    `unfit` says why it takes no new runs: its self-check has failed, or has yet to pass.
+    """
 
     name: DeviceName
     description: Line
     memory_bytes: Annotated[int, Field(gt=0, lt=2**50)]
     most_parameters: Annotated[int, Field(gt=0, lt=2**50)] | None = None
+    unfit: Line | None = None
 
     @property
     def kind(self) -> str:
@@ -45,6 +52,8 @@ class CheckIn(Record):
     process: Identifier
     devices: Annotated[tuple[DeviceSpec, ...], Field(max_length=64)]
     paused: Line | None = None
+    release: Release | None = None
+    procedure: Procedure | None = None
 
 
 class Pace(Record):
@@ -77,6 +86,11 @@ class Heartbeat(Record):
 # model: would recur on any machine. infrastructure: this machine's fault, or nobody knows whose.
 # memory, time: a limit was passed. hub: the Hub is not answering. released: the worker is stopping.
 Reason = Literal["model", "infrastructure", "memory", "time", "hub", "released"]
+# How a worker ends the cause of a "model" stop that lies with the Hub's listing, and so can pass.
+REPOSITORY_HIDDEN = "has been deleted, disabled or made private."
+COMMIT_GONE = "is no longer on the Hub."
+# The cause of a "hub" stop that only this worker will meet.
+TOKEN_REFUSED = "The Hub refuses this worker's token. Renew its HF_TOKEN."
 
 
 class Ending(Record):

@@ -6,8 +6,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from consortium.spec.grading import Output
 from consortium.spec.records import Digest, Record
+from consortium.spec.release import Procedure, Release
 
 Label = Annotated[str, Field(max_length=300)]
+Pass = Literal["direct", "trained"]
 
 
 class Checkpoint(Record):
@@ -19,7 +21,10 @@ class Checkpoint(Record):
 
 
 class Environment(Record):
-    """Where and how a job ran. `paths` says, for each kind of work, which code path did it."""
+    """Where and how a job ran. `paths` says, for each kind of work, which code path did it.
+
+    `release` and `procedure` are those of `consortium.spec.release`.
+    """
 
     device: Label
     devices: NonNegativeInt = 1
@@ -28,13 +33,26 @@ class Environment(Record):
     platform: Label
     libraries: dict[Label, Label]
     paths: dict[Label, Label] = Field(default_factory=dict)
+    release: Release | None = None
+    procedure: Procedure | None = None
+
+
+class Rounding(Record):
+    """What a repeat found in one pass. `typical` is how far a wider precision moves an item.
+
+    Where the model writes, `shortfalls` has a figure for each text of the original: how far its
+    tokens lay behind the likeliest. It is None for tokens that give no such text.
+    """
+
+    typical: NonNegativeFloat
+    shortfalls: tuple[NonNegativeFloat | None, ...] | None = None
 
 
 class Report(Record):
     """`trained` is absent from a direct job, and `adapter` where the untrained model was chosen.
 
     An adapter is one safetensors file, named by its digest. `truncated` counts items by split,
-    and `seconds` times the phases.
+    and `seconds` times the phases. Only a repeat has `rounding`.
     """
 
     direct: tuple[Output, ...]
@@ -47,6 +65,7 @@ class Report(Record):
     seconds: dict[Label, NonNegativeFloat] = Field(default_factory=dict)
     peak_memory_bytes: NonNegativeInt = 0
     environment: Environment
+    rounding: dict[Pass, Rounding] | None = None
 
 
 class Progress(Record):

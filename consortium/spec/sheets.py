@@ -1,16 +1,19 @@
 """Delimited text as people and spreadsheets save it: the one reader of CSV and TSV."""
 
+import codecs
 import csv
 import io
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
-from typing import TYPE_CHECKING
+from tempfile import SpooledTemporaryFile
+from typing import IO, TYPE_CHECKING
 
 from consortium.spec.errors import Refusal
 
@@ -18,16 +21,25 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 MAX_FILE_BYTES = 512 * 2**20
+MAX_ROW_CHARACTERS = 16_000_000
+# How much of a file is held in memory at a time.
+PIECE = 2**20
 DELIMITERS = ",;\t|"
-# The delimiter and the header are found among this many rows at the top.
+# The delimiter and the header are found among this many rows at the top, or fewer if they are long.
 SAMPLE_ROWS = 60
+NO_HEADER = "If the file has no row of headings, name its columns: `header: [question, answer]`."
+_NOT_UTF8 = 'the text is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 
 
 class FileError(Refusal):
     """A fault in somebody's file, with the place where they will find it."""
 
     def __init__(self, name: str, cause: str, place: str | None = None) -> None:
-        super().__init__(f"{name}, {place}: {cause}" if place else f"{name}: {cause}")
+        self.name, self.cause, self.place = name, cause, place
+        self.where = f"{name}, {place}" if place else name
+        # The cause may quote the file, and must itself be fit to store and to show.
+        message = f"{self.where}: {cause}".encode(errors="backslashreplace").decode()
+        super().__init__(message.replace("\0", "\\0"))
 
 
 @dataclass(frozen=True)
@@ -40,13 +52,17 @@ class Row:
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table whose rows are all as wide as its header. A column may be nameless."""
+    """A table whose rows are all as wide as its header. A column may be nameless.
+
+    The `notes` say what else the file held, or how the table was made from it.
+    """
 
     name: str
     delimiter: str
     header: tuple[str, ...]
     header_line: int
     rows: tuple[Row, ...]
+    notes: tuple[str, ...] = ()
 
     def find(self, column: str) -> int | None:
         """The position of a column, however its name is capitalised or spaced."""
@@ -59,15 +75,22 @@ class Sheet:
 
 def column_key(name: str) -> str:
     """What two spellings of one column's name share: `Answer Key`, `answer_key`, `answerKey`."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return "".join(name.split()).replace("_", "").replace("-", "").casefold()
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise FileError(str(path), f"it cannot be read ({error.strerror}).") from error
+    with file:
+        yield file
 
 
 def read_file(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise FileError(str(path), f"it cannot be read ({error.strerror}).") from error
+    with open_file(path) as file:
+        content = file.read(MAX_FILE_BYTES + 1)
     check_size(len(content), str(path))
     return content
 
@@ -77,17 +100,42 @@ def check_size(size: int, name: str) -> None:
         raise FileError(name, f"it is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
 
 
-def decode(content: bytes, name: str) -> str:
+@contextmanager
+def as_text(file: IO[bytes], name: str) -> Iterator[IO[str]]:
     """UTF-8, UTF-16 or UTF-32 as text, with no byte-order mark and with plain line ends."""
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+    piece = file.read(PIECE)
+    if piece.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise FileError(name, "this is a workbook or an archive. Save it as UTF-8 text.")
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        cause = 'the text is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
-        raise FileError(name, cause, f"line {line}") from error
-    return re.sub(r"\r+\n|\r", "\n", text)
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(piece))()
+    line, returns = 1, ""
+    with SpooledTemporaryFile(PIECE, "w+", encoding="utf-8", newline="\n") as text:
+        while piece:
+            following = file.read(PIECE)
+            try:
+                decoded = returns + decoder.decode(piece, final=not following)
+            except UnicodeDecodeError as error:
+                line += error.object.count(b"\n", 0, error.start)
+                raise FileError(name, _NOT_UTF8, f"line {line}") from error
+            # Unmarked UTF-16 can be valid UTF-8, with a NUL beside every line end.
+            if line == 1 and decoded.count("\0") >= max(decoded.count("\n"), 2):
+                raise FileError(name, _NOT_UTF8, "line 1")
+            # The next piece may hold the rest of a line end.
+            whole = decoded.rstrip("\r") if following else decoded
+            text.write(_with_plain_line_ends(whole))
+            line, returns, piece = line + piece.count(b"\n"), decoded[len(whole) :], following
+        text.seek(0)
+        yield text
+
+
+def _with_plain_line_ends(text: str) -> str:
+    if "\r\r\n" in text:
+        text = re.sub(r"(?<!\r)\r+\n", "\n", text)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode(content: bytes, name: str) -> str:
+    with as_text(io.BytesIO(content), name) as text:
+        return text.read()
 
 
 def open_sheet(path: Path, expect: Collection[str] = ()) -> Sheet:
@@ -95,43 +143,170 @@ def open_sheet(path: Path, expect: Collection[str] = ()) -> Sheet:
 
 
 def read_sheet(content: bytes, name: str, expect: Collection[str] = ()) -> Sheet:
-    """Read a table, passing over a title, blank rows, empty columns and a repeated header.
+    """A whole table, less its empty columns."""
+    with as_text(io.BytesIO(content), name) as text:
+        table = Table(text, name, expect)
+        return whole_sheet(name, table.delimiter, table.names, table.header.line, list(table))
 
-    Names of columns that the caller will `expect` help to tell the header from a title.
+
+def whole_sheet(
+    name: str, delimiter: str, names: list[str], line: int, body: list[tuple[int, list[str]]]
+) -> Sheet:
+    kept = [i for i, named in enumerate(names) if named or any(row[i].strip() for _, row in body)]
+    rows = tuple(Row(line, tuple(cells[i] for i in kept)) for line, cells in body)
+    return Sheet(name, delimiter, tuple(names[i] for i in kept), line, rows)
+
+
+class Table:
+    """A table that is read row by row, passing over a title, blank rows and a repeated header.
+
+    Names of columns that the caller will `expect` help to tell the header from a title. `length`
+    is the number of rows under the header, and counting stops once it passes `most`. A file
+    with no header is given its `names`. `above` counts the rows that stand above the header.
     """
-    text = decode(content, name)
-    expected = {column_key(column) for column in expect}
-    samples = {delimiter: _sample(text, delimiter) for delimiter in DELIMITERS}
-    delimiter = max(DELIMITERS, key=lambda each: _fit(samples[each], expected))
-    if not samples[delimiter]:
-        raise FileError(name, "it is empty.")
-    top = _header(samples[delimiter], expected)
-    # Spaces belong to the cells, unless the header shows that one follows every delimiter.
-    spaced = len(top.cells) > 1 and all(cell[:1] == " " != cell[-1:] for cell in top.cells[1:])
-    header, *body = _table(text, name, delimiter, spaced, top.line)
-    return _squared(name, delimiter, header, [row for row in body if row.cells != header.cells])
+
+    def __init__(
+        self,
+        text: IO[str],
+        name: str,
+        expect: Collection[str] = (),
+        most: int | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self._text, self._name = text, name
+        self._refuse_endless_lines()
+        expected = set() if names else {column_key(column) for column in expect}
+        self._named = bool(names)
+        samples = {delimiter: self._sample(delimiter) for delimiter in DELIMITERS}
+        self.delimiter = max(DELIMITERS, key=lambda each: _fit(samples[each], expected))
+        if not samples[self.delimiter]:
+            raise FileError(name, "it is empty.")
+        sample = samples[self.delimiter]
+        self.header = top = Row(1, tuple(names)) if names else find_header(sample, expected)
+        self.above = sum(row.line < top.line for row in sample)
+        # Spaces belong to the cells, unless the header shows that one follows every delimiter.
+        self._spaced = len(top.cells) > 1 and all(c[:1] == " " != c[-1:] for c in top.cells[1:])
+        self._quoted = True
+        self.length = self._count(most)
+        if self.delimiter == "\t" and self._quoted and self._quotes_swallow_rows(self.length):
+            self._quoted = False
+            self.length = self._count(most)
+        if not names:
+            line, cells = next(self._parsed())
+            self.header = Row(line, tuple(cells))
+        self.names = column_names(self.header, name, NO_HEADER if expect else "")
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line, and as many cells as the header has."""
+        width = len(self.names)
+        for line, cells in self._body():
+            if len(cells) == width:
+                yield line, cells
+            elif not "".join(cells[width:]).strip():
+                yield line, cells[:width] + [""] * (width - len(cells))
+            else:
+                header = "`header`" if self._named else f"the header on line {self.header.line}"
+                cause = (
+                    f"the row has {_extent(Row(line, tuple(cells)))} cells, but {header} has "
+                    f"{width}. Put a cell that contains {self.delimiter!r} in quotation marks."
+                )
+                raise FileError(self._name, cause, f"line {line}")
+
+    def _lines(self) -> Iterator[str]:
+        self._text.seek(0)
+        return iter(self._text)
+
+    def _refuse_endless_lines(self) -> None:
+        line, length = 1, 0
+        while piece := self._text.read(PIECE):
+            if length + len(piece.partition("\n")[0]) > MAX_ROW_CHARACTERS:
+                raise row_too_long(self._name, f"line {line}")
+            line += (ends := piece.count("\n"))
+            length = len(piece.rpartition("\n")[2]) + (0 if ends else length)
+
+    def _sample(self, delimiter: str) -> list[Row]:
+        rows, characters = [], 0
+        try:
+            reader = csv.reader(self._lines(), delimiter=delimiter)
+            for line, cells in islice(_rows(reader), SAMPLE_ROWS):
+                rows.append(Row(line, tuple(cells)))
+                characters += len(cells) + sum(map(len, cells))
+                if characters > PIECE and len(rows) > 3:
+                    break
+        except csv.Error:
+            # Under the wrong delimiter a whole line is one cell, which may be too long to parse.
+            return rows
+        return rows
+
+    def _reader(self) -> "Reader":
+        return csv.reader(
+            islice(self._lines(), self.header.line - 1, None),
+            delimiter=self.delimiter,
+            skipinitialspace=self._spaced and self._quoted,
+            quoting=csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE,
+            strict=True,
+        )
+
+    def _parsed(self) -> Iterator[tuple[int, list[str]]]:
+        return _rows(self._reader(), self.header.line)
+
+    def _body(self) -> Iterator[tuple[int, list[str]]]:
+        rows = self._parsed()
+        header = list(self.header.cells) if self._named else next(rows)[1]
+        return (row for row in rows if row[1] != header)
+
+    def _quotes_swallow_rows(self, most: int | None) -> bool:
+        """Whether a quoted cell spans lines that are each a whole row of tab-separated text."""
+        tabs = len(self.header.cells) - 1
+        rows = ("\t".join(cells) for _, cells in islice(self._parsed(), most))
+        spanning = (filter(None, row.split("\n")) for row in rows if row.count("\t") > tabs)
+        return any({line.count("\t") for line in lines} == {tabs} for lines in spanning)
+
+    def _count(self, most: int | None) -> int:
+        stop = None if most is None else most + 1
+        # No line of Python runs for a row here, which makes it several times as quick as `_body`.
+        with suppress(csv.Error):
+            reader = self._reader()
+            texts = map(str.strip, map("".join, filter(next(reader).__ne__, reader)))
+            return sum(islice(map(bool, filter(None, texts)), stop))
+        try:
+            return sum(1 for _ in islice(self._body(), stop))
+        except csv.Error as error:
+            line, fault = error.args
+            if "limit" in fault:
+                cause = f"a cell is longer than {csv.field_size_limit():,} characters."
+            elif self.delimiter == "\t" and self._quoted:
+                # Most programs write tab-separated text unquoted, so a quotation mark is just text.
+                self._quoted = False
+                return self._count(most)
+            else:
+                cause = 'a quoted cell is not closed properly. Inside one, write " as "".'
+            raise FileError(self._name, cause, f"line {line}") from error
 
 
-def _rows(reader: "Reader", first_line: int = 1) -> Iterator[Row]:
+def column_names(header: Row, name: str, advice: str = "") -> list[str]:
+    names = [cell.strip() for cell in header.cells[: _extent(header)]]
+    for key, count in Counter(map(column_key, names)).items():
+        if key and count > 1:
+            twice = next(column for column in names if column_key(column) == key)
+            cause = f"two columns are named {twice!r}. {advice}".strip()
+            raise FileError(name, cause, f"line {header.line}")
+    return names
+
+
+def row_too_long(name: str, place: str) -> FileError:
+    return FileError(name, f"a row is longer than {MAX_ROW_CHARACTERS:,} characters.", place)
+
+
+def _rows(reader: "Reader", first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     line = first_line
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield Row(line, tuple(cells))
+            if "".join(cells).strip():
+                yield line, cells
             line = first_line + reader.line_num
     except csv.Error as error:
         raise csv.Error(line, str(error)) from error
-
-
-def _sample(text: str, delimiter: str) -> list[Row]:
-    rows = []
-    try:
-        for row in islice(_rows(csv.reader(io.StringIO(text), delimiter=delimiter)), SAMPLE_ROWS):
-            rows.append(row)
-    except csv.Error:
-        # Under the wrong delimiter a whole line is one cell, which may be too long to parse.
-        return rows
-    return rows
 
 
 def _matches(row: Row, expected: set[str]) -> int:
@@ -149,7 +324,7 @@ def _extent(row: Row) -> int:
     return max(position for position, cell in enumerate(row.cells, 1) if cell.strip())
 
 
-def _header(sample: list[Row], expected: set[str]) -> Row:
+def find_header(sample: list[Row], expected: set[str]) -> Row:
     best = max(sample, key=lambda row: _matches(row, expected))
     if _matches(best, expected):
         return best
@@ -158,45 +333,3 @@ def _header(sample: list[Row], expected: set[str]) -> Row:
     extents = [_extent(row) - margin for row in sample]
     width = median_high([extent for extent in extents if extent > 1] or [1])
     return next(row for row, extent in zip(sample, extents, strict=True) if 2 * extent > width)
-
-
-def _table(text: str, name: str, delimiter: str, spaced: bool, first_line: int) -> list[Row]:
-    table = text.split("\n", first_line - 1)[-1]
-    reader = csv.reader(
-        io.StringIO(table), delimiter=delimiter, skipinitialspace=spaced, strict=True
-    )
-    try:
-        return list(_rows(reader, first_line))
-    except csv.Error as error:
-        line, fault = error.args
-        if "limit" in fault:
-            cause = f"a cell is longer than {csv.field_size_limit():,} characters."
-        elif delimiter == "\t":
-            # Most programs write tab-separated text unquoted, so a quotation mark is just text.
-            cells = enumerate(table.split("\n"), first_line)
-            return [Row(line, tuple(row.split("\t"))) for line, row in cells if row.strip()]
-        else:
-            cause = 'a quoted cell is not closed properly. Inside one, write " as "".'
-        raise FileError(name, cause, f"line {line}") from error
-
-
-def _squared(name: str, delimiter: str, header: Row, body: list[Row]) -> Sheet:
-    names = [cell.strip() for cell in header.cells[: _extent(header)]]
-    width = len(names)
-    for key, count in Counter(map(column_key, names)).items():
-        if key and count > 1:
-            twice = next(column for column in names if column_key(column) == key)
-            raise FileError(name, f"two columns are named {twice!r}.", f"line {header.line}")
-    for row in body:
-        if any(cell.strip() for cell in row.cells[width:]):
-            cause = (
-                f"the row has {_extent(row)} cells, but the header on line {header.line} has "
-                f"{width}. Put a cell that contains {delimiter!r} in quotation marks."
-            )
-            raise FileError(name, cause, f"line {row.line}")
-    padded = [(*row.cells[:width], *[""] * (width - len(row.cells))) for row in body]
-    kept = [i for i in range(width) if names[i] or any(cells[i].strip() for cells in padded)]
-    if len(kept) < width:
-        padded = [tuple(cells[i] for i in kept) for cells in padded]
-    rows = tuple(Row(row.line, cells) for row, cells in zip(body, padded, strict=True))
-    return Sheet(name, delimiter, tuple(names[i] for i in kept), header.line, rows)

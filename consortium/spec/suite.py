@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from consortium.spec.peak import Rates
 from consortium.spec.records import Record, canonical_json, digest_of
 from consortium.spec.task import Line, Paragraph
 
@@ -20,6 +21,7 @@ class SuiteDefinition(Record):
     reference_model: Line
     floor: Annotated[float, Field(gt=0, lt=1)] = 0.01
     tasks: Annotated[tuple[Line, ...], Field(min_length=1)]
+    peak_rates: Rates | None = None
 
     @model_validator(mode="after")
     def _tasks_are_distinct(self) -> Self:
@@ -29,8 +31,14 @@ class SuiteDefinition(Record):
 
 
 def version_digest(
-    slug: str, protocol: str, tasks: Sequence[str], reference: str, floor: float
+    slug: str,
+    protocol: str,
+    tasks: Sequence[str],
+    reference: str,
+    floor: float,
+    peak_rates: Sequence[float] = (),
 ) -> str:
     """`protocol` and `tasks` are digests, and `reference` is `id@revision`."""
     content = {"slug": slug, "protocol": protocol, "reference": reference, "floor": floor}
-    return digest_of(canonical_json(content | {"tasks": list(tasks)}))
+    peak = {"peak_rates": list(peak_rates)} if peak_rates else {}
+    return digest_of(canonical_json(content | {"tasks": list(tasks)} | peak))

@@ -2,27 +2,31 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 _PIECE = re.compile(r"\{\{|\}\}|\{([^{}\n]+)\}|[{}]")
 
 
-def fill(template: str, lookup: Callable[[str], str]) -> str:
-    def replacement(piece: re.Match[str]) -> str:
+@lru_cache(maxsize=1024)
+def _parsed(template: str) -> tuple[tuple[tuple[str, str], ...], str]:
+    """Each placeholder with the text before it, and the text after the last."""
+    pairs, text, end = [], "", 0
+    for piece in _PIECE.finditer(template):
+        text, end = text + template[end : piece.start()], piece.end()
         if piece[1] is not None:
-            return lookup(piece[1].strip())
-        if len(piece[0]) == 1:
+            pairs.append((text, piece[1].strip()))
+            text = ""
+        elif len(piece[0]) == 1:
             raise ValueError(f"a {piece[0]} stands alone; write {piece[0] * 2} for the character")
-        return piece[0][0]
+        else:
+            text += piece[0][0]
+    return tuple(pairs), text + template[end:]
 
-    return _PIECE.sub(replacement, template)
+
+def fill(template: str, lookup: Callable[[str], str]) -> str:
+    pairs, last = _parsed(template)
+    return "".join([text + lookup(name) for text, name in pairs]) + last
 
 
 def placeholders(template: str) -> list[str]:
-    names: list[str] = []
-
-    def note(name: str) -> str:
-        names.append(name)
-        return ""
-
-    fill(template, note)
-    return names
+    return [name for _, name in _parsed(template)[0]]

@@ -51,12 +51,18 @@ def kendall_tau(first: Floats, second: Floats) -> float | None:
 
 
 def first_component(scores: Floats) -> list[float] | None:
-    """PC1: each model's place on the main axis of the standardised table. Higher is better."""
+    """PC1: each model's place on the main axis of the standardised table.
+
+    The axis has no direction of its own, so it is turned to rise with the ratio.
+    """
     if len(scores) < 3 or not _varying_tasks(scores):
         return None
     table = _standardised(scores)
     axis = np.linalg.svd(table, full_matrices=False)[2][0]
-    return (table * (axis if axis.sum() >= 0 else -axis)).sum(axis=1).tolist()
+    places = (table * axis).sum(axis=1)
+    return (
+        places if places @ log_scores(scores, DEFAULT_FLOOR).sum(axis=1) >= 0 else -places
+    ).tolist()
 
 
 def normalised_average(scores: Floats) -> list[float] | None:

@@ -33,15 +33,26 @@ class Interval:
     high: float
 
 
-def score_replicates(task_digest: str, correct: ArrayLike) -> Floats:
+@dataclass(frozen=True)
+class Texts:
+    """In place of marks: `bits` has a row per seed and a column per text, and `sizes` are bytes."""
+
+    bits: Floats
+    sizes: Floats
+
+
+def score_replicates(task_digest: str, correct: ArrayLike | Texts) -> Floats:
     """A task's score under each resampling. `correct` has a row per seed and a column per item."""
-    marks = np.atleast_2d(np.asarray(correct, dtype=np.bool_))
+    texts = correct if isinstance(correct, Texts) else None
+    marks = texts.bits if texts else np.atleast_2d(np.asarray(correct, dtype=np.bool_))
     seeds, items = marks.shape
     shared = _stream(task_digest.encode())
-    batches = [
-        marks.take(_draw(shared, items, _BATCH), axis=1).mean(axis=2)
-        for _ in range(REPLICATES // _BATCH)
-    ]
+
+    def scores(drawn: NDArray[np.int64]) -> Floats:
+        means = marks.take(drawn, axis=1).mean(axis=2)
+        return 2 ** -(means / texts.sizes.take(drawn).mean(axis=1)) if texts else means
+
+    batches = [scores(_draw(shared, items, _BATCH)) for _ in range(REPLICATES // _BATCH)]
     by_seed = np.concatenate(batches, axis=1).T
     # One model's seed 0 has nothing in common with another's, so seeds are drawn for each alone.
     drawn = _draw(_stream(marks.tobytes()), seeds, REPLICATES)
@@ -49,7 +60,7 @@ def score_replicates(task_digest: str, correct: ArrayLike) -> Floats:
 
 
 def replicates_from_items(
-    correct: Mapping[str, ArrayLike],
+    correct: Mapping[str, ArrayLike | Texts],
     digests: Mapping[str, str],
     reference: Scores,
     floor: float = DEFAULT_FLOOR,

@@ -1,11 +1,12 @@
-"""Direct scores that lie far above what a model's trained scores predict.
+"""Scores that suggest that a model has seen a task's items.
 
-A model that has seen a task's items does well on it untrained. Over the other models, the logit of
-each task's direct score is fitted to a line in general ability: the mean logit of the trained
-scores on the remaining tasks, which a leak of this one cannot have raised.
+Such a model does well on that task untrained. Over the other models, the logit of each task's
+direct score is fitted to a line in general ability: the mean logit of the trained scores on the
+remaining tasks, which a leak of this one cannot have raised. And it does worse on a sealed task
+than the same kind of line predicts from its public ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,33 @@ class Surprise:
     task: str
     direct_score: float
     predicted: float
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    task: str
+    score: float
+    predicted: float
+
+
+def sealed_shortfalls(
+    scores: Scores, others: Sequence[Scores], sealed: Collection[str]
+) -> list[Shortfall] | None:
+    """From trained scores. None where there is nothing to predict, or too little to do it from."""
+    public = sorted(scores.keys() - set(sealed))
+    if len(others) < FEWEST_MODELS or not public or not sealed:
+        return None
+    ability = _logits([scores, *others], public).mean(axis=1)
+    if np.ptp(ability[1:]) == 0:
+        return None
+    found = []
+    for task in sorted(sealed):
+        # Turned over, so that the upper end of the prediction is the lower one.
+        turned = _predict(ability[1:], -_logits(others, [task])[:, 0], ability[0])
+        predicted, lowest = expit(np.negative(turned))
+        if scores[task] < min(lowest, predicted - LEAST_EXCESS):
+            found.append(Shortfall(task, scores[task], float(predicted)))
+    return found
 
 
 def surprises(

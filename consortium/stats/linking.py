@@ -22,6 +22,8 @@ from consortium.stats.regression import Regression
 METHOD = "task-regression-1"
 
 MIN_PANEL = 5
+# Checking a link takes the fourth power of its panel's size, which makes this about a second.
+MAX_PANEL = 100
 MAX_ERROR = 0.10
 # A line takes two models and its error a third; one more is left out to check them.
 SMALLEST_PANEL = 4

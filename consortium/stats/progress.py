@@ -18,22 +18,26 @@ MIN_GROWTH_DAYS = 90
 
 @dataclass(frozen=True)
 class Factor:
-    """A multiplier, and the half-width of its 95% interval on the log scale."""
+    """A multiplier, and the half-width of its 95% interval on the log scale.
+
+    One that was measured keeps the `ends` of its interval, which need not lie evenly about it.
+    """
 
     value: float
     reach: float = 0.0
+    ends: tuple[float, float] | None = None
 
     @classmethod
     def within(cls, value: float, low: float, high: float) -> "Factor":
-        return cls(value, math.log(high / low) / 2)
+        return cls(value, math.log(high / low) / 2, (low, high))
 
     @property
     def low(self) -> float:
-        return self.value * math.exp(-self.reach)
+        return self.ends[0] if self.ends else self.value * math.exp(-self.reach)
 
     @property
     def high(self) -> float:
-        return self.value * math.exp(self.reach)
+        return self.ends[1] if self.ends else self.value * math.exp(self.reach)
 
     def times(self, other: "Factor") -> "Factor":
         return Factor(self.value * other.value, math.hypot(self.reach, other.reach))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Literal
@@ -14,26 +14,46 @@ from consortium.stats.ratios import Scores
 Unit = Literal["fraction", "percent"]
 
 MODEL_COLUMNS = ("model", "model name", "model id", "system", "name")
-_SUMMARIES = {"average", "avg", "mean", "median", "overall", "rank", "sum", "total"}
+_SUMMARIES = {"average", "avg", "mean", "median", "overall", "rank", "ranking", "sum", "total"}
+_SIZES = {"param", "params", "parameter", "parameters", "size"}
+# Words that a summary's or a size's name may also hold, as in "Mean win rate" and "Model size, B".
+_FILLERS = {
+    *("acc", "accuracy", "all", "geo", "geometric", "harmonic", "macro", "micro", "normalised"),
+    *("normalized", "of", "rate", "score", "scores", "task", "tasks", "weighted", "win", "winrate"),
+    *("active", "b", "billion", "billions", "count", "in", "m", "million", "millions", "model"),
+    *("n", "no", "num", "number"),
+}
 _BLANKS = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?) ?(%?)")
+_PLUS_MINUS = re.compile(r"±|\+/-|\+-|\\pm")
+_EMPHASIS = re.compile(r"(\*{1,3}|_{1,3}|`)(?=[^\s*_])([^*]*[^\s*_])\1")
+_LINK = re.compile(r"\[([^\]]+)\]\([^)]*\)")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _SIGNS = str.maketrans("−．，％", "-.,%")
 _PERCENT_HEADING = re.compile(r"\s*(\(%\)|\[%\]|%)$")
 
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """Scores as fractions, by model and task. `notes` says what was passed over."""
+    """Scores as fractions, by model and task. `notes` says what was passed over.
+
+    `errors` are of the models that have one beside every score, and `gaps` are the tasks that each
+    unranked model lacks.
+    """
 
     name: str
     tasks: tuple[str, ...]
     scores: dict[str, dict[str, float]]
     unit: Unit
     notes: tuple[str, ...]
+    errors: dict[str, Scores] = field(default_factory=dict)
+    gaps: dict[str, list[str]] = field(default_factory=dict)
 
     def model(self, name: str) -> str:
         """The table's own spelling of a model's name."""
         known = {_model_key(model): model for model in self.scores}
+        if _model_key(name) in map(_model_key, self.gaps):
+            raise FileError(self.name, f"{name!r} is needed, so it must have every score.")
         if _model_key(name) not in known:
             raise FileError(self.name, f"no model is named {name!r}.{_hint(name, self.scores)}")
         return known[_model_key(name)]
@@ -46,6 +66,7 @@ class _Cell:
     line: int
     value: Decimal
     percent: bool
+    error: Decimal | None
 
     def __str__(self) -> str:
         return f"{self.value} ({self.model!r} on {self.task!r})"
@@ -56,6 +77,8 @@ def read_scores(
     tasks: Sequence[str] | None = None,
     unit: Unit | None = None,
     optional: Collection[str] = (),
+    *,
+    skip_incomplete: bool = False,
 ) -> ScoreTable:
     """Read the named tasks, or every column but the models'. Other columns may hold anything.
 
@@ -74,15 +97,48 @@ def read_scores(
 
     may_lack = set(find_tasks(sheet, optional))
     columns = {name: position for name, position in value_columns(sheet).items() if name in names}
-    cells = [
-        cell for model, row in rows.items() for cell in _cells(sheet, model, row, columns, may_lack)
-    ]
+    by_model = {model: _cells(sheet, model, row, columns) for model, row in rows.items()}
+    gaps = _gaps(by_model, names, may_lack)
+    if gaps and not (skip_incomplete and len(gaps) < len(rows)):
+        raise _incomplete(sheet, rows, gaps)
+    notes += [f"The row {model!r} has no score for {_quoted(gaps[model])}." for model in gaps]
+    by_model = {model: cells for model, cells in by_model.items() if model not in gaps}
+    cells = [cell for cells in by_model.values() for cell in cells]
     unit = unit or _infer_unit(sheet, cells, rows)
-    scores: dict[str, dict[str, float]] = {model: {} for model in rows}
-    for cell in cells:
-        scores[cell.model][cell.task] = _fraction(sheet, cell, unit)
+    scores = {
+        model: {cell.task: _fraction(sheet, cell, unit) for cell in cells}
+        for model, cells in by_model.items()
+    }
+    errors: dict[str, Scores] = {
+        model: {cell.task: _error(sheet, cell, unit) for cell in cells}
+        for model, cells in by_model.items()
+        if all(cell.error is not None for cell in cells)
+    }
     written = "percent" if all(cell.percent for cell in cells) else unit
-    return ScoreTable(sheet.name, tuple(names), scores, written, tuple(notes))
+    return ScoreTable(sheet.name, tuple(names), scores, written, tuple(notes), errors, gaps)
+
+
+def _gaps(
+    by_model: dict[str, list[_Cell]], tasks: Sequence[str], may_lack: set[str]
+) -> dict[str, list[str]]:
+    gaps = {}
+    for model, cells in by_model.items():
+        blank = set(tasks) - {cell.task for cell in cells}
+        if blank and blank != may_lack:
+            gaps[model] = sorted(blank - may_lack or blank)
+    return gaps
+
+
+def _incomplete(sheet: Sheet, rows: dict[str, Row], gaps: dict[str, list[str]]) -> FileError:
+    first, *rest = gaps
+    causes = [f"{first!r} is missing a score for {_quoted(gaps[first])}."]
+    causes += [f"On line {rows[m].line}, {m!r} lacks {_quoted(gaps[m])}." for m in rest]
+    advice = "Fill the gaps in, or leave such rows unranked with --skip-incomplete."
+    return sheet.error(rows[first].line, " ".join([*causes, advice]))
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def read_errors(sheet: Sheet, table: ScoreTable) -> dict[str, Scores]:
@@ -140,8 +196,10 @@ def _all_tasks(sheet: Sheet) -> tuple[list[str], list[str]]:
     tasks, notes = [], []
     for name, position in value_columns(sheet).items():
         filled = [_tidy(text) for row in sheet.rows if not is_blank(text := row.cells[position])]
-        if is_summary(name):
+        if is_summary(name) or name == "#":
             notes.append(f"The column {name!r} is a summary, not a task.")
+        elif _is_made_of(name, _SIZES, also=_SUMMARIES):
+            notes.append(f"The column {name!r} is a size, not a task.")
         elif filled and all(text[0].isalpha() for text in filled):
             notes.append(f"The column {name!r} holds words, not scores.")
         else:
@@ -164,24 +222,18 @@ def rows_by_model(sheet: Sheet) -> dict[str, Row]:
     return rows
 
 
-def _cells(
-    sheet: Sheet, model: str, row: Row, columns: dict[str, int], may_lack: set[str]
-) -> list[_Cell]:
-    cells, blank = [], set()
+def _cells(sheet: Sheet, model: str, row: Row, columns: dict[str, int]) -> list[_Cell]:
+    cells = []
     for task, position in columns.items():
-        text = row.cells[position]
-        if is_blank(text):
-            blank.add(task)
-        elif (number := parse_number(text)) is None:
+        if is_blank(text := row.cells[position]):
+            continue
+        numbers = [parse_number(part) for part in _PLUS_MINUS.split(_tidy(text), maxsplit=1)]
+        if None in numbers:
             cause = f"{model!r} has {text!r} for {task!r}, which is not a number."
             raise sheet.error(row.line, f"{cause} If that column is no task, name the tasks.")
-        else:
-            percent = number[1] or bool(_PERCENT_HEADING.search(sheet.header[position]))
-            cells.append(_Cell(model, task, row.line, number[0], percent))
-    if blank and blank != may_lack:
-        missing = ", ".join(map(repr, sorted(blank - may_lack or blank)))
-        cause = f"{model!r} is missing a score for {missing}. Fill it in, or remove the row."
-        raise sheet.error(row.line, cause)
+        (value, *error), signs = zip(*filter(None, numbers), strict=True)
+        percent = any(signs) or bool(_PERCENT_HEADING.search(sheet.header[position]))
+        cells.append(_Cell(model, task, row.line, value, percent, error[0] if error else None))
     return cells
 
 
@@ -233,6 +285,13 @@ def _fraction(sheet: Sheet, cell: _Cell, unit: Unit) -> float:
     return float(cell.value / top)
 
 
+def _error(sheet: Sheet, cell: _Cell, unit: Unit) -> float:
+    error = float((cell.error or 0) / (100 if cell.percent or unit == "percent" else 1))
+    if not 0 <= error <= 0.5:
+        raise sheet.error(cell.line, f"the error of {cell} is negative or over half of the scale.")
+    return error
+
+
 def _is_plain(name: str) -> bool:
     """Not empty, and with no control character that a terminal would obey."""
     return bool(name) and all(unicodedata.category(letter) != "Cc" for letter in name)
@@ -243,11 +302,21 @@ def is_blank(text: str) -> bool:
 
 
 def is_summary(name: str) -> bool:
-    return name.casefold().rstrip(".:") in _SUMMARIES
+    return _is_made_of(name, _SUMMARIES)
+
+
+def _is_made_of(name: str, telling: set[str], also: Collection[str] = ()) -> bool:
+    """Whatever signs, pictures and remarks in brackets decorate it."""
+    words = set(re.findall(r"[^\W_]+", _BRACKETED.sub(" ", name).casefold()))
+    return bool(words & telling) and words <= {*telling, *also, *_FILLERS}
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    """With plain spacing, and without Markdown's emphasis or link around the whole of it."""
+    text = " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    while marked := _EMPHASIS.fullmatch(text) or _LINK.fullmatch(text):
+        text = marked[marked.lastindex or 0]
+    return text
 
 
 def _model_key(name: str) -> str:

@@ -3,6 +3,7 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
+from consortium.members.models import Delegate, Organisation
 from consortium.permanence import Permanent
 from consortium.spec import protocol, task
 
@@ -27,9 +28,58 @@ class StoredRecord(models.Model):
 class Task(StoredRecord):
     """A definition with its frozen items. Changing either makes another task."""
 
+    # One that nothing came of is swept away. Foreign keys keep any that a version or a run holds.
+    permanent = Permanent(removable=True)
+
     @cached_property
     def spec(self) -> task.FrozenTask:
         return task.FrozenTask.model_validate(self.record)
+
+    @property
+    def is_sealed(self) -> bool:
+        return bool(self.spec.definition.sealed) and not hasattr(self, "opening")
+
+
+class Opening(models.Model):
+    """The end of a task's secrecy: its items, its salt and all outputs on it are public."""
+
+    task = models.OneToOneField(Task, models.PROTECT, related_name="opening")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    permanent = Permanent()
+
+    def __str__(self) -> str:
+        return f"opening of {self.task}"
+
+
+class Keeper(models.Model):
+    """An organisation that may read a sealed task's test items: its proposer, or a custodian."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="keepers")
+    organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="+")
+    proposed = models.BooleanField(default=False, help_text="Then its affiliates may read too.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["task", "organisation"], name="keeps_once")]
+
+    def __str__(self) -> str:
+        return f"{self.organisation} keeps {self.task}"
+
+
+class Sighting(models.Model):
+    """An organisation whose bloc has seen a task's test items while they were sealed."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="sightings")
+    organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    permanent = Permanent(removable=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["task", "organisation"], name="sees_once")]
+
+    def __str__(self) -> str:
+        return f"{self.organisation} has seen {self.task}"
 
 
 class Protocol(StoredRecord):
@@ -59,6 +109,7 @@ class SuiteVersion(models.Model):
     reference_id = models.CharField(max_length=200)
     reference_revision = models.CharField(max_length=40)
     floor = models.FloatField(default=0.01)
+    peak_rates = models.JSONField(default=list)
     previous = models.ForeignKey("self", models.PROTECT, null=True, related_name="successors")
     digest = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -97,3 +148,44 @@ class SuiteTask(models.Model):
 
     def __str__(self) -> str:
         return f"{self.task} in {self.suite}"
+
+
+class Deposit(models.Model):
+    """A stored file that is removed if nothing holds it when it is due."""
+
+    name = models.CharField(max_length=200, primary_key=True)
+    stored_at = models.DateTimeField()
+    due_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Upload(models.Model):
+    """A proposal or an amendment whose task has yet to be frozen, outside any request."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        DONE = "done"
+        REFUSED = "refused"
+
+    delegate = models.ForeignKey(Delegate, models.PROTECT, related_name="+")
+    kind = models.CharField(max_length=20)
+    terms = models.JSONField()
+    files = models.JSONField(help_text="The digest of each file, by its name.")
+    proposal_number = models.PositiveIntegerField(null=True, help_text="What it amends, or made.")
+    amends_revision = models.PositiveIntegerField(null=True)
+    state = models.CharField(max_length=7, choices=State, default=State.WAITING)
+    cause = models.TextField(blank=True)
+    file = models.TextField(blank=True, help_text="The one that is being read.")
+    rows = models.PositiveIntegerField(default=0)
+    at_least = models.PositiveIntegerField(default=0)
+    attempts = models.PositiveIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    not_before = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"upload {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return f"/proposals/uploads/{self.pk}/"

@@ -1,15 +1,19 @@
 """Keeping frozen tasks and protocols, and reading a task's items back."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from django.conf import settings
 
 from consortium import blobs
 from consortium.spec import protocol
+from consortium.spec.freezing import FrozenFiles
 from consortium.spec.hub_data import from_hub
 from consortium.spec.items import Item, read_snapshot
+from consortium.spec.records import digest_of
 from consortium.spec.task import FrozenTask, Split, TaskDefinition
 from consortium.spec.task_data import TaskData
+from consortium.suites import deposits, sealing
 from consortium.suites.models import Protocol, Task
 
 
@@ -17,11 +21,24 @@ def hub_data(definition: TaskDefinition) -> TaskData:
     return from_hub(definition, settings.HUB_ENDPOINT)
 
 
+def deposit(content: bytes, grace: timedelta = deposits.GRACE) -> str:
+    """Store task data, which stays only if a proposal or a version comes to hold it."""
+    deposits.note([blobs.name_of(digest_of(content))], grace)
+    return blobs.store(content)
+
+
 def store_task(frozen: FrozenTask, snapshots: Iterable[bytes]) -> Task:
     for content in snapshots:
-        blobs.store(content)
+        deposit(content)
     defaults = {"name": frozen.definition.name, "record": frozen.to_json()}
     return Task.objects.get_or_create(digest=frozen.digest(), defaults=defaults)[0]
+
+
+def store_files(frozen: FrozenFiles) -> Task:
+    deposits.note(map(blobs.name_of, frozen.snapshots))
+    for digest, file in frozen.snapshots.items():
+        blobs.store_file(digest, file)
+    return store_task(frozen.task, ())
 
 
 def store_protocol(spec: protocol.Protocol) -> Protocol:
@@ -29,6 +46,8 @@ def store_protocol(spec: protocol.Protocol) -> Protocol:
     return Protocol.objects.get_or_create(digest=spec.digest(), defaults=defaults)[0]
 
 
-def items(task: Task, split: Split) -> list[Item]:
+def items(task: Task, split: Split, reader: sealing.Reader = None) -> list[Item]:
+    if split == "test":
+        sealing.admit(reader, task, "its test items")
     digest = getattr(task.spec.snapshots, split)
     return read_snapshot(blobs.read(digest), Item, digest)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from consortium.members import audit
@@ -13,6 +14,10 @@ from consortium.suites.models import SuiteTask, SuiteVersion, Task
 
 def current() -> SuiteVersion | None:
     return SuiteVersion.objects.released().first()
+
+
+def named_or_current(slug: str | None) -> SuiteVersion | None:
+    return get_object_or_404(SuiteVersion.objects.released(), slug=slug) if slug else current()
 
 
 def _require_draft(suite: SuiteVersion) -> None:
@@ -43,6 +48,7 @@ def release(suite: SuiteVersion) -> None:
         [task.digest for task in tasks],
         f"{suite.reference_id}@{suite.reference_revision}",
         suite.floor,
+        suite.peak_rates,
     )
     suite.released_at = timezone.now()
     suite.save()

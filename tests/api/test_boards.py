@@ -96,9 +96,9 @@ def test_a_download_recomputes_the_headline_exactly(client, tmp_path, monkeypatc
 
 
 def test_a_name_cannot_become_a_formula(client):
-    import_text("model,=a\nbase,.5\n=SUM(A1),.9\n@cmd,-0.1\n")
+    import_text("model,=a\nbase,.5\n=LEN(A1),.9\n@cmd,-0.1\n")
     rows = lines(client.get("/api/v1/suites/imported:table/leaderboard.csv"))
-    assert [row["model"] for row in rows] == ["'=SUM(A1)", "base", "'@cmd"]
+    assert [row["model"] for row in rows] == ["'=LEN(A1)", "base", "'@cmd"]
     assert rows[-1]["score:=a"] == "-0.1"
 
 

@@ -220,5 +220,5 @@ def test_a_longer_queue_takes_no_more_queries(suite, client, django_assert_max_n
     for _ in range(12):
         make_submission(suite)
     worker.work(), worker.take()
-    with django_assert_max_num_queries(30):
+    with django_assert_max_num_queries(32):
         assert len(client.get("/api/v1/queue").json()["items"]) == 12

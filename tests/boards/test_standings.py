@@ -3,14 +3,16 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from consortium.boards import catalogue, standings
+from consortium.boards import catalogue, standings, summaries
 from consortium.boards.models import Board, Summary
+from consortium.members.models import Setback
 from consortium.results.models import Result
 from consortium.runs.models import HubModel
+from consortium.site.pages import directory
 from consortium.stats import bootstrap
 from tests.support import factories
 from tests.support.boards import names, shown, small_board
-from tests.support.factories import make_model, make_submission, make_suite, publish
+from tests.support.factories import make_delegate, make_model, make_submission, make_suite, publish
 from tests.support.races import at_once
 
 pytestmark = pytest.mark.django_db
@@ -48,9 +50,9 @@ def test_a_result_is_bootstrapped_once_and_never_in_a_request(monkeypatch, clien
     assert len(calls) == 1
 
 
-def test_an_idle_tick_is_one_query(django_assert_num_queries):
+def test_an_idle_tick_is_two_queries(django_assert_num_queries):
     small_board()
-    with django_assert_num_queries(1):
+    with django_assert_num_queries(2):
         standings.advance()
 
 
@@ -142,3 +144,48 @@ def test_two_ticks_at_once_make_one_board():
     publish(make_suite("one"))
     assert at_once(standings.advance, standings.advance) == [None, None]
     assert (Board.objects.count(), Summary.objects.count(), len(shown("one"))) == (1, 2, 2)
+
+
+def on_the_board(slug):
+    standings.advance()
+    return catalogue.contents(catalogue.find(slug)).ranked
+
+
+def test_a_result_whose_figures_fail_holds_up_no_other(monkeypatch):
+    suite = make_suite("one")
+    poisoned, sound = publish(suite, skill=0.7), publish(suite, skill=0.5)
+    of_result = summaries.of_result
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            summaries, "of_result", lambda b, r: of_result(b, None if r == poisoned else r)
+        )
+        assert on_the_board("one")[0].key == sound.pk
+    assert poisoned.pk in Setback.objects.get().subject
+    assert on_the_board("one")[0].key == poisoned.pk
+
+
+def test_a_corrected_count_of_parameters_reaches_the_board():
+    result = publish(make_suite("one"), skill=0.7)
+    assert on_the_board("one")[0].parameters == result.model.parameters
+    HubModel.objects.filter(pk=result.model_id).update(parameters=124_439_808)
+    assert on_the_board("one")[0].parameters == 124_439_808
+
+
+def test_an_organisation_s_results_are_paged_across_boards(client, monkeypatch):
+    monkeypatch.setattr(directory, "RESULTS_A_PAGE", 3)
+    vendor = make_delegate(kind="vendor")
+    results = [
+        publish(suite, skill=skill, delegate=vendor).pk
+        for suite in (make_suite("old", tasks=1), make_suite("new", tasks=1))
+        for skill in (0.5, 0.7)
+    ][::-1]
+    standings.advance()
+    address = f"/organisations/{vendor.organisation.slug}"
+    for page, expected in enumerate((results[:3], results[3:]), 1):
+        showings = client.get(f"{address}/?page={page}").context["showings"]
+        assert [entry.key for each in showings for entry in each.entries] == expected
+    items = client.get(f"/api/v1{address}/results?entry_limit=1&entry_offset=1").json()["items"]
+    assert [(each["entry_count"], each["entries"][0]["key"]) for each in items] == [
+        (2, results[1]),
+        (2, results[3]),
+    ]

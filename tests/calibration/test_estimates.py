@@ -1,7 +1,8 @@
 import pytest
 
-from consortium.calibration import links
+from consortium.calibration import data, estimates, links
 from consortium.calibration.estimates import on_other_versions
+from consortium.stats import linking, regression
 from consortium.stats.ratios import ratio
 from tests.support.linked_suites import first_version, rank, run_panels, skills, version
 
@@ -42,3 +43,25 @@ def test_where_there_is_no_estimate_it_says_why():
     beyond, linked = on_other_versions(result)
     assert (beyond.estimate, linked.obstacle) == (None, "")
     assert "no link between Suite 2.0 and Suite 3.0. The panel is too small" in beyond.obstacle
+
+
+def test_a_link_is_read_by_the_method_that_it_names_or_not_at_all(monkeypatch, client):
+    def placed():
+        data._fit.cache_clear()
+        [on_old] = estimates.on_other_versions(result)
+        return on_old
+
+    new = version("2.0", "bcd", first_version())
+    run_panels()
+    result = rank(new, 0.65)
+    frozen = placed().estimate
+
+    monkeypatch.setitem(data.METHODS, "a-later-method", None)
+    monkeypatch.setattr(linking, "METHOD", "a-later-method")
+    assert placed().estimate == frozen
+
+    monkeypatch.setattr(regression, "_STRENGTHS", regression._STRENGTHS[:1])
+    assert (placed().estimate, "needs a refit" in placed().obstacle) == (None, True)
+    assert "gives no estimates" in client.get("/suites/2.0/link/").text
+    assert client.get("/progress/").status_code == 200
+    data._fit.cache_clear()

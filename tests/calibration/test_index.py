@@ -6,10 +6,12 @@ from django.utils import timezone
 
 from consortium.boards import standings
 from consortium.calibration.data import fit
+from consortium.calibration.estimates import on_other_versions
 from consortium.calibration.index import chains
+from consortium.results.visibility import ranked
 from consortium.stats.ratios import ceiling
 from tests.support import factories
-from tests.support.linked_suites import first_version, rank, run_panels, version
+from tests.support.linked_suites import first_version, model_of, rank, run_panels, version
 
 pytestmark = pytest.mark.django_db
 
@@ -50,3 +52,24 @@ def test_a_missing_link_breaks_the_chain_and_unpublished_results_stay_out():
         ["acme/ability-0.5"],
     ]
     assert chains()[0].growth is None
+
+
+def test_a_commit_is_no_progress_on_itself_and_keeps_what_was_measured(client):
+    first = first_version()
+    second = version("2.0", "bce", first)
+    run_panels()
+    leader = rank(first, 0.9)
+    on_the_panel = on_other_versions(ranked(first).get(model=model_of(0.8)))[0]
+    assert on_the_panel.measured and not on_the_panel.measured_in
+    again = factories.publish(second, leader.model, 0.99)
+    standings.advance()
+
+    [chain] = chains()
+    assert [stage.since for stage in chain.stages] == [None, None]
+    assert chain.best.result_id == leader.pk
+    figures = leader.summary.figures
+    assert (chain.best.index.low, chain.best.index.high) == (figures["low"], figures["high"])
+    assert "so the two figures differ" in client.get("/progress/").text
+    assert on_other_versions(leader)[0].measured == again.ratio
+    page = client.get(leader.get_absolute_url()).text
+    assert again.get_absolute_url() in page and "not measured" not in page

@@ -63,3 +63,14 @@ def test_no_link_says_why(calibrate, panel, capsys):
     assert "fit is too poor" in capsys.readouterr().err
     assert calibrate(panel[1:], [GPT2]) == 1
     assert "needs scores for the retired tasks" in capsys.readouterr().err
+
+
+def test_of_many_complete_rows_the_panel_takes_some_from_weak_to_strong(calibrate, scores, capsys):
+    complete = [model for model in scores if model != MIDDLING]
+    assert calibrate(complete, [MIDDLING], "--json", "--max-panel", "12") == 0
+    link = json.loads(capsys.readouterr().out)
+    old = {model: ratio(scores[model], {t: scores[GPT2][t] for t in OLD}) for model in scores}
+    assert (len(link["panel"]), link["rows_with_every_task"]) == (12, len(complete))
+    assert {min(complete, key=old.get), max(complete, key=old.get)} <= set(link["panel"])
+    [estimate] = link["estimates"]
+    assert estimate["low"] < old[MIDDLING] < estimate["high"]

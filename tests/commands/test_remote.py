@@ -1,13 +1,19 @@
 import json
+from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
+from django.utils import timezone
 
 from consortium.members import tokens
 from consortium.operations.tick import tick
+from consortium.previews import progress
+from consortium.previews.models import Preview
 from consortium.runs.models import Submission
 from consortium.spec.commandline import run_subcommand
 from tests.support import factories as make
 from tests.support.environment import free_port
+from tests.support.previews import finish_preview
 from tests.support.processes import consortium
 
 
@@ -79,3 +85,31 @@ def test_it_starts_without_any_heavy_library():
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "httpx2" in loaded
     assert not loaded & {"django", "torch", "numpy", "pydantic"}
+
+
+def test_a_vendor_gives_a_day_and_reads_its_submissions_and_ledger(remote):
+    assert "needs 2 new of 2 runs, and costs 1 of the 10" in remote("check", "acme/tiny")[1]
+    submission, day = submitted(remote), timezone.now().date() + timedelta(days=30)
+    status, out, _ = remote("submit", "acme/tiny", "--publish-after", day)
+    assert status == 0 and f"not be published before {day:%-d %B %Y}, 00:00 UTC" in out
+    assert f"{submission.pk}" in remote("list")[1] and "on 1.0: queued" in remote("list")[1]
+    assert remote("quota")[1].endswith("It is run on every task.\n9 of 10 submissions left.\n")
+
+
+def test_a_vendor_carries_a_model_over(remote):
+    make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
+    result = make.finish_submission(submitted(remote), skill=0.2)
+    newer = make.make_suite("2.0", [*result.suite.ordered_tasks(), make.make_task()])
+    assert remote("carry", result.pk)[0] == 0
+    assert newer.submissions.get(carried=True).model == result.model
+
+
+def test_a_vendor_asks_for_a_preview_and_waits_for_it(remote, monkeypatch):
+    def work(seconds):
+        progress.advance()
+        finish_preview(Preview.objects.get())
+
+    assert remote("preview", "acme/tiny", "--timeout", 0.01)[0] == 5
+    monkeypatch.setattr("consortium.commands.remote.time", Mock(sleep=work, monotonic=lambda: 0))
+    status, out, _ = remote("preview", "acme/tiny", "--watch")
+    assert (status, out.count("before training")) == (0, 2) and "not a result" in out

@@ -1,19 +1,7 @@
 import pytest
 
 from consortium.governance import pilots
-from tests.support.factories import make_delegate, make_model, make_suite, make_task
-from tests.support.voting import Assembly, movable_clock
-
-
-@pytest.fixture
-def clock():
-    with movable_clock() as clock:
-        yield clock
-
-
-@pytest.fixture
-def assembly(db, clock):
-    return Assembly([make_delegate(), make_delegate(), make_delegate(chair=True)], clock)
+from tests.support.factories import make_model, make_suite, make_task
 
 
 @pytest.fixture

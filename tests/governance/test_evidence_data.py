@@ -38,7 +38,7 @@ def test_chance_follows_each_item_s_number_of_choices():
 
 
 def test_shortcuts_that_need_no_model_are_warned_of():
-    checks = checked([choice(f"q{n}", 1, ("no", f"yes, {n}")) for n in range(400)])
+    checks = checked([choice(f"q{n}", 1, ("no", "yes!")) for n in range(400)])
     assert checks.guessing == 1
     assert checks.warnings == [
         "Always giving the commonest answer scores 100.0%, where chance is 50.0%.",

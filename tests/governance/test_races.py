@@ -25,7 +25,7 @@ def test_of_a_blocs_simultaneous_ballots_one_counts_and_all_are_kept(assembly):
     proposal = assembly.put("amend_bylaws", **QUOTA)
     choices = zip(bloc * 2, ["yes", "no", "abstain"] * 2, strict=True)
     cast = at_once(*(partial(ballots.cast, who, proposal, choice) for who, choice in choices))
-    last = max(cast, key=lambda ballot: ballot.entry_id)
+    last = max(cast, key=lambda ballot: ballot.pk)
     assert Ballot.objects.count() == 6
     assert ballots.count(proposal.vote) == Tally(3, **{last.choice: 1})
     assert audit.check_chain()[0] == AuditEntry.objects.count()
@@ -34,21 +34,21 @@ def test_of_a_blocs_simultaneous_ballots_one_counts_and_all_are_kept(assembly):
 def test_a_ballot_accepted_as_the_deadline_passes_is_in_the_count(assembly, monkeypatch):
     proposal = assembly.put("amend_bylaws", **QUOTA)
     assembly.vote(proposal, "yes")
-    accepted, closed, record = threading.Event(), threading.Event(), audit.record
+    accepted, closed, salted = threading.Event(), threading.Event(), audit.salted
 
-    def record_slowly(actor, act, *arguments, **details):
-        if act == "ballot.cast":
+    def seal_slowly(sealed):
+        if not accepted.is_set():
             assembly.clock.skip(days=15)
             accepted.set()
             closed.wait(0.5)
-        return record(actor, act, *arguments, **details)
+        return salted(sealed)
 
     def close():
         accepted.wait()
         schedule.advance()
         closed.set()
 
-    monkeypatch.setattr(audit, "record", record_slowly)
+    monkeypatch.setattr(audit, "salted", seal_slowly)
     ballot, _ = at_once(partial(ballots.cast, assembly.seconder, proposal, "yes"), close)
     proposal.refresh_from_db()
     assert (ballot.choice, proposal.status) == ("yes", "enacted")

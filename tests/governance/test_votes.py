@@ -3,13 +3,14 @@ from datetime import timedelta
 import pytest
 from django.db import IntegrityError, transaction
 
-from consortium.governance import ballots, proposals, schedule, votes
+from consortium.governance import ballots, pilots, proposals, schedule, votes
 from consortium.governance.models import Ballot, Proposal, Vote
 from consortium.governance.tally import Tally
 from consortium.members import audit, bylaws
-from consortium.members.models import AuditEntry, Letter
-from consortium.spec.errors import Conflict, Forbidden, Refusal
+from consortium.members.models import AuditEntry, Letter, Setback
+from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from tests.support.factories import make_delegate, make_organisation, set_bylaws
+from tests.support.voting import finish_pilot, task_terms
 
 QUOTA = {"changes": {"submission_quota": 3}}
 
@@ -188,5 +189,31 @@ def test_mail_goes_out_once_at_the_opening_near_the_close_and_at_the_decision(as
 
 
 def test_an_idle_tick_costs_a_few_queries(proposal, django_assert_max_num_queries):
-    with django_assert_max_num_queries(3):
+    with django_assert_max_num_queries(4):
         schedule.advance()
+
+
+def test_a_pilot_that_cannot_be_planned_undoes_no_vote(assembly, suite, proposal, monkeypatch):
+    task = assembly.propose("add_task", **task_terms())
+    finish_pilot(task)
+    with monkeypatch.context() as patch:
+        patch.setattr(pilots, "start", lambda *_: 1 / 0)
+        assert assembly.pass_together(proposal) == ["enacted"]
+    task.refresh_from_db()
+    assert Setback.objects.get().subject == task.subject
+    assert "pilot" in proposals.obstacle(task)
+
+    schedule.advance()
+    task.refresh_from_db()
+    assert "needs a second" in proposals.obstacle(task)
+
+
+def test_an_outage_during_an_enactment_voids_nothing(assembly, proposal, monkeypatch):
+    def fail(_changes):
+        raise Unavailable("The storage is down.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bylaws, "adopt", fail)
+        assert assembly.pass_together(proposal) == ["voting"]
+    assembly.conclude(proposal)
+    assert proposal.status == "enacted"

@@ -2,6 +2,8 @@ import pytest
 
 from consortium.members import bylaws
 from consortium.spec.errors import Refusal
+from tests.support.factories import bearer, make_delegate
+from tests.support.pages import Visitor
 
 pytestmark = pytest.mark.django_db
 
@@ -17,7 +19,7 @@ def test_an_amendment_is_a_new_version_and_keeps_the_other_rules(client):
 def test_the_page_gives_each_rule_with_its_unit(client):
     bylaws.adopt({"vote_days": 1, "retest_share": 1})
     page = client.get("/bylaws/").text
-    for value in ("1 day", "180 days", "100%", "2%", "2/3", "35,000,000,000"):
+    for value in ("1 day", "180 days", "100%", "2%", "2/3", "36,000,000,000"):
         assert f">{value}</td>" in page
 
 
@@ -28,3 +30,62 @@ def test_the_page_gives_each_rule_with_its_unit(client):
 def test_a_bad_amendment_names_its_rule(changes):
     with pytest.raises(Refusal, match=next(iter(changes))):
         bylaws.amended(changes)
+
+
+def test_the_form_takes_back_whatever_the_page_shows():
+    bylaws.adopt({"vote_days": 2 / 1440, "review_days": 0, "objection_days": 0.5})
+    visitor = Visitor(make_delegate())
+    page, form = visitor.read("/bylaws/"), visitor.form("/proposals/new/amend_bylaws/")
+    assert (form.fields["vote_days"], form.fields["retest_share"]) == ("2 minutes", "10%")
+    for name, value in bylaws.current().values().items():
+        assert f"{name}{form.fields[name]} " in page
+        assert bylaws.read(name, form.fields[name]) == value
+    moved = form.accepted(rationale="Why not.", vote_days="2 weeks", retest_share="25 %")
+    assert "2 minutes → 14 days" in moved
+    assert "10% → 25%" in moved
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "value"),
+    [
+        ("vote_days", "36 Hours", 1.5),
+        ("vote_days", "0.00138889 days", 0.00138889),
+        ("vote_days", " 7 ", 7),
+        ("retest_share", ".05", 0.05),
+        ("max_parameters", "70B", 70 * 10**9),
+        ("max_parameters", "1,500,000,000", 1_500_000_000),
+        ("quorum", "2 / 5", "2/5"),
+        ("voters_need_second_factor", "Yes", True),
+    ],
+)
+def test_a_value_is_read_as_people_write_it(name, typed, value):
+    assert bylaws.read(name, typed) == value
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "cause"),
+    [
+        ("vote_days", "0.0000001", "must last at least a minute"),
+        ("vote_days", "1,5", "such as 14 days"),
+        ("vote_days", "20 years", "such as 14 days"),
+        ("supermajority", "1/99", "at least 1/2"),
+        ("supermajority", "66%", "a fraction, such as 2/3"),
+        ("retest_share", "10", "at most 100%"),
+        ("panel_size", "2.5", "a whole number"),
+    ],
+)
+def test_a_value_that_cannot_work_is_refused_in_words_by_form_and_route(client, name, typed, cause):
+    delegate = make_delegate()
+    form = Visitor(delegate).form("/proposals/new/amend_bylaws/")
+    assert cause in form.refused(rationale="Why not.", **{name: typed}).text
+    body = {"kind": "amend_bylaws", "rationale": "Why not.", "changes": {name: typed}}
+    answer = client.post("/api/v1/proposals", body, "application/json", headers=bearer(delegate))
+    assert cause in answer.json()["error"]["message"]
+
+
+def test_a_value_that_is_seldom_meant_carries_a_caution():
+    form = Visitor(make_delegate()).form("/proposals/new/amend_bylaws/")
+    page = form.accepted(rationale="Why not.", vote_days="1 hour", quorum="1/99", review_days="7")
+    assert "within one weekend" in page
+    assert "A few members could decide for all" in page
+    assert "no time to review" not in page

@@ -6,12 +6,15 @@ import zipfile
 import httpx2
 import pytest
 
+from consortium.launches import self_runs
 from consortium.operations import backup
 from consortium.operations.tick import tick
+from consortium.runs import holds
 from consortium.spec.commandline import run_subcommand
 from consortium.spec.errors import Conflict, Refusal
 from tests.support import factories as make
 from tests.support.environment import free_port
+from tests.support.launches import evidence_parts, zipped
 from tests.support.processes import clean_environment, consortium
 from tests.support.services import Service, listening, postgres_server
 from tests.support.voting import Assembly
@@ -24,6 +27,9 @@ def archive(tmp_path):
     suite = make.make_suite("1.0", tasks=[make.make_task(name) for name in ("zeta", "alpha_long")])
     for skill in (0.4, 0.7):
         make.publish(suite, skill=skill)
+    vendor, own = make.make_delegate(kind="vendor"), make.make_model(files=[])
+    self_runs.upload(vendor, zipped(evidence_parts(suite, own)))
+    holds.place(make.make_submission(suite, delegate=vendor))
     assembly = Assembly([make.make_delegate(), make.make_delegate()], clock=None)
     assembly.vote(assembly.put("close_suite", suite="1.0"))
     assert tick() == []
@@ -52,7 +58,11 @@ def test_restored_on_postgresql_it_serves_the_same_board_and_its_bundles_verify(
         try:
             server.start()
             assert web.get("/readyz", timeout=60).json()["ready"]
-            for path in ("/api/v1/proposals", "/api/v1/suites/1.0/leaderboard"):
+            for path in (
+                "/api/v1/proposals",
+                "/api/v1/self-runs",
+                "/api/v1/suites/1.0/leaderboard",
+            ):
                 assert web.get(path, timeout=60).json() == client.get(path).json()
             (tmp_path / "keys.pem").write_bytes(client.get("/keys.pem").content)
             for row in client.get(path).json()["items"]:

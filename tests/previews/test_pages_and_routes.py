@@ -31,7 +31,7 @@ def test_a_preview_is_asked_for_followed_and_checked_over_the_api(client, vendor
 
     listed = client.get("/api/v1/previews", headers=headers).json()
     assert (listed["items"][0]["id"], listed["quota_left"]) == (shown["id"], 29)
-    assert client.get("/api/v1/previews/record").json()["scores"]["checked"] == 2
+    assert client.get("/api/v1/previews/record").json()["scores"]["checked"] == 0
     assert client.post(f"{path}/cancel", headers=headers).status_code == 409
 
 

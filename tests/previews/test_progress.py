@@ -2,7 +2,8 @@ import pytest
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from consortium.members.models import Letter
+from consortium import blobs
+from consortium.members.models import Letter, Setback
 from consortium.previews import cost, pools, progress, record
 from consortium.previews.models import Preview
 from consortium.results import visibility
@@ -13,6 +14,8 @@ from tests.support.factories import finish_submission, make_submission, outputs,
 from tests.support.previews import finish_preview, finish_with, make_suite, start_preview
 
 pytestmark = pytest.mark.usefixtures("repository")
+
+NOTHING = {"checked": 0, "error": None, "covered": None}
 
 
 def test_each_preview_tests_the_untrained_model_on_items_drawn_afresh(vendor):
@@ -26,7 +29,7 @@ def test_each_preview_tests_the_untrained_model_on_items_drawn_afresh(vendor):
 
 
 @pytest.mark.usefixtures("seeded_draws")
-def test_a_preview_forecasts_the_official_ratio_and_its_error_is_recorded(vendor):
+def test_a_preview_forecasts_the_official_ratio_and_its_error_is_recorded(vendor, monkeypatch):
     suite = make_suite()
     preview = finish_preview(start_preview(vendor, suite), skill=0.48)
     assert preview.ratio == pytest.approx(2, rel=0.1)
@@ -40,6 +43,10 @@ def test_a_preview_forecasts_the_official_ratio_and_its_error_is_recorded(vendor
 
     result = publish(suite, preview.model, skill=0.6, direct_skill=0.48)
     progress.advance()
+    assert record.running_record().model_dump() == dict.fromkeys(("ratios", "scores"), NOTHING)
+    monkeypatch.setattr(record, "BATCH_PREVIEWS", 1)
+    assert record.running_record().ratios.checked == 0, "one organisation makes no batch"
+    monkeypatch.setattr(record, "BATCH_ORGANISATIONS", 1)
     running = record.running_record()
     assert Preview.objects.get().result == result
     assert (running.ratios.checked, running.ratios.covered) == (1, 1)
@@ -108,3 +115,23 @@ def test_cost_counts_every_pass_and_seed_of_an_official_run(vendor):
 def test_an_idle_tick_is_three_queries(db, django_assert_num_queries):
     with django_assert_num_queries(3):
         progress.advance()
+
+
+def test_a_large_pool_is_thinned_evenly_by_score(vendor, monkeypatch):
+    suite = make_suite(published=(0.4, 0.5, 0.6, 0.7))
+    preview, task = start_preview(vendor, suite), suite.ordered_tasks()[0]
+    every = sorted(pools.pool_for(preview, task).scores)
+    monkeypatch.setattr(pools, "LARGEST_POOL", 3)
+    assert sorted(pools.pool_for(preview, task).scores) == every[::2]
+
+
+def test_a_missing_file_puts_a_preview_off_and_never_fails_it(files, vendor):
+    suite = make_suite(published=())
+    test = suite.ordered_tasks()[0].spec.snapshots.test
+    content = blobs.read(test)
+    (files / blobs.name_of(test)).unlink()
+    preview = start_preview(vendor, suite)
+    assert (preview.state, "is missing" in Setback.objects.get().cause) == ("selecting", True)
+    blobs.store(content)
+    progress.advance()
+    assert (Preview.objects.get().state, Setback.objects.count()) == ("testing", 0)

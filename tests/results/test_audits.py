@@ -1,9 +1,12 @@
 import pytest
 from django.core.management import call_command
 
+from consortium import blobs
+from consortium.members.models import Setback
 from consortium.results import audits, marks, objections, publication
 from consortium.results import review as reviewing
 from consortium.results.models import Audit
+from consortium.runs import evidence
 from consortium.runs.models import Run
 from tests.support import factories
 from tests.support.reviews import Review
@@ -87,3 +90,31 @@ def test_passing_later_makes_up_for_an_audit_that_failed_but_not_for_a_mismatch(
         Audit.Outcome.FAILED: "moot",
         Audit.Outcome.DIFFERENT: "open",
     }
+
+
+def test_a_missing_report_is_our_fault_and_the_audit_waits_for_it(files):
+    review = Review(audited=False)
+    run = audits.of(review.result).first().run
+    evidence.finish(run, evidence.report_of(run.original), factories.make_worker("auditor"))
+    content = blobs.read(run.report)
+    blobs.default_storage.delete(blobs._name(run.report))
+    publication.advance()
+    assert not review.result.objections.exists()
+    assert "is missing" in Setback.objects.get().cause
+
+    blobs.store(content)
+    publication.advance()
+    assert Audit.objects.get(run=run).passed and not Setback.objects.exists()
+
+
+def test_an_audit_that_our_machines_failed_accuses_nobody():
+    review = Review(audited=False)
+    run = audits.of(review.result).first().run
+    Run.objects.filter(pk=run.pk).update(state="failed", fault="infrastructure")
+    publication.advance()
+    assert not review.result.objections.exists()
+    assert f"runs retry {run.pk}" in Setback.objects.get().cause
+
+    call_command("runs", "retry")
+    factories.pass_audits(review.result)
+    assert Audit.objects.get(run=run).passed

@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
+from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -196,3 +197,19 @@ def test_no_lane_waits_for_more_than_one_turn_of_each_other(lanes):
         assert served[each.lane] == min(served[lane] for lane in still_waiting)
         assert each.run == min(o.run for o in order[position:] if o.lane == each.lane)
         served[each.lane] += 1
+
+
+def test_a_device_gets_the_model_that_it_has_loaded_but_never_out_of_turn(db):
+    suite, vendor = make_suite(tasks=3), make_delegate()
+    first, second = (make_submission(suite, delegate=vendor) for _ in range(2))
+    first.runs.update(not_before=timezone.now() + timedelta(hours=1))
+    worker = SimulatedWorker(procedure=2)
+    assert worker.work().model == second.model
+    first.runs.update(not_before=None)
+    assert worker.take().model == second.model
+    following = worker.client.get(f"/api/v1/worker/attempts/{worker.lease['attempt']}/next-model")
+    assert following.json()["id"] == first.model.hub_id
+
+    rival = make_submission(suite)
+    worker.report()
+    assert worker.work().model == rival.model

@@ -1,3 +1,5 @@
+import json
+import math
 from datetime import timedelta
 
 import pytest
@@ -178,3 +180,23 @@ def test_a_vanished_model_is_marked_but_an_outage_marks_nothing(hub):
     assert unavailable_since() is not None
     repository.private = False
     assert unavailable_since() is None
+
+
+@pytest.mark.parametrize("method", ["fp8", "mxfp4"])
+def test_a_model_that_is_expanded_at_load_is_counted_at_its_expanded_size(hub, method):
+    stored = {
+        "fp8": {"w.weight": ("F8_E4M3", [64, 32], 1), "w.weight_scale_inv": ("F32", [2, 1], 4)},
+        "mxfp4": {"w_blocks": ("U8", [64, 1, 16], 1), "w_scales": ("U8", [64, 1], 1)},
+    }[method] | {"norm.weight": ("BF16", [32], 2)}
+    header, end = {}, 0
+    for name, (dtype, shape, width) in stored.items():
+        start, end = end, end + math.prod(shape) * width
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    files = {
+        "config.json": {"model_type": "gpt_oss", "quantization_config": {"quant_method": method}},
+        "model.safetensors": len(text).to_bytes(8, "little") + text + bytes(end),
+    }
+    hub.add_model("acme/small", model_files(**files))
+    model = pin("acme/small")
+    assert (model.parameters, model.expanded_from) == (64 * 32 + 32, method.upper())

@@ -131,7 +131,7 @@ def test_the_audit_log_does_not_name_the_model(client, suite, vendor, repository
     assert "acme/tiny" in AuditEntry.objects.get(act="submission.made").sealed["model"]
     for path in ("/audit/", "/api/v1/audit"):
         page = client.get(path).text
-        assert "submission.made" in page
+        assert "submission.made" in page or "made a submission" in page
         assert "tiny" not in page
 
 

@@ -4,8 +4,9 @@ from django.utils import timezone
 from consortium.boards import standings
 from consortium.suites import versions
 from tests.support import factories
-from tests.support.boards import import_text, small_board
+from tests.support.boards import import_text, names, small_board
 from tests.support.factories import make_model, make_suite, publish
+from tests.support.pages import text_of
 
 pytestmark = pytest.mark.django_db
 
@@ -81,11 +82,50 @@ def test_a_result_under_review_is_on_no_public_page(client):
         ({"task": "gone"}, "no task named"),
     ],
 )
-def test_a_bad_filter_is_explained_above_the_whole_board(client, query, cause):
+def test_a_bad_filter_is_explained_and_the_others_are_kept(client, query, cause):
     import_text("model,a\nbase,.5\nrival,.6\n")
-    response = client.get("/", query | {"search": "typed", "page": "last", "view": "odd"})
+    response = client.get("/", query | {"search": "riv", "page": "last", "view": "odd"})
     assert response.status_code == 400
-    assert all(words in response.text for words in (cause, 'value="typed"', "rival"))
+    assert all(words in response.text for words in (cause, 'value="riv"', "1 model"))
+    assert "max_size:" not in response.text
+
+
+def test_a_budget_of_the_size_that_is_shown_holds_its_model():
+    sizes = {"base": 70_426_624, "over": 70_450_001, "under": 70_351_000}
+    facts = {model: {"parameters": count} for model, count in sizes.items()}
+    import_text("model,a\nbase,.5\nover,.6\nunder,.4\n", facts=facts)
+    assert names("imported:table", max_size="70.4M", min_size="70.4M") == ["base", "under"]
+    assert names("imported:table", max_size="70426623") == ["under"]
+
+
+def test_only_the_embedded_board_may_be_framed(client):
+    small_board()
+    embedded = client.get("/suites/one/embed/?max_size=3B&rows=1")
+    assert "X-Frame-Options" not in embedded and not embedded.cookies
+    assert "frame-ancestors *" in embedded["Content-Security-Policy"]
+    assert "acme/spiky" in embedded.text and "other/small" not in embedded.text
+    board = client.get("/")
+    assert board["X-Frame-Options"] == "DENY" and "/suites/one/embed/" in board.text
+    assert "frame-ancestors 'none'" in board["Content-Security-Policy"]
+
+
+def test_an_old_version_leads_to_its_own_method_and_health(client):
+    old = small_board()
+    factories.make_suite("two", protocol=factories.make_protocol(name="later"), previous=old)
+    assert "/method/?suite=one" in client.get("/suites/one/board/").text
+    assert "/tasks/health/?suite=one" in client.get("/suites/one/").text
+    assert client.get("/method/?suite=one").context["version"] == old
+    assert client.get("/tasks/health/?suite=one").context["suite"] == old
+
+
+def test_a_comparison_says_only_what_its_numbers_bear_out(client):
+    table = "model,a,b\nbase,.5 ± .01,.5 ± .01\nacme/gpt2,.701 ± .01,.7 ± .01\n"
+    others = [f"m{n}" for n in range(6)]
+    import_text(table + "".join(f"{model},.7 ± .01,.7 ± .01\n" for model in others))
+    text = text_of(client.get("/compare/", {"model": ["gpt2", "m0", "base"]}))
+    assert "Too close to call between acme/gpt2 and m0" in text and "wins by" not in text
+    assert "The ratio of m0 is 1.400 times that of base" in text
+    assert "not 8" in client.get("/compare/", {"model": ["gpt2", "base", *others]}).text
 
 
 def test_an_imported_board_is_marked_everywhere_and_its_text_stays_text(client):

@@ -32,15 +32,15 @@ def test_a_vendor_joins_submits_and_finds_its_model_on_the_board(visit, hub):
     page.get_by_label("Your name").fill("First delegate")
     page.get_by_label("Password").fill(make.PASSWORD)
     page.get_by_role("button", name="Accept").click()
-    expect(page.get_by_text("awaits the members' vote")).to_be_visible()
+    expect(page.get_by_text("awaits the members")).to_be_visible()
 
     organisations.admit(Organisation.objects.get(name="Acme"))
     page.goto("/submit/")
     page.get_by_label("Model:").fill("acme/tinny")
-    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("button", name="Submit", exact=True).click()
     expect(page.get_by_text("is not on the Hub, or is private")).to_be_visible()
     page.get_by_label("Model:").fill("https://huggingface.co/acme/tiny")
-    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("button", name="Submit", exact=True).click()
     page.wait_for_url("**/submissions/*/")
 
     result = make.finish_submission(Submission.objects.exclude(organisation=None).get(), 0.6)
@@ -60,9 +60,7 @@ def test_an_operator_watches_the_queue_and_reads_the_records(visit):
     page.get_by_role("link", name="Queue").click()
     expect(page.get_by_role("main")).to_contain_text("A large GPU")
     page.get_by_role("link", name="Audit log").click()
-    expect(page.get_by_role("row").filter(has_text="worker.enrolled").first).to_contain_text(
-        "gpu-1"
-    )
+    expect(page.get_by_role("row").filter(has_text="enrolled").first).to_contain_text("gpu-1")
     page.goto("/admin/")
     page.get_by_role("link", name="Workers").click()
     expect(page.get_by_role("link", name="gpu-1")).to_be_visible()

@@ -91,3 +91,9 @@ def test_the_submitter_amends_and_withdraws_by_form(client):
     assert client.get(f"{address}withdraw/").status_code == 200
     assert review.standing_after(0) == "review"
     assert "never published" in client.post(f"{address}withdraw/", follow=True).text
+
+
+def test_the_page_says_how_to_get_the_program_and_rounds_a_score_one_way(client):
+    suite = factories.make_suite(tasks=[factories.make_task(test=32)])
+    page = client.get(factories.publish(suite, skill=29 / 32).get_absolute_url()).text
+    assert "pip install" in page and "0.9062" in page and "0.9063" not in page

@@ -16,7 +16,7 @@ def test_an_objection_is_answered_and_voted_down_and_the_result_is_published(vis
     rival.get_by_label("All training on the suite's data is declared.").check()
     rival.get_by_label("Grounds").fill("Its model card lists one of the tasks.")
     rival.get_by_role("button", name="Object").click()
-    rival.get_by_role("button", name="Withdraw the objection").wait_for()
+    rival.get_by_role("link", name="Withdraw the objection").wait_for()
 
     submitter.goto(address)
     submitter.get_by_role("link", name="Answer", exact=True).click()

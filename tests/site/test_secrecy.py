@@ -1,12 +1,6 @@
 """Nothing about an unpublished result shows at any address that the URL resolver knows."""
 
-import itertools
-import re
-import zipfile
-from io import BytesIO
-
 import pytest
-from django.urls import URLResolver, get_resolver
 
 from consortium.governance.models import Proposal
 from consortium.members.models import Organisation
@@ -16,21 +10,13 @@ from consortium.results.models import Objection, Result
 from consortium.runs.models import Run, Submission
 from consortium.suites.models import Task
 from tests.support import factories, linked_suites
+from tests.support.crawling import NO_UUID, addresses_from, crawl
 
 pytestmark = pytest.mark.django_db
 
-PLACEHOLDER = re.compile(r"<(?:(\w+):)?(\w+)>")
 SECRET = "hush"
 # They count acts, votes and waiting runs, and name no model.
 MAY_NOTICE = ("/api/v1/audit", "/api/v1/queue", "/api/v1/proposals")
-
-
-def routes(patterns, prefix="/"):
-    for each in patterns:
-        if not isinstance(each, URLResolver):
-            yield prefix + str(each.pattern)
-        elif each.app_name != "admin":
-            yield from routes(each.url_patterns, prefix + str(each.pattern))
 
 
 def candidates(route, converter, name):
@@ -60,14 +46,11 @@ def candidates(route, converter, name):
         found = by_section.get(section)
     else:
         found = by_name.get(name)
-    return found or (["00000000-0000-0000-0000-000000000000"] if converter == "uuid" else [1])
+    return found or ([NO_UUID] if converter == "uuid" else [1])
 
 
 def addresses():
-    for route in sorted(set(routes(get_resolver().url_patterns))):
-        choices = [candidates(route, *found) for found in PLACEHOLDER.findall(route)]
-        for values in itertools.product(*choices):
-            yield PLACEHOLDER.sub("{}", route).format(*values)
+    yield from addresses_from(candidates)
     pair = Result.objects.filter(suite__slug="2.0").values_list("pk", flat=True)
     query = "&".join(f"model={pk}" for pk in pair)
     yield from (f"/compare/?suite=2.0&{query}", f"/api/v1/suites/2.0/comparison?{query}")
@@ -75,19 +58,6 @@ def addresses():
         "/api/v1/results?under_review=true",
         "/api/v1/suites/2.0/leaderboard?as_of=2999-01-01",
     )
-
-
-def crawl(client, wanted, **options):
-    found = {}
-    for address in wanted:
-        response = client.get(address, **options)
-        body = response.getvalue()
-        if body.startswith(b"PK\3\4"):
-            bundle = zipfile.ZipFile(BytesIO(body))
-            body = b"".join(map(bundle.read, bundle.namelist()))
-        assert response.status_code < 500 or address == "/readyz", address
-        found[address] = (response.status_code, body.decode(errors="replace"))
-    return found
 
 
 def hide_results(suite, insider, rival, third):

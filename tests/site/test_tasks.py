@@ -3,9 +3,15 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from consortium import storage
+from consortium.governance import proposals
+from consortium.spec.items import Item
 from consortium.suites import store
+from tests.support import factories
 from tests.support.factories import make_delegate, make_suite, make_task, publish
+from tests.support.pages import Visitor
 from tests.support.task_definitions import definition, frozen_from, numbered_rows
+from tests.support.voting import task_terms
 
 pytestmark = pytest.mark.django_db
 
@@ -62,3 +68,28 @@ def test_a_flag_offers_a_prefilled_retirement_and_retires_nothing(client):
     assert len(suite.ordered_tasks()) == 2
     client.force_login(make_delegate())
     assert "Saturated. The best model scores 100.0%" in client.get(link).text
+
+
+def test_a_page_of_items_parses_no_others(client, monkeypatch):
+    task = make_task("long", test=500)
+    make_suite(tasks=[task], reference_skill=None)
+    parse, parsed = Item.model_validate_json, []
+    monkeypatch.setattr(
+        Item, "model_validate_json", lambda line: parsed.append(line) or parse(line)
+    )
+    monkeypatch.setattr(storage, "CHUNK", 100)
+    page = client.get(f"/tasks/{task.digest}/test/?page=7").context["page"]
+    assert [item.prompt for item in page] == [f"long test {n}:" for n in range(150, 175)]
+    assert len(parsed) == 25
+
+
+def test_a_draft_s_task_is_as_private_as_the_draft(client, assembly):
+    factories.make_suite()
+    draft = assembly.propose("add_task", **task_terms(), draft=True)
+    digest = draft.motion["entering"]["task_digest"]
+    paths = (f"/tasks/{digest}/", f"/api/v1/tasks/{digest}", f"/api/v1/tasks/{digest}/checks")
+    assert {client.get(path).status_code for path in paths} == {404}
+    assert Visitor(assembly.seconder).client.get(f"{paths[0]}test/").status_code == 404
+    assert "Which is larger?" in Visitor(assembly.proposer).read(paths[0])
+    proposals.introduce(assembly.proposer, draft)
+    assert {client.get(path).status_code for path in paths} == {200}

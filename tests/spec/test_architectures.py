@@ -46,11 +46,13 @@ def test_the_list_of_model_types_is_that_of_the_installed_transformers(tmp_path)
     [
         {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]},
         {"model_type": "mamba"},
+        {"model_type": "t5", "is_encoder_decoder": True},
+        {"model_type": "llama", "quantization_config": {"quant_method": "fp8"}},
         {"model_type": "bert", "is_decoder": True},
         {"model_type": "phi3", "auto_map": {"AutoModelForCausalLM": "modeling_phi3.Phi3"}},
     ],
 )
-def test_a_causal_model_that_transformers_implements_is_runnable(config):
+def test_a_language_model_that_transformers_implements_is_runnable(config):
     assert why_not_runnable(config) is None
 
 
@@ -59,7 +61,7 @@ def test_a_causal_model_that_transformers_implements_is_runnable(config):
     [
         ({"model_type": "bert"}, "encoder-only"),
         ({"model_type": "distilbert", "is_decoder": True}, "encoder-only"),
-        ({"model_type": "t5"}, "encoder-decoder"),
+        ({"model_type": "t5", "architectures": ["T5EncoderModel"]}, "encoder of a t5"),
         ({"model_type": "bart"}, "encoder-decoder"),
         ({"model_type": "novel", "auto_map": {"AutoConfig": "code.Config"}}, "custom code"),
         ({"model_type": "vit"}, "no causal language model of type 'vit'"),

@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 
@@ -5,12 +6,12 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from consortium.spec import data_files, fixtures
+from consortium.spec import data_files, fixtures, json_rows, parquet_rows, sheets
 from consortium.spec.data_files import read_rows
 from consortium.spec.items import Item
 from consortium.spec.rendering import render
 from consortium.spec.sheets import FileError
-from tests.support.task_definitions import as_csv
+from tests.support.task_definitions import as_csv, as_workbook
 
 ROWS = [
     {
@@ -73,6 +74,7 @@ FILES = {
     "pandas.csv": as_csv(with_choices(repr)),
     "datasets.csv": as_csv(with_choices(as_arrays)),
     "numpy.csv": as_csv(flattened(lambda value: "[" + "\n ".join(map(repr, value)) + "]")),
+    "workbook.xlsx": as_workbook(Quiz=flattened(json.dumps)),
     "flat.tsv": as_csv(flattened(json.dumps), delimiter="\t"),
     "excel.csv": b"\xef\xbb\xbfMy quiz, v2;;;\r\n;;;\r\n" + as_csv(flattened(repr), delimiter=";"),
 }
@@ -110,7 +112,8 @@ def test_a_cell_is_never_evaluated():
         ("t.jsonl", lines([ROWS[0] | {"question": ["a"]}]), "'question' must hold text"),
         ("t.jsonl", lines([ROWS[0] | {"question": "\ud83d"}]), "line 1: the text holds U.D83D"),
         ("t.parquet", "PAR1 and no more", "not a readable Parquet file"),
-        ("t.xlsx", "", "its name must end in one of"),
+        ("t.xlsx", "", "not a readable workbook"),
+        ("t.ods", "", "its name must end in one of"),
     ],
     ids=lambda value: value[:30],
 )
@@ -124,3 +127,49 @@ def test_parquet_that_unpacks_past_the_limit_is_refused(monkeypatch, length, cop
     monkeypatch.setattr(data_files, "MAX_UNPACKED_BYTES", 50_000)
     with pytest.raises(FileError, match="unpacks to more than"):
         items_of(parquet([ROWS[0] | {"question": "x" * length}] * copies), "t.parquet")
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_may_be_gzipped(name):
+    assert items_of(gzip.compress(FILES[name]), f"{name}.gz") == ITEMS
+
+
+@pytest.mark.parametrize("piece", [4, 5, 7, 64])
+@pytest.mark.parametrize("name", [name for name in FILES if "parquet" not in name])
+def test_it_does_not_matter_where_a_file_is_cut_into_pieces(monkeypatch, name, piece):
+    monkeypatch.setattr(sheets, "PIECE", piece)
+    monkeypatch.setattr(json_rows, "PIECE", piece)
+    # A wrapper is then too long to be a row, and is read entry by entry.
+    monkeypatch.setattr(json_rows, "MAX_ROW_CHARACTERS", 300 if name == "array.json" else 160)
+    assert items_of(FILES[name], name) == ITEMS
+
+
+def test_a_gzip_file_that_is_cut_short_or_unpacks_past_the_limit_is_refused(monkeypatch):
+    zipped = gzip.compress(lines(ROWS * 10_000).encode())
+    with pytest.raises(FileError, match="not a readable gzip file"):
+        items_of(zipped[:-20], "t.jsonl.gz")
+    monkeypatch.setattr(sheets, "MAX_FILE_BYTES", 2**20)
+    with pytest.raises(FileError, match="unpacked: it is larger than the limit of 1 MiB"):
+        items_of(zipped, "t.jsonl.gz")
+
+
+def test_parquet_columns_that_the_task_does_not_name_are_never_unpacked(monkeypatch):
+    monkeypatch.setattr(data_files, "MAX_UNPACKED_BYTES", 50_000)
+    large = "x" * 60_000
+    rows = [row | {"image": large, "choices": row["choices"] | {"html": large}} for row in ROWS]
+    definition = fixtures.load_task("arc_easy")
+    columns = definition.columns()
+    with data_files.open_rows(
+        io.BytesIO(parquet(rows)), "t.parquet", columns, only=columns
+    ) as read:
+        assert render(definition, list(read)) == ITEMS
+
+
+def test_one_long_text_on_every_row_is_unpacked_a_few_rows_at_a_time():
+    text = pyarrow.DictionaryArray.from_arrays([0] * 200, ["x" * 5_000_000])
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table({"question": text}), file, store_schema=False)
+    before = pyarrow.total_allocated_bytes()
+    rows = parquet_rows.Parquet(file, "t.parquet", ["question"]).rows()
+    assert len(next(rows)[1]["question"]) == 5_000_000
+    assert pyarrow.total_allocated_bytes() - before < 100_000_000

@@ -1,4 +1,6 @@
+import gzip
 import json
+import tracemalloc
 
 import pytest
 
@@ -125,8 +127,8 @@ def test_shards_are_joined_and_stray_files_are_left_alone(tmp_path):
     ("files", "options", "message"),
     [
         ({}, {}, "needs files named train, validation and test"),
-        ({"train.csv": TRAIN}, {}, "has nothing to test on"),
-        ({"test.csv": TEST}, {}, "has no train split"),
+        ({"train-0-of-2.csv": TRAIN, "train-1-of-2.csv": TEST}, {}, "has nothing to test on"),
+        ({"test.csv": TEST, "dev.csv": VALIDATION}, {}, "has no train split"),
         (FILES | {"train_old.csv": TRAIN}, {}, "more than one train file"),
         (FILES | {"test.csv": b"question,right\n"}, {}, "test.csv: it has no rows"),
         ({"quiz.csv": TRAIN[:2]}, {}, "too few different rows"),
@@ -156,3 +158,32 @@ def test_real_tasks_freeze_whole(name, expected):
     data = task_data.from_folder(real_data("tasks", name))
     frozen = freeze(fixtures.load_task(name), data, fixtures.load_protocol("founding"))
     assert sizes(frozen) == expected
+
+
+def test_a_folder_s_files_are_used_or_named(tmp_path):
+    files = {"train.csv": TRAIN, "dev.csv": VALIDATION, "more.csv": TRAIN, "README.txt": b"Hello"}
+    frozen = from_folder(tmp_path, files | {"eval.csv.gz": gzip.compress(as_csv(TEST))})
+    assert frozen.task.snapshots == frozen_from(FILES).task.snapshots
+    assert frozen.notes == (f"Not read, as they serve no split: {tmp_path / 'more.csv'}.",)
+    (tmp_path / "eval.csv.gz").rename(tmp_path / "test.ods")
+    with pytest.raises(Refusal, match=r"test\.ods cannot be read"):
+        from_folder(tmp_path, {})
+
+
+def test_a_row_that_is_unusable_in_an_upload_is_for_its_owner_to_mend():
+    with pytest.raises(Refusal, match=r"train\.csv, line 52: column 'question' is empty"):
+        frozen_from(FILES | {"train.csv": [*TRAIN, TRAIN[0] | {"question": ""}]})
+
+
+def test_the_memory_that_freezing_takes_does_not_follow_the_size_of_the_items():
+    rows = [row | {"question": row["question"] + "x" * 50_000} for row in numbered_rows(800)]
+    data, protocol = (
+        task_data.from_upload({"quiz.csv": as_csv(rows)}),
+        fixtures.load_protocol("founding"),
+    )
+    tracemalloc.start()
+    with freezing.freeze_to_files(definition(), data, protocol) as frozen:
+        peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert frozen.task.sizes.test == 160
+    assert peak < 800 * 50_000 / 3

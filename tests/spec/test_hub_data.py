@@ -1,3 +1,6 @@
+import gzip
+import json
+
 import pytest
 
 from consortium.spec import fixtures
@@ -101,3 +104,53 @@ def test_a_hub_that_is_down_is_nobody_s_fault(hub):
     hub.fail(503)
     with pytest.raises(Unavailable, match="answered 503"):
         load(hub)
+
+
+def lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def freezing(hub, files):
+    hub.add_dataset("acme/quiz", files)
+    return freeze(*load(hub, config=None), fixtures.load_protocol("founding"))
+
+
+def test_numbered_and_gzipped_files_are_read_and_what_is_not_is_named(hub):
+    files = {
+        "train_0.jsonl.gz": gzip.compress(lines(numbered_rows(10))),
+        "train_1.jsonl.gz": gzip.compress(lines(numbered_rows(10, 10))),
+        "eval.jsonl": lines(numbered_rows(7, 100)),
+        "extra.jsonl": lines(numbered_rows(3, 200)),
+    }
+    result = freezing(hub, files)
+    assert result.task.sizes.to_json() == {"train": 16, "validation": 4, "test": 7}
+    assert result.notes == ("Not read, as they serve no split: extra.jsonl.",)
+
+
+GOOD, TESTED = numbered_rows(20), numbered_rows(5, 100)
+UNUSABLE = [GOOD[0] | {"question": ""}, GOOD[0] | {"right": "-1"}, {"question": "And no more?"}]
+
+
+def test_unusable_training_rows_are_counted_shown_and_left_out(hub):
+    clean = freezing(hub, {"train.jsonl": lines(GOOD), "test.jsonl": lines(TESTED)})
+    flawed = freezing(hub, {"train.jsonl": lines(UNUSABLE + GOOD), "test.jsonl": lines(TESTED)})
+    assert flawed.snapshots == clean.snapshots
+    assert "left_out" not in clean.task.to_json()
+    assert flawed.task.left_out.rows == 3
+    assert sorted(flawed.task.left_out.first) == [f"train.jsonl, line {n}" for n in (1, 2, 3)]
+    assert "train.jsonl, line 1: column 'question' is empty" in flawed.notes[1]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.jsonl": GOOD, "test.jsonl": UNUSABLE[:1] + TESTED},
+        {"train.jsonl": GOOD, "dev.jsonl": UNUSABLE[:1] + TESTED},
+        {"train.jsonl": UNUSABLE[:1] + GOOD},
+        {"train.jsonl": UNUSABLE * 7 + GOOD, "test.jsonl": TESTED},
+    ],
+    ids=["test", "validation that is tested", "undivided", "most of train"],
+)
+def test_no_row_that_could_be_tested_is_left_out_nor_most_of_a_file(hub, files):
+    with pytest.raises(Refusal, match="line 1: column 'question' is empty"):
+        freezing(hub, {name: lines(rows) for name, rows in files.items()})

@@ -124,3 +124,47 @@ def test_the_items_of_a_file_are_limited_in_sum(monkeypatch):
     monkeypatch.setattr(rendering, "MAX_FILE_CHARACTERS", 50)
     with pytest.raises(FileError, match="line 4: the items pass the limit of 50 characters"):
         items({}, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("sentence", "message"),
+    [
+        ("The sky is ____ ", "nothing follows the blank.*`kind: choice`"),
+        ("A _ sky over a _ sea.", "in doubt which underscore"),
+        ("Set sky_colour to it.", "in doubt which underscore"),
+    ],
+)
+def test_a_cloze_row_has_one_blank_and_text_after_it(sentence, message):
+    with pytest.raises(FileError, match=message):
+        items({"question": sentence}, kind="cloze", prompt="{question}")
+
+
+def test_a_list_in_a_cell_is_divided_at_its_declared_separator():
+    row, listed = {"right": "red; yellow; blue"}, GENERATION | {"answer_format": "list"}
+    with pytest.raises(FileError, match='`separator: ";"`'):
+        items(row, **listed)
+    assert items(row, **listed, separator=";")[0].answers == ("red", "yellow", "blue")
+    (item,) = items({"first": "x | y", "right": "y"}, choices="first", separator="|")
+    assert (item.choices, item.label) == (("x", "y"), 1)
+
+
+def test_the_right_choice_may_be_the_one_that_is_scored():
+    mapped = {"choices": "right", "answer": "right"}
+    (item,) = items({"right": {"2": "0", "1": "1"}}, **mapped)
+    assert (item.choices, item.label) == (("2", "1"), 1)
+    assert items({"right": '{"a": 1, "b": 0}'}, **mapped)[0].label == 0
+    assert items({"right": [0, 0, 1]})[0].label == 2
+    for scores in ({"a": 1, "b": 1}, {"a": 0, "b": 0}, {"a": "x", "b": 0}):
+        with pytest.raises(FileError, match="must give one of the 2 choices a score above 0"):
+            items({"right": scores}, **mapped)
+
+
+def test_labels_are_mapped_to_choices_and_true_never_means_no():
+    def read(**changes):
+        return [item.label for item in items({"right": True}, {"right": False}, **changes)]
+
+    assert read(choices=["yes", "no"], labels=["true", "false"]) == [0, 1]
+    assert read(choices=["no", "yes"], answer_format="index_from_0") == [1, 0]
+    for answer_format in (None, "index_from_0"):
+        with pytest.raises(FileError, match="list one for each choice: `labels:"):
+            read(choices=["yes", "no"], answer_format=answer_format)

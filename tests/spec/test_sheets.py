@@ -56,6 +56,22 @@ def test_quotation_marks_in_unquoted_tab_separated_text_are_text():
     assert sheet.rows[0].cells == ('"Go," she said', "x")
 
 
+def test_stray_quotation_marks_never_merge_the_rows_of_tab_separated_text():
+    lines = [
+        '"We loved it.\tgood',
+        "The seats were hard.\tbad",
+        'It fell apart."\tbad',
+        "Fine.\tgood",
+    ]
+    sheet = read_sheet("\n".join(["text\tlabel", *lines]).encode(), "t.tsv")
+    assert ["\t".join(row.cells) for row in sheet.rows] == lines
+
+
+def test_a_quoted_cell_of_tab_separated_text_may_still_span_lines():
+    sheet = read_sheet(b'code\tlabel\n"def f():\n\treturn 1"\tgood\n', "t.tsv")
+    assert [row.cells for row in sheet.rows] == [("def f():\n\treturn 1", "good")]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -66,6 +82,8 @@ def test_quotation_marks_in_unquoted_tab_separated_text_are_text():
         (b"m,a\nx,0,5\ny,0,6\n", "t.csv, line 2: the row has 3 cells"),
         (b"a,A\n1,2\n", "t.csv, line 1: two columns are named 'a'"),
         (b"a,b\n1," + b"x" * 200_000, "t.csv, line 2: a cell is longer than"),
+        ("вопрос,ответ\nда,нет\n".encode("utf-16-le"), "t.csv, line 1: the text is not UTF-8"),
+        ("вопрос\nда\n".encode("utf-16-be"), "t.csv, line 1: the text is not UTF-8"),
         (b"PK\x03\x04....", "this is a workbook"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -82,3 +100,11 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_bytes(b"a,b\n" * 300_000)
     with pytest.raises(FileError, match="limit of 1 MiB"):
         open_sheet(tmp_path / "t.csv")
+
+
+def test_a_line_without_end_is_refused_before_it_is_parsed(monkeypatch):
+    monkeypatch.setattr(sheets, "PIECE", 16)
+    monkeypatch.setattr(sheets, "MAX_ROW_CHARACTERS", 100)
+    assert len(read_sheet(b"a,b\n" + (b"1," + b"2" * 98 + b"\n") * 2, "t.csv").rows) == 2
+    with pytest.raises(FileError, match="line 3: a row is longer than 100 characters"):
+        read_sheet(b"a,b\n1,2\n" + b"," * 101, "t.csv")

@@ -33,3 +33,8 @@ def test_identical_models_give_no_number():
 def test_a_higher_first_component_is_better(order):
     found = agreement.first_component(BOARD[order])[order]
     assert found[0] < 0 < found[3] == max(found)
+
+
+def test_pc1_rises_with_the_ratio_where_tasks_disagree():
+    scores = np.array([[0.1, 0.52, 0.62], [0.4, 0.51, 0.61], [0.9, 0.50, 0.60]])
+    assert np.all(np.diff(agreement.first_component(scores)) > 0)

@@ -24,7 +24,8 @@ def small_board():
 
 
 def import_text(text, name="table", reference="base", **beside):
-    table = importing.Table(read_scores(sheet_of(text)), reference, **beside)
+    scores = read_scores(sheet_of(text))
+    table = importing.Table(scores, reference, **{"errors": scores.errors} | beside)
     return importing.import_board(name, name.capitalize(), "Somebody's paper", table)
 
 

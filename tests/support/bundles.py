@@ -1,6 +1,9 @@
 """Bundles as files, to be taken apart and put together again."""
 
 import json
+import os
+import subprocess
+import sys
 import zipfile
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -13,6 +16,9 @@ from tests.support.environment import ROOT
 # Signed by the first release; its items, outputs and adapters are made up. Never replace it: add
 # one for each new format.
 FORMAT_1 = ROOT / "tests/commands/bundles/format-1.zip"
+# With a sealed task and a peak, and the opening that goes with it.
+FORMAT_2 = ROOT / "tests/commands/bundles/format-2.zip"
+OPENING = ROOT / "tests/commands/bundles/format-2-opening.zip"
 
 
 def download(client, result, folder, **options):
@@ -51,3 +57,20 @@ def verify(capsys, *arguments):
     """The exit status, and all that was printed."""
     status = run_subcommand("consortium", "consortium.commands", "verify", [*map(str, arguments)])
     return status, "".join(capsys.readouterr())
+
+
+def reproduce(stack, path, *flags):
+    return worker_command(stack, "reproduce", path, "--device", "cpu", *flags)
+
+
+def worker_command(stack, *arguments):
+    """On a stranger's machine."""
+    command = [sys.executable, "-m", "workers", *arguments]
+    environment = {
+        "HF_ENDPOINT": stack.hub.url,
+        "HF_HOME": str(stack.folder / "hf"),
+        "CONSORTIUM_WORKER_HOME": str(stack.folder / "me"),
+    }
+    return subprocess.run(
+        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True, check=False
+    )

@@ -1,4 +1,4 @@
-"""What the tests need from the machine. Whatever is absent skips a test, except in CI."""
+"""What the tests need from the machine. A program that is absent skips a test, except in CI."""
 
 import os
 import socket
@@ -16,10 +16,16 @@ def absent(reason):
 
 
 def real_data(*parts):
-    """A path in the real data, which is too large and too variously licensed to commit."""
-    path = Path(os.environ.get("CONSORTIUM_TEST_DATA", ROOT.parent / "shared" / "data"), *parts)
-    if not path.exists():
-        absent(f"there is no real data at {path}; set CONSORTIUM_TEST_DATA")
+    """A path in the real data, which is too large and too variously licensed to commit.
+
+    Most machines have none, CI or not. One that has it, or names it, must have all of it in CI.
+    """
+    named = os.environ.get("CONSORTIUM_TEST_DATA")
+    folder = Path(named or ROOT.parent / "shared" / "data")
+    if not named and not folder.exists():
+        pytest.skip(f"there is no real data at {folder}; set CONSORTIUM_TEST_DATA")
+    if not (path := folder.joinpath(*parts)).exists():
+        absent(f"the real data lacks {path}")
     return path
 
 

@@ -22,6 +22,7 @@ from consortium.spec.report import Checkpoint, Environment, Report
 from consortium.spec.task import FrozenTask
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion
+from consortium.suites.sealing import SERVER
 from tests.support.hub import fake_weights
 
 PASSWORD = "a password only for tests"
@@ -62,6 +63,8 @@ def make_task(name=None, *, test=40, train=16, **definition):
         ]
         for split, size in sizes.items()
     }
+    if definition.get("sealed"):
+        splits["test"] = [item.model_copy(update={"salt": "5a17" * 8}) for item in splits["test"]]
     splits["questions"] = [item.question() for item in splits["test"]]
     definition = {
         "name": name,
@@ -147,7 +150,10 @@ def outputs(items, skill, seed=0):
 
 
 def make_report(run, skill=0.5, direct_skill=None):
-    items, seed = evidence.tested_items(run), f"{run.model.hub_id} {run.task.name} {run.seed}"
+    items, seed = (
+        evidence.tested_items(run, SERVER),
+        f"{run.model.hub_id} {run.task.name} {run.seed}",
+    )
     environment = Environment(
         device="cpu", threads=1, precision="float32", platform="tests", libraries={"torch": "0"}
     )
@@ -212,7 +218,7 @@ def pass_audits(result):
     """An honest worker does the result's queued audits. A new leader has one for each run."""
     audits = Run.objects.filter(original__in=result.runs(), state=Run.State.QUEUED)
     for audit in audits:
-        evidence.finish(audit, evidence.report_of(audit.original), make_worker("auditor"))
+        evidence.finish(audit, evidence.report_of(audit.original, SERVER), make_worker("auditor"))
     if audits:
         publication.advance()
         result.refresh_from_db()

@@ -18,6 +18,7 @@ _CONFIGS = {
     "winogrande": "winogrande/default.yaml",
 }
 HARNESS_TASKS = tuple(_CONFIGS)
+_CONFIGS |= {"boolq": "super_glue/boolq/default.yaml", "mathqa": "mathqa/mathqa.yaml"}
 
 
 def tested_rows(name):

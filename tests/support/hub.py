@@ -14,13 +14,16 @@ import math
 import re
 import struct
 import threading
+import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path, PurePosixPath
+from unittest import mock
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
+from huggingface_hub.utils import _http
 
 LARGE = (".safetensors", ".bin", ".gguf", ".parquet", ".model")
 API = re.compile(
@@ -59,12 +62,16 @@ def blob_id(content):
 
 
 class Repository:
-    """Its attributes may be changed at any time. `info` overrides keys of the API's answer."""
+    """Its attributes may be changed at any time. `info` overrides keys of the API's answer.
+
+    `replies` maps an action (revision, tree or resolve) to the status and content that it gets.
+    """
 
     def __init__(self, name, *, private=False, gated=False, card=None, info=None, readers=()):
         self.id, self.private, self.gated = name, private, gated
         self.card, self.info, self.readers = card, info or {}, set(readers)
         self.commits, self.refs = {}, {}
+        self.replies = {}
         self._made = 0
 
     @property
@@ -106,8 +113,8 @@ class Repository:
         }
         return {key: value for key, value in (described | self.info).items() if value is not None}
 
-    def entries(self, sha):
-        """Every file and folder, as the tree route lists them."""
+    def entries(self, sha, masked=False):
+        """Every file and folder, as the tree route lists them. A gate masks the large ones."""
         listed = {}
         for path, content in self.commits[sha].items():
             for folder in map(str, PurePosixPath(path).parents[:-1]):
@@ -117,6 +124,8 @@ class Repository:
                 oid = hashlib.sha256(content).hexdigest()
                 entry["lfs"] = {"oid": oid, "size": len(content), "pointerSize": 134}
                 entry["oid"] = blob_id(oid.encode())  # As on the Hub: the id of git's pointer.
+                if masked:
+                    entry["lfs"]["oid"] = "*" * 64
             listed[path] = entry
         return listed
 
@@ -146,18 +155,24 @@ def _parameters(files):
                 return None
             header.pop("__metadata__", None)
             for tensor in header.values():
-                counts[tensor["dtype"]] += math.prod(tensor["shape"])
+                counts[tensor["dtype"]] += math.prod(tensor["shape"] or [0])  # It skips scalars.
     return {"parameters": counts, "total": counts.total()} if counts else None
 
 
 class Hub:
-    """`requests` records (method, path, token). `tampered` maps a file's path to wrong content."""
+    """`requests` records (method, path, token). `tampered` maps a file's path to wrong content.
+
+    Tokens in `expired` are refused. While `silent`, nothing is answered; while `dripping`, a byte
+    of the answer now and then.
+    """
 
     def __init__(self, url):
         self.url = url
         self.repositories = {}
         self.requests = []
         self.tampered = {}
+        self.expired = set()
+        self.silent = self.dripping = False
         self._failures = []
 
     def add_model(self, name, source, **options):
@@ -185,6 +200,7 @@ class Hub:
 
     def recover(self):
         self._failures = []
+        self.silent = self.dripping = False
 
     def answer(self, method, target, token, body):
         """The status, headers and content for one request."""
@@ -192,6 +208,8 @@ class Hub:
         self.requests.append((method, address.path, token))
         if self._failures:
             return _error(self._failures.pop(), None, {"Retry-After": "0"})
+        if token in self.expired:
+            return _error(401, None, {"X-Error-Message": 'User Access Token "ours" is expired'})
         route = API.fullmatch(address.path) or FILE.fullmatch(address.path)
         if not route:
             return _error(404, None)
@@ -205,12 +223,15 @@ class Hub:
         if sha is None:
             return _error(404, "RevisionNotFound")
         path = unquote(route["path"] or "")
+        if reply := repository.replies.get(route["action"] or "revision"):
+            return reply[0], {}, reply[1]
+        masked = repository.gated and token not in repository.readers
         match route["action"]:
             case "resolve":
                 return self._file(repository, sha, path, token)
             case "tree":
                 recursive = "recursive=true" in address.query.lower()
-                return _tree(repository.entries(sha), path, recursive)
+                return _tree(repository.entries(sha, masked), path, recursive)
             case "paths-info":
                 entries, paths = repository.entries(sha), parse_qs(body.decode()).get("paths", [])
                 return _json([entries[path] for path in paths if path in entries])
@@ -249,6 +270,8 @@ class _Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ") or None
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, headers, content = self.server.hub.answer(self.command, self.path, token, body)
+        while self.server.hub.silent:
+            time.sleep(0.05)
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if span and status == 200:
             first, size = int(span[1]), len(content)
@@ -259,7 +282,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(content)
+            with suppress(ConnectionError):
+                while self.server.hub.dripping and content:
+                    self.wfile.write(content[:1])
+                    content = content[1:]
+                    time.sleep(0.1)
+                self.wfile.write(content)
 
     do_GET = do_HEAD = do_POST = respond
 
@@ -269,10 +297,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def stand_in_hub():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    # The client takes a 401 for a missing repository, but only where the address is https.
+    addresses = re.compile(_http.REPO_API_REGEX.pattern.replace("https:", "https?:"), re.VERBOSE)
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server,
+        mock.patch.object(_http, "REPO_API_REGEX", addresses),
+    ):
         server.hub = Hub(f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server.hub
         finally:
+            server.hub.recover()
             server.shutdown()

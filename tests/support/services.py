@@ -1,5 +1,6 @@
-"""Throwaway PostgreSQL and Redis servers on free loopback ports."""
+"""Throwaway PostgreSQL, Redis and S3 servers on free loopback ports."""
 
+import json
 import os
 import pwd
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import psycopg2
+import pytest
 
 from tests.support.environment import absent, free_port
 
@@ -141,6 +143,57 @@ class Postgres(Service):
         return self._url(name)
 
 
+class SeaweedFS(Service):
+    """A real S3 server. `settings(bucket)` point a consortium at it, and at nothing else."""
+
+    stop_signal = signal.SIGKILL
+    KEY, SECRET = "consortium", "only-for-tests"
+
+    def __init__(self, folder):
+        # Debian does not package it, so not even CI can count on it.
+        program = shutil.which("weed") or pytest.skip("SeaweedFS's weed is not installed")
+        parts = ("master", "volume", "filer", "s3")
+        ports = set()
+        while len(ports) < 2 * len(parts):
+            ports.add(free_port())
+        flags = {f"{part}.port{kind}": ports.pop() for part in parts for kind in ("", ".grpc")}
+        self.port = flags["s3.port"]
+        self.url = f"http://127.0.0.1:{self.port}"
+        # Unlike S3, it makes a missing bucket for an administrator who writes to it.
+        identities = [
+            {
+                "name": key,
+                "credentials": [{"accessKey": key, "secretKey": self.SECRET}],
+                "actions": can,
+            }
+            for key, can in {"admin": ["Admin"], self.KEY: ["Read", "Write", "List"]}.items()
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+        flags |= {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false"}
+        flags |= {"dir": folder, "s3.config": folder / "s3.json", "s3.port.iceberg": 0}
+        flags |= {f"{part}.localSocket": folder / f"{part}.sock" for part in ("filer", "s3")}
+        flags |= {"master.volumeSizeLimitMB": 64, "volume.max": 100, "master.peers": "none"}
+        command = [program, "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
+        super().__init__("S3", command, folder / "log", lambda: listening(self.port), cwd=folder)
+
+    def create_bucket(self, name):
+        import boto3
+
+        keys = {"aws_access_key_id": "admin", "aws_secret_access_key": self.SECRET}
+        client = boto3.client("s3", "us-east-1", endpoint_url=self.url, **keys)
+        client.create_bucket(Bucket=name)
+
+    def settings(self, bucket):
+        return {
+            "CONSORTIUM_S3_BUCKET": bucket,
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": self.KEY,
+            "AWS_SECRET_ACCESS_KEY": self.SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+
 def _postgres_programs():
     # Debian keeps the server's programs off the PATH.
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
@@ -165,3 +218,7 @@ def postgres_server():
 
 def redis_server():
     return _throwaway(Redis)
+
+
+def s3_server():
+    return _throwaway(SeaweedFS)

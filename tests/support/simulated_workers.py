@@ -38,9 +38,12 @@ def let_pass(seconds):
 
 
 class SimulatedWorker:
-    """One machine with one device."""
+    """One machine with one device. Without a `procedure` it speaks as release 0.1.0 does."""
 
-    def __init__(self, name=None, device="cuda:0", gib=80, description="A GPU", **spec):
+    def __init__(
+        self, name=None, device="cuda:0", gib=80, description="A GPU", procedure=None, **spec
+    ):
+        self.software = {"release": f"0.{procedure}.0", "procedure": procedure} if procedure else {}
         self.worker, token = workers.enrol(name or f"worker-{uuid.uuid4().hex[:6]}")
         self.client = Client(headers={"Authorization": f"Bearer {token}"})
         self.identity = {"machine": uuid.uuid4().hex, "process": uuid.uuid4().hex}
@@ -52,7 +55,8 @@ class SimulatedWorker:
         return self.client.post(f"/api/v1/worker/{path}", body, content_type="application/json")
 
     def check_in(self, **changes):
-        response = self.post("check-in", self.identity | {"devices": [self.spec]} | changes)
+        word = self.identity | self.software | {"devices": [self.spec]} | changes
+        response = self.post("check-in", word)
         assert response.status_code == 200, response.content
 
     def restart(self):
@@ -86,6 +90,8 @@ class SimulatedWorker:
 
     def report(self, report=None, adapter=ADAPTER, log=b"Trained."):
         report = sound_report(self.run) if report is None else report
+        if self.software:
+            report = report | {"environment": report["environment"] | self.software}
         content = report if isinstance(report, bytes) else json.dumps(report).encode()
         parts = {"report": content, "adapter": adapter, "log": log}
         files = {name: SimpleUploadedFile(name, part) for name, part in parts.items() if part}

@@ -55,9 +55,10 @@ class Stack:
             **{"protocol": protocol} | fields,
         )
 
-    def start_worker(self, *flags, name=None, **environment):
+    def start_worker(self, *flags, name=None, trusted=False, **environment):
         """A new worker, once it has checked in."""
         enrolled, token = workers.enrol(name or f"worker-{len(self.workers) + 1}")
+        workers.set_trust(enrolled, trusted)
         environment = {"HF_ENDPOINT": self.hub.url} | environment
         home = self.folder / enrolled.name
         worker = WorkerProcess(home, self.site, token, self.broker, *flags, **environment)

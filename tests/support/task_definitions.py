@@ -3,6 +3,8 @@
 import csv
 import io
 
+import openpyxl
+
 from consortium.spec import fixtures, task_data
 from consortium.spec.freezing import freeze
 from consortium.spec.task import TaskDefinition
@@ -40,6 +42,20 @@ def as_csv(rows, **dialect):
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue().encode()
+
+
+def as_workbook(**sheets):
+    """Each sheet is given as rows of cells, or as mappings under a header."""
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        if rows and isinstance(rows[0], dict):
+            rows = [rows[0], *(row.values() for row in rows)]
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(list(row))
+    book.save(content)
+    return content.getvalue()
 
 
 def frozen_from(files, task=None, **options):

@@ -1,89 +1,44 @@
-"""Real architectures at a toy size, with seeded random weights. Nothing is downloaded."""
+"""Real architectures at a toy size, with seeded random weights. And a few small real ones."""
 
 import shutil
 from pathlib import Path
 
-_DECODER = {
-    "hidden_size": 32,
-    "intermediate_size": 64,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-}
-_MAMBA = {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4}
+import httpx2
+import pytest
 
-ARCHITECTURES = {
-    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4},
-    "gpt_neox": {key: size for key, size in _DECODER.items() if key != "num_key_value_heads"},
-    "llama": _DECODER,
-    "qwen2": _DECODER,
-    "gemma2": _DECODER
-    | {
-        "head_dim": 8,
-        "query_pre_attn_scalar": 8,
-        "sliding_window": 12,
-        "attn_logit_softcapping": 2.0,
-        "final_logit_softcapping": 3.0,
-    },
-    "mixtral": _DECODER | {"num_local_experts": 4, "num_experts_per_tok": 2},
-    "granite": _DECODER | {"logits_scaling": 4.0},
-    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
-    "mamba": _MAMBA,
-    "lfm2": _DECODER | {"layer_types": ["conv", "full_attention"], "block_multiple_of": 16},
-}
+from tests.support.environment import absent
+from workers.protocol.trials.shapes import TOY_SHAPES
 
-_TEXT = (
-    "Question: Which of these is the best answer to the question? Choices: A. B. C. D. E.\n"
-    "Answer: yes no red green blue one two three four water light the and that what is are "
-)
+ARCHITECTURES = TOY_SHAPES
+
+
+def small_model(hub_id):
+    """The folder of a real model's main branch. File by file, as a mirror may list no commit."""
+    from huggingface_hub import HfApi, errors, hf_hub_download
+
+    from workers.model_source import PATTERNS
+
+    try:
+        held = {file.rfilename for file in HfApi().model_info(hub_id, revision="main").siblings}
+        paths = [hf_hub_download(hub_id, file) for file in PATTERNS if file in held]
+    except (httpx2.HTTPError, OSError) as error:
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code in (403, 404):
+            pytest.skip(f"this Hub does not serve {hub_id}")
+        absent(f"{hub_id} cannot be fetched: {error}")
+    return Path(paths[0]).parent
 
 
 def tiny_tokenizer(*, adds_bos=False):
-    """Byte-level BPE, so that it can spell any text. It has an EOS token and no pad token."""
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-    from transformers import PreTrainedTokenizerFast
+    from workers.protocol.trials.models import toy_tokenizer
 
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=384,
-        special_tokens=["<|endoftext|>", "<s>"],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator([_TEXT], trainer)
-    if adds_bos:
-        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", None, [("<s>", 1)])
-    return PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer,
-        eos_token="<|endoftext|>",
-        bos_token="<s>" if adds_bos else None,
-    )
+    return toy_tokenizer(adds_bos=adds_bos)
 
 
-def save_tiny_model(folder, architecture="gpt2", *, seed=0, adds_bos=False, **settings):
-    """Fill `folder` as a Hub repository would be. `settings` go into the model's config."""
-    import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+def save_tiny_model(folder, architecture="gpt2", **settings):
+    from workers.protocol.trials.models import save_random_model
 
-    tokenizer = tiny_tokenizer(adds_bos=adds_bos)
-    common = {
-        "vocab_size": len(tokenizer),
-        "max_position_embeddings": 1024,
-        "bos_token_id": tokenizer.bos_token_id,
-        "eos_token_id": tokenizer.eos_token_id,
-        "pad_token_id": None,
-        # Wide enough that context matters, so that a wrong mask or position shows.
-        "initializer_range": 0.2,
-    }
     sizes = ARCHITECTURES.get(architecture, {})
-    config = AutoConfig.for_model(architecture, **common | sizes | settings)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return Path(folder)
+    return save_random_model(Path(folder), architecture, **sizes | settings)
 
 
 def edited_copy(folder, target, change):

@@ -132,3 +132,19 @@ def test_a_model_larger_than_the_cache_is_not_fetched(hub, cache):
 def test_a_file_cannot_be_placed_outside_the_models_folder(path):
     with pytest.raises(ValidationError, match="plain relative path"):
         ModelFile(path=path, size=1)
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_refused_token_is_named_and_blames_no_model(hub, cache, monkeypatch, gated):
+    model = pin(hub.add_model("acme/a", FILES, gated=gated))
+    monkeypatch.setenv("HF_TOKEN", "hf_old")
+    hub.expired.add("hf_old")
+    stop = refusal(cache, model)
+    assert (stop.reason, "HF_TOKEN" in str(stop)) == ("hub", True)
+
+
+def test_a_download_that_drips_is_given_up(hub, cache, monkeypatch):
+    monkeypatch.setattr("workers.cache.LEAST_SECONDS_A_FILE", 0.3)
+    model = pin(hub.add_model("acme/a", FILES))
+    hub.dripping = True
+    assert refusal(cache, model).reason == "hub"

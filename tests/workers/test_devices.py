@@ -50,3 +50,64 @@ def test_gpus_hidden_from_the_worker_are_left_alone(visible, expected):
 def test_a_wrong_device_is_refused_with_the_cause(two_gpus, names, cause):
     with pytest.raises(Refusal, match=cause):
         choose_devices(names)
+
+
+DIVIDED = """\
+GPU-aaaa, NVIDIA H100 80GB HBM3, [Insufficient Permissions]
+GPU-bbbb, NVIDIA H100 80GB HBM3, 81559
+"""
+TREE = """\
+GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-aaaa)
+  MIG 3g.40gb     Device  0: (UUID: MIG-cccc)
+  MIG 1g.10gb+me  Device  1: (UUID: MIG-dddd)
+GPU 1: NVIDIA H100 80GB HBM3 (UUID: GPU-bbbb)
+"""
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    """A machine with a divided card and a whole one, and torch's CUDA build."""
+    program = tmp_path / "nvidia-smi"
+    program.write_text(f'#!/bin/sh\n[ "$1" = -L ] && printf "{TREE}" || printf "{DIVIDED}"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(devices, "version", lambda _: "2.13.0")
+
+
+def test_each_mig_slice_is_a_device_with_its_own_memory(nvidia_smi, monkeypatch):
+    found = [
+        (d.environment["CUDA_VISIBLE_DEVICES"], d.spec.memory_bytes) for d in choose_devices([])
+    ]
+    assert found == [("MIG-cccc", 40e9), ("MIG-dddd", 10e9), ("GPU-bbbb", 81559 * 2**20)]
+    with pytest.raises(Refusal, match="only one MIG slice"):
+        choose_devices(["cuda:0,1"])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-cccc")
+    [device] = choose_devices([])
+    assert (device.spec.name, device.spec.description[-11:]) == ("cuda:0", "MIG 3g.40gb")
+
+
+@pytest.mark.parametrize("visible", ["MIG-eeee", "7", "0,GPU-ffff"])
+def test_a_gpu_that_is_named_but_not_there_makes_no_processor_worker(
+    nvidia_smi, monkeypatch, visible
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    with pytest.raises(Refusal, match="is no GPU or MIG slice"):
+        choose_devices([])
+    assert choose_devices(["cpu"])[0].spec.name == "cpu"
+
+
+def test_unknown_memory_is_said_and_only_shared_memory_is_the_hosts():
+    with pytest.raises(Refusal, match=r"as \[Insufficient Permissions\]"):
+        parse_gpus(DIVIDED, None)
+    assert (
+        parse_gpus("GPU-aaaa, NVIDIA GB10, [N/A]", None)[0].memory_bytes == devices._host_memory()
+    )
+
+
+def test_gpus_that_a_cpu_build_of_torch_leaves_unused_are_mentioned(
+    nvidia_smi, monkeypatch, caplog
+):
+    monkeypatch.setattr(devices, "version", lambda _: "2.13.0+cpu")
+    assert choose_devices([])[0].spec.name == "cpu"
+    assert "built for the CPU" in caplog.text

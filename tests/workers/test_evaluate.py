@@ -88,6 +88,7 @@ def test_a_capped_direct_test_takes_the_first_rows_in_file_order(evaluate, tmp_p
     printed = capsys.readouterr()
     assert f"direct   {report['score']:.4f}" in printed.out
     assert "100%" in printed.err
+    assert "The slower, plain path was taken: " in printed.out
 
 
 @pytest.mark.parametrize(("epochs", "steps"), [(1, [0, 1, 2]), (3, [0, 2, 4, 6])])

@@ -1,9 +1,6 @@
 """A real worker's result, checked by a stranger and by an audit."""
 
 import json
-import os
-import subprocess
-import sys
 from urllib.request import urlretrieve
 
 import pytest
@@ -18,17 +15,10 @@ from consortium.spec.items import write_snapshot
 from consortium.spec.task import FrozenTask
 from consortium.suites import store
 from tests.support import bundles, factories
-from tests.support.environment import ROOT, free_port
+from tests.support.bundles import reproduce
+from tests.support.environment import free_port
 from tests.support.jobs import made_up_items
 from workers.reproduction import download_snapshot
-
-
-def reproduce(stack, path, *flags):
-    command = [sys.executable, "-m", "workers", "reproduce", path, "--device", "cpu", *flags]
-    environment = {"HF_ENDPOINT": stack.hub.url, "CONSORTIUM_WORKER_HOME": str(stack.folder / "me")}
-    return subprocess.run(
-        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True, check=False
-    )
 
 
 def learnable_task():

@@ -1,4 +1,4 @@
-"""Train and test one model on one task, as a worker would, with no server.
+"""Train and test one model on a task or on a whole suite, as a worker would.
 
 An interrupted run goes on from its last checkpoint when the same command is given again.
 """
@@ -6,85 +6,109 @@ An interrupted run goes on from its last checkpoint when the same command is giv
 import argparse
 import json
 import shutil
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from consortium.spec import fixtures, hub_data, task_data
+from consortium.spec import fixtures, hub_data, peak, task_data
+from consortium.spec.checks import check_frozen
 from consortium.spec.errors import Refusal
 from consortium.spec.freezing import Frozen, freeze
-from consortium.spec.grading import GRADER_VERSION, Output, grade
-from consortium.spec.job import Job, JobData, Mode, PinnedModel
-from consortium.spec.protocol import Protocol, Schedule
-from consortium.spec.report import Report
-from consortium.spec.task import FrozenTask
+from consortium.spec.job import Job, PinnedModel
+from consortium.spec.protocol import Schedule
+from consortium.spec.task import SPLITS
+from consortium.spec.terminal import printable
+from workers import evaluation, evaluation_files, evaluation_text, suite_source
+from workers.evaluation import job_for
+from workers.evaluation_files import REPORT_FORMAT
 from workers.model_source import find_model
-from workers.progress_bar import progress_bar
-from workers.protocol.faults import failure_of, is_out_of_memory
 from workers.protocol.startup import load_protocol
-from workers.workspace import Workspace, write_atomically
+from workers.suite_source import Suite
 
-REPORT_FORMAT = 1
+__all__ = ["REPORT_FORMAT", "configure", "job_for", "run"]
+
+CAPS = tuple(f"max_{split}" for split in SPLITS)
+# A released version settles all of these.
+NOT_WITH_SITE = (*CAPS, "data", "direct", "epochs", "seed", "protocol", "reference", "rates")
+# Times the protocol's rate, where neither the suite nor --rates lists any.
+USUAL_PEAK_FACTORS = (1 / 4, 4)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add, positive = parser.add_argument, _whole_number(1)
     add("model", metavar="MODEL", help="a Hub id, with @revision if wanted, or a folder")
-    add("--task", required=True, metavar="NAME_OR_FILE", help="a task that ships, or a YAML file")
+    what = parser.add_mutually_exclusive_group(required=True).add_argument
+    what("--task", metavar="NAME_OR_FILE", help="a task that ships, or a YAML file")
+    what("--suite", metavar="NAME_OR_FILE", help="1.0, a YAML file, or a version of --site")
     add("--out", required=True, type=Path, metavar="DIR", help="where to write the results")
-    add("--data", type=Path, metavar="DIR", help="train, validation and test files, not the Hub's")
+    add(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        help="train, validation and test files, not the Hub's; for a suite, a folder a task",
+    )
+    add("--site", metavar="URL", help="take the suite's frozen items from this consortium")
+    add("--reference", type=Path, metavar="DIR", help="the --out of a model to take a ratio to")
     add("--direct", action="store_true", help="test the model as it is, without training")
+    add("--peak", action="store_true", help="also train at other rates, and keep each task's best")
+    add("--rates", type=_rate, nargs="+", metavar="RATE", help="for --peak; default: the suite's")
     add("--max-train", type=positive, metavar="N", help="train on a draw of N rows")
     add("--max-validation", type=positive, metavar="N", help="validate on a draw of N rows")
-    add("--max-test", type=positive, metavar="N", help="test on the first N rows")
+    add("--max-test", type=positive, metavar="N", help="test on the first N rows; a suite's draw")
     add("--epochs", type=positive, metavar="N", help="instead of those of the task's schedule")
-    add("--seed", type=_whole_number(0), metavar="N", help="default: the protocol's first")
-    add("--protocol", default="founding", metavar="NAME_OR_FILE", help="default: founding")
+    add("--seed", type=_whole_number(0), metavar="N", help="default: the protocol's")
+    add("--protocol", metavar="NAME_OR_FILE", help="default: the suite's, or else founding")
     add(
         "--precision",
         choices=("float32", "bfloat16"),
-        help="default: the protocol's on a GPU, float32 on a CPU",
+        help="default: the protocol's on a GPU and with --site, else float32",
     )
     add("--json", action="store_true", help="print the report instead of a summary")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    definition = fixtures.load_task(arguments.task)
-    protocol = fixtures.load_protocol(arguments.protocol)
-    frozen = freeze(
-        definition,
-        task_data.from_folder(arguments.data) if arguments.data else hub_data.from_hub(definition),
-        protocol,
-        max_train=arguments.max_train,
-        max_validation=arguments.max_validation,
-        max_test=arguments.max_test,
-        direct=arguments.direct,
-        first_test_rows=True,
-    )
+    suite, out = _suite(arguments), arguments.out
+    rates = _peak_rates(arguments, suite)
     model, folder = find_model(arguments.model)
-    workspace = Workspace(arguments.out / ".unfinished")
+    unfinished = out / ".unfinished"
     try:
-        for content in frozen.snapshots.values():
-            workspace.add_snapshot(content)
+        unfinished.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Refusal(f"Cannot write into {arguments.out}: {error.strerror}.") from error
-
-    run_job = load_protocol()
-    job = _job(arguments, protocol, frozen, model)
-    write_atomically(workspace.job, job.to_bytes())
+        raise Refusal(f"Cannot write into {out}: {error.strerror}.") from error
     try:
-        with progress_bar() as notify:
-            report = run_job(workspace, folder, notify)
-    except (RuntimeError, MemoryError) as error:
-        if is_out_of_memory(error):
-            raise Refusal(failure_of(error).cause) from error
-        raise
-
-    summary = _write_results(arguments.out, job, frozen, report)
-    _write_adapter(arguments.out / "adapter", job, report, workspace)
-    shutil.rmtree(workspace.root)
-    print(json.dumps(summary) if arguments.json else _in_words(summary, arguments.out))
+        run_job = load_protocol()
+        jobs = list(_jobs(arguments, suite, model))
+        if arguments.reference:
+            name, scores = evaluation_files.read_reference(
+                arguments.reference, [j for _, j in jobs]
+            )
+            suite = replace(suite, reference=name, reference_scores=scores)
+        more = [
+            (frozen, job.model_copy(update={"protocol": peak.at_rate(job.protocol, rate)}))
+            for rate in rates
+            for frozen, job in jobs
+        ]
+        done = evaluation.carry_out(run_job, jobs + more, folder, unfinished)
+        runs, at_peak = done[: len(jobs)], done[len(jobs) :]
+        if arguments.task:
+            best = evaluation_files.write_peak(out, runs, at_peak)
+            summary = evaluation_files.write_task(out, runs[0], best)
+            words = evaluation_text.task(summary, out)
+        else:
+            summary = evaluation_files.write_suite(out, suite, runs, at_peak)
+            words = evaluation_text.suite(summary, out)
+        if suite.digest:
+            evaluation_files.write_evidence(out / "evidence.zip", suite.slug, suite.digest, runs)
+    except OSError as error:
+        raise Refusal(f"This machine's disk or system failed: {error}") from error
+    shutil.rmtree(unfinished)
+    print(json.dumps(summary) if arguments.json else "\n".join(words))
     return 0
+
+
+def _say(note: str) -> None:
+    print(note, file=sys.stderr)
 
 
 def _whole_number(least: int) -> Callable[[str], int]:
@@ -96,110 +120,74 @@ def _whole_number(least: int) -> Callable[[str], int]:
     return whole_number
 
 
-def _job(
-    arguments: argparse.Namespace, protocol: Protocol, frozen: Frozen, model: PinnedModel
-) -> Job:
+def _rate(text: str) -> float:
+    if not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be over 0 and at most 1, such as 2e-4")
+    return float(text)
+
+
+def _peak_rates(arguments: argparse.Namespace, suite: Suite) -> list[float]:
+    if arguments.rates and not arguments.peak:
+        raise Refusal("--rates goes with --peak.")
+    if not arguments.peak:
+        return []
+    if arguments.direct:
+        raise Refusal("--peak chooses among ways to train, so it cannot go with --direct.")
+    base = suite.protocol.optimiser.learning_rate
+    usual = [] if arguments.site else [base * factor for factor in USUAL_PEAK_FACTORS]
+    if rates := peak.other_rates(suite.protocol, arguments.rates or suite.peak_rates or usual):
+        return rates
+    raise Refusal(f"{suite.slug} has no rate to try but the protocol's own, {base:g}.")
+
+
+def _suite(arguments: argparse.Namespace) -> Suite:
+    """A task is done as a suite of one."""
+    if arguments.task and (arguments.site or arguments.reference):
+        raise Refusal("--site and --reference go with --suite, not with --task.")
+    if arguments.site:
+        return _released(arguments)
+    protocol = fixtures.load_protocol(arguments.protocol or "founding")
+    options = {name: getattr(arguments, name) for name in (*CAPS, "direct")}
+    if arguments.suite:
+        own = protocol if arguments.protocol else None
+        return suite_source.from_files(arguments.suite, own, arguments.data, _say, **options)
+    task = fixtures.load_task(arguments.task)
+    data = task_data.from_folder(arguments.data) if arguments.data else hub_data.from_hub(task)
+    frozen = freeze(task, data, protocol, first_test_rows=True, **options)
+    for warning in check_frozen(frozen).warnings:
+        _say(f"Warning: {printable(warning)}")
+    return Suite(task.name, protocol, [frozen])
+
+
+def _released(arguments: argparse.Namespace) -> Suite:
+    for name in NOT_WITH_SITE:
+        if (value := getattr(arguments, name)) is not None and value is not False:
+            flag = "--" + name.replace("_", "-")
+            raise Refusal(f"{flag} cannot go with --site: a released version is run as it is.")
+    suite = suite_source.from_site(arguments.site, arguments.suite)
+    if arguments.precision not in (None, suite.protocol.precision):
+        raise Refusal(f"{suite.slug} is run in {suite.protocol.precision}. Leave out --precision.")
+    return suite
+
+
+def _jobs(
+    arguments: argparse.Namespace, suite: Suite, model: PinnedModel
+) -> Iterator[tuple[Frozen, Job]]:
     from workers.protocol.machine import has_gpu
 
-    definition = frozen.task.definition
+    protocol = suite.protocol
     schedules = dict(protocol.schedules)
-    if (epochs := arguments.epochs) and epochs != schedules[definition.schedule].epochs:
-        named = (schedule for schedule in schedules.values() if schedule.epochs == epochs)
-        schedules[definition.schedule] = next(named, Schedule(epochs=epochs, checkpoints=epochs))
-    precision = arguments.precision or (protocol.precision if has_gpu() else "float32")
-    return job_for(
-        frozen.task,
-        mode="direct" if arguments.direct else "train",
-        model=model,
-        protocol=protocol.model_copy(update={"schedules": schedules, "precision": precision}),
-        seed=protocol.seeds[0] if arguments.seed is None else arguments.seed,
-    )
-
-
-def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol, seed: int) -> Job:
-    return Job(
-        mode=mode,
-        model=model,
-        task_name=task.definition.name,
-        task_digest=task.digest(),
-        scoring=task.definition.scoring,
-        schedule=task.definition.schedule,
-        data=JobData(**task.snapshots.model_dump(exclude={"test"})),
-        protocol=protocol,
-        seed=seed,
-    )
-
-
-def _write_results(out: Path, job: Job, frozen: Frozen, report: Report) -> dict[str, Any]:
-    outputs = report.trained or report.direct
-    final = grade(job.scoring, frozen.test, outputs)
-    direct = grade(job.scoring, frozen.test, report.direct)
-    lines = []
-    for index, output in enumerate(outputs):
-        line = {"item": index, **_answer(final.correct[index], output)}
-        if report.trained:
-            line["direct"] = _answer(direct.correct[index], report.direct[index])
-        lines.append(json.dumps(line) + "\n")
-    summary = {
-        "format": REPORT_FORMAT,
-        "model": job.model.id,
-        "revision": job.model.revision,
-        "task": job.task_name,
-        "mode": job.mode,
-        "metric": job.scoring.metric,
-        "score": final.score,
-        "direct_score": direct.score,
-        "metrics": final.metrics,
-        "direct_metrics": direct.metrics,
-        "train_items": len(frozen.train),
-        "validation_items": len(frozen.validation),
-        "test_items": len(frozen.test),
-        "seed": job.seed,
-        "task_digest": job.task_digest,
-        "protocol_digest": job.protocol.digest(),
-        "grader_version": GRADER_VERSION,
-        **report.model_dump(mode="json", exclude={"direct", "trained"}),
-    }
-    write_atomically(out / "items.jsonl", "".join(lines).encode())
-    write_atomically(out / "report.json", json.dumps(summary, indent=2).encode() + b"\n")
-    return summary
-
-
-def _answer(correct: bool, output: Output) -> dict[str, Any]:
-    if output.text is None:
-        return {"correct": correct, "loglikelihoods": output.loglikelihoods}
-    return {"correct": correct, "output": output.text}
-
-
-def _write_adapter(folder: Path, job: Job, report: Report, workspace: Workspace) -> None:
-    """The chosen adapter, as a folder that PEFT loads. One left by an earlier run would mislead."""
-    weights, config = folder / "adapter_model.safetensors", folder / "adapter_config.json"
-    if report.adapter is None:
-        weights.unlink(missing_ok=True)
-        config.unlink(missing_ok=True)
-        return
-    settings = {
-        "peft_type": "LORA",
-        "task_type": "CAUSAL_LM",
-        "base_model_name_or_path": job.model.id,
-        "r": job.protocol.adapter.rank,
-        "lora_alpha": job.protocol.adapter.alpha,
-        "lora_dropout": job.protocol.adapter.dropout,
-        "target_modules": report.target_modules,
-    }
-    write_atomically(weights, workspace.adapter.read_bytes())
-    write_atomically(config, json.dumps(settings, indent=2).encode() + b"\n")
-
-
-def _in_words(summary: dict[str, Any], out: Path) -> str:
-    lines = [
-        "{model} on {task}: {metric} over {test_items:,} test items".format_map(summary),
-        "  direct   {direct_score:.4f}".format_map(summary),
-    ]
-    if curve := summary["curve"]:
-        step = summary["chosen_step"]
-        chosen = f"step {step} of {curve[-1]['step']}" if step else "the untrained model"
-        lines.append(f"  trained  {summary['score']:.4f}  ({chosen} did best on validation)")
-    if truncated := sum(summary["truncated"].values()):
-        lines.append(f"{truncated:,} items were too long and lost the start of their prompt.")
-    return "\n".join([*lines, f"Wrote report.json and items.jsonl in {out}"])
+    for name in {frozen.task.definition.schedule for frozen in suite.tasks}:
+        if (epochs := arguments.epochs) and epochs != schedules[name].epochs:
+            named = (each for each in protocol.schedules.values() if each.epochs == epochs)
+            schedules[name] = next(named, Schedule(epochs=epochs, checkpoints=epochs))
+    usual = protocol.precision if arguments.site or has_gpu() else "float32"
+    changes = {"schedules": schedules, "precision": arguments.precision or usual}
+    protocol = protocol.model_copy(update=changes)
+    seeds = protocol.seeds[:1] if arguments.task else sorted(set(protocol.seeds))
+    for frozen in suite.tasks:
+        for seed in seeds if arguments.seed is None else [arguments.seed]:
+            job = job_for(
+                frozen.task, "direct" if arguments.direct else "train", model, protocol, seed
+            )
+            yield frozen, job

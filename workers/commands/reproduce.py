@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("bundle", type=Path, metavar="BUNDLE", help="from a result's page")
     add("--task", action="append", default=[], metavar="NAME", help="only this; may be repeated")
     add("--test-only", action="store_true", help="test the stored adapter, without training")
+    add("--opening", type=Path, metavar="FILE", help="its sealed items and answers, once opened")
     add("--site", metavar="URL", help="where to fetch training data (default: the bundle's site)")
     add("--device", help="cpu, cuda:0 or cuda:0,1 (default: the first GPU, or else the processor)")
     add("--home", type=Path, default=default_home(), metavar="DIR", help="where models are kept")
@@ -46,14 +47,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     disable_progress_bars()
     outcomes = []
-    with bundle.opened(arguments.bundle) as opened:
+    with bundle.opened(arguments.bundle, arguments.opening) as opened:
         if problems := opened.problems():
             raise Refusal("\n  ".join(["This bundle does not verify:", *map(printable, problems)]))
         try:
             for outcome in _repeat(opened, arguments):
                 outcomes.append(outcome)
                 verdict = VERDICTS[outcome.found.verdict]
-                line = f"{outcome.task}, seed {outcome.seed}: {verdict}. {outcome.found}"
+                rate = f" at rate {outcome.rate}" if outcome.rate else ""
+                line = f"{outcome.task}, seed {outcome.seed}{rate}: {verdict}. {outcome.found}"
                 print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
         except OSError as error:
             raise Refusal(f"This machine's disk or system failed: {error}") from error
@@ -61,7 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
     worst = max((outcome.found.verdict for outcome in outcomes), key=BEST_FIRST.index)
     changes = sorted({change for outcome in outcomes for change in outcome.changes})
     if arguments.json:
-        runs = [{"task": each.task, "seed": each.seed, **asdict(each.found)} for each in outcomes]
+        runs = [
+            {"task": each.task, "seed": each.seed, "rate": each.rate, **asdict(each.found)}
+            for each in outcomes
+        ]
         summary = {"result": opened.manifest.result, "verdict": worst}
         print(json.dumps(summary | {"runs": runs, "environment": changes}))
     else:
@@ -78,8 +83,14 @@ def _repeat(opened: bundle.Bundle, arguments: argparse.Namespace) -> Iterator[Ou
         cache=ModelCache(arguments.home.resolve() / "models", CACHE_BYTES),
         retrain=not arguments.test_only,
     )
-    for task in _chosen(opened.manifest, arguments.task):
-        for entry in task.runs:
+    chosen = _chosen(opened.manifest, arguments.task)
+    if sealed := [task.name for task in chosen if opened.still_sealed(task)]:
+        advice = f"Sealed, so not run again without --opening: {', '.join(sealed)}."
+        if arguments.task or len(sealed) == len(chosen):
+            raise Refusal(advice)
+        print(advice, file=sys.stderr)
+    for task in (each for each in chosen if each.name not in sealed):
+        for entry in task.every_run():
             device = _device(arguments.device, opened.report(task, entry).environment)
             with progress_bar() as watch:
                 outcome = reproduction.repeat(task, entry, device, watch)

@@ -2,39 +2,60 @@
 
 import argparse
 import logging
-from functools import partial
+import sys
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from consortium.spec.report import Progress
 from workers.protocol.faults import failure_of
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace, write_atomically
 
+if TYPE_CHECKING:
+    from workers.protocol.warm import WarmModel
+
 
 def publish(workspace: Workspace, progress: Progress) -> None:
     write_atomically(workspace.progress, progress.to_bytes())
+
+
+@cache
+def _warm_model() -> "WarmModel":
+    from workers.protocol.warm import WarmModel
+
+    return WarmModel()
+
+
+def _succeeds(workspace: Workspace, model: Path) -> bool:
+    workspace.failure.unlink(missing_ok=True)
+    workspace.report.unlink(missing_ok=True)
+    try:
+        publish(workspace, Progress(phase="starting", fraction=0))
+        report = load_protocol()(workspace, model, partial(publish, workspace), _warm_model())
+        write_atomically(workspace.report, report.to_bytes())
+    except Exception as error:
+        logging.exception("The job failed.")
+        write_atomically(workspace.failure, failure_of(error).to_bytes())
+        return False
+    return True
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m workers.protocol", description=__doc__)
     parser.add_argument("workspace", type=Path)
     parser.add_argument("model", type=Path)
+    parser.add_argument(
+        "--stay", action="store_true", help="go on to each workspace that standard input names"
+    )
     arguments = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("workers").setLevel(logging.INFO)
 
-    workspace = Workspace(arguments.workspace)
-    workspace.failure.unlink(missing_ok=True)
-    workspace.report.unlink(missing_ok=True)
-    try:
-        publish(workspace, Progress(phase="starting", fraction=0))
-        report = load_protocol()(workspace, arguments.model, partial(publish, workspace))
-        write_atomically(workspace.report, report.to_bytes())
-    except Exception as error:
-        logging.exception("The job failed.")
-        write_atomically(workspace.failure, failure_of(error).to_bytes())
-        return 1
-    return 0
+    later = (Path(line.removesuffix("\n")) for line in sys.stdin) if arguments.stay else ()
+    folders = chain([arguments.workspace], later)
+    return 0 if all(_succeeds(Workspace(each), arguments.model) for each in folders) else 1
 
 
 raise SystemExit(main())

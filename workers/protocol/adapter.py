@@ -63,5 +63,8 @@ class Adapter:
             raise Refusal("The adapter was not made for this model under this protocol.")
         set_peft_model_state_dict(self._wrapped, weights)
 
+    def remove(self) -> None:
+        self._wrapped.base_model.unload()
+
     def _weights(self) -> dict[str, torch.Tensor]:
         return get_peft_model_state_dict(self._wrapped, save_embedding_layers=False)

@@ -3,7 +3,8 @@
 import gc
 import logging
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
+from weakref import WeakSet
 
 import torch
 
@@ -11,6 +12,16 @@ from workers.protocol.faults import is_out_of_memory
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+
+
+class Spare(Protocol):
+    """Holds memory only for the sake of speed."""
+
+    def give_back(self) -> bool:
+        """Whether it held any."""
+
+
+spares: WeakSet[Spare] = WeakSet()
 
 
 def starting_budget(device: torch.device) -> int:
@@ -38,9 +49,12 @@ def within_memory(work: Callable[[int], Result], budget: int, least: int) -> tup
         try:
             return work(budget), budget
         except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error) or budget <= least:
+            if not is_out_of_memory(error):
                 raise
-        budget //= 2
+            if not sum(each.give_back() for each in spares):
+                if budget <= least:
+                    raise
+                budget //= 2
         log.warning("Out of memory; going on with %d tokens at a time.", budget)
         release_memory()
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Standing:
+class RunState:
     """`owner` names the job and its environment. No other may go on from here."""
 
     owner: str
@@ -48,19 +48,22 @@ class Standing:
         write_atomically(path, content.getvalue())
 
 
-def resume(path: Path, owner: str) -> Standing:
-    """The standing saved at `path` if it is this owner's and whole, else a fresh one."""
+def resume(path: Path, owner: str) -> RunState:
+    """The state saved at `path` if it is this owner's and whole, else a fresh one."""
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError:
-        return Standing(owner)
+        return RunState(owner)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
         log.warning("The checkpoint is damaged; starting again.")
-        return Standing(owner)
+        return RunState(owner)
     if saved["owner"] != owner:
-        return Standing(owner)
+        return RunState(owner)
     saved["direct"] = tuple(Output(**output) for output in saved["direct"])
     saved["curve"] = [Checkpoint(**point) for point in saved["curve"]]
-    standing = Standing(**saved)
-    log.info("Resuming from step %d.", standing.step)
-    return standing
+    state = RunState(**saved)
+    log.info("Resuming from step %d.", state.step)
+    return state
+
+
+Standing = RunState  # Its name in release 0.1.

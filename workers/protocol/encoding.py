@@ -37,8 +37,11 @@ class Encoder:
         # Whatever the tokenizer puts before a text (its BOS) is kept. Whatever it puts after is
         # not, or an EOS would stand between a prompt and its answer.
         bare, dressed = self._bare("a"), tokenizer.encode("a")
-        if not bare:
-            raise ModelFault("The tokenizer has no vocabulary: it encodes text as nothing.")
+        if "a" not in tokenizer.decode(bare, skip_special_tokens=True):
+            raise ModelFault(
+                "The tokenizer has no vocabulary: it encodes text as nothing, or as unknown. "
+                "Is its class named rightly in tokenizer_config.json?"
+            )
         self.opening: Tokens = dressed[: dressed.index(bare[0])]
         self.blank: int = self.eos if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         self._known([self.eos, self.blank, *self.opening])
@@ -81,6 +84,25 @@ class Encoder:
         kept = self._keep_end(tokens, min(most, self.window))
         return Passage(kept, len(kept) - 1, truncated=len(kept) < len(tokens))
 
+    def examples(self, item: Item, most: int) -> list[Passage]:
+        """All that an item is trained as. Only a text makes more than one passage."""
+        if not item.whole:
+            return [self.example(item, most)]
+        tokens = self._bare(item.prompt)
+        return self._rolling([*tokens, self.eos], min(most, self.window) - 1)
+
+    def windows(self, question: Question) -> list[Passage]:
+        """A text in pieces that fit the window, in which each of its tokens is predicted once."""
+        return self._rolling(self.encode(question.prompt) or [self.eos], self.window)
+
+    def _rolling(self, tokens: Tokens, size: int) -> list[Passage]:
+        """The last piece, which has fewer left to predict, reaches back to fill its window."""
+        led, passages = [self.blank, *tokens], []
+        for start in range(0, len(tokens), size):
+            end = min(start + size, len(tokens))
+            passages.append(Passage(led[max(end - size, 0) : end + 1], end - start))
+        return passages
+
     def _bare(self, text: str) -> Tokens:
         return self._known(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
@@ -118,3 +140,8 @@ class Ending:
         for stop in self.stop:
             text = text.partition(stop)[0]
         return text
+
+    def gives(self, written: Tokens, text: str | None) -> bool:
+        """Whether writing would end at the last of these tokens and no earlier, with this text."""
+        ends = (count for count in range(1, len(written) + 1) if self.reached(written[:count]))
+        return next(ends, None) == len(written) and self.text(written) == text

@@ -22,12 +22,39 @@ class Engine(Protocol):
     def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
         """Of every scored token of every passage, in order, as one differentiable vector."""
 
-    def write(
+    def shortfalls(self, groups: Sequence[Group]) -> Tensor:
+        """By how much each of those lies under that of the likeliest token in its place."""
+
+    def backpropagate(self, examples: Sequence[Passage], divisor: int) -> Tensor:
+        """Give the examples' summed loss over `divisor`, and add its gradient to the adapter's."""
+        loss = -self.log_probabilities([[example] for example in examples]).sum() / divisor
+        loss.backward()
+        return loss.detach()
+
+    def adapted(self, parameters: Sequence[Tensor]) -> None:
+        """Hear that the model now has an adapter, with these parameters."""
+        return
+
+    def notes(self) -> dict[str, str]:
+        """For the report: how it went about its work."""
+        return {}
+
+    def generate(
         self, prompts: Sequence[Tokens], ending: Ending, budget: int
     ) -> Iterator[tuple[int, Tokens]]:
         """Continue each prompt greedily. Gives its index and its new tokens when it has ended."""
 
+    def write(
+        self, prompts: Sequence[Tokens], ending: Ending, budget: int
+    ) -> Iterator[tuple[int, Tokens]]:
+        """The name of `generate` in release 0.1."""
+        return self.generate(prompts, ending, budget)
+
 
 def require_finite(values: Tensor, what: str) -> None:
     if not torch.isfinite(values).all():
-        raise ModelFault(f"The model gave a {what} that is NaN or infinite.")
+        raise not_finite(what)
+
+
+def not_finite(what: str) -> ModelFault:
+    return ModelFault(f"The model gave a {what} that is NaN or infinite.")

@@ -1,69 +1,125 @@
 """Loading a stranger's model: safetensors only, no code of theirs, and nothing left to chance."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    GenerationConfig,
+)
 
-from consortium.spec.architectures import why_not_runnable
+from consortium.spec.architectures import ENCODER_DECODERS, WRAPPERS, why_not_runnable
+from workers.protocol.encoder_decoder import PairEncoder
 from workers.protocol.encoding import Encoder
-from workers.protocol.faults import ModelFault, is_out_of_memory
+from workers.protocol.faults import ModelFault, lies_with_the_machine
 from workers.protocol.products import frozen_linear
 
 # The harness's assumption for a model that states no window, as state-space models do not.
 DEFAULT_WINDOW = 2048
+SAFELY = {"local_files_only": True, "trust_remote_code": False}
 
 
-def load(folder: Path, precision: str) -> tuple[Any, Encoder]:
-    """The model, frozen and on this process's devices, and its encoder."""
-    try:
-        return _load(folder, precision)
-    except Exception as error:
-        # A failing disk or GPU, or a library that this worker lacks, says nothing of the model.
-        ours = isinstance(error, ImportError | torch.AcceleratorError) or is_out_of_memory(error)
-        if ours or isinstance(error, ModelFault) or getattr(error, "errno", None):
-            raise
-        raise ModelFault(f"transformers cannot load and run the model: {error}") from error
+def load(folder: Path, precision: str, *, on_cpu: bool = False) -> tuple[Any, Encoder]:
+    """The model, frozen and on this process's devices, and its encoder.
 
-
-def _load(folder: Path, precision: str) -> tuple[Any, Encoder]:
-    if reason := why_not_runnable(json.loads((folder / "config.json").read_bytes())):
-        raise ModelFault(reason)
-    safely = {"local_files_only": True, "trust_remote_code": False}
-    tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
-    model, loaded = AutoModelForCausalLM.from_pretrained(
-        folder,
-        dtype=getattr(torch, precision),
-        use_safetensors=True,
-        output_loading_info=True,
-        **placement(),
-        **safely,
-    )
-    if missing := sorted(loaded["missing_keys"]):
-        raise ModelFault(f"{len(missing)} weights are missing from its files, first {missing[0]}.")
-    if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
-        raise MemoryError("Its weights do not fit the GPUs together.")
-    model.requires_grad_(False).eval()
-
-    ends = model.generation_config.eos_token_id
-    encoder = Encoder(
-        tokenizer,
-        window=_window(model, tokenizer),
-        embeddings=len(model.get_input_embeddings().weight),
-        end_tokens=ends if isinstance(ends, list) else [ends],
-    )
+    Only what goes wrong in reading its files is the model's fault. An error in running it may as
+    well come from a kernel that this device lacks.
+    """
+    with _reading("configuration"):
+        config = _configuration(folder)
+    with _reading("weights"):
+        model = _weights(folder, config, precision, {} if on_cpu else placement())
+    with _reading("tokenizer"):
+        encoder = _encoder(folder, model)
     # A vendor's own settings, such as a repetition penalty, would not be the same test for all.
-    model.generation_config = GenerationConfig(do_sample=False, pad_token_id=encoder.eos)
+    model.generation_config = GenerationConfig(
+        do_sample=False,
+        pad_token_id=encoder.eos,
+        decoder_start_token_id=getattr(config, "decoder_start_token_id", None),
+    )
 
     head = model.get_output_embeddings()
     if precision != "float32" and type(head) is torch.nn.Linear:
         # Near GPT-2's logits of -100, bfloat16 counts in halves, and choices would tie by rounding.
         head.forward = partial(frozen_linear, head.weight, head.bias)  # type: ignore[method-assign]
-    _require_causal(model, encoder)
+    if not config.is_encoder_decoder:
+        _require_causal(model, encoder)
     return model, encoder
+
+
+@contextmanager
+def _reading(part: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ModelFault) or lies_with_the_machine(error):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        raise ModelFault(f"transformers cannot load the model's {part} ({cause}).") from error
+
+
+def _configuration(folder: Path) -> Any:
+    if reason := why_not_runnable(json.loads((folder / "config.json").read_bytes())):
+        raise ModelFault(reason)
+    config = AutoConfig.from_pretrained(folder, **SAFELY)
+    # A configuration may ask for kernels that would have to be fetched or compiled.
+    for part in (config, config.get_text_config()):
+        if part._attn_implementation != "eager":
+            part._attn_implementation = None
+    config._experts_implementation = None
+    if getattr(config, "quantization_config", None):
+        config.quantization_config["dequantize"] = True
+    return config
+
+
+def auto_class(model_type: str) -> Any:
+    if model_type in ENCODER_DECODERS:
+        return AutoModelForSeq2SeqLM
+    return AutoModelForImageTextToText if model_type in WRAPPERS else AutoModelForCausalLM
+
+
+def _weights(folder: Path, config: Any, precision: str, devices: dict[str, Any]) -> Any:
+    dtype, quantised = getattr(torch, precision), getattr(config, "quantization_config", None)
+    model, loaded = auto_class(config.model_type).from_pretrained(
+        folder,
+        config=config,
+        dtype=dtype,
+        use_safetensors=True,
+        use_kernels=False,  # On a GPU the default is to fetch them from the Hub.
+        output_loading_info=True,
+        **devices,
+        **SAFELY,
+    )
+    if missing := sorted(loaded["missing_keys"]):
+        raise ModelFault(f"{len(missing)} weights are missing from its files, first {missing[0]}.")
+    if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
+        raise MemoryError("Its weights do not fit the GPUs together.")
+    if quantised:  # transformers expands some weights to a precision of its own choice.
+        for weight in model.parameters():
+            if weight.dtype.itemsize < dtype.itemsize:
+                weight.data = weight.data.to(dtype)
+    return model.requires_grad_(False).eval()
+
+
+def _encoder(folder: Path, model: Any) -> Encoder:
+    # Mistral's own library, where it happens to be installed, would be preferred to the files.
+    tokenizer = AutoTokenizer.from_pretrained(folder, mistral_format=False, **SAFELY)
+    ends = model.generation_config.eos_token_id
+    return (PairEncoder if model.config.is_encoder_decoder else Encoder)(
+        tokenizer,
+        window=_window(model, tokenizer),
+        embeddings=len(model.get_input_embeddings().weight),
+        end_tokens=ends if isinstance(ends, list) else [ends],
+    )
 
 
 def placement() -> dict[str, Any]:

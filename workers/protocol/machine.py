@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Environment
 
 LIBRARIES = ("torch", "transformers", "peft", "tokenizers")
@@ -25,6 +26,7 @@ def make_repeatable() -> None:
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         # cuDNN plans its attention anew for each shape, and hardly two batches have the same.
         torch.backends.cuda.enable_cudnn_sdp(False)
+        torch.backends.cudnn.allow_tf32 = False  # It would round a float32 convolution to 10 bits.
 
 
 def describe(precision: str) -> Environment:
@@ -36,7 +38,15 @@ def describe(precision: str) -> Environment:
         precision=precision,
         platform=f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
         libraries={name: version(name) for name in LIBRARIES},
+        release=release(),
+        procedure=PROCEDURE,
     )
+
+
+def forget_peak_memory() -> None:
+    """A process's own peak cannot be reset, so on a CPU it covers the jobs before."""
+    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+        torch.cuda.reset_peak_memory_stats(index)
 
 
 def peak_memory_bytes() -> int:

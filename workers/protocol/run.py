@@ -10,6 +10,7 @@ The test split arrives without its answers, so nothing here can know, or choose 
 
 import logging
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -17,103 +18,136 @@ from consortium.spec.errors import Refusal
 from consortium.spec.grading import Output, grade
 from consortium.spec.job import Job
 from consortium.spec.records import digest_of
-from consortium.spec.report import Checkpoint, Progress, Report
+from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding
 from workers.protocol import machine
 from workers.protocol.adapter import Adapter
 from workers.protocol.checkpoint import resume
-from workers.protocol.loading import load
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.progress import Meter
+from workers.protocol.repeating import measure_rounding
 from workers.protocol.splits import Splits
 from workers.protocol.training import Training, checkpoint_steps, plan_steps
+from workers.protocol.warm import WarmModel
 from workers.workspace import Workspace, write_atomically
 
 log = logging.getLogger(__name__)
 
 
-def run_job(workspace: Workspace, model: Path, notify: Callable[[Progress], None]) -> Report:
+def run_job(
+    workspace: Workspace,
+    model: Path,
+    notify: Callable[[Progress], None],
+    warm: WarmModel | None = None,
+) -> Report:
+    """Jobs that are given the same `warm` share one load of their model, and nothing else."""
     machine.make_repeatable()
-    return Run(workspace, model, notify).carry_out()
+    return Run(workspace, model, notify, warm).carry_out()
 
 
 class Run:
     def __init__(
-        self, workspace: Workspace, folder: Path, notify: Callable[[Progress], None]
+        self,
+        workspace: Workspace,
+        folder: Path,
+        notify: Callable[[Progress], None],
+        warm: WarmModel | None = None,
     ) -> None:
-        self.workspace = workspace
+        self.workspace, warm = workspace, warm or WarmModel()
+        self.undo = warm.undo
         self.job = job = Job.model_validate_json(workspace.job.read_bytes())
         self.environment = machine.describe(job.protocol.precision)
-        self.standing = resume(workspace.checkpoint, job.digest() + self.environment.digest())
-        self.meter = Meter(notify, self.standing.seconds)
+        self.state = resume(workspace.checkpoint, job.digest() + self.environment.digest())
+        self.standing = self.state  # Its name in release 0.1.
+        self.meter = Meter(notify, self.state.seconds)
         with self.meter.phase("loading"):
-            model, encoder = load(folder, job.protocol.precision)
+            model, encoder = warm.take(folder, job.protocol.precision)
+            machine.forget_peak_memory()
             self.splits = splits = Splits(workspace, job, encoder)
-            self.engine, path = choose_engine(model, encoder, splits.longest(), splits.test.written)
+            self.engine, path = choose_engine(
+                model, encoder, splits.longest(), splits.test.written, self.undo, warm.proofs
+            )
         log.info("Path: %s", path)
         self.paths = {"generation" if splits.test.written else "scoring": path}
         if job.mode == "train":
             self.paths["training"] = path
 
         schedule, size = job.protocol.schedules[job.schedule], job.protocol.batch_size
-        self.steps = plan_steps(len(splits.examples), size, schedule.epochs, job.seed)
+        self.steps = plan_steps(len(splits.train), size, schedule.epochs, job.seed)
         self.checkpoints = [0, *checkpoint_steps(len(self.steps), schedule)]
+        self.rounding: dict[Pass, Rounding] = {}
         self._set_meter()
 
     def carry_out(self) -> Report:
-        job, standing = self.job, self.standing
-        if not standing.direct:
-            standing.direct = self._test("direct test")
-            standing.save(self.workspace.checkpoint)
+        job, state = self.job, self.state
+        if not state.direct:
+            state.direct = self._test("direct test")
+            state.save(self.workspace.checkpoint)
+        self._measure_rounding("direct", state.direct)
         if job.mode == "direct":
             return self._report()
 
         adapter = Adapter(self.engine.model, job.protocol.adapter, job.seed)
-        chosen = self._train(adapter) if job.mode == "train" else self._stored_adapter()
+        self.undo.callback(adapter.remove)
+        chosen = self._train(adapter) if job.mode == "train" else self._stored(adapter)
         if chosen is None:
-            return self._report(standing.direct, adapter)
+            adapter.remove()
+            self._measure_rounding("trained", state.direct)
+            return self._report(state.direct, adapter)
         adapter.load(chosen)
         write_atomically(self.workspace.adapter, chosen)
-        return self._report(self._test("trained test"), adapter, digest_of(chosen))
+        trained = self._test("trained test")
+        self._measure_rounding("trained", trained)
+        return self._report(trained, adapter, digest_of(chosen))
 
     def _train(self, adapter: Adapter) -> bytes | None:
         """The adapter of the chosen checkpoint, or None where no training helped."""
-        job, standing, steps = self.job, self.standing, len(self.steps)
+        job, state, steps = self.job, self.state, len(self.steps)
         training = Training(self.engine, adapter.parameters, job.protocol, steps, job.seed)
-        if standing.latest_adapter and standing.training:
-            adapter.load(standing.latest_adapter)
-            training.restore(standing.training)
+        if state.latest_adapter and state.training:
+            adapter.load(state.latest_adapter)
+            training.restore(state.training)
 
-        for stop in self.checkpoints[len(standing.curve) :]:
-            losses = []
+        for stop in self.checkpoints[len(state.curve) :]:
             with self.meter.phase("training"):
-                for done in range(standing.step, stop):
-                    examples = [self.splits.examples[index] for index in self.steps[done]]
-                    losses.append(training.step(done, examples))
-                    self.meter.advance(Meter.EXAMPLE * len(examples))
+                for done in range(state.step, stop):
+                    items = [self.splits.train[index] for index in self.steps[done]]
+                    training.begin_step(done, list(chain.from_iterable(items)))
+                    self.meter.advance(Meter.EXAMPLE * len(items))
+                losses = training.losses()
             score, loss = self._validate(), fmean(losses) if losses else None
             log.info("Step %d of %d: %.4f on validation.", stop, steps, score)
 
-            standing.curve.append(Checkpoint(step=stop, validation_score=score, loss=loss))
-            standing.latest_adapter, standing.training = adapter.to_bytes(), training.state()
-            if standing.chosen_step == stop > 0:
-                standing.chosen_adapter = standing.latest_adapter
-            standing.save(self.workspace.checkpoint)
+            state.curve.append(Checkpoint(step=stop, validation_score=score, loss=loss))
+            state.latest_adapter, state.training = adapter.to_bytes(), training.state()
+            if state.chosen_step == stop > 0:
+                state.chosen_adapter = state.latest_adapter
+            state.save(self.workspace.checkpoint)
 
         self.paths["memory"] = f"at most {training.budget} tokens at a time in training"
         if self.engine.model.is_activation_checkpointing:
             self.paths["memory"] += ", with gradient checkpointing"
-        return standing.chosen_adapter
+        return state.chosen_adapter
 
     def _validate(self) -> float:
         with self.meter.phase("validation"):
-            outputs = self.splits.validation.sit(self.engine, self.meter.advance)
+            outputs = self.splits.validation.evaluate(self.engine, self.meter.advance)
         return grade(self.job.scoring, self.splits.validation_items, outputs).score
 
     def _test(self, phase: str) -> tuple[Output, ...]:
         with self.meter.phase(phase):
-            return self.splits.test.sit(self.engine, self.meter.advance)
+            return self.splits.test.evaluate(self.engine, self.meter.advance)
 
-    def _stored_adapter(self) -> bytes | None:
+    def _measure_rounding(self, name: Pass, outputs: tuple[Output, ...]) -> None:
+        """Only a job that repeats another does this, and it changes no output."""
+        if self.job.repeat:
+            with self.meter.phase("rounding"):
+                original = getattr(self.splits.original, name, None)
+                split, scoring = self.splits.test, self.job.scoring
+                if found := measure_rounding(self.engine, split, scoring, outputs, original):
+                    self.rounding[name] = found
+
+    def _stored(self, adapter: Adapter) -> bytes | None:
+        self.engine.adapted(adapter.parameters)
         if self.job.adapter is None:
             return None
         content = self.workspace.adapter.read_bytes()
@@ -122,13 +156,13 @@ class Run:
         return content
 
     def _set_meter(self) -> None:
-        standing, splits = self.standing, self.splits
+        state, splits = self.state, self.splits
 
         def work(tests: int, validations: int, steps: int) -> int:
             tested = tests * len(splits.test.groups) + validations * len(splits.validation.groups)
             return tested + Meter.EXAMPLE * sum(map(len, self.steps[:steps]))
 
-        self.meter.done = work(bool(standing.direct), len(standing.curve), standing.step)
+        self.meter.done = work(bool(state.direct), len(state.curve), state.step)
         tests = 1 if self.job.mode == "direct" else 2
         self.meter.total = work(tests, len(self.checkpoints), len(self.steps))
 
@@ -139,15 +173,17 @@ class Run:
         adapter_digest: str | None = None,
     ) -> Report:
         self.meter.finish()
+        paths = self.paths | self.engine.notes()
         return Report(
-            direct=self.standing.direct,
+            direct=self.state.direct,
             trained=trained,
-            curve=tuple(self.standing.curve),
-            chosen_step=self.standing.chosen_step,
+            curve=tuple(self.state.curve),
+            chosen_step=self.state.chosen_step,
             adapter=adapter_digest,
             target_modules=adapter.targets if adapter else (),
             truncated=self.splits.truncated(),
-            seconds=self.standing.seconds,
+            seconds=self.state.seconds,
             peak_memory_bytes=machine.peak_memory_bytes(),
-            environment=self.environment.model_copy(update={"paths": self.paths}),
+            environment=self.environment.model_copy(update={"paths": paths}),
+            rounding=self.rounding or None,
         )

@@ -5,9 +5,10 @@ from itertools import chain
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item, Question, Row, read_snapshot
 from consortium.spec.job import Job
+from consortium.spec.report import Report
 from workers.protocol.encoding import Encoder, Ending
 from workers.protocol.engine import Group
-from workers.protocol.testing import Paper
+from workers.protocol.testing import EncodedSplit
 from workers.workspace import Workspace
 
 
@@ -16,17 +17,23 @@ class Splits:
 
     def __init__(self, workspace: Workspace, job: Job, encoder: Encoder) -> None:
         ending = Ending(encoder, job.scoring.stop, job.protocol.max_new_tokens)
-        self.test = Paper(_read(workspace, job.data.questions, Question), encoder, ending)
+        self.test = EncodedSplit(_read(workspace, job.data.questions, Question), encoder, ending)
         self._groups: dict[str, list[Group]] = {"test": self.test.groups}
+        self.original: Report | None = None
+        if job.repeat and job.repeat.report:
+            self.original = Report.model_validate_json(
+                workspace.snapshot(job.repeat.report).read_bytes()
+            )
 
         trains = job.mode == "train"
         train = _read(workspace, job.data.train, Item) if trains else []
-        self.examples = [encoder.example(item, job.protocol.max_example_tokens) for item in train]
+        self.train = [encoder.examples(item, job.protocol.max_example_tokens) for item in train]
+        self.examples = list(chain.from_iterable(self.train))
         self.validation_items = _read(workspace, job.data.validation, Item) if trains else []
         questions = [item.question() for item in self.validation_items]
-        self.validation = Paper(questions, encoder, ending)
+        self.validation = EncodedSplit(questions, encoder, ending)
         if trains:
-            self._groups["train"] = [[example] for example in self.examples]
+            self._groups["train"] = list(self.train)
             self._groups["validation"] = self.validation.groups
 
     def truncated(self) -> dict[str, int]:

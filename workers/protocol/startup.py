@@ -5,21 +5,26 @@ import gc
 import os
 import platform
 from collections.abc import Callable
-from pathlib import Path
+from functools import cache
 
-from consortium.spec.report import Progress, Report
-from workers.workspace import Workspace
+from consortium.spec.report import Report
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# Otherwise torch compiles kernels for some CUDA products, and transformers fetches others.
+NO_NEW_KERNELS = {"TORCH_DISABLE_NATIVE_JIT": "1", "USE_HUB_KERNELS": "NO"}
+# Where this variable is set, no step is replayed as a CUDA graph. Its value is the reason.
+NO_GRAPHS = "CONSORTIUM_NO_GRAPHS"
 
 
-def load_protocol() -> Callable[[Workspace, Path, Callable[[Progress], None]], Report]:
+@cache
+def load_protocol() -> Callable[..., Report]:
     """Import `run_job` into a process that is given over to it."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only so
+    os.environ.update(NO_NEW_KERNELS)
     # oneDNN and torch each keep a kernel for the last 1,024 shapes. Packed rows rarely repeat a
     # length, and the stale kernels, strewn over the heap, would make it grow by gigabytes.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "32")
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "32")
     _keep_freed_memory()
     # The libraries create a million objects that live for good. Searching those for garbage
     # would take a good part of the start-up, and again at exit.

@@ -1,5 +1,7 @@
 """Putting a split's questions to the model, zero-shot. No answer is known here."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -11,23 +13,32 @@ from workers.protocol.encoding import Encoder, Ending
 from workers.protocol.engine import Engine, Group, require_finite
 
 
-class Paper:
-    """A split's questions, encoded once and sat as often as is needed."""
+class EncodedSplit:
+    """A split's questions, encoded once and evaluated as often as is needed."""
 
     def __init__(self, questions: Sequence[Question], encoder: Encoder, ending: Ending) -> None:
-        self.ending = ending
-        self.written = any(question.choices is None for question in questions)
-        self.groups: list[Group] = [
-            [encoder.prompt(question, ending.most)] if self.written else encoder.choices(question)
-            for question in questions
-        ]
+        self.questions, self.encoder, self.ending = questions, encoder, ending
+        self.written = any(question.written for question in questions)
+        self.whole = any(question.whole for question in questions)
+        self.groups: list[Group] = list(map(self._encode, questions))
 
-    def sit(self, engine: Engine, on_item: Callable[[], None] = lambda: None) -> tuple[Output, ...]:
+    def _encode(self, question: Question) -> Group:
+        if self.written:
+            return [self.encoder.prompt(question, self.ending.most)]
+        return self.encoder.windows(question) if self.whole else self.encoder.choices(question)
+
+    def only(self, indices: Sequence[int]) -> "EncodedSplit":
+        return EncodedSplit([self.questions[index] for index in indices], self.encoder, self.ending)
+
+    def evaluate(
+        self, engine: Engine, on_item: Callable[[], None] = lambda: None
+    ) -> tuple[Output, ...]:
         outputs: dict[int, Output] = {}
 
         def answer_the_rest(budget: int) -> None:
             rest = [index for index in range(len(self.groups)) if index not in outputs]
-            answer = self._write if self.written else self._score
+            score = self._score_texts if self.whole else self._score
+            answer = self._generate if self.written else score
             for place, output in answer(engine, [self.groups[index] for index in rest], budget):
                 outputs[rest[place]] = output
                 on_item()
@@ -36,6 +47,8 @@ class Paper:
         with torch.no_grad():
             within_memory(answer_the_rest, starting_budget(engine.model.device), least=1)
         return tuple(outputs[index] for index in range(len(self.groups)))
+
+    sit = evaluate  # Its name in release 0.1.
 
     def _score(
         self, engine: Engine, groups: list[Group], budget: int
@@ -48,9 +61,25 @@ class Paper:
                 sums = (sum(next(rest) for _ in range(choice.scored)) for choice in groups[index])
                 yield index, Output(loglikelihoods=tuple(sums))
 
-    def _write(
+    def _score_texts(
+        self, engine: Engine, texts: list[Group], budget: int
+    ) -> Iterator[tuple[int, Output]]:
+        """A text's windows share nothing, so each is scored as an item of one choice."""
+        owners = [index for index, windows in enumerate(texts) for _ in windows]
+        sums: dict[int, list[float]] = defaultdict(list)
+        alone: list[Group] = [[window] for windows in texts for window in windows]
+        for place, output in self._score(engine, alone, budget):
+            index = owners[place]
+            sums[index] += output.loglikelihoods or ()
+            if len(sums[index]) == len(texts[index]):
+                yield index, Output(loglikelihoods=(math.fsum(sums[index]),))
+
+    def _generate(
         self, engine: Engine, groups: list[Group], budget: int
     ) -> Iterator[tuple[int, Output]]:
         prompts = [group[0].tokens for group in groups]
-        for index, written in engine.write(prompts, self.ending, budget):
-            yield index, Output(text=self.ending.text(written))
+        for index, written in engine.generate(prompts, self.ending, budget):
+            yield index, Output(text=self.ending.text(written), tokens=tuple(written))
+
+
+Paper = EncodedSplit  # Its name in release 0.1.

@@ -54,6 +54,7 @@ class Training:
         seed: int,
     ) -> None:
         self.engine = engine
+        engine.adapted(parameters)
         self.parameters = parameters
         self.settings = protocol.optimiser
         self.steps = steps
@@ -62,18 +63,35 @@ class Training:
             parameters, weight_decay=self.settings.weight_decay, fused=True
         )
         self.budget = starting_budget(engine.model.device)
+        self._unread: list[torch.Tensor] = []
 
     def step(self, done: int, examples: Sequence[Passage]) -> float:
         """Take the step that follows `done` earlier ones, and give its loss."""
-        self.engine.model.train()
+        self.begin_step(done, examples)
+        return self.losses()[-1]
+
+    def begin_step(self, done: int, examples: Sequence[Passage]) -> None:
+        """The same without waiting for the device, which works while the next step is prepared."""
+        if not self.engine.model.training:
+            self.engine.model.train()
         loss = self._gradients_within_memory(done, examples)
-        norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm)
-        require_finite(loss, "training loss")
-        require_finite(norm, "gradient")
+        norm = torch.nn.utils.clip_grad_norm_(
+            self.parameters, self.settings.max_gradient_norm, foreach=True
+        )
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(self.settings, done, self.steps)
         self.optimiser.step()
-        return loss.item()
+        self._unread.append(torch.stack([loss, norm.to(loss.device)]))
+
+    def losses(self) -> list[float]:
+        """Of the steps since this was last asked, once they are done and known to be sound."""
+        if not self._unread:
+            return []
+        losses, norms = torch.stack(self._unread).cpu().T
+        self._unread.clear()
+        require_finite(losses, "training loss")
+        require_finite(norms, "gradient")
+        return losses.tolist()
 
     def _gradients_within_memory(self, done: int, examples: Sequence[Passage]) -> torch.Tensor:
         """Short of memory, split the step further; at one example a time, recompute activations."""
@@ -97,11 +115,10 @@ class Training:
         self.optimiser.zero_grad()
         torch.manual_seed(int(random.Random(f"dropout {self.seed} {done}").random() * 2**53))
         tokens = sum(example.scored for example in examples)
-        shares = []
-        for batch in batches([self.engine.size([example]) for example in examples], budget):
-            share = -self.engine.log_probabilities([[examples[i]] for i in batch]).sum() / tokens
-            share.backward()
-            shares.append(share.detach())
+        shares = [
+            self.engine.backpropagate([examples[index] for index in batch], tokens)
+            for batch in batches([self.engine.size([example]) for example in examples], budget)
+        ]
         return torch.stack(shares).sum()
 
     def state(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from consortium.governance.models import Kind
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
+from consortium.spec.errors import Conflict
 from consortium.spec.records import Record
 from consortium.suites.models import SuiteVersion
 
@@ -17,6 +18,10 @@ class Clause(NamedTuple):
     label: str
     text: str
     path: str = ""
+
+
+class Outdated(Conflict):
+    """Another motion has changed what this one starts from. Drawing it up again cures that."""
 
 
 class Motion(Record):
@@ -44,6 +49,10 @@ class Motion(Record):
 
     @abstractmethod
     def clauses(self) -> Iterator[Clause]: ...
+
+    def cautions(self) -> Iterator[str]:
+        """What voters might overlook: things that are allowed, but seldom meant."""
+        return iter(())
 
     @abstractmethod
     def check(self, rules: Bylaws) -> None:

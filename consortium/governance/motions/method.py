@@ -1,16 +1,17 @@
-"""Motions on how tasks are run: the protocol, the reference model and the pilot panel."""
+"""Motions on how tasks are run: the protocol and its peak rates, the reference, the pilot panel."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from consortium.governance import next_version, pilots
 from consortium.governance.models import Kind
-from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.motions.base import Clause, Motion, Outdated
 from consortium.governance.next_version import Contents
 from consortium.members.bylaws import Bylaws
 from consortium.runs import intake
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import HubModel
+from consortium.spec import peak
 from consortium.spec.documents import read_document, write_document
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.protocol import Protocol
@@ -18,6 +19,10 @@ from consortium.suites import store
 from consortium.suites.models import SuiteVersion
 
 LARGEST_PANEL = 30
+# A shorter example could not hold a question and its answer.
+FEWEST_EXAMPLE_TOKENS = 16
+# A setting that grows or shrinks this many times may be a slip of the finger.
+LARGE_CHANGE = 4
 
 
 def _settings(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -55,6 +60,11 @@ class ChangeProtocol(Motion):
         after = read_document(protocol, "The protocol", Protocol)
         if len(set(after.seeds)) < len(after.seeds):
             raise Refusal("The protocol lists a seed twice.")
+        if after.max_example_tokens < FEWEST_EXAMPLE_TOKENS:
+            raise Refusal(
+                f"With max_example_tokens at {after.max_example_tokens}, training would see "
+                f"almost nothing of an example. Give at least {FEWEST_EXAMPLE_TOKENS}."
+            )
         return cls(before=next_version.so_far().protocol.spec, after=after)
 
     def terms(self) -> dict[str, Any]:
@@ -77,10 +87,18 @@ class ChangeProtocol(Motion):
             yield Clause("Present tasks", "They keep their items. New caps bind only later tasks.")
         yield Clause("Cost", "No run carries over: every model is trained again on every task.")
 
+    def cautions(self) -> Iterator[str]:
+        for name, (before, after) in self.differences().items():
+            if all(isinstance(each, int | float) and each > 0 for each in (before, after)):
+                times = max(before / after, after / before)
+                if times >= LARGE_CHANGE:
+                    way = "larger" if after > before else "smaller"
+                    yield f"{name} becomes {times:,.0f} times {way}."
+
     def check(self, rules: Bylaws) -> None:
         suite = next_version.so_far()
         if suite.protocol.spec != self.before:
-            raise Conflict(f"Another motion has since changed the protocol, to {suite.protocol}.")
+            raise Outdated(f"Another motion has since changed the protocol, to {suite.protocol}.")
         if not self.differences():
             raise Refusal(f"This changes no setting of the protocol {self.before.name}.")
         namesakes = SuiteVersion.objects.filter(protocol__name=self.after.name)
@@ -98,6 +116,43 @@ class ChangeProtocol(Motion):
 
     def repeats(self, earlier: Self) -> bool:
         return self.differences() == earlier.differences()
+
+
+class SetPeakRates(Motion):
+    kind = Kind.SET_PEAK_RATES
+    needs_supermajority = True
+
+    rates: peak.Rates | None = None
+
+    @classmethod
+    def draw_up(cls, rates: Sequence[float] = ()) -> Self:
+        if len(rates) > peak.MOST_RATES or not all(0 < rate <= 1 for rate in rates):
+            raise Refusal(f"Give up to {peak.MOST_RATES} learning rates, above 0 and at most 1.")
+        return cls(rates=tuple(rates) or None)
+
+    def terms(self) -> dict[str, Any]:
+        return {"rates": list(self.rates or ())}
+
+    def heading(self) -> str:
+        return "Set the peak rates" if self.rates else "Offer no peak results"
+
+    def clauses(self) -> Iterator[Clause]:
+        yield Clause("Peak rates", ", ".join(f"{rate:g}" for rate in self.rates or ()) or "None")
+        if self.rates:
+            yield Clause("Cost", "Each but the base rate costs a vendor one more submission.")
+
+    def check(self, rules: Bylaws) -> None:
+        suite = next_version.so_far()
+        if list(self.rates or ()) == suite.peak_rates:
+            raise Conflict("This does not change the next version's peak rates.")
+        if self.rates and not peak.other_rates(suite.protocol.spec, self.rates):
+            raise Conflict("That is the protocol's own rate, which is always tried. Add another.")
+
+    def enact(self, rules: Bylaws) -> SuiteVersion:
+        draft = next_version.open_draft()
+        draft.peak_rates = list(self.rates or ())
+        draft.save()
+        return draft
 
 
 class ChangeReference(Motion):
@@ -126,7 +181,7 @@ class ChangeReference(Motion):
         if present == self.after:
             raise Conflict(f"{self.after} is already the reference model.")
         if present != self.before:
-            raise Conflict(f"Another motion has since made {present} the reference model.")
+            raise Outdated(f"Another motion has since made {present} the reference model.")
 
     def enact(self, rules: Bylaws) -> SuiteVersion:
         draft, model = next_version.open_draft(), _model(self.after)
@@ -166,7 +221,7 @@ class ChangePilotPanel(Motion):
         if self.present() == self.after:
             raise Conflict("These models are already the pilot panel.")
         if self.present() != self.before:
-            raise Conflict("Another motion has since changed the pilot panel.")
+            raise Outdated("Another motion has since changed the pilot panel.")
 
     def enact(self, rules: Bylaws) -> None:
         pilots.set_panel(map(_model, self.after))

@@ -1,5 +1,6 @@
 """Motions to release the next suite version, and to close an earlier one."""
 
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Self
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from consortium.governance import next_version
 from consortium.governance.models import Kind
-from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.motions.base import Clause, Motion, Outdated
 from consortium.governance.next_version import Contents
 from consortium.members.bylaws import Bylaws
 from consortium.runs import submissions
@@ -18,6 +19,8 @@ from consortium.spec.task import Line, Paragraph
 from consortium.suites import versions
 from consortium.suites.models import Protocol, SuiteVersion, Task
 
+SLUG = r"^[a-z0-9][a-z0-9._-]*$"
+
 
 class ReleaseSuite(Motion):
     """It releases exactly the contents that the members saw, or nothing."""
@@ -25,13 +28,18 @@ class ReleaseSuite(Motion):
     kind = Kind.RELEASE_SUITE
     needs_supermajority = True
 
-    slug: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$", max_length=40)]
+    slug: Annotated[str, Field(pattern=SLUG, max_length=40)]
     title: Annotated[Line, Field(max_length=100)]
     description: Paragraph | None = None
     contents: Contents
 
     @classmethod
     def draw_up(cls, slug: str, title: str = "", description: str = "") -> Self:
+        if not re.fullmatch(SLUG, slug.strip()):
+            raise Refusal(
+                "A version's slug holds lower-case letters, digits, dots, hyphens and underscores, "
+                "and begins with a letter or digit, such as 2.0."
+            )
         return cls(
             slug=slug.strip(),
             title=title.strip() or f"Suite {slug.strip()}",
@@ -54,6 +62,8 @@ class ReleaseSuite(Motion):
             yield Clause(f"Task {number}", tasks[digest].name, f"/tasks/{digest}/")
         yield Clause("Protocol", Protocol.objects.get(digest=self.contents.protocol).name)
         yield Clause("Reference model", self.contents.reference)
+        if rates := self.contents.peak_rates:
+            yield Clause("Peak rates", ", ".join(f"{rate:g}" for rate in rates))
 
     def check(self, rules: Bylaws) -> None:
         if self.slug == next_version.DRAFT_SLUG or SuiteVersion.objects.filter(slug=self.slug):
@@ -62,7 +72,7 @@ class ReleaseSuite(Motion):
         if draft is None or not next_version.changes(draft):
             raise Conflict("No change has passed since the last release: there is nothing new.")
         if Contents.of(draft) != self.contents:
-            raise Conflict(
+            raise Outdated(
                 "Another motion has changed the next version since this release was drawn up. "
                 "A release must name the contents as they now stand."
             )

@@ -1,5 +1,6 @@
 """Motions to add, retire and replace a task."""
 
+import secrets
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -12,36 +13,68 @@ from consortium.governance import next_version
 from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion
 from consortium.members.bylaws import Bylaws
-from consortium.spec import freezing, task_data
+from consortium.spec import task_data
 from consortium.spec.documents import read_document, write_document
 from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.freezing import Watch, freeze_to_files
 from consortium.spec.records import Digest, Record
-from consortium.spec.task import Line, TaskDefinition
+from consortium.spec.task import NOT_STATED, Line, TaskDefinition
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion, Task
+from consortium.suites.splits import salt_of
 
 Uploads = Mapping[str, bytes]
 
 
 class Entering(Record):
-    """A task that would join the suite. Its uploads are kept, so that an amendment needs none."""
+    """A task that would join the suite. Its uploads are kept, so that an amendment needs none.
+
+    All of this is public. So a sealed task's uploads are stored behind its salt, and its notes,
+    which may quote them, are only counted.
+    """
 
     task_digest: Digest
     owner: Line
     uploads: dict[str, Digest]
+    notes: tuple[str, ...] | None = None
 
     @classmethod
-    def freeze(cls, definition: str, files: Uploads | None, owner: str) -> Self:
+    def freeze(
+        cls,
+        definition: str,
+        files: Uploads | None,
+        owner: str,
+        watch: Watch | None = None,
+        salt: str | None = None,
+    ) -> Self:
         parsed = read_document(definition, "The definition", TaskDefinition)
+        if unstated := [f for f in ("licence", "authors") if getattr(parsed, f) == NOT_STATED]:
+            raise Refusal(f"Fill in the {' and the '.join(unstated)} in the definition.")
         if not files and not parsed.hub:
             raise Refusal("The task has no data. Upload its files, or name a data set under `hub`.")
         data = task_data.from_upload(files) if files else store.hub_data(parsed)
-        frozen = freezing.freeze(parsed, data, next_version.so_far().protocol.spec)
-        return cls(
-            task_digest=store.store_task(frozen.task, frozen.snapshots.values()).digest,
-            owner=owner.strip() or parsed.authors,
-            uploads={name: blobs.store(content) for name, content in (files or {}).items()},
-        )
+        protocol = next_version.so_far().protocol.spec
+        salt = (salt or secrets.token_hex(16)) if parsed.sealed else None
+        with freeze_to_files(parsed, data, protocol, watch=watch, salt=salt) as frozen:
+            notes = frozen.notes
+            if salt and notes:
+                notes = (f"`consortium task check` has {len(notes)} notes on these files.",)
+            return cls(
+                task_digest=store.store_files(frozen).digest,
+                owner=owner.strip() or parsed.authors,
+                uploads={
+                    name: store.deposit((salt or "").encode() + content)
+                    for name, content in (files or {}).items()
+                },
+                notes=notes or None,
+            )
+
+    def salt(self) -> str:
+        return salt_of(self.task)
+
+    def files(self) -> dict[str, bytes]:
+        salt = self.salt()
+        return {name: blobs.read(at)[len(salt) :] for name, at in self.uploads.items()}
 
     @property
     def task(self) -> Task:
@@ -56,6 +89,12 @@ class Entering(Record):
             yield Clause("Data", f"{definition.hub.dataset} at {source.revision[:12]}")
         else:
             yield Clause("Data", f"Uploaded: {', '.join(self.uploads)}")
+        if definition.sealed:
+            yield Clause(
+                "Sealed", "Only the proposer, custodians and trusted workers read its test."
+            )
+        if self.notes:
+            yield Clause("Left out", " ".join(self.notes))
         yield Clause("Authors", definition.authors)
         yield Clause("Owner", self.owner)
         yield Clause("Licence", definition.licence)
@@ -147,8 +186,9 @@ class PilotedMotion(Motion):
         terms = self.terms() | terms
         hub = read_document(terms["definition"], "The definition", TaskDefinition).hub
         if not terms.get("files") and hub in (None, self.entering.task.spec.definition.hub):
-            terms["files"] = {name: blobs.read(at) for name, at in self.entering.uploads.items()}
-        return self.draw_up(**terms)
+            terms["files"] = self.entering.files()
+        # With the same salt, the same items stay the same task, and keep their pilot.
+        return self.draw_up(**terms, salt=self.entering.salt())
 
     def repeats(self, earlier: Self) -> bool:
         return self.entering.is_like(earlier.entering)
@@ -158,8 +198,15 @@ class AddTask(PilotedMotion):
     kind = Kind.ADD_TASK
 
     @classmethod
-    def draw_up(cls, definition: str, files: Uploads | None = None, owner: str = "") -> Self:
-        return cls(entering=Entering.freeze(definition, files, owner))
+    def draw_up(
+        cls,
+        definition: str,
+        files: Uploads | None = None,
+        owner: str = "",
+        watch: Watch | None = None,
+        salt: str | None = None,
+    ) -> Self:
+        return cls(entering=Entering.freeze(definition, files, owner, watch, salt))
 
     def replaced(self) -> None:
         return None
@@ -220,9 +267,11 @@ class ReplaceTask(PilotedMotion):
         files: Uploads | None = None,
         owner: str = "",
         cause: str = "",
+        watch: Watch | None = None,
+        salt: str | None = None,
     ) -> Self:
         leaving = Leaving.find(task, cause)
-        return cls(leaving=leaving, entering=Entering.freeze(definition, files, owner))
+        return cls(leaving=leaving, entering=Entering.freeze(definition, files, owner, watch, salt))
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | self.leaving.terms()

@@ -10,12 +10,14 @@ from consortium.members import audit, delegates
 from consortium.members.models import Delegate, Invitation
 from consortium.operations import founding
 from consortium.runs import workers
+from consortium.runs.models import Worker
 from consortium.spec.errors import Conflict
 
 CHAIR, MEMBER, VENDOR = "chair@north.example", "member@south.example", "vendor@west.example"
-MODELS = ("EleutherAI/pythia-70m-deduped", "openai-community/gpt2")
+MODELS = ("google-t5/t5-small", "openai-community/gpt2")
 # A link between versions needs a panel of five, the reference among them.
 MORE_MODELS = ("HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
+WORKER = "demo"
 MINUTE = 1 / (24 * 60)
 
 CHARTER = founding.Charter(
@@ -54,7 +56,7 @@ def secrets_in(home: Path) -> Secrets:
     if founding.is_founded():
         raise Conflict(f"{home} holds a consortium that is no demonstration. Give another --home.")
     with audit.one_act_at_a_time():
-        made = Secrets(secrets.token_urlsafe(12), workers.enrol("demo")[1])
+        made = Secrets(secrets.token_urlsafe(12), workers.enrol(WORKER)[1])
         path.touch(mode=0o600)
         path.write_text(json.dumps(asdict(made)))
     return made
@@ -63,6 +65,7 @@ def secrets_in(home: Path) -> Secrets:
 def assemble(password: str, say: Callable[[str], object]) -> None:
     if not founding.is_founded():
         founding.found(CHARTER, say=say)
+    workers.set_trust(Worker.objects.get(name=WORKER), True)
     unclaimed = Invitation.objects.filter(email__in=(CHAIR, MEMBER, VENDOR), invited_by=None)
     with audit.one_act_at_a_time():
         for each in unclaimed:

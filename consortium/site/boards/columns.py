@@ -32,6 +32,7 @@ def columns(view: str, board: Contents) -> list[Column]:
     if view == "tasks":
         return [Column(selection.SCORE + task, task, percent) for task in board.basis.tasks]
     offered: Sequence[Column] = (
+        Column("peak_ratio", "Peak"),
         Column("parameters", "Size", size),
         Column("licence", "Licence", str, numeric=False),
         Column("organisation", "Submitted by", board.organisations.__getitem__, numeric=False),

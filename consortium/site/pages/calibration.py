@@ -11,10 +11,10 @@ from django.utils.safestring import SafeString
 from django.views.decorators.http import require_http_methods, require_safe
 
 from consortium.calibration import disclosure, index, links, panels
-from consortium.calibration.data import fit
 from consortium.calibration.models import Panel
 from consortium.members import roles
 from consortium.site import charts
+from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 from consortium.stats.progress import MIN_GROWTH_DAYS
@@ -69,7 +69,7 @@ def link(request: HttpRequest, slug: str, revision: int | None = None) -> HttpRe
         members = disclosure.members(panel.link)
         context |= {"link": panel.link, "members": members, "chart": _panel_chart(panel, members)}
     if panel.status == "linked":
-        context["splice"] = fit(panel.link.data).splice
+        context["splice"] = panel.link.fitted and panel.link.fitted.splice
     return render(request, "site/calibration/link.html", context)
 
 
@@ -83,7 +83,7 @@ def _panel_chart(panel: Panel, members: list[disclosure.Member]) -> SafeString:
     )
 
 
-class RefitForm(forms.Form):
+class RefitForm(PageForm):
     reason = forms.CharField(
         widget=forms.Textarea({"rows": 3}),
         max_length=panels.LONGEST_REASON,
@@ -97,7 +97,7 @@ def refit(request: HttpRequest, slug: str) -> HttpResponse:
     chair = delegate_of(request)
     roles.require_chair(chair)
     suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
-    form = RefitForm(request.POST or None)
+    form = RefitForm.of(request)
     if form.is_valid():
         with shown_on(form):
             panel = panels.refit(chair, suite, form.cleaned_data["reason"])

@@ -11,22 +11,29 @@ from django.utils.html import escape
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
-from consortium.results import citing, visibility
-from consortium.results.models import Mark, Result, Standing
+from consortium.results import citing, exposure, status, visibility
+from consortium.results.models import Mark, Result
 from consortium.spec.terminal import printable
 
 FEED_ENTRIES = 50
 CHARACTER_WIDTH, MARGIN = 6.6, 6
-WARNINGS = {Standing.SUPERSEDED: "superseded", Standing.NON_COMPLIANT: "non-compliant"}
 
 
 @require_safe
 @cache_control(public=True, max_age=3600)
 def badge(request: HttpRequest, id: str) -> HttpResponse:
     result = visibility.result_for(None, id)
-    label = printable(f"{settings.CONSORTIUM_NAME} {result.suite.slug}")
-    warning = WARNINGS.get(result.standing)
+    now = status.of(result)
+    warning = None if now.stands else now.label.lower()
     value = warning or f"ratio {result.ratio:.2f}"
+    if not warning and (seen := exposure.of(result)):
+        value += ", saw sealed items"
+        value += f" ({seen.ratio_without:.2f} without)" if seen.ratio_without else ""
+    return badge_of(request, result.suite.slug, value, warning)
+
+
+def badge_of(request: HttpRequest, slug: str, value: str, warning: str | None) -> HttpResponse:
+    label = printable(f"{settings.CONSORTIUM_NAME} {slug}")
     left, right = (round(CHARACTER_WIDTH * len(text)) for text in (label, value))
     context = {
         "label": label,
@@ -50,7 +57,8 @@ def bibtex(request: HttpRequest, id: str) -> HttpResponse:
 @require_safe
 def feed(request: HttpRequest) -> HttpResponse:
     """Publications, corrections and marks, newest first."""
-    results = visibility.published().select_related("model", "suite").order_by("-published_at")
+    results = visibility.published().select_related("model", "suite", "correction", "mark")
+    results = results.order_by("-published_at")
     marks = Mark.objects.select_related("result__model", "result__suite").order_by("-created_at")
     news = [*map(_publication, results[:FEED_ENTRIES]), *map(_marking, marks[:FEED_ENTRIES])]
     atom = Atom1Feed(
@@ -77,6 +85,10 @@ def _publication(result: Result) -> tuple[datetime, str, str, str]:
     assert result.published_at
     title = f"{result.model}: {result.ratio:.2f} on {result.suite}"
     summary = f"Result {result}, for commit {result.model.revision}."
+    if seen := exposure.of(result):
+        summary += f" {seen}."
+    if not (now := status.of(result)).is_ranked:
+        summary += f" {now}"
     if result.supersedes_id:
         title = f"Correction. {title}"
         summary += f" It supersedes result {result.supersedes_id}: {result.corrected_because}"

@@ -16,8 +16,10 @@ from consortium.site import charts
 from consortium.site.boards import pictures
 from consortium.site.templatetags.boards import address
 from consortium.spec.errors import Refusal
+from consortium.suites.sealing import sealed_tasks
 
 MOST_SUGGESTIONS = 300
+MOST_ASKED = 100
 
 
 @require_safe
@@ -40,7 +42,7 @@ def compare(request: HttpRequest) -> HttpResponse:
     if len(entries) > 1:
         context |= _verdict(listing, entries, board.basis, names)
         if task := request.GET.get("task"):
-            found = comparing.differences(listing, entries, task)
+            found = comparing.differences(listing, entries, task, request.user)
             context |= {
                 "task": task,
                 "page": Paginator(found, 20).get_page(request.GET.get("page")),
@@ -50,14 +52,23 @@ def compare(request: HttpRequest) -> HttpResponse:
 
 def _picked(listing: Listing, asked: list[str]) -> tuple[list[Entry], str]:
     """A name that cannot be added is reported, and the rest are still compared."""
-    entries: list[Entry] = []
-    problem = ""
-    for name in asked[: comparing.MOST_MODELS * 2]:
+    found: dict[str, Entry] = {}
+    problems = []
+    for name in filter(None, map(str.strip, asked[:MOST_ASKED])):
         try:
-            entries = comparing.pick(listing, [*(entry.key for entry in entries), name])
+            entry = comparing.find(listing, name)
+            found[entry.key] = entry
         except Refusal as refusal:
-            problem = str(refusal)
-    return entries, problem
+            problems.append(str(refusal))
+            if len(problems) >= comparing.MOST_MODELS:
+                break
+    most = comparing.MOST_MODELS
+    if len(found) > most:
+        problems.append(
+            f"At most {most} models can be compared at once, not {len(found)}. "
+            f"The first {most} are shown."
+        )
+    return comparing.pick(listing, [*found][:most]), " ".join(problems)
 
 
 def _names(entries: list[Entry]) -> dict[str, str]:
@@ -69,14 +80,17 @@ def _names(entries: list[Entry]) -> dict[str, str]:
 def _verdict(
     listing: Listing, entries: list[Entry], basis: Basis, names: dict[str, str]
 ) -> dict[str, Any]:
-    verdict, leader = comparing.compare(listing, entries), entries[0]
+    verdict = comparing.compare(listing, entries)
+    sealed = sealed_tasks().filter(suites__slug=listing.slug).values_list("name", flat=True)
     rows = [charts.Row(names[e.key], e.ratio, e.low, e.high, address(e, listing)) for e in entries]
     series = {names[e.key]: [e.scores[task] for task in basis.tasks] for e in entries}
     return {
         "verdict": verdict,
         "winners": [names[key] for key in verdict.winners],
-        "tasks_won": sum(leader.key in keys for keys in verdict.task_winners.values()),
+        "tasks_won": sum(bool({*verdict.winners} & {*k}) for k in verdict.task_winners.values()),
         "leads": [(names[lead.rival], lead) for lead in verdict.leads],
+        "steps": [(names[lead.ahead], names[lead.rival], lead) for lead in verdict.steps],
+        "too_close": [names[lead.rival] for lead in verdict.leads if lead.clear is False],
         "reversals": {
             task: [names[key] for key in keys] for task, keys in verdict.reversals.items()
         },
@@ -84,7 +98,8 @@ def _verdict(
             {
                 "name": task,
                 "cells": [(entry.scores[task], entry.key in keys) for entry in entries],
-                "differing": verdict.differing_items and verdict.differing_items[task],
+                "differing": (verdict.differing_items or {}).get(task),
+                "sealed": task in sealed,
             }
             for task, keys in verdict.task_winners.items()
         ],

@@ -8,12 +8,13 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_http_methods
 
-from consortium.members import delegates
+from consortium.members import delegates, organisations
 from consortium.members.models import Organisation
+from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
 
 
-class ApplicationForm(forms.Form):
+class ApplicationForm(PageForm):
     name = forms.CharField(label="Organisation", max_length=120)
     kind = forms.ChoiceField(
         label="Join as",
@@ -22,7 +23,7 @@ class ApplicationForm(forms.Form):
         help_text="Vendors submit models. Associates also propose and review. Members also vote.",
     )
     affiliate_of = forms.ModelChoiceField(
-        Organisation.objects.exclude(status=Organisation.Status.APPLICANT),
+        organisations.admitted(),
         label="Affiliated with",
         required=False,
         empty_label="Nobody here",
@@ -38,7 +39,7 @@ class ApplicationForm(forms.Form):
     email = forms.EmailField(label="Your email address", max_length=254)
 
 
-class AcceptanceForm(forms.Form):
+class AcceptanceForm(PageForm):
     name = forms.CharField(label="Your name", max_length=120)
     password = forms.CharField(
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
@@ -51,12 +52,14 @@ class AcceptanceForm(forms.Form):
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def apply(request: HttpRequest) -> HttpResponse:
-    form = ApplicationForm(request.POST or None)
+    form = ApplicationForm.of(request)
     if form.is_valid():
         with shown_on(form):
             organisation = delegates.apply(**form.cleaned_data)
             messages.success(
-                request, f"{organisation} has applied. Follow the link in your mail to log in."
+                request,
+                f"{organisation} has applied. Follow the link that is on its way to "
+                f"{form.cleaned_data['email']}. If that address is wrong, just apply again.",
             )
             return redirect("login")
     context = {
@@ -65,13 +68,13 @@ def apply(request: HttpRequest) -> HttpResponse:
         "introduction": "The members admit an organisation by vote. Reading needs no account.",
         "button": "Apply",
     }
-    return render(request, "site/form.html", context)
+    return render(request, "site/accounts/apply.html", context)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def accept(request: HttpRequest, secret: str) -> HttpResponse:
     invitation = delegates.find_invitation(secret)
-    form = AcceptanceForm(request.POST or None)
+    form = AcceptanceForm.of(request)
     if form.is_valid():
         with shown_on(form):
             delegate = delegates.accept(secret, **form.cleaned_data)

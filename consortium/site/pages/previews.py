@@ -8,13 +8,14 @@ from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.urls import path, reverse
+from django.views.decorators.http import require_http_methods, require_safe
 
 from consortium.members import bylaws, roles
 from consortium.members.models import Delegate
 from consortium.previews import asking, progress, record
 from consortium.previews.preview_view import own_previews, preview_view, summary
+from consortium.site.forms import ask_first
 from consortium.site.pages.submitting import ModelAndSuiteForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
@@ -44,7 +45,7 @@ def previews(request: HttpRequest) -> HttpResponse:
 def ask(request: HttpRequest) -> HttpResponse:
     delegate = delegate_of(request)
     roles.require_submitter(delegate)
-    form = ModelAndSuiteForm(request.POST or None, initial=request.GET.dict())
+    form = ModelAndSuiteForm.of(request, initial=request.GET.dict())
     if form.is_valid():
         with shown_on(form):
             asked, new = asking.ask(delegate, **form.cleaned_data)
@@ -82,10 +83,15 @@ def preview(request: HttpRequest, preview_id: UUID) -> HttpResponse:
 
 
 @login_required
-@require_POST
+@require_http_methods(["GET", "POST"])
 def cancel(request: HttpRequest, preview_id: UUID) -> HttpResponse:
     delegate = delegate_of(request)
-    asking.cancel(delegate, get_object_or_404(own_previews(delegate), pk=preview_id))
+    found = get_object_or_404(own_previews(delegate), pk=preview_id)
+    if request.method == "GET":
+        consequence = "Its runs stop. If any has started, it still counts against your previews."
+        back = reverse("preview", args=[preview_id])
+        return ask_first(request, "Cancel this preview?", consequence, "Cancel the preview", back)
+    asking.cancel(delegate, found)
     return redirect("preview", preview_id)
 
 

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from consortium.governance import ballots, motions, next_version, pilots, proposals, rights
+from consortium.governance import ballots, motions, next_version, pilots, proposals, rights, uploads
 from consortium.governance.evidence_data import data_checks
 from consortium.governance.evidence_pilot import pilot_measures
 from consortium.governance.models import Ballot, Pilot, Proposal
@@ -30,6 +30,7 @@ def proposal_list(request: HttpRequest) -> HttpResponse:
         "undecided": visible.filter(status__in=Proposal.UNDECIDED).order_by("-status", "-pk"),
         "page": Paginator(decided, 30).get_page(request.GET.get("page")),
         "is_member": roles.is_member(request.user),
+        "uploads": uploads.visible_to(request.user).exclude(state="done").order_by("-pk")[:10],
     }
     return render(request, "site/proposals/list.html", context)
 
@@ -43,6 +44,7 @@ def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
         "clauses": list(motion.clauses()),
         "acts": rights.open_to(request.user, proposal),
         "obstacle": proposals.obstacle(proposal),
+        "cautions": proposals.cautions(proposal),
         "comments": proposal.comments.select_related("organisation"),
         "earlier": [(t, list(motions.of(t).clauses())) for t in proposal.earlier_texts.all()],
         "longest_text": proposals.LONGEST_TEXT,

@@ -1,6 +1,7 @@
 """What delegates do to a proposal: its forms, and the buttons on its page."""
 
 from collections.abc import Callable
+from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -9,13 +10,15 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from consortium.governance import ballots, motions, proposals, rights
+from consortium.governance import ballots, motions, proposals, rights, uploads
 from consortium.governance.models import Kind, Proposal
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.site.proposal_forms import FORMS
+from consortium.site.forms import ask_first
+from consortium.site.proposal_forms import FORMS, ProposalForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
+from consortium.suites.models import Upload
 
 
 def _proposal(request: HttpRequest, pk: int) -> Proposal:
@@ -25,6 +28,26 @@ def _proposal(request: HttpRequest, pk: int) -> Proposal:
 def _revision_read(request: HttpRequest) -> int | None:
     text = request.POST.get("revision", "")
     return int(text[:9]) if text.isdecimal() else None
+
+
+def _refused_upload(request: HttpRequest, kind: str, amends: int | None) -> Upload | None:
+    """The one that this form was opened to mend."""
+    if not (number := request.GET.get("upload", "")).isdecimal():
+        return None
+    refused = uploads.visible_to(request.user).filter(state=Upload.State.REFUSED, kind=kind)
+    return refused.filter(pk=int(number[:9]), proposal_number=amends).first()
+
+
+def _terms(form: ProposalForm, refused: Upload | None) -> dict[str, Any]:
+    terms = form.terms()
+    return terms | {"files": uploads.files_of(refused)} if refused and not terms["files"] else terms
+
+
+@login_required
+@require_safe
+def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
+    upload = get_object_or_404(uploads.visible_to(request.user), pk=pk)
+    return render(request, "site/proposals/upload.html", {"upload": upload})
 
 
 @login_required
@@ -47,12 +70,15 @@ def propose(request: HttpRequest, kind: str) -> HttpResponse:
         raise Http404
     fields = FORMS[kind].base_fields.keys() - {"models", "files"}
     prefilled = {name: text for name, text in request.GET.items() if name in fields}
-    form = FORMS[kind](request.POST or None, request.FILES or None, initial=prefilled)
+    refused = _refused_upload(request, kind, None)
+    initial = refused.terms if refused else prefilled
+    form = FORMS[kind].of(request, initial=initial)
     if form.is_valid():
         with shown_on(form):
-            draft = "draft" in request.POST
-            return redirect(proposals.propose(delegate, kind, draft=draft, **form.terms()))
-    return render(request, "site/proposals/form.html", {"form": form, "heading": Kind(kind).label})
+            terms = _terms(form, refused) | {"draft": "draft" in request.POST}
+            return redirect(uploads.submit(delegate, kind, terms))
+    context = {"form": form, "heading": Kind(kind).label, "refused": refused}
+    return render(request, "site/proposals/form.html", context)
 
 
 @login_required
@@ -60,13 +86,16 @@ def propose(request: HttpRequest, kind: str) -> HttpResponse:
 def amend(request: HttpRequest, pk: int) -> HttpResponse:
     delegate, proposal = delegate_of(request), _proposal(request, pk)
     rights.to_amend(delegate, proposal)
+    refused = _refused_upload(request, proposal.kind, pk)
     text = motions.of(proposal).terms() | {"rationale": proposal.rationale}
-    form = FORMS[proposal.kind](request.POST or None, request.FILES or None, initial=text)
+    text |= refused.terms if refused else {}
+    form = FORMS[proposal.kind].of(request, initial=text, record=proposal.text_digest)
     if form.is_valid():
         with shown_on(form):
-            proposals.amend(delegate, proposal, **form.terms())
-            return redirect(proposal)
-    context = {"form": form, "heading": f"Amend proposal {pk}", "proposal": proposal}
+            terms = _terms(form, refused)
+            return redirect(uploads.submit(delegate, proposal.kind, terms, amends=proposal))
+    heading = f"Amend proposal {pk}"
+    context = {"form": form, "heading": heading, "proposal": proposal, "refused": refused}
     return render(request, "site/proposals/form.html", context)
 
 
@@ -94,6 +123,19 @@ def ballot(request: HttpRequest, pk: int) -> HttpResponse:
     return redirect("proposal", pk)
 
 
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    if request.method == "POST":
+        proposals.withdraw(delegate, proposal)
+        return redirect(proposal)
+    rights.to_withdraw(delegate, proposal)
+    consequence = f"“{proposal}” ends for good, with any pilot or vote that is under way."
+    back = proposal.get_absolute_url()
+    return ask_first(request, f"Withdraw proposal {pk}?", consequence, "Withdraw it for good", back)
+
+
 def _button(name: str, act: Callable[[Delegate, Proposal], object]) -> URLPattern:
     @login_required
     @require_POST
@@ -107,6 +149,7 @@ def _button(name: str, act: Callable[[Delegate, Proposal], object]) -> URLPatter
 urlpatterns = [
     path("proposals/new/", choose_kind, name="choose_proposal"),
     path("proposals/new/<slug:kind>/", propose, name="propose"),
+    path("proposals/uploads/<int:pk>/", upload_page, name="upload"),
     path("proposals/<int:pk>/amend/", amend, name="proposal_amend"),
     path("proposals/<int:pk>/second/", second, name="proposal_second"),
     path("proposals/<int:pk>/comment/", comment, name="proposal_comment"),
@@ -114,5 +157,5 @@ urlpatterns = [
     _button("introduce", proposals.introduce),
     _button("pilot", proposals.retry_pilot),
     _button("open", proposals.open_vote),
-    _button("withdraw", proposals.withdraw),
+    path("proposals/<int:pk>/withdraw/", withdraw, name="proposal_withdraw"),
 ]

@@ -1,4 +1,4 @@
-"""The queue, and a live page for each submission."""
+"""The queue, a live page for each submission, and what needs an operator."""
 
 from uuid import UUID
 
@@ -6,17 +6,23 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
+from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from consortium.results import visibility
-from consortium.runs import completion, routing
+from consortium.members.models import Setback
+from consortium.operations.models import Pulse
+from consortium.results import following
+from consortium.runs import completion, quota, routing
 from consortium.runs.forecast import Wait
-from consortium.runs.models import Submission
+from consortium.runs.models import Run, Submission
 from consortium.runs.queue_view import queue_view
-from consortium.runs.submission_view import attempt_views, is_insider, submission_view
+from consortium.runs.submission_view import attempt_views, is_insider
+from consortium.site.forms import ask_first
 from consortium.site.visitors import delegate_of
+from consortium.spec.errors import Forbidden
+
+MOST_SETBACKS_SHOWN = 200
 
 
 @never_cache
@@ -29,7 +35,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 @require_safe
 def submission(request: HttpRequest, id: UUID) -> HttpResponse:
     found = get_object_or_404(Submission, pk=id)
-    view = submission_view(request.user, found, visibility.visible_to(request.user))
+    view = following.follow(request.user, found)
     inside = is_insider(request.user, found)
     context = {"view": view, "suite": found.suite, "inside": inside}
     if inside and view.waiting_because == Wait.NO_FIT:
@@ -53,7 +59,15 @@ def logs(request: HttpRequest, id: UUID) -> HttpResponse:
 def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
     found = get_object_or_404(Submission, pk=id)
     if request.method == "GET":
-        return render(request, "site/queue/cancel.html", {"id": found.pk})
+        completion.require_cancellable(delegate_of(request), found)
+        cost = "Workers have spent time on it, so it still counts against your quota."
+        cost = "As things stand, it costs you no quota." if quota.waiver(found) else cost
+        consequence = (
+            "Its runs stop within seconds. Finished runs are kept, and are used again if you "
+            f"submit the same commit later. {cost}"
+        )
+        question, back = "Cancel this submission?", reverse("submission", args=[id])
+        return ask_first(request, question, consequence, "Cancel the submission", back)
     completion.cancel(delegate_of(request), found)
     messages.success(request, "The submission is cancelled.")
     return redirect("submission", id)
@@ -67,7 +81,24 @@ def retry(request: HttpRequest, id: UUID) -> HttpResponse:
     return redirect("submission", id)
 
 
+@login_required
+@never_cache
+@require_safe
+def operator(request: HttpRequest) -> HttpResponse:
+    if not delegate_of(request).is_staff:
+        raise Forbidden("This page is for the consortium's operators.")
+    setbacks = Setback.objects.order_by("since")
+    context = {
+        "pulse": Pulse.objects.first(),
+        "setbacks": setbacks[:MOST_SETBACKS_SHOWN],
+        "count": setbacks.count(),
+        "stopped": Run.objects.filter(state=Run.State.FAILED).exclude(completion.BLAMED).count(),
+    }
+    return render(request, "site/queue/operator.html", context)
+
+
 urlpatterns = [
+    path("operator/", operator, name="operator"),
     path("queue/", queue, name="queue"),
     path("submissions/<uuid:id>/", submission, name="submission"),
     path("submissions/<uuid:id>/logs/", logs, name="submission-logs"),

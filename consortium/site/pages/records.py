@@ -1,13 +1,14 @@
-"""The consortium's public records: its bylaws and its audit log."""
+"""The consortium's rules: its bylaws and its resolutions, each in all its versions."""
 
-from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from consortium.members.bylaws import Bylaws
-from consortium.members.models import AuditEntry, BylawsVersion
+from consortium.members import resolutions, roles
+from consortium.members.bylaws import Bylaws, shown
+from consortium.members.models import BylawsVersion
+from consortium.site.pages.audit_log import audit_log as audit_log
 
 
 @require_safe
@@ -16,30 +17,44 @@ def bylaws(request: HttpRequest, number: int | None = None) -> HttpResponse:
     version = get_object_or_404(versions, number=number) if number else versions.first()
     rules = Bylaws.model_validate(version.rules if version else {})
     rows = [
-        (name, _in_words(name, getattr(rules, name)), field.description)
-        for name, field in Bylaws.model_fields.items()
+        (name, shown(name, value), Bylaws.model_fields[name].description)
+        for name, value in rules.values().items()
     ]
-    context = {"version": version, "versions": versions, "rows": rows}
+    context = {
+        "version": version,
+        "versions": versions,
+        "rows": rows,
+        "is_member": roles.is_member(request.user),
+    }
     return render(request, "site/bylaws.html", context)
 
 
-def _in_words(name: str, value: object) -> str:
-    if name.endswith("_days") and isinstance(value, int | float):
-        return "1 day" if value == 1 else f"{value:g} days"
-    if isinstance(value, float):
-        return f"{100 * value:g}%"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+@require_safe
+def resolution_list(request: HttpRequest) -> HttpResponse:
+    topics = [(topic, resolutions.current(topic)) for topic in resolutions.Topic]
+    context = {"topics": topics, "is_member": roles.is_member(request.user)}
+    return render(request, "site/resolutions/list.html", context)
 
 
 @require_safe
-def audit_log(request: HttpRequest) -> HttpResponse:
-    entries = AuditEntry.objects.defer("sealed").order_by("-number")
-    page = Paginator(entries, 50).get_page(request.GET.get("page"))
-    return render(request, "site/audit_log.html", {"page": page})
+def resolution(request: HttpRequest, topic: str, number: int | None = None) -> HttpResponse:
+    current = resolutions.current(topic)
+    asked = current if number is None else resolutions.version(topic, number)
+    if not (current and asked):
+        raise Http404
+    context = {
+        "resolution": asked,
+        "current": current,
+        "versions": resolutions.history(topic),
+        "is_member": roles.is_member(request.user),
+    }
+    return render(request, "site/resolutions/resolution.html", context)
 
 
 urlpatterns = [
     path("bylaws/", bylaws, name="bylaws"),
     path("bylaws/<int:number>/", bylaws, name="bylaws"),
-    path("audit/", audit_log, name="audit_log"),
+    path("resolutions/", resolution_list, name="resolutions"),
+    path("resolutions/<slug:topic>/", resolution, name="resolution"),
+    path("resolutions/<slug:topic>/<int:number>/", resolution, name="resolution"),
 ]

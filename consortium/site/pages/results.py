@@ -1,20 +1,35 @@
 """A result's page, its bundle, and the keys that sign bundles."""
 
 import shlex
+from tempfile import TemporaryFile
 from typing import Any
 
 from django.conf import settings
 from django.http import FileResponse, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django.urls import path
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from consortium.launches import holding
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.results import citing, details, disclosure, keys, objections, visibility
+from consortium.results import (
+    carrying,
+    citing,
+    details,
+    disclosure,
+    keys,
+    objections,
+    openings,
+    review,
+    visibility,
+)
 from consortium.results.details import TaskDetails
-from consortium.results.models import Audit, Result, Standing
+from consortium.results.models import Audit, Result
 from consortium.site import charts
+from consortium.suites.models import SuiteVersion
 
 
 @require_safe
@@ -23,6 +38,7 @@ def result_page(request: HttpRequest, id: str) -> HttpResponse:
     result = visibility.result_for(viewer, id)
     shown = details.of(result, viewer)
     is_submitter = roles.acts_for(viewer, result.organisation_id)
+    sealed = openings.sealed_when_signed(result)
     context = {
         "result": result,
         "shown": shown,
@@ -31,11 +47,22 @@ def result_page(request: HttpRequest, id: str) -> HttpResponse:
         "citation": citing.of(result) if result.published_at else None,
         "objections": _objections(result, shown, viewer),
         "in_doubt": any(each.outcome == Audit.Outcome.DIFFERENT for each in shown.audits),
-        "may_change": is_submitter and shown.standing == Standing.REVIEW,
+        "may_change": is_submitter and shown.standing in review.PENDING,
+        "is_on_hold": holding.view(viewer, result.submission) is not None,
+        "was_sealed": bool(sealed),
+        "has_opening": bool(openings.readable(viewer, sealed)),
+        "carry_to": _version_to_carry_to(result) if is_submitter else None,
         "may_object": objections.may_object(viewer, result),
         "unpublished_before": _unpublished_before(result, viewer),
     }
     return render(request, "site/results/result.html", context)
+
+
+def _version_to_carry_to(result: Result) -> SuiteVersion | None:
+    assert result.organisation
+    newest = SuiteVersion.objects.open().first()
+    lacking = newest and carrying.left_behind(result.organisation, newest).contains(result)
+    return newest if lacking else None
 
 
 def _curve(task: TaskDetails) -> str:
@@ -101,8 +128,18 @@ def _unpublished_before(result: Result, viewer: roles.Viewer) -> list[Result]:
 
 
 @require_safe
-def bundle(request: HttpRequest, id: str) -> FileResponse:
-    return disclosure.bundle_response(visibility.result_for(request.user, id))
+def bundle(request: HttpRequest, id: str) -> HttpResponseBase:
+    result = visibility.result_for(request.user, id)
+    return disclosure.bundle_response(result, request, redirect=True)
+
+
+@require_safe
+@never_cache
+def opening(request: HttpRequest, id: str) -> FileResponse:
+    result, file = visibility.result_for(request.user, id), TemporaryFile()  # noqa: SIM115
+    openings.write(request.user, result, file)
+    file.seek(0)
+    return FileResponse(file, as_attachment=True, filename=f"result-{result.pk}-opening.zip")
 
 
 @require_safe
@@ -119,6 +156,7 @@ def keys_file(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     path("results/<str:id>/", result_page, name="result"),
     path("results/<str:id>/bundle.zip", bundle, name="bundle"),
+    path("results/<str:id>/opening.zip", opening, name="opening"),
     path("keys/", keys_page, name="keys"),
     path("keys.pem", keys_file, name="keys_file"),
 ]

@@ -1,7 +1,6 @@
 """The forms of a result's review."""
 
 from django import forms
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -10,44 +9,28 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from consortium.results import objections, review, statements, visibility
 from consortium.results.models import Objection
-from consortium.runs.submissions import LONGEST_DECLARATION
-from consortium.site.pages.submitting import SubmissionForm
+from consortium.site.forms import PageForm, ask_first
+from consortium.site.pages.submitting import AmendmentForm as AmendmentForm
+from consortium.site.pages.submitting import amendment_page
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 
 get_or_post = require_http_methods(["GET", "POST"])
 
 
-class ObjectionForm(forms.Form):
+class ObjectionForm(PageForm):
     rule = forms.ChoiceField(
         label="The rule that it breaks", choices=Objection.Rule.choices, widget=forms.RadioSelect
     )
     grounds = forms.CharField(widget=forms.Textarea({"rows": 6}), max_length=statements.LONGEST)
 
 
-class AnswerForm(forms.Form):
+class AnswerForm(PageForm):
     answer = forms.CharField(
         widget=forms.Textarea({"rows": 6}),
         max_length=statements.LONGEST,
         help_text="Members read it, the public does not. You can answer once.",
     )
-
-
-class AmendmentForm(forms.Form):
-    trained_on_suite = forms.CharField(
-        label="Add to the declaration of training on the suite's data",
-        widget=forms.Textarea({"rows": 3}),
-        max_length=LONGEST_DECLARATION,
-        required=False,
-        help_text="This is published, and cannot be taken back.",
-    )
-    publish_after = forms.DateField(
-        label="Publish no earlier than",
-        widget=forms.DateInput({"type": "date"}),
-        required=False,
-        help_text="Blank leaves the date as it is.",
-    )
-    clean_publish_after = SubmissionForm.clean_publish_after
 
 
 def _form_page(
@@ -63,7 +46,7 @@ def object_to(request: HttpRequest, id: str) -> HttpResponse:
     delegate = delegate_of(request)
     result = visibility.result_for(delegate, id)
     objections.require_standing_to_object(delegate, result)
-    form = ObjectionForm(request.POST or None)
+    form = ObjectionForm.of(request)
     if form.is_valid():
         with shown_on(form):
             return redirect(objections.object_to(delegate, result, **form.cleaned_data))
@@ -80,14 +63,7 @@ def amend(request: HttpRequest, id: str) -> HttpResponse:
     delegate = delegate_of(request)
     result = visibility.result_for(delegate, id)
     review.require_own_and_unpublished(delegate, result)
-    form = AmendmentForm(request.POST or None)
-    if form.is_valid():
-        with shown_on(form):
-            review.amend(delegate, result, **form.cleaned_data)
-            messages.success(request, "Amended.")
-            return redirect(result)
-    introduction = "Until it is published, you can put off the date and add to your declaration."
-    return _form_page(request, form, f"Amend {result.model}", introduction, "Amend")
+    return amendment_page(request, result.submission, result.get_absolute_url())
 
 
 @login_required
@@ -103,7 +79,8 @@ def withdraw(request: HttpRequest, id: str) -> HttpResponse:
         "This result will never be published, and still counts against your quota. Its runs are "
         "kept: whoever submits the same commit, you included, will get the same numbers."
     )
-    return _form_page(request, forms.Form(), f"Withdraw {result.model}?", introduction, "Withdraw")
+    back = result.get_absolute_url()
+    return ask_first(request, f"Withdraw {result.model}?", introduction, "Withdraw", back)
 
 
 @login_required
@@ -112,7 +89,7 @@ def answer(request: HttpRequest, pk: int) -> HttpResponse:
     delegate = delegate_of(request)
     objection = visibility.objection_for(delegate, pk)
     objections.require_standing_to_answer(delegate, objection)
-    form = AnswerForm(request.POST or None)
+    form = AnswerForm.of(request)
     if form.is_valid():
         with shown_on(form):
             objections.answer(delegate, objection, form.cleaned_data["answer"])
@@ -129,9 +106,13 @@ def second(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 @login_required
-@require_POST
+@get_or_post
 def withdraw_objection(request: HttpRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
+    if request.method == "GET":
+        question, back = f"Withdraw objection {pk}?", objection.get_absolute_url()
+        consequence = "It ends, and no longer holds up the result."
+        return ask_first(request, question, consequence, "Withdraw the objection", back)
     objections.withdraw(delegate_of(request), objection)
     return redirect(objection)
 

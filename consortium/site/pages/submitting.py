@@ -1,24 +1,34 @@
-"""The form by which a vendor submits a model."""
+"""The forms by which a vendor submits a model, carries one over, and amends what it said."""
 
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
+from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from consortium.members import bylaws, roles
-from consortium.runs import submissions
+from consortium.results import carrying, visibility
+from consortium.runs import intake, quota, submissions, terms
+from consortium.runs.expectation import expect
+from consortium.runs.hub_names import parse_name
+from consortium.runs.models import Submission
+from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 from consortium.suites.models import SuiteVersion
 
+get_or_post = require_http_methods(["GET", "POST"])
 
-class ModelAndSuiteForm(forms.Form):
+
+class ModelAndSuiteForm(PageForm):
     model = forms.CharField(
         max_length=400,
         help_text="Its id on the Hugging Face Hub, such as openai-community/gpt2, or its address.",
@@ -35,47 +45,168 @@ class ModelAndSuiteForm(forms.Form):
         self.fields["suite"].queryset = SuiteVersion.objects.open()  # type: ignore[attr-defined]
 
 
-class SubmissionForm(ModelAndSuiteForm):
-    trained_on_suite = forms.CharField(
-        label="Training on the suite's data",
+def _declaration(label: str, help_text: str) -> forms.CharField:
+    return forms.CharField(
+        label=label,
         widget=forms.Textarea({"rows": 3}),
-        max_length=submissions.LONGEST_DECLARATION,
+        max_length=terms.LONGEST_DECLARATION,
         required=False,
-        help_text="Say which tasks' data the model saw. Blank declares none. This is published.",
+        help_text=help_text,
     )
-    publish_after = forms.DateField(
-        label="Publish no earlier than",
-        widget=forms.DateInput({"type": "date"}),
-        required=False,
-        help_text="Blank publishes when the members' review ends.",
+
+
+def _day(help_text: str) -> forms.DateField:
+    widget = forms.DateInput({"type": "date"})
+    label = "Publish no earlier than"
+    return forms.DateField(label=label, widget=widget, required=False, help_text=help_text)
+
+
+def _start_of(day: date | None) -> datetime | None:
+    return datetime.combine(day, time(), UTC) if day else None
+
+
+class TermsForm(PageForm):
+    trained_on_suite = _declaration(
+        "Training on the suite's data",
+        "Say which tasks' data the model saw. Blank declares none. This is published.",
     )
+    publish_after = _day("From 00:00 UTC. Blank publishes when the members' review ends.")
 
     def clean_publish_after(self) -> datetime | None:
         day = self.cleaned_data["publish_after"]
-        return day and datetime.combine(day, time(), UTC)
+        if day and day < timezone.now().date():
+            raise forms.ValidationError(
+                "That day has passed. Leave it blank to publish when the review ends."
+            )
+        return _start_of(day)
+
+
+class SubmissionForm(TermsForm, ModelAndSuiteForm):
+    hold = forms.BooleanField(
+        label="Hold the result until I release it",
+        required=False,
+        help_text="Only you see it until then. A private model is always held.",
+    )
+    peak = forms.BooleanField(
+        label="Also give it a peak result",
+        required=False,
+        help_text="Each further learning rate costs one more submission.",
+    )
+    clean_publish_after = TermsForm.clean_publish_after
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if not bylaws.current().held_results:
+            del self.fields["hold"]
+        if not any(map(quota.peak_price, SuiteVersion.objects.open())):
+            del self.fields["peak"]
+
+
+class AmendmentForm(PageForm):
+    trained_on_suite = _declaration(
+        "Add to the declaration of training on the suite's data",
+        "This is published, and cannot be taken back.",
+    )
+    publish_after = _day("From 00:00 UTC. Blank leaves the date as it is.")
+    lift = forms.BooleanField(
+        label="Drop the date, and publish as soon as the review allows", required=False
+    )
+
+    def __init__(self, *arguments: Any, delayed: bool = True, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if not delayed:
+            del self.fields["lift"]
+
+    def clean(self) -> None:
+        given, now = self.cleaned_data, timezone.now()
+        moment, lift = _start_of(given.get("publish_after")), given.pop("lift", False)
+        given["publish_after"] = now if lift else moment
+        if moment and lift and moment > now:
+            self.add_error("publish_after", "Give a date or drop the date, not both.")
+        elif moment and not lift and moment <= now:
+            advice = " To publish without waiting, tick the box below." * ("lift" in self.fields)
+            self.add_error("publish_after", f"That day has already begun, or passed.{advice}")
 
 
 @login_required
-@require_http_methods(["GET", "POST"])
+@get_or_post
 def submit(request: HttpRequest) -> HttpResponse:
     delegate = delegate_of(request)
     roles.require_submitter(delegate)
-    form = SubmissionForm(request.POST or None, initial=request.GET.dict())
-    if form.is_valid():
-        with shown_on(form):
-            submission, new = submissions.submit(delegate, **form.cleaned_data)
-            if not new:
-                messages.info(request, "Your organisation has already submitted this commit.")
-            return redirect(f"/submissions/{submission.pk}/")
+    form = SubmissionForm.of(request, initial=request.GET.dict())
     context = {
         "form": form,
         "heading": "Submit a model",
         "button": "Submit",
         "rules": bylaws.current(),
-        "quota_left": submissions.quota_left(delegate.organisation),
+        "ledger": quota.ledger(delegate.organisation),
         "any_open": SuiteVersion.objects.open().exists(),
     }
+    if form.is_valid():
+        with shown_on(form):
+            given = form.cleaned_data
+            if "check" not in request.POST:
+                return _to_its_page(request, submissions.take(delegate, **given))
+            model = intake.pin(parse_name(given["model"], given["revision"]), delegate.organisation)
+            expected = expect(
+                delegate.organisation, model, given["suite"], given.get("peak", False)
+            )
+            context |= {"checked": model, "expected": expected}
     return render(request, "site/submit.html", context)
 
 
-urlpatterns = [path("submit/", submit, name="submit")]
+def _to_its_page(request: HttpRequest, taken: submissions.Taken) -> HttpResponse:
+    if not taken.new:
+        news = f"Your organisation has already submitted this commit. {taken.notice}"
+        messages.add_message(request, messages.WARNING if taken.notice else messages.INFO, news)
+    return redirect(taken.submission)
+
+
+@login_required
+@get_or_post
+def amend(request: HttpRequest, id: UUID) -> HttpResponse:
+    submission = get_object_or_404(Submission, pk=id)
+    return amendment_page(request, submission, submission.get_absolute_url())
+
+
+def amendment_page(request: HttpRequest, submission: Submission, back: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    terms.require_amendable(delegate, submission)
+    delayed = bool(submission.publish_after and submission.publish_after > timezone.now())
+    said = submission.trained_on_suite, submission.publish_after
+    form = AmendmentForm.of(request, record=said, delayed=delayed)
+    if form.is_valid():
+        with shown_on(form):
+            terms.amend(delegate, submission, **form.cleaned_data)
+            messages.success(request, "Amended.")
+            return redirect(back)
+    submission.refresh_from_db()
+    context = {"form": form, "heading": f"Amend {submission}", "button": "Amend"}
+    return render(request, "site/queue/amend.html", context | {"terms": submission})
+
+
+@login_required
+@get_or_post
+def carry_over(request: HttpRequest, slug: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    roles.require_submitter(delegate)
+    suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
+    if request.method == "POST":
+        result = visibility.result_for(delegate, request.POST.get("result", ""))
+        return _to_its_page(request, carrying.carry_over(delegate, result, suite))
+    left_behind = carrying.left_behind(delegate.organisation, suite)
+    page = Paginator(left_behind, 20).get_page(request.GET.get("page"))
+    context = {
+        "suite": suite,
+        "page": page,
+        "offers": [(each, expect(delegate.organisation, each.model, suite)) for each in page],
+        "ledger": quota.ledger(delegate.organisation),
+    }
+    return render(request, "site/queue/carry.html", context)
+
+
+urlpatterns = [
+    path("submit/", submit, name="submit"),
+    path("submissions/<uuid:id>/amend/", amend, name="submission-amend"),
+    path("suites/<str:slug>/carry/", carry_over, name="carry_over"),
+]

@@ -63,7 +63,7 @@ def _findings(board: Contents) -> dict[str, Any]:
 @require_safe
 def method(request: HttpRequest) -> HttpResponse:
     context = {
-        "version": versions.current(),
+        "version": versions.named_or_current(request.GET.get("suite")),
         "bylaws": bylaws.current(),
         "replicates": bootstrap.REPLICATES,
         "default_floor": ratios.DEFAULT_FLOOR,

@@ -3,17 +3,21 @@
 from django.core.paginator import Paginator
 from django.db.models import Prefetch
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
-from django.urls import path
+from django.shortcuts import render
+from django.urls import path, reverse
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from consortium.governance import health
+from consortium.governance import health, next_version, rights
 from consortium.governance.evidence_data import data_checks
+from consortium.governance.models import Kind
+from consortium.members import roles
 from consortium.spec.documents import write_document
 from consortium.spec.errors import Forbidden
 from consortium.spec.task import SPLITS
-from consortium.suites import store, versions, visibility
+from consortium.suites import sealing, versions, visibility
 from consortium.suites.models import SuiteVersion, Task
+from consortium.suites.splits import StoredSplit
 
 ITEMS_A_PAGE = 25
 
@@ -27,13 +31,15 @@ def tasks(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def task(request: HttpRequest, digest: str) -> HttpResponse:
-    shown = get_object_or_404(Task, digest=digest)
-    frozen = shown.spec
+    shown = rights.task_for(request.user, digest)
+    frozen, readable = shown.spec, visibility.readable_by(request.user).contains(shown)
     splits = [
         {
             "name": split,
             "size": getattr(frozen.sizes, split),
             "digest": getattr(frozen.snapshots, split),
+            "sealed": split == "test" and shown.is_sealed,
+            "readable": readable and (split != "test" or sealing.may_read(request.user, shown)),
             "drawn_from": frozen.drawn_from.get(split, split),
         }
         for split in SPLITS
@@ -44,26 +50,43 @@ def task(request: HttpRequest, digest: str) -> HttpResponse:
         "yaml": write_document(frozen.definition),
         "splits": splits,
         "suites": SuiteVersion.objects.released().filter(tasks=shown),
-        "readable": visibility.readable_by(request.user).contains(shown),
+        "readable": readable,
+        "custodians": sealing.custodians(shown),
+        "seen_by": shown.sightings.order_by("organisation__name").select_related("organisation"),
+        "renewal": _renewal(shown) if roles.is_member(request.user) else None,
         "checks": data_checks(shown),
     }
     return render(request, "site/tasks/task.html", context)
 
 
+def _renewal(task: Task) -> str | None:
+    """The form that replaces a serving task with the same definition over fresh data."""
+    definition = task.spec.definition
+    wears_out = definition.sealed or definition.kind == "text"
+    if not (wears_out and task in next_version.so_far().ordered_tasks()):
+        return None
+    terms = {"task": task.name, "definition": write_document(definition)}
+    terms["rationale"] = "The same task, on fresh items that no model can have seen."
+    return reverse("propose", args=[Kind.REPLACE_TASK], query=terms)
+
+
 @require_safe
+@never_cache
 def task_items(request: HttpRequest, digest: str, split: str) -> HttpResponse:
-    shown = get_object_or_404(Task, digest=digest)
+    shown = rights.task_for(request.user, digest)
     if split not in SPLITS:
         raise Http404
     if not visibility.readable_by(request.user).contains(shown):
         raise Forbidden("Until a task is released, only members who are logged in see its items.")
-    page = Paginator(store.items(shown, split), ITEMS_A_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(StoredSplit(shown, split, request.user), ITEMS_A_PAGE).get_page(
+        request.GET.get("page")
+    )
     return render(request, "site/tasks/items.html", {"task": shown, "split": split, "page": page})
 
 
 @require_safe
 def task_health(request: HttpRequest) -> HttpResponse:
-    suite = versions.current()
+    suite = versions.named_or_current(request.GET.get("suite"))
     context = {"suite": suite, "tasks": health.task_health(suite) if suite else []}
     return render(request, "site/tasks/health.html", context)
 

@@ -3,11 +3,14 @@
 from typing import Any
 
 from django import template
+from django.conf import settings
 from django.urls import reverse
+from django.utils.html import format_html
 
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
 from consortium.results.models import Result
+from consortium.results.status import Status
 from consortium.site import charts
 from consortium.site.boards import pictures
 from consortium.site.templatetags.figures import MISSING
@@ -43,6 +46,16 @@ def plausible_ranks(entry: Entry) -> str:
 
 
 @register.filter
+def tone(status: Status) -> str:
+    return "good" if status.is_ranked else "warn" if status.stands or status.see else "bad"
+
+
+@register.filter
+def badge(status: Status) -> str:
+    return format_html('<span class="badge {}">{}</span>', tone(status), status.label)
+
+
+@register.filter
 def address(entry: Entry, listing: catalogue.Listing) -> str:
     """Its result's page; for an imported row, which has none, its model's."""
     if entry.result_id:
@@ -67,3 +80,8 @@ def entry_figures(entry: Entry, board: catalogue.Contents) -> dict[str, Any]:
         "models": len(board.ranked),
         "profile": pictures.profile(entry, board.basis),
     }
+
+
+@register.inclusion_tag("site/results/program.html")
+def how_to_get_the_program() -> dict[str, str]:
+    return {"source": settings.SOURCE_URL}

@@ -39,3 +39,14 @@ def signed_percent(share: float | None) -> str:
 @register.filter
 def points(share: float | None) -> str:
     return f"{100 * share:.1f} points" if isinstance(share, int | float) else MISSING
+
+
+@register.filter
+def fixed(value: float | None, places: int) -> str:
+    """Django's `floatformat` rounds halves up, and so would differ from charts and commands."""
+    return f"{value:z.{places}f}" if isinstance(value, int | float) else MISSING
+
+
+@register.filter
+def amount(value: float) -> str:
+    return f"{value:.2f}".rstrip("0").removesuffix(".")

@@ -6,6 +6,7 @@ from django import template
 
 from consortium.governance import ballots, next_version
 from consortium.governance.models import Proposal
+from consortium.members import resolutions, roles
 from consortium.suites.models import SuiteVersion
 
 register = template.Library()
@@ -31,3 +32,15 @@ def suite_changes(suite: SuiteVersion) -> dict[str, Any]:
         "changes": next_version.changes(suite),
         "votes": [(each, ballots.published_count(each.vote)) for each in enacted if each.vote],
     }
+
+
+@register.simple_tag
+def the_chair() -> str:
+    chair = roles.chair()
+    return chair.public_name if chair else "vacant"
+
+
+@register.inclusion_tag("site/resolutions/binding.html")
+def binding(act: str, *topics: str) -> dict[str, Any]:
+    """A line that links to those of these resolutions that are in force."""
+    return {"act": act, "resolutions": list(filter(None, map(resolutions.current, topics)))}

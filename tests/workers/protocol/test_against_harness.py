@@ -7,32 +7,28 @@ import pytest
 
 from benchmarks.usual_stack import UsualStack
 from consortium.spec import fixtures, task_data
-from consortium.spec.errors import Unavailable
 from consortium.spec.freezing import freeze
 from consortium.spec.grading import grade
 from tests.support import harness
-from tests.support.environment import absent
 from tests.support.jobs import founding_protocol
-from workers.model_source import find_model
+from tests.support.tiny_models import small_model
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load
 from workers.protocol.packed.engine import Packed
 from workers.protocol.packed.proof import choose_engine
-from workers.protocol.testing import Paper
+from workers.protocol.testing import EncodedSplit
 
 ROWS = int(os.environ.get("CONSORTIUM_HARNESS_ROWS", "2"))
+MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "google/flan-t5-small"]
 PROTOCOL = founding_protocol(max_new_tokens=256 if ROWS > 2 else 24)
 
 
-@pytest.fixture(scope="module", params=["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
+@pytest.fixture(scope="module", params=MODELS)
 def sides(request):
-    try:
-        _, folder = find_model(request.param)
-    except Unavailable as error:
-        absent(str(error))
+    folder = small_model(request.param)
     model, encoder = load(folder, "float32")
     engine, _ = choose_engine(model, encoder, longest=32, writes=True)
-    assert isinstance(engine, Packed)
+    assert isinstance(engine, Packed) != model.config.is_encoder_decoder
     return engine, encoder, UsualStack(folder, PROTOCOL, model.device.type).harness
 
 
@@ -48,7 +44,7 @@ def test_outputs_and_grades_are_the_harnesss(sides, name, tmp_path):
     scoring = definition.scoring
     items = freeze(definition, task_data.from_folder(tmp_path), PROTOCOL, direct=True).test
     ending = Ending(encoder, scoring.stop, PROTOCOL.max_new_tokens)
-    outputs = Paper([item.question() for item in items], encoder, ending).sit(engine)
+    outputs = EncodedSplit([item.question() for item in items], encoder, ending).evaluate(engine)
 
     task = harness.harness_task(name, rows)
     if scoring.metric == "exact_match":
@@ -60,6 +56,9 @@ def test_outputs_and_grades_are_the_harnesss(sides, name, tmp_path):
         if output.text is None:
             expected = [response[0][0] for response in sample["resps"]]
             assert output.loglikelihoods == pytest.approx(expected, abs=1e-3)
+        elif engine.model.config.is_encoder_decoder and len(output.tokens) == ending.most:
+            # The harness lets a decoder go on for as many more tokens as its batch's prompts have.
+            assert sample["resps"][0][0].startswith(output.text)
         else:
             assert output.text == sample["resps"][0][0]
     expected = tuple(bool(sample[scoring.metric]) for sample in samples)

@@ -3,10 +3,13 @@ import shutil
 
 import pytest
 import torch
+from huggingface_hub.errors import OfflineModeIsEnabled
 
-from tests.support.tiny_models import edited_copy
-from workers.protocol import loading
-from workers.protocol.faults import ModelFault
+from tests.support.jobs import lay_out_job
+from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
+from workers.protocol import loading, products
+from workers.protocol.faults import ModelFault, failure_of
+from workers.protocol.run import run_job
 
 
 def test_a_missing_weight_is_not_filled_in_at_random(tiny, tmp_path):
@@ -55,3 +58,57 @@ def test_a_vendors_generation_settings_are_ignored_but_for_its_end_tokens(tiny, 
 def test_a_model_is_spread_over_the_gpus_that_its_run_was_given(monkeypatch, gpus, expected):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     assert loading.placement() == expected
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("CUDA error: no kernel image is available for execution on the device"),
+        OfflineModeIsEnabled("Cannot reach the Hub."),
+        ImportError("No module named 'tiktoken'"),
+        OSError(5, "Input/output error"),
+    ],
+)
+def test_a_fault_of_the_machine_is_not_the_models_however_it_is_wrapped(tiny, monkeypatch, error):
+    def fail(*_, **__):
+        raise ValueError("Could not load the model.") from error
+
+    folder = tiny()
+    monkeypatch.setattr(loading.AutoModelForCausalLM, "from_pretrained", fail)
+    with pytest.raises(ValueError) as raised:
+        loading.load(folder, "float32")
+    assert failure_of(raised.value).fault == "infrastructure"
+
+
+def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, monkeypatch):
+    def lacking(*_, **__):
+        raise RuntimeError("\"silu\" not implemented for 'BFloat16'")
+
+    folder = tiny()
+    monkeypatch.setattr(torch.nn.functional, "silu", lacking)
+    with pytest.raises(RuntimeError) as raised:
+        loading.load(folder, "bfloat16")
+    assert failure_of(raised.value).fault == "infrastructure"
+
+
+@pytest.mark.parametrize(("capability", "native"), [((7, 5), False), ((8, 0), True)])
+def test_a_card_before_ampere_gets_its_float32_logits_by_widening(monkeypatch, capability, native):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert products.multiplies_into_float32.__wrapped__(torch.device("cuda")) == native
+
+
+def test_a_large_weight_is_widened_in_parts_to_the_same_product(monkeypatch):
+    inputs, weight, bias = torch.randn(3, 8), torch.randn(11, 8).bfloat16(), torch.randn(11)
+    monkeypatch.setattr(products, "WIDENED_AT_ONCE", 20)
+    expected = inputs @ weight.float().T + bias
+    torch.testing.assert_close(products.product(inputs, weight, bias), expected)
+
+
+def test_a_language_model_inside_a_wrapper_for_images_runs_on_the_fast_path(tiny, tmp_path):
+    text = ARCHITECTURES["llama"] | {"model_type": "mistral", "vocab_size": 400, "head_dim": 8}
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    vision |= {"model_type": "pixtral", "num_attention_heads": 2}
+    folder = save_tiny_model(tmp_path / "model", "mistral3", text_config=text, vision_config=vision)
+    report = run_job(lay_out_job(tmp_path, schedule="one_epoch"), folder, lambda _: None)
+    assert report.environment.paths["training"].startswith("packed")
+    assert report.curve[-1].loss < report.curve[1].loss

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 import torch
 from hypothesis import given
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 
 from consortium.spec.items import Question
 from tests.support.jobs import founding_protocol, made_up_items
-from tests.support.tiny_models import ARCHITECTURES
+from tests.support.planted_errors import PLANTED, planted
+from tests.support.tiny_models import ARCHITECTURES, small_model
 from workers.protocol import testing
 from workers.protocol.adapter import Adapter
 from workers.protocol.encoding import Ending
@@ -15,9 +18,9 @@ from workers.protocol.packed.engine import Packed
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.packed.rows import Row
 from workers.protocol.plain import Plain
-from workers.protocol.testing import Paper
+from workers.protocol.testing import EncodedSplit
+from workers.protocol.trials.shapes import CANNOT_BE_PACKED
 
-CANNOT_BE_PACKED = {"bloom", "mamba", "lfm2"}
 PACKED = sorted(set(ARCHITECTURES) - CANNOT_BE_PACKED)
 ODD_QUESTIONS = [
     Question(prompt="The ", choices=("red water", "blue"), ending="is the light."),
@@ -38,29 +41,29 @@ def one_at_a_time(model, passage):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_choices_score_as_in_the_models_own_forward_pass(engines, architecture):
     plain, chosen, encoder = engines(architecture)
-    paper = Paper([*made_up_items(8), *ODD_QUESTIONS], encoder, Ending(encoder, [], 8))
-    expected = [one_at_a_time(plain.model, passage) for group in paper.groups for passage in group]
+    split = EncodedSplit([*made_up_items(8), *ODD_QUESTIONS], encoder, Ending(encoder, [], 8))
+    expected = [one_at_a_time(plain.model, passage) for group in split.groups for passage in group]
     assert isinstance(chosen, Plain if architecture in CANNOT_BE_PACKED else Packed)
-    assert values(paper.sit(chosen)) == pytest.approx(expected, abs=1e-4)
+    assert values(split.evaluate(chosen)) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_text_is_written_as_if_it_were_alone(engines, architecture, monkeypatch):
     plain, chosen, encoder = engines(architecture)
     ending = Ending(encoder, ["e", "A", "r "], 24)
-    paper = Paper(made_up_items(8, written=True), encoder, ending)
-    room = max(len(prompt.tokens) for (prompt,) in paper.groups) + ending.most
+    split = EncodedSplit(made_up_items(8, written=True), encoder, ending)
+    room = max(len(prompt.tokens) for (prompt,) in split.groups) + ending.most
     monkeypatch.setitem(decoding.BUDGETS_STORED, plain.model.device.type, 1)
     monkeypatch.setattr(testing, "starting_budget", lambda _: 3 * room)  # for eight prompts
     expected = []
-    for (prompt,) in paper.groups:
+    for (prompt,) in split.groups:
         written = []
         while not written or not ending.reached(written):
             tokens = torch.tensor([prompt.tokens + written], device=plain.model.device)
             written.append(plain.model(tokens).logits[0, -1].argmax().item())
         expected.append(written)
     assert len(set(map(len, expected))) > 1 or architecture in ("bloom", "mamba")  # they stutter
-    assert [output.text for output in paper.sit(chosen)] == list(map(ending.text, expected))
+    assert [output.text for output in split.evaluate(chosen)] == list(map(ending.text, expected))
 
 
 @pytest.mark.parametrize("architecture", PACKED)
@@ -104,9 +107,9 @@ def test_slicing_the_vocabulary_changes_no_number(engines, architecture, monkeyp
 def test_batch_size_and_order_change_no_score(engines, budget, monkeypatch):
     _, packed, encoder = engines()
     items, ending = made_up_items(12), Ending(encoder, [], 8)
-    together = Paper(items, encoder, ending).sit(packed)
+    together = EncodedSplit(items, encoder, ending).evaluate(packed)
     monkeypatch.setattr(testing, "starting_budget", lambda _: budget)
-    apart = Paper(items[::-1], encoder, ending).sit(packed)[::-1]
+    apart = EncodedSplit(items[::-1], encoder, ending).evaluate(packed)[::-1]
     assert values(apart) == pytest.approx(values(together), abs=1e-4)
 
 
@@ -162,6 +165,32 @@ def test_the_proof_reaches_as_far_as_the_job_does(tiny):
 def test_bfloat16_stays_near_float32_and_keeps_its_path(engines, architecture):
     _, exact, encoder = engines(architecture)
     _, rounded, _ = engines(architecture, "bfloat16")
-    paper = Paper(made_up_items(6), encoder, Ending(encoder, [], 8))
+    split = EncodedSplit(made_up_items(6), encoder, Ending(encoder, [], 8))
     assert (type(rounded), rounded.model.dtype) == (type(exact), torch.bfloat16)
-    assert values(paper.sit(rounded)) == pytest.approx(values(paper.sit(exact)), rel=0.02)
+    assert values(split.evaluate(rounded)) == pytest.approx(values(split.evaluate(exact)), rel=0.02)
+
+
+@pytest.fixture(scope="module")
+def pythia():
+    """Its logits are in the thousands, so even float32 rounds its log-probabilities by 1e-2."""
+    return load(small_model("EleutherAI/pythia-70m-deduped"), "float32")
+
+
+@pytest.mark.parametrize("error", [None, *PLANTED])
+def test_the_proof_tells_a_real_models_rounding_from_an_error(pythia, error):
+    with ExitStack() as undo:
+        if error:
+            undo.enter_context(planted(error, window=140))
+        engine, path = choose_engine(*pythia, longest=160, writes=False, undo=undo)
+    assert isinstance(engine, Plain if error else Packed), path
+    assert not error or "differs from the model's own" in path
+
+
+def test_a_proof_that_runs_out_of_memory_says_so(tiny, monkeypatch, caplog):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(Packed, "log_probabilities", full)
+    _, path = choose_engine(*load(tiny(), "float32"), longest=40, writes=False)
+    assert path == "plain: there was too little memory to try the packed path"
+    assert "Taking the slower, plain path: there was too little memory" in caplog.text

@@ -10,6 +10,7 @@ from consortium.spec.errors import Refusal
 from consortium.spec.items import Item
 from consortium.spec.job import Job, PinnedModel
 from consortium.spec.records import digest_of
+from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Failure, Progress, Report
 from tests.support.environment import ROOT
 from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
@@ -18,6 +19,7 @@ from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.packed.engine import Packed
 from workers.protocol.run import run_job
 from workers.protocol.training import Training
+from workers.protocol.warm import WarmModel
 
 
 def run(workspace, model):
@@ -29,7 +31,7 @@ def evidence(report):
 
 
 def crash_at(step, workspace, model):
-    honest = Training.step
+    honest = Training.begin_step
 
     def crashing(self, done, examples):
         if done == step:
@@ -37,7 +39,7 @@ def crash_at(step, workspace, model):
         return honest(self, done, examples)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Training, "step", crashing)
+        patch.setattr(Training, "begin_step", crashing)
         run(workspace, model)
 
 
@@ -80,7 +82,7 @@ def test_another_process_gives_the_same_adapter_and_answers(finished, tiny, tmp_
 
 def test_a_process_that_fails_says_why_and_leaves_no_report(tmp_path):
     workspace = lay_out_job(tmp_path)
-    (tmp_path / "config.json").write_text('{"model_type": "t5"}')
+    (tmp_path / "config.json").write_text('{"model_type": "bart"}')
     ended = subprocess.run([sys.executable, "-m", "workers.protocol", tmp_path, tmp_path], cwd=ROOT)
     failure = Failure.model_validate_json(workspace.failure.read_bytes())
     assert (ended.returncode, failure.fault, workspace.report.exists()) == (1, "model", False)
@@ -91,8 +93,8 @@ def test_a_resumed_run_ends_as_an_undisturbed_one_without_repeating_steps(finish
     workspace = lay_out_job(tmp_path)
     crash_at(7, workspace, tiny())
     with pytest.MonkeyPatch.context() as patch:
-        honest, taken = Training.step, []
-        patch.setattr(Training, "step", lambda *call: taken.append(call[1]) or honest(*call))
+        honest, taken = Training.begin_step, []
+        patch.setattr(Training, "begin_step", lambda *call: taken.append(call[1]) or honest(*call))
         assert evidence(run(workspace, tiny())) == evidence(finished[1])
     assert taken == list(range(6, 15))
 
@@ -191,3 +193,27 @@ def test_lack_of_memory_is_never_held_against_the_model():
         torch.empty(2**60, dtype=torch.uint8)
     failure = failure_of(raised.value)
     assert (failure.fault, failure.out_of_memory) == ("infrastructure", True)
+
+
+def test_a_report_names_the_release_and_the_procedure_that_made_it(finished):
+    environment = finished[1].environment
+    assert (environment.release, environment.procedure) == (release(), PROCEDURE)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "lfm2"])
+def test_a_warm_model_gives_a_cold_ones_bytes_whatever_ran_before(tiny, tmp_path, architecture):
+    warm, model = WarmModel(), tiny(architecture)
+    diverging = founding_protocol(optimiser={"learning_rate": 1e30})
+    with pytest.raises(ModelFault):
+        run_job(lay_out_job(tmp_path / "failed", protocol=diverging), model, lambda _: None, warm)
+    loaded, _ = warm.take(model, "float32")
+    loaded.activation_checkpointing_enable()
+    for written in (True, False):
+        hot, cold = (
+            lay_out_job(tmp_path / f"{name} {written}", written=written, schedule="one_epoch")
+            for name in ("warm", "cold")
+        )
+        found, expected = run_job(hot, model, lambda _: None, warm), run(cold, model)
+        assert evidence(found) == evidence(expected)
+        assert found.environment.paths["memory"] == expected.environment.paths["memory"]
+    assert warm.take(model, "float32")[0] is loaded

@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from workers.protocol.packed.rows import Row
+from workers.protocol.products import emulates_bfloat16
 
 NAME = "consortium_packed"
 
@@ -55,14 +56,25 @@ AttentionInterface.register(NAME, _dispatch)
 def masked_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, layer: Layer
 ) -> Tensor:
-    """Over [block, head, token, feature], with as many heads of keys as of queries."""
-    if layer.softcap is None:
+    """Over [block, head, token, feature]. `mask` says what is visible, or is `as_bias` of that."""
+    if query.dtype == torch.bfloat16 and emulates_bfloat16(query.device):
+        return masked_attention(query.float(), key.float(), value.float(), mask, layer).bfloat16()
+    bias = as_bias(mask, query.dtype)
+    if layer.softcap or not query.is_cpu:
+        key, value = _one_per_query_head(query, key, value)
+    if not layer.softcap:
+        shares = key.shape[1] < query.shape[1]
         return torch.nn.functional.scaled_dot_product_attention(
-            query, key, value, mask, layer.dropout, scale=layer.scale
+            query, key, value, bias, layer.dropout, scale=layer.scale, enable_gqa=shares
         )
     scores = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
-    weights = scores.masked_fill(~mask, -torch.inf).softmax(-1, dtype=torch.float32)
+    weights = (scores + bias).softmax(-1, dtype=torch.float32)
     return torch.nn.functional.dropout(weights.to(value.dtype), layer.dropout) @ value
+
+
+def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """What torch would otherwise make of a mask in every layer."""
+    return mask.to(dtype) if mask.is_floating_point() else mask.to(dtype).log_()
 
 
 class RowAttention:
@@ -70,62 +82,116 @@ class RowAttention:
 
     def __init__(self, row: Row) -> None:
         self.row = row
-        self._layouts: dict[tuple[torch.device, int | None], tuple[Tensor, Tensor, Tensor]] = {}
-        self._bounds: dict[torch.device, Tensor] = {}
+        self._kept: dict[object, Any] = {}
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
-        suits = self.row.consecutive and query.is_cuda and not (layer.dropout or layer.softcap)
-        sizes = query.shape[-1], value.shape[-1]
-        if suits and has_variable_length(query.device, query.dtype, sizes, layer):
+        if self.row.consecutive and _suits_variable_length(query, value, layer):
             return self.variable_length(query, key, value, layer)
         return self.in_blocks(query, key, value, layer)
 
     def in_blocks(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
-        _, mask, seats = self._layout(query.device, layer.window)
-        key, value = _one_per_query_head(query, key, value)
-        query, key, value = (self.regroup(part, layer) for part in (query, key, value))
-        output = masked_attention(query, key, value, mask, layer)
-        return output.transpose(1, 2).flatten(0, 1).index_select(0, seats)
+        parts = query, key, value
+        joined = torch.cat([part.flatten(1) for part in parts], dim=1)
+        # On a processor, attention's backward pass is several times as slow in bfloat16.
+        joined = joined.float() if joined.is_cpu else joined
+        places, seats = self._seating(joined.device)
+        seated = self._move(joined, places.flatten(), seats).unflatten(0, places.shape)
+        blocks = seated.split([part.shape[1:].numel() for part in parts], dim=2)
+        queries, keys, values = (
+            block.unflatten(2, part.shape[1:]).transpose(1, 2)
+            for block, part in zip(blocks, parts, strict=True)
+        )
+        output = masked_attention(queries, keys, values, self._bias(joined, layer.window), layer)
+        output = output.transpose(1, 2).flatten(0, 1)
+        return self._move(output, seats, places.flatten()).to(query.dtype)
 
     def regroup(self, part: Tensor, layer: Layer) -> Tensor:
         """From [token, head, feature] to [block, head, token, feature]."""
-        places, _, _ = self._layout(part.device, layer.window)
+        places, _ = self._seating(part.device)
         return part.index_select(0, places.flatten()).unflatten(0, places.shape).transpose(1, 2)
 
     def variable_length(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
-        """FlashAttention's kernel for texts that lie end to end, which needs no blocks or mask."""
-        from torch.nn.attention.varlen import varlen_attn
-
         lengths = [len(path) for path in self.row.paths]
-        if query.device not in self._bounds:
-            starts = list(accumulate(lengths, initial=0))
-            self._bounds[query.device] = torch.tensor(starts, dtype=torch.int32).to(query.device)
-        bounds, longest = self._bounds[query.device], max(lengths)
-        key, value = _one_per_query_head(query, key, value)
-        reach = layer.window - 1 if layer.window and layer.window < longest else -1
-        output = varlen_attn(
-            query,
-            key,
-            value,
-            bounds,
-            bounds,
-            longest,
-            longest,
-            scale=layer.scale,
-            window_size=(reach, 0),
-        )
-        assert isinstance(output, Tensor)
-        return output
+        if (name := ("bounds", query.device)) not in self._kept:
+            starts = torch.tensor(list(accumulate(lengths, initial=0)), dtype=torch.int32)
+            self._kept[name] = starts.to(query.device, non_blocking=True)
+        return _variable_length(query, key, value, layer, self._kept[name], max(lengths))
 
-    def _layout(self, device: torch.device, window: int | None) -> tuple[Tensor, Tensor, Tensor]:
-        if (device, window) not in self._layouts:
-            places, visible, seats = self.row.blocks
+    def _move(self, rows: Tensor, there: Tensor, back: Tensor) -> Tensor:
+        if self.row.consecutive:
+            return _Reseating.apply(rows, there, back)
+        return rows.index_select(0, there)
+
+    def _seating(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        if device not in self._kept:
+            places, _, seats = self.row.blocks
+            self._kept[device] = tuple(each.to(device) for each in (places, seats))
+        return self._kept[device]
+
+    def _bias(self, like: Tensor, window: int | None) -> Tensor:
+        if (name := (like.device, window)) not in self._kept:
+            places, visible, _ = self.row.blocks
             if window:
                 positions = torch.tensor(self.row.positions)[places]
                 visible = visible & (positions[:, :, None] - positions[:, None, :] < window)
-            mask = visible.unsqueeze(1)
-            self._layouts[device, window] = places.to(device), mask.to(device), seats.to(device)
-        return self._layouts[device, window]
+            self._kept[name] = as_bias(visible.unsqueeze(1).to(like.device), like.dtype)
+        return self._kept[name]
+
+
+class _Reseating(torch.autograd.Function):
+    """Where each token has one seat, its gradient goes back the way it came, with nothing to add.
+
+    Padding gets a stray gradient on the way in, but sees only itself and is left behind.
+    """
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, there: Tensor, back: Tensor) -> Tensor:
+        context.back = back
+        return rows.index_select(0, there)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, context.back), None, None
+
+
+class EndToEndAttention:
+    """The `Attend` of texts that lie end to end between `bounds`, which only the device knows."""
+
+    def __init__(self, bounds: Tensor, size: int) -> None:
+        self.bounds, self.size = bounds, size
+        self._biases: dict[int | None, Tensor] = {}
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
+        if _suits_variable_length(query, value, layer):
+            return _variable_length(query, key, value, layer, self.bounds, self.size)
+        if layer.window not in self._biases:
+            places = torch.arange(self.size, dtype=self.bounds.dtype, device=query.device)
+            texts, ages = torch.bucketize(places, self.bounds, right=True), places[:, None] - places
+            visible = (texts[:, None] == texts) & (ages >= 0) & (ages < (layer.window or self.size))
+            self._biases[layer.window] = as_bias(visible[None, None], query.dtype)
+        query, key, value = (part.transpose(0, 1).unsqueeze(0) for part in (query, key, value))
+        output = masked_attention(query, key, value, self._biases[layer.window], layer)
+        return output.squeeze(0).transpose(0, 1)
+
+
+def _suits_variable_length(query: Tensor, value: Tensor, layer: Layer) -> bool:
+    if not query.is_cuda or layer.dropout or layer.softcap:
+        return False
+    return has_variable_length(query.device, query.dtype, (query.shape[-1], value.shape[-1]), layer)
+
+
+def _variable_length(
+    query: Tensor, key: Tensor, value: Tensor, layer: Layer, bounds: Tensor, longest: int
+) -> Tensor:
+    """FlashAttention's kernel for texts that lie end to end, which needs no blocks or mask."""
+    from torch.nn.attention.varlen import varlen_attn
+
+    key, value = _one_per_query_head(query, key, value)
+    reach = layer.window - 1 if layer.window and layer.window < longest else -1
+    extents = bounds, bounds, longest, longest
+    output = varlen_attn(query, key, value, *extents, scale=layer.scale, window_size=(reach, 0))
+    assert isinstance(output, Tensor)
+    return output
 
 
 def _one_per_query_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Writing many texts at once, each at its own pace: one that ends gives its slot to the next."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import count
 
 import torch
@@ -8,18 +9,22 @@ from torch import Tensor
 
 from workers.protocol.budget import batches
 from workers.protocol.encoding import Ending, Tokens
-from workers.protocol.packed.attention import Attend, Layer, RowAttention, masked_attention
-from workers.protocol.packed.head import Head
+from workers.protocol.packed.attention import Attend, Layer, RowAttention, as_bias, masked_attention
+from workers.protocol.packed.graphs import Graphs
+from workers.protocol.packed.head import Head, sound
 from workers.protocol.packed.rows import Row
 
 # Tokens, their positions and their attention, to the model's last hidden states.
-Read = Callable[[Tokens, list[int], Attend], Tensor]
+Read = Callable[[Tokens | Tensor, Tokens | Tensor, Attend], Tensor]
 
 # Keys and values are kept for this many budgets of tokens. More slots are faster on any device,
-# but a CPU is held to about the memory that an ordinary batch of eight takes.
-BUDGETS_STORED = {"cpu": 2, "cuda": 8}
+# but a CPU is held to one and a half times the memory that an ordinary batch of eight takes.
+BUDGETS_STORED = {"cpu": 6, "cuda": 8}
 # However long the longest text, there is a slot for each so many tokens of the budget.
 BUDGET_PER_SLOT = 256
+# With graphs, so many tokens are written before the host looks at them, in rows of slots and of
+# positions that are multiples of these.
+STRETCH, SLOTS_GRAIN, POSITIONS_GRAIN = 8, 32, 128
 
 
 class Slots:
@@ -54,29 +59,59 @@ class Slots:
 
     def advance(self, tokens: Tokens) -> Tensor:
         """Read one more token in each occupied slot, and give the hidden states there."""
-        used, longest, depths = len(self.lengths), max(self.lengths) + 1, count()
-        views: dict[tuple[torch.device, int | None], tuple[Tensor, Tensor, Tensor]] = {}
+        ends, span = torch.tensor(self.lengths), torch.arange(max(self.lengths) + 1)
+        self.lengths = [length + 1 for length in self.lengths]
+        return self._read_one(torch.tensor(tokens), ends, span)
+
+    def stretch(self, tokens: Tokens, head: Head, graphs: Graphs) -> list[Tokens]:
+        """The tokens that follow these in each slot, with no word from the device until the last.
+
+        A text may end on the way, or run out of room. What comes after that is for nothing.
+        """
+        used, device = len(tokens), head.weight.device
+        spare = [0] * (_rounded_up(used, SLOTS_GRAIN, self.capacity) - used)
+        state = torch.tensor([tokens + spare, self.lengths + spare]).to(device, non_blocking=True)
+        reach = _rounded_up(max(self.lengths) + STRETCH, POSITIONS_GRAIN, self.room)
+        span = torch.arange(reach, device=device)
+
+        def step(state: Tensor, span: Tensor) -> Tensor:
+            ends = state[1].clamp(max=self.room - 1)
+            hidden = self._read_one(state[0].clamp(min=0), ends, span)
+            return torch.stack([head.next_tokens(hidden), ends + 1])
+
+        written = []
+        for _ in range(STRETCH):
+            state = graphs.run(step, state, span)
+            written.append(state[0, :used])
+        self.lengths = [length + STRETCH for length in self.lengths]
+        return torch.stack(written, dim=1).tolist()
+
+    def _read_one(self, tokens: Tensor, ends: Tensor, span: Tensor) -> Tensor:
+        """Into the first slots, at their `ends`. Attention looks at the positions in `span`."""
+        used, depths = len(tokens), count()
+
+        @cache
+        def places(device: torch.device, heads: int) -> Tensor:
+            starts = torch.arange(used * heads, device=device).view(used, heads) * self.room
+            return (starts + ends.to(device)[:, None]).flatten()
+
+        @cache
+        def bias(device: torch.device, dtype: torch.dtype, window: int | None) -> Tensor:
+            ages = (ends[:, None, None, None] - span).to(device)
+            return as_bias((ages >= 0) & (ages < (window or len(span))), dtype)
 
         def attend(query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
-            device, depth = query.device, next(depths)
-            if (device, layer.window) not in views:
-                ends = torch.tensor(self.lengths, device=device)
-                ages = ends[:, None, None, None] - torch.arange(longest, device=device)
-                mask = (ages >= 0) & (ages < (layer.window or longest))
-                views[device, layer.window] = torch.arange(used, device=device), ends, mask
-            slots, ends, mask = views[device, layer.window]
-            seen = []
+            depth, seen = next(depths), []
             for name, part in (("keys", key), ("values", value)):
                 store = self._store(depth, name, part)
-                store[slots, :, ends] = part
-                seen.append(store[:used, :, :longest])
+                _put(store.flatten(0, 2), places(part.device, part.shape[1]), part.flatten(0, 1))
+                seen.append(store[:used, :, : len(span)])
             # Query heads that share keys stand in for a run of tokens, so no key is copied.
             queries = query.unflatten(1, (key.shape[1], -1))
+            mask = bias(query.device, query.dtype, layer.window)
             return masked_attention(queries, seen[0], seen[1], mask, layer).flatten(1, 2)
 
-        hidden = self.read(tokens, self.lengths, attend)
-        self.lengths = [length + 1 for length in self.lengths]
-        return hidden
+        return self.read(tokens, ends, attend)
 
     def release(self, slot: int) -> None:
         """Free a slot by moving the last occupied one into it."""
@@ -94,27 +129,62 @@ class Slots:
         return self._stores[depth, name]
 
 
-def write(
-    read: Read, head: Head, prompts: Sequence[Tokens], ending: Ending, budget: int
+def _put(rows: Tensor, places: Tensor, new: Tensor) -> None:
+    """No place comes twice, so there is no order to fix. Deterministic mode would sort them."""
+    mode = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(0)
+    try:
+        rows.index_copy_(0, places, new)
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+
+
+def _rounded_up(number: int, grain: int, most: int) -> int:
+    return min(-(-number // grain) * grain, most)
+
+
+def generate(
+    read: Read,
+    head: Head,
+    prompts: Sequence[Tokens],
+    ending: Ending,
+    budget: int,
+    graphs: Graphs | None = None,
 ) -> Iterator[tuple[int, Tokens]]:
     room = max(map(len, prompts), default=0) + ending.most
     stored = BUDGETS_STORED[head.weight.device.type] * budget
     slots = Slots(read, min(max(stored // room, budget // BUDGET_PER_SLOT, 1), len(prompts)), room)
     waiting = sorted(range(len(prompts)), key=lambda index: len(prompts[index]))
     texts: list[tuple[int, Tokens]] = []
-    while waiting or texts:
-        hidden = [slots.advance([written[-1] for _, written in texts])] if texts else []
-        # Reading prompts costs a pass through all the weights, so it waits until several fit.
-        if waiting and (free := slots.capacity - len(texts)) >= slots.capacity / 4:
-            waiting, coming = waiting[:-free], waiting[-free:]
-            for batch in batches([len(prompts[index]) for index in coming], budget):
-                hidden.append(slots.admit([prompts[coming[place]] for place in batch]))
-                texts += [(coming[place], []) for place in batch]
-        tokens = head.likeliest(torch.cat(hidden))
-        for slot in reversed(range(len(texts))):
-            texts[slot][1].append(tokens[slot])
-            if ending.reached(texts[slot][1]):
-                yield texts[slot]
-                slots.release(slot)
-                texts[slot] = texts[-1]
-                texts.pop()
+
+    def extend(news: list[Tokens]) -> Iterator[tuple[int, Tokens]]:
+        """Give the last slots their new tokens, and free those whose texts end."""
+        for slot, tokens in reversed(list(enumerate(news, len(texts) - len(news)))):
+            for token in tokens:
+                texts[slot][1].extend(sound([token]))
+                if ending.reached(texts[slot][1]):
+                    yield texts[slot]
+                    slots.release(slot)
+                    texts[slot] = texts[-1]
+                    texts.pop()
+                    break
+
+    try:
+        while waiting or texts:
+            # Reading prompts costs a pass through all the weights, so it waits until several fit.
+            if waiting and (free := slots.capacity - len(texts)) >= slots.capacity / 4:
+                waiting, coming = waiting[:-free], waiting[-free:]
+                for batch in batches([len(prompts[index]) for index in coming], budget):
+                    hidden = slots.admit([prompts[coming[place]] for place in batch])
+                    texts += [(coming[place], []) for place in batch]
+                    yield from extend(head.next_tokens(hidden)[:, None].tolist())
+            if (last := [written[-1] for _, written in texts]) and graphs:
+                yield from extend(slots.stretch(last, head, graphs))
+            elif last:
+                yield from extend(head.next_tokens(slots.advance(last))[:, None].tolist())
+    finally:
+        if graphs:
+            graphs.forget()  # They write into these slots.
+
+
+write = generate  # Its name in release 0.1.

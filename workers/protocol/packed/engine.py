@@ -7,18 +7,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workers.protocol.encoding import Ending, Tokens
-from workers.protocol.engine import Group
-from workers.protocol.packed import decoding
+from workers.protocol.encoding import Ending, Passage, Tokens
+from workers.protocol.engine import Engine, Group
+from workers.protocol.packed import decoding, layers
 from workers.protocol.packed.attention import Attend, RowAttention
+from workers.protocol.packed.fixed_steps import LONGEST_ROW, FixedSteps
+from workers.protocol.packed.graphs import Graphs, has_graphs
 from workers.protocol.packed.head import Head
 from workers.protocol.packed.rows import Row
 
 
-class Packed:
+class Packed(Engine):
     def __init__(self, model: Any) -> None:
         self.model = model
         self.head = Head(model)
+        self._decoding = Graphs() if has_graphs(model) else None
+        self._steps: FixedSteps | None = None
+
+    def adapted(self, parameters: Sequence[Tensor]) -> None:
+        layers.fuse_adapter(self.model)
+        if has_graphs(self.model):
+            self._steps = FixedSteps(self.read, self.head, parameters)
+
+    def notes(self) -> dict[str, str]:
+        training = self._steps.graphs if self._steps else None
+        kinds = {"training graphs": training, "generation graphs": self._decoding}
+        return {kind: each.describe() for kind, each in kinds.items() if each and each.steps}
+
+    def backpropagate(self, examples: Sequence[Passage], divisor: int) -> Tensor:
+        short = sum(len(example.tokens) for example in examples) <= LONGEST_ROW
+        if self._steps and short and not self.model.is_activation_checkpointing:
+            return self._steps.backpropagate(examples, divisor)
+        return super().backpropagate(examples, divisor)
 
     def size(self, group: Group) -> int:
         texts = [passage.tokens for passage in group]
@@ -27,6 +47,18 @@ class Packed:
         return sum(map(len, texts)) - (len(texts) - 1) * shared
 
     def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
+        return self.head.log_probabilities(*self._predicting(groups))
+
+    def shortfalls(self, groups: Sequence[Group]) -> Tensor:
+        hidden, places, targets = self._predicting(groups)
+        likeliest = torch.tensor(self.head.likeliest(hidden))[places]
+        both = self.head.log_probabilities(
+            hidden, places.repeat(2), torch.cat([likeliest, targets])
+        )
+        return both[: len(places)] - both[len(places) :]
+
+    def _predicting(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor, Tensor]:
+        """The hidden states that predict, the one for each scored token, and those tokens."""
         texts = [[passage.tokens[:-1] for passage in group] for group in groups]
         row = Row(texts, share=not self.model.training)
         places, targets = [], []
@@ -37,20 +69,23 @@ class Packed:
         # Logits are computed only where a scored token is predicted, and there only once.
         needed, among_needed = torch.tensor(places).unique(return_inverse=True)
         hidden = self.read(row.tokens, row.positions, RowAttention(row))
-        hidden = hidden.index_select(0, needed.to(hidden.device))
-        return self.head.log_probabilities(hidden, among_needed, torch.tensor(targets))
+        hidden = hidden.index_select(0, needed.to(hidden.device, non_blocking=True))
+        return hidden, among_needed, torch.tensor(targets)
 
-    def write(
+    write = Engine.write
+
+    def generate(
         self, prompts: Sequence[Tokens], ending: Ending, budget: int
     ) -> Iterator[tuple[int, Tokens]]:
-        return decoding.write(self.read, self.head, prompts, ending, budget)
+        return decoding.generate(self.read, self.head, prompts, ending, budget, self._decoding)
 
-    def read(self, tokens: Tokens, positions: list[int], attend: Attend) -> Tensor:
+    def read(self, tokens: Tokens | Tensor, positions: Tokens | Tensor, attend: Attend) -> Tensor:
         """The model's last hidden state at each token."""
+        input_ids, position_ids = (
+            torch.as_tensor(each).to(self.model.device, non_blocking=True).unsqueeze(0)
+            for each in (tokens, positions)
+        )
         output = self.model.base_model(
-            input_ids=torch.tensor([tokens], device=self.model.device),
-            position_ids=torch.tensor([positions], device=self.model.device),
-            use_cache=False,
-            attend=attend,
+            input_ids=input_ids, position_ids=position_ids, use_cache=False, attend=attend
         )
         return output.last_hidden_state.squeeze(0)

@@ -1,17 +1,23 @@
 """Faster kernels for layers whose arithmetic stays the same."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
+from peft.tuners import lora
 from torch import Tensor
 from transformers.activations import NewGELUActivation
+from transformers.models.llama import modeling_llama as llama
 from transformers.pytorch_utils import Conv1D
 
-from workers.protocol.packed import attention
-from workers.protocol.products import frozen_linear, has_onednn
+from workers.protocol.packed import attention, fused
+from workers.protocol.products import frozen_linear
+
+LINEAR = (torch.nn.Linear, Conv1D)
 
 
 def install(model: Any, undo: ExitStack) -> None:
@@ -25,18 +31,64 @@ def install(model: Any, undo: ExitStack) -> None:
             undo.callback(delattr, module, "forward")
 
 
-def _faster(module: Any) -> Callable[[Tensor], Tensor] | None:
-    if type(module) is NewGELUActivation:
+def fuse_adapter(model: Any) -> None:
+    """Its layers are thrown away with it, so there is nothing to undo."""
+    for module in model.modules():
+        base = module.base_layer if type(module) is lora.Linear else None
+        if type(base) in LINEAR and not hasattr(base, "_hf_hook"):
+            module.forward = partial(fused.lora, module, _by_outputs(base))
+
+
+def _faster(module: Any) -> Callable[..., Any] | None:
+    kind: Any = type(module)
+    if kind is NewGELUActivation:
         return partial(torch.nn.functional.gelu, approximate="tanh")  # one pass instead of eight
-    if type(module) not in (torch.nn.Linear, Conv1D) or not has_onednn():
+    if _is_llamas_norm(kind):
+        return fused.RmsNorm(module.weight, module.variance_epsilon)
+    if forward := _with_fused_rotary(kind):
+        return MethodType(forward, module)
+    if kind not in LINEAR or not module.weight.is_cpu:
         return None
-    if not module.weight.is_cpu or module.weight.dtype != torch.float32:
+    if kind is Conv1D:
+        # GPT-2 stores its weights input by input, and they are read faster output by output. They
+        # are turned where they lie, or their file's pages would stay in memory beside the copy.
+        turned = module.weight.T.contiguous()
+        in_place = module.weight.data.as_strided(turned.shape, turned.stride())
+        module.weight.data = in_place.copy_(turned).T
+    return partial(frozen_linear, _by_outputs(module), module.bias, rounded=True)
+
+
+def _by_outputs(linear: Any) -> Tensor:
+    return linear.weight.T if type(linear) is Conv1D else linear.weight
+
+
+@cache
+def _is_llamas_norm(kind: Any) -> bool:
+    return _is_copy(kind.forward, llama.LlamaRMSNorm.forward)
+
+
+@cache
+def _with_fused_rotary(kind: Any) -> FunctionType | None:
+    """An attention layer's own code, calling our rotation where it would call Llama's.
+
+    Replacing the function in its module instead would change the plain path too.
+    """
+    forward, name = inspect.unwrap(kind.forward), "apply_rotary_pos_emb"
+    if name not in forward.__code__.co_names:
         return None
-    if type(module) is torch.nn.Linear:
-        return partial(frozen_linear, module.weight, module.bias)
-    # GPT-2 stores its weights input by input; oneDNN reads them faster output by output. They are
-    # turned where they lie, or the pages of their file would stay in memory beside the copy.
-    turned = module.weight.T.contiguous()
-    in_place = module.weight.data.as_strided(turned.shape, turned.stride())
-    module.weight.data = in_place.copy_(turned).T
-    return partial(frozen_linear, module.weight.T, module.bias)
+    names = forward.__globals__
+    if not all(_is_copy(names.get(each), getattr(llama, each)) for each in (name, "rotate_half")):
+        return None
+    names = names | {name: fused.rotary}
+    return FunctionType(forward.__code__, names, None, forward.__defaults__, forward.__closure__)
+
+
+def _is_copy(function: Any, original: Any) -> bool:
+    """transformers copies a layer into each architecture that has it, under another name."""
+
+    def instructions(each: Any) -> object:
+        code = getattr(inspect.unwrap(each), "__code__", None)
+        # The first constant is the docstring.
+        return code and (code.co_code, code.co_names, code.co_consts[1:])
+
+    return instructions(function) == instructions(original)

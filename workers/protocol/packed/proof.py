@@ -6,54 +6,87 @@ output layer all show up the same way: as a difference, or as an error.
 
 import logging
 import random
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map
 
+from workers.protocol import encoder_decoder
+from workers.protocol.budget import release_memory
 from workers.protocol.encoding import Encoder, Passage
 from workers.protocol.engine import Engine, Group
+from workers.protocol.faults import is_out_of_memory
 from workers.protocol.packed import layers
 from workers.protocol.packed.decoding import Slots
 from workers.protocol.packed.engine import Packed
 from workers.protocol.plain import Plain
+from workers.protocol.widening import widened
 
 log = logging.getLogger(__name__)
 
-# For the log-probability of any one token, unless the model's own rounding is near that.
+# For the log-probability of any one token.
 TOLERANCE = 1e-3
-TIMES_OWN_ROUNDING = 10
 SCORED = 3
 WORDS = "Which of these did she say was the best way to keep water cold, and why? Answer: it is 42."
 
 
-def choose_engine(model: Any, encoder: Encoder, longest: int, writes: bool) -> tuple[Engine, str]:
-    """The engine for a job whose texts reach `longest` tokens, and its name for the report."""
-    plain, groups = Plain(model), _probe(encoder, longest)
-    exactly = nullcontext() if model.dtype == torch.float32 else _InFloat32()
-    with ExitStack() as undo, torch.no_grad():
-        try:
-            with exactly:
-                expected = torch.cat([plain.log_probabilities([group]) for group in groups])
-                allowed = max(TOLERANCE, TIMES_OWN_ROUNDING * _own_rounding(plain, groups[0]))
-            layers.install(model, undo)
+def choose_engine(
+    model: Any,
+    encoder: Encoder,
+    longest: int,
+    writes: bool,
+    undo: ExitStack | None = None,
+    proofs: dict[tuple[int, bool], float] | None = None,
+) -> tuple[Engine, str]:
+    """The engine for a job whose texts reach `longest` tokens, and its name for the report.
+
+    Closing `undo` leaves the model as it was. `proofs` keeps the gap of each proof that the model
+    has passed, by its length and whether it wrote, and spares a job one that reaches no further.
+    """
+    if model.config.is_encoder_decoder:
+        return encoder_decoder.EncoderDecoder(model), encoder_decoder.PATH
+    proofs = {} if proofs is None else proofs
+    known = [gap for (reach, wrote), gap in proofs.items() if reach >= longest and wrote >= writes]
+    try:
+        gap = known[0] if known else _least_gap(model, _probe(encoder, longest), writes)
+        if gap <= TOLERANCE:
+            proofs[longest, writes] = gap
+            layers.install(model, ExitStack() if undo is None else undo)
+            return Packed(model), f"packed: within {gap:.0e} of the model's own forward pass"
+        why = f"the packed path differs from the model's own by {gap:.1e}"
+    except Exception as error:
+        log.debug("The packed path failed.", exc_info=True)
+        why = f"this model cannot take the packed path ({type(error).__name__})"
+        if is_out_of_memory(error):
+            why = "there was too little memory to try the packed path"
+    release_memory()
+    log.warning("Taking the slower, plain path: %s.", why)
+    return Plain(model), f"plain: {why}"
+
+
+def _least_gap(model: Any, groups: list[Group], writes: bool) -> float:
+    """In bfloat16, rounding would hide a real difference. In float32 it can still pass for one, in
+    a model with logits in the thousands. In float64 only the real one is left.
+    """
+    gap = _gap(model, groups, writes, torch.float32)
+    return gap if gap <= TOLERANCE else _gap(model, groups, writes, torch.float64)
+
+
+@torch.no_grad()
+def _gap(model: Any, groups: list[Group], writes: bool, dtype: torch.dtype) -> float:
+    """The largest difference between the two paths, with all arithmetic in `dtype`."""
+    plain = Plain(model)
+    with widened(model, dtype):
+        expected = torch.cat([plain.log_probabilities([group]) for group in groups])
+    with ExitStack() as undo:
+        layers.install(model, undo)
+        with widened(model, dtype):
             packed = Packed(model)
-            with exactly:
-                found = [packed.log_probabilities(groups)]
-                if writes:
-                    found.append(_token_by_token(packed, groups))
-        except Exception as error:
-            log.debug("The packed path failed.", exc_info=True)
-            return plain, f"plain: this model cannot take the packed path ({type(error).__name__})"
-        gap = (torch.stack(found).cpu() - expected.cpu()).abs().max().item()
-        if not gap <= allowed:
-            return plain, f"plain: the packed path differs from the model's own by {gap:.1e}"
-        undo.pop_all()
-    return packed, f"packed: within {gap:.0e} of the model's own forward pass"
+            found = [packed.log_probabilities(groups)]
+            if writes:
+                found.append(_token_by_token(packed, groups))
+    return (torch.stack(found).cpu() - expected.cpu()).abs().max().item()
 
 
 def _probe(encoder: Encoder, longest: int) -> list[Group]:
@@ -72,17 +105,6 @@ def _probe(encoder: Encoder, longest: int) -> list[Group]:
     ]
 
 
-def _own_rounding(plain: Plain, group: Group) -> float:
-    """How far the model's own numbers move when the last bit of its embeddings does.
-
-    For most models that is about 1e-5. Pythia's logits are in the thousands, and it is 1e-3.
-    """
-    before = plain.log_probabilities([group])
-    embedding = plain.model.get_input_embeddings()
-    with embedding.register_forward_hook(lambda _layer, _tokens, output: output * (1 + 2**-23)):
-        return (plain.log_probabilities([group]) - before).abs().max().item()
-
-
 def _token_by_token(packed: Packed, groups: list[Group]) -> Tensor:
     """The same log-probabilities, reached as in writing: through stored keys and values."""
     texts = [passage.tokens for group in groups for passage in group]
@@ -92,20 +114,3 @@ def _token_by_token(packed: Packed, groups: list[Group]) -> Tensor:
     targets = torch.tensor([token for text in texts for token in text[-SCORED:]])
     states = torch.stack(hidden, dim=1).flatten(0, 1)
     return packed.head.log_probabilities(states, torch.arange(len(states)), targets)
-
-
-class _InFloat32(TorchFunctionMode):
-    """Runs a bfloat16 model in float32, widening each weight only while it is in use.
-
-    In bfloat16 itself, rounding would hide a real difference between the paths.
-    """
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        def widen(value: Any) -> Any:
-            if isinstance(value, Tensor) and value.dtype == torch.bfloat16:
-                return value.float()
-            return torch.float32 if value is torch.bfloat16 else value
-
-        return func(*tree_map(widen, args), **tree_map(widen, kwargs or {}))

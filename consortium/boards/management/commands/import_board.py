@@ -7,8 +7,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand
 
 from consortium.boards import importing
-from consortium.commands.score_tables import add_table_options, names, print_notes
-from consortium.spec.sheets import open_sheet
+from consortium.stats.table_options import add_table_options, names, opened, print_notes
 from consortium.stats.tables import read_errors, read_scores
 
 
@@ -32,15 +31,16 @@ class Command(BaseCommand):
         parser.add_argument("--replace", action="store_true", help="overwrite a board of that name")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        scores = read_scores(open_sheet(options["table"]), options["tasks"], options["unit"])
+        sheet, skip = opened(options["table"]), options["skip_incomplete"]
+        scores = read_scores(sheet, options["tasks"], options["unit"], skip_incomplete=skip)
         errors, direct, facts = (
-            options[name] and open_sheet(options[name]) for name in ("errors", "direct", "facts")
+            options[name] and opened(options[name]) for name in ("errors", "direct", "facts")
         )
         table = importing.Table(
             scores,
             options["reference"],
             options["floor"],
-            errors=read_errors(errors, scores) if errors else None,
+            errors=read_errors(errors, scores) if errors else scores.errors,
             direct=importing.read_direct(direct, scores, options["unit"]) if direct else {},
             facts=importing.read_facts(facts, scores) if facts else {},
         )
@@ -56,3 +56,4 @@ class Command(BaseCommand):
             self.stdout.write(json.dumps(imported))
         else:
             self.stdout.write(f"Imported {models} models on {tasks} tasks: {url}")
+            self.stdout.write(f"Tasks: {', '.join(scores.tasks)}.")

@@ -11,7 +11,12 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("archive", type=Path, help="a file that does not exist yet")
+        parser.add_argument(
+            "--incomplete",
+            action="store_true",
+            help="if a file is missing or altered, write the rest before failing",
+        )
 
-    def handle(self, *args: Any, archive: Path, **options: Any) -> None:
-        contents = backup.write(archive)
+    def handle(self, *args: Any, archive: Path, incomplete: bool = False, **options: Any) -> None:
+        contents = backup.write(archive, incomplete=incomplete)
         self.stdout.write(f"Wrote {contents} to {archive}. It holds secrets: keep it private.")

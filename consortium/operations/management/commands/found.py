@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
 from consortium.operations.founding import Charter, found
+from consortium.operations.management.commands.load_suite import CAPS, add_item_arguments
 from consortium.spec.documents import read_document
 from consortium.spec.sheets import read_file
 
@@ -14,14 +15,13 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("charter", help="a YAML file, or - for standard input")
-        parser.add_argument(
-            "--data", type=Path, metavar="DIR", help="a folder for each task, instead of the Hub"
-        )
+        add_item_arguments(parser)
 
     def handle(self, *args: Any, charter: str, data: Path | None, **options: Any) -> None:
         path = Path("/dev/stdin" if charter == "-" else charter)
         parsed = read_document(read_file(path), charter, Charter)
-        invitations = found(parsed, path.parent, data, self.stdout.write)
+        caps = {name: options[name] for name in CAPS}
+        invitations = found(parsed, path.parent, data, self.stdout.write, **caps)
         self.stdout.write("Founded. Each delegate is mailed a link to choose a password:")
         for email, link in invitations.items():
             self.stdout.write(f"  {email}  {settings.SITE_URL}{link}")

@@ -11,6 +11,12 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("archive", type=Path)
+        parser.add_argument(
+            "--files-only",
+            action="store_true",
+            help="in a running consortium, bring back stored files that are missing or altered",
+        )
 
-    def handle(self, *args: Any, archive: Path, **options: Any) -> None:
-        self.stdout.write(f"Restored {backup.restore(archive)}.")
+    def handle(self, *args: Any, archive: Path, files_only: bool = False, **options: Any) -> None:
+        restore = backup.restore_files if files_only else backup.restore
+        self.stdout.write(f"Restored {restore(archive)}.")

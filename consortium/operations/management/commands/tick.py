@@ -8,7 +8,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import Error, close_old_connections
 
 from consortium.operations import health
-from consortium.operations.tick import tick
+from consortium.operations.tick import Ticker, tick
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +29,14 @@ class Command(BaseCommand):
             if failed := tick():
                 raise CommandError(f"These steps failed: {', '.join(failed)}.")
             return
-        stop = threading.Event()
+        stop, ticker = threading.Event(), Ticker()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         while not stop.is_set():
             close_old_connections()
             try:
-                tick()
+                ticker.tick()
             except Error:
                 logger.exception("the database cannot be reached")
             stop.wait(settings.TICK_SECONDS)
+        ticker.finish(seconds=5)

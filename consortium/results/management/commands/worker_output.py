@@ -4,6 +4,7 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from consortium.results import reruns
 from consortium.results.management.choosing import worker_named
+from consortium.results.management.listing import describe_output
 
 
 class Command(BaseCommand):
@@ -22,13 +23,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, name: str, requeue: bool, reason: str, **options: Any) -> None:
         worker = worker_named(name)
-        runs, results = reruns.runs_by(worker), reruns.results_from(worker)
-        self.stdout.write(f"Runs by {worker}: {len(runs)}.")
-        for run in runs:
-            facts = f"{run.finished_at:%Y-%m-%d}  {run.purpose}  {run.model}  {run.task}"
-            self.stdout.write(f"  {run}  {facts}" + ("  (discarded)" if run.discarded_at else ""))
-        self.stdout.write(f"Results that rest on them: {len(results)}.")
-        for result in results:
-            self.stdout.write(f"  {result}  {result.suite.slug}  {result.model}  {result.standing}")
+        for line in describe_output(f"by {worker}", reruns.runs_by(worker)):
+            self.stdout.write(line)
         if requeue:
             self.stdout.write(f"Runs discarded and queued again: {reruns.requeue(worker, reason)}.")

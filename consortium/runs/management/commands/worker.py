@@ -4,17 +4,20 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from consortium.runs import routing, workers
-from consortium.runs.models import Worker
+from consortium.runs.models import QueueState, Worker
 from consortium.spec.errors import Refusal
+from consortium.spec.release import UNRECORDED_RELEASE
 
 
 class Command(BaseCommand):
-    help = "Enrol, list and revoke workers."
+    help = "Enrol, list, trust and revoke workers."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         acts = parser.add_subparsers(dest="act", required=True)
         acts.add_parser("add", help="enrol a worker and print its token, once").add_argument("name")
         acts.add_parser("list", help="each worker with its devices")
+        acts.add_parser("trust", help="let it be given sealed tasks").add_argument("name")
+        acts.add_parser("distrust", help="give it no more sealed tasks").add_argument("name")
         acts.add_parser("revoke", help="end its token and requeue its runs").add_argument("name")
 
     def handle(self, *_: Any, act: str, name: str = "", **__: Any) -> None:
@@ -22,17 +25,26 @@ class Command(BaseCommand):
             self.stdout.write(workers.enrol(name)[1])
         elif act == "list":
             self._list()
-        elif worker := Worker.objects.filter(name=name).first():
+        elif not (worker := Worker.objects.filter(name=name).first()):
+            raise Refusal(f"There is no worker called {name!r}; see `consortium worker list`.")
+        elif act == "revoke":
             workers.revoke(worker)
             self.stdout.write(f"Revoked {worker}. `consortium worker_output` lists what it ran.")
         else:
-            raise Refusal(f"There is no worker called {name!r}; see `consortium worker list`.")
+            workers.set_trust(worker, act == "trust")
+            self.stdout.write(f"{worker} is given {'' if worker.trusted else 'no '}sealed tasks.")
 
     def _list(self) -> None:
         known, present = list(routing.known_devices()), set(routing.present_devices())
+        queue = QueueState.read()
         for worker in Worker.objects.order_by("name"):
-            self.stdout.write(f"{worker} (revoked)" if worker.revoked_at else str(worker))
+            remark = " (revoked)" if worker.revoked_at else " (trusted)" * worker.trusted
+            self.stdout.write(f"{worker}{remark}")
             for device in (each for each in known if each.worker_id == worker.pk):
-                state = device.paused or "online" if device in present else "offline"
+                state = routing.why_unavailable(device, queue) or "online"
+                if device not in present:
+                    state = "offline"
+                if device.release != UNRECORDED_RELEASE:
+                    state = f"release {device.release}, procedure {device.procedure}  {state}"
                 memory = f"{device.memory_bytes / routing.GIB:.0f} GiB"
                 self.stdout.write(f"  {device.name}  {device.description}  {memory}  {state}")

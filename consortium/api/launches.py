@@ -1,0 +1,136 @@
+"""For a model that is not public yet: namespaces, held results and self-run ones."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django.http import Http404, HttpRequest
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
+
+from consortium.api.base import Body, DelegateToken, Moment, Paging, delegate_of, viewer_of
+from consortium.api.results import ZIP
+from consortium.launches import holding, self_run_view, self_runs
+from consortium.launches.holding import HoldView
+from consortium.launches.self_run_view import ListedSelfRun, SelfRunView
+from consortium.results.following import Followed, follow
+from consortium.runs import namespaces
+from consortium.runs.models import Namespace, Submission
+from consortium.spec.errors import Refusal
+
+router = Router(tags=["launches"])
+
+
+class Proof(Body):
+    repository: str = Field(max_length=400, examples=["acme/proof"])
+
+
+class ProvedNamespace(Schema):
+    name: str
+    proved_at: datetime
+
+
+class Namespaces(Schema):
+    items: list[ProvedNamespace]
+
+
+class Release(Body):
+    model: str = Field("", max_length=400, description="The public id, if it is another.")
+    at: Moment | None = None
+
+
+class Released(Followed):
+    hold: HoldView | None = Field(description="Null once it is published.")
+
+
+class SelfRunTerms(Schema):
+    name: str = Field("", description="By default the name in the evidence.")
+    trained_on_suite: str = ""
+    publish_after: Moment | None = None
+
+
+class SelfRuns(Schema):
+    items: list[ListedSelfRun]
+    count: int
+
+
+@router.get("/account/namespaces", response=Namespaces, auth=DelegateToken())
+def list_namespaces(request: HttpRequest) -> dict[str, object]:
+    return {"items": delegate_of(request).organisation.namespaces.order_by("name")}
+
+
+@router.post(
+    "/account/namespaces",
+    response={200: ProvedNamespace, 201: ProvedNamespace},
+    auth=DelegateToken(),
+)
+def prove_namespace(request: HttpRequest, body: Proof) -> Status[Namespace]:
+    """The first try is refused with `unproved`, and names a file to put into the repository."""
+    namespace, new = namespaces.prove(delegate_of(request), body.repository)
+    return Status(201 if new else 200, namespace)
+
+
+@router.delete("/account/namespaces/{name}", response={204: None}, auth=DelegateToken())
+def give_up_namespace(request: HttpRequest, name: str) -> Status[None]:
+    namespaces.give_up(delegate_of(request), get_object_or_404(Namespace, pk=name))
+    return Status(204, None)
+
+
+@router.get("/submissions/{id}/hold", response=HoldView, auth=DelegateToken())
+def get_hold(request: HttpRequest, id: UUID) -> HoldView:
+    """What your held submission waits for."""
+    if hold := holding.view(delegate_of(request), get_object_or_404(Submission, pk=id)):
+        return hold
+    raise Http404("You have no such submission on hold.")
+
+
+@router.post("/submissions/{id}/review", response=Released, auth=DelegateToken())
+def open_review(request: HttpRequest, id: UUID) -> Released:
+    """Let the members see a held result, so that its review can end before the launch."""
+    submission = get_object_or_404(Submission, pk=id)
+    holding.open_review(delegate_of(request), submission)
+    return _released(request, submission)
+
+
+@router.post("/submissions/{id}/release", response=Released, auth=DelegateToken())
+def release(request: HttpRequest, id: UUID, body: Release | None = None) -> Released:
+    """From now, or from `at`: publish it once it is reviewed and the same files are public."""
+    submission = get_object_or_404(Submission, pk=id)
+    holding.release(delegate_of(request), submission, **(body.dict() if body else {}))
+    return _released(request, submission)
+
+
+def _released(request: HttpRequest, submission: Submission) -> Released:
+    delegate = delegate_of(request)
+    return Released(**dict(follow(delegate, submission)), hold=holding.view(delegate, submission))
+
+
+@router.post("/self-runs", response={200: SelfRunView, 201: SelfRunView}, auth=DelegateToken())
+def upload_self_run(
+    request: HttpRequest, terms: Form[SelfRunTerms], evidence: File[UploadedFile | None] = None
+) -> Status[SelfRunView]:
+    """Send the `evidence.zip` of your own run. Until it is listed, a repeat changes its terms."""
+    self_runs.require_right_to_upload(delegate_of(request))
+    if evidence is None:
+        raise Refusal("The upload has no file called evidence.")
+    self_run, new = self_runs.upload(delegate_of(request), evidence, **terms.dict())
+    return Status(201 if new else 200, self_run_view.in_full(self_run))
+
+
+@router.get("/self-runs", response=SelfRuns)
+def list_self_runs(request: HttpRequest, paging: Query[Paging.Input], suite: str = "") -> SelfRuns:
+    """Newest first. They are no part of any ranking."""
+    listed = self_runs.listed().filter(**{"suite__slug": suite} if suite else {})
+    page = Paging().paginate_queryset(listed, paging, request)
+    return SelfRuns(items=list(map(self_run_view.in_brief, page["items"])), count=page["count"])
+
+
+@router.get("/self-runs/{id}", response=SelfRunView)
+def get_self_run(request: HttpRequest, id: str) -> SelfRunView:
+    return self_run_view.in_full(self_runs.find(viewer_of(request), id))
+
+
+@router.get("/self-runs/{id}/bundle", openapi_extra={"responses": {200: ZIP}})
+def get_self_run_bundle(request: HttpRequest, id: str, redirect: bool = False) -> HttpResponseBase:
+    self_run = self_runs.find(viewer_of(request), id)
+    return self_runs.bundle_response(self_run, request, redirect=redirect)

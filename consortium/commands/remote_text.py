@@ -1,0 +1,101 @@
+"""A site's answers in words. A site of an earlier release gives fewer keys."""
+
+from datetime import timedelta
+from typing import Any
+
+Answer = dict[str, Any]
+
+
+def checked(model: Answer) -> str:
+    text = "{model} at {revision} can run: {architecture}, {parameters:,} parameters."
+    lines = [text.format(**model)]
+    if expected := model.get("expected"):
+        cost = "On suite {suite} it needs {new_runs} new of {runs} runs, and costs {cost:.3g}"
+        lines.append(f"{cost} of the {{quota_left:.3g}} submissions left.".format(**expected))
+        if not expected["fits"]:
+            lines.append("No worker that has joined can take it, so it would wait for one.")
+        elif (seconds := expected["device_seconds"]) is None:
+            lines.append("Device time is unknown until a device that fits has finished some run.")
+        else:
+            lines.append(f"Expected device time: {timedelta(seconds=round(seconds))}.")
+    return "\n".join(lines)
+
+
+def doing(submission: Answer) -> str:
+    running = [each for each in submission["runs"] if each["state"] == "running"]
+    if running:
+        return ", ".join(f"{each['task']}: {each['phase'] or 'starting'}" for each in running)
+    place = f" (place {submission['place']})" if submission["place"] else ""
+    return f"{submission['waiting_because'] or submission['state']}{place}"
+
+
+def ending(what: str, seen: Answer) -> str:
+    text = f"The {what} ended as {seen['state']}. {seen['cause'] or ''}".strip()
+    if charge := seen.get("charge"):
+        text += "\nIt costs {cost:.3g} of your quota. {reason}".format(**charge)
+    return text
+
+
+def result(found: Answer) -> str:
+    lines = ["{model} on suite {suite}: ratio {ratio:.4f}".format(**found)]
+    if peak := found.get("peak_ratio"):
+        lines[0] += f", peak {peak:.4f}"
+    lines += map(_task, found["tasks"])
+    if seen := found.get("exposure"):
+        lines.append(
+            f"Its submitter's bloc has seen the sealed items of {', '.join(seen['tasks'])}."
+        )
+        if seen["ratio_without"]:
+            lines[-1] += " Without them its ratio is {ratio_without:.4f}.".format(**seen)
+    if status := found.get("status"):
+        lines.append("{label}. {reason}".format(**status).strip())
+    return "\n".join(lines)
+
+
+def _task(task: Answer) -> str:
+    peak = ", peak {peak_score:.4f} at {peak_rate:g}" if task.get("peak_rate") else ""
+    return ("  {name}: {score:.4f} (direct {direct_score:.4f})" + peak).format(**task)
+
+
+def self_run(found: Answer) -> str:
+    ratio = "ratio" if found["ratio"] else "ratio over the public tasks"
+    headline = f"{{model}} on suite {{suite}}: {ratio} {{public_ratio:.4f}} ({{label}})"
+    return "\n".join([headline.format(**found), *map(_task, found["tasks"])])
+
+
+def hold(done: str, held: Answer | None) -> str:
+    if held is None:
+        return "It is published."
+    return " ".join([done, *held["waiting_for"], held["cause"] or ""]).strip()
+
+
+def preview(found: Answer) -> str:
+    forecast = "too few published models for a forecast of the ratio"
+    if made := found["forecast"]:
+        forecast = "a ratio of about {ratio:.2f} ({low:.2f} to {high:.2f})".format(**made)
+        forecast += ", outside the range of the published models" * made["extrapolated"]
+    lines = [f"{found['model']} on suite {found['suite']}: {forecast}"]
+    for task in found["tasks"]:
+        line = "  {task}: about {score:.3f} before training ({low:.3f} to {high:.3f})"
+        lines.append(", ".join([line.format(**task), *task["cautions"]]))
+    return "\n".join([*lines, "This is an estimate, not a result."])
+
+
+def submissions(page: Answer) -> str:
+    lines = []
+    for each in page["items"]:
+        line = "{id}  {created_at:.10}  {model} on {suite}: ".format(**each)
+        if status := each["result_status"]:
+            line += f"{status['label']}, ratio {each['ratio']:.4f}"
+            lines.append(f"{line}, result {each['result_id']}")
+        else:
+            lines.append(line + each["state"])
+    if more := page["count"] - len(lines):
+        lines.append(f"There are {more:,} earlier ones.")
+    return "\n".join(lines) or "Your organisation has submitted nothing yet."
+
+
+def ledger(book: Answer) -> str:
+    line = "{cost:>5.3g}  until {counts_until:.10}  {model} on {suite}: {reason}"
+    lines = [line.format(**each) for each in book["items"]]
+    return "\n".join([*lines, "{left:.4g} of {quota} submissions left.".format(**book)])

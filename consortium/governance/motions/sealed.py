@@ -1,0 +1,131 @@
+"""Motions on a sealed task: who else may read its test items, and when everyone may."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from django.db.models import Q, QuerySet
+
+from consortium.governance import next_version
+from consortium.governance.models import Kind, Proposal
+from consortium.governance.motions.base import Clause, Motion
+from consortium.members import roles
+from consortium.members.bylaws import Bylaws
+from consortium.members.models import Organisation
+from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.records import Digest
+from consortium.suites import sealing
+from consortium.suites.models import SuiteVersion, Task
+
+MOST_CUSTODIANS = 10
+
+
+def in_play() -> QuerySet[Task]:
+    """The sealed tasks that a version holds, or that are before the members."""
+    before = Proposal.objects.filter(
+        status__in=(Proposal.Status.DISCUSSION, Proposal.Status.VOTING)
+    )
+    proposed = before.values_list("motion__entering__task_digest", flat=True)
+    known = Q(suites__isnull=False) | Q(digest__in=list(filter(None, proposed)))
+    return sealing.sealed_tasks().filter(known).distinct().order_by("name", "pk")
+
+
+class OnSealedTask(Motion):
+    task_digest: Digest
+
+    @staticmethod
+    def find(name: str) -> str:
+        found = [task for task in in_play() if name.strip() in (task.name, task.digest)]
+        if len(found) > 1:
+            raise Refusal(f"{len(found)} sealed tasks are named {name}. Give the digest of one.")
+        if not found:
+            raise Refusal(f"No sealed task is named {name[:64]!r}.")
+        return found[0].digest
+
+    @property
+    def task(self) -> Task:
+        return Task.objects.get(digest=self.task_digest)
+
+    def clauses(self) -> Iterator[Clause]:
+        task = self.task
+        yield Clause("Task", f"{task.spec.definition.title} ({task})", f"/tasks/{task.digest}/")
+
+    def check(self, rules: Bylaws) -> None:
+        if not self.task.is_sealed:
+            raise Conflict(f"{self.task} has been opened, so anyone can read it.")
+
+
+class NameCustodians(OnSealedTask):
+    kind = Kind.NAME_CUSTODIANS
+
+    custodians: tuple[str, ...]
+
+    @classmethod
+    def draw_up(cls, task: str, custodians: Sequence[str] = ()) -> Self:
+        if len(custodians) > MOST_CUSTODIANS:
+            raise Refusal(f"A task has at most {MOST_CUSTODIANS} custodians.")
+        return cls(task_digest=cls.find(task), custodians=tuple(sorted(set(custodians))))
+
+    def terms(self) -> dict[str, Any]:
+        return {"task": self.task_digest, "custodians": list(self.custodians)}
+
+    def heading(self) -> str:
+        return f"Name the custodians of {self.task}"
+
+    def named(self) -> list[Organisation]:
+        return list(Organisation.objects.filter(slug__in=self.custodians).order_by("slug"))
+
+    def clauses(self) -> Iterator[Clause]:
+        yield from super().clauses()
+        yield from (Clause("Custodian", o.name, f"/organisations/{o.slug}/") for o in self.named())
+        yield Clause(
+            "Effect",
+            "Beside the proposer, these and no others may read its test items. Each read is in the "
+            "audit log, and from the first one their bloc's results say that it has seen them.",
+        )
+
+    def check(self, rules: Bylaws) -> None:
+        super().check(rules)
+        if strangers := set(self.custodians) - {member.slug for member in roles.members()}:
+            raise Conflict(f"A custodian must be a member, and {min(strangers)[:60]!r} is none.")
+        if self.named() == sealing.custodians(self.task):
+            raise Conflict(f"This does not change the custodians of {self.task}.")
+
+    def enact(self, rules: Bylaws) -> None:
+        sealing.name_custodians(self.task, self.named())
+
+
+class OpenTask(OnSealedTask):
+    kind = Kind.OPEN_TASK
+
+    @classmethod
+    def draw_up(cls, task: str) -> Self:
+        return cls(task_digest=cls.find(task))
+
+    def terms(self) -> dict[str, Any]:
+        return {"task": self.task_digest}
+
+    def heading(self) -> str:
+        return f"Open the sealed task {self.task}"
+
+    def clauses(self) -> Iterator[Clause]:
+        yield from super().clauses()
+        yield Clause(
+            "Effect",
+            "Its test items, its salt and the outputs of published results become public for good, "
+            "and every bundle with it can be checked in full.",
+        )
+
+    def check(self, rules: Bylaws) -> None:
+        super().check(rules)
+        task = self.task
+        if not SuiteVersion.objects.released().filter(tasks=task).exists():
+            raise Conflict(f"{task} has never been released, so its items are its proposer's own.")
+        # An amendment keeps the salt, so another task may be the same items under another title.
+        same = Task.objects.filter(record__snapshots__test=task.spec.snapshots.test)
+        if serving := SuiteVersion.objects.open().filter(tasks__in=same).first():
+            raise Conflict(f"{task} still serves in {serving}. Retire it, and close that first.")
+        if (draft := next_version.draft()) and draft.tasks.filter(pk__in=same).exists():
+            raise Conflict(f"The next version still holds {task}. Retire it first.")
+
+    def enact(self, rules: Bylaws) -> None:
+        sealing.open_task(self.task)

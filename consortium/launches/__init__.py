@@ -1,0 +1,1 @@
+"""Numbers for models that are not public yet: held results, and self-run ones."""

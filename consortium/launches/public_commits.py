@@ -1,0 +1,68 @@
+"""Looking on the Hub for the public commit under which a held result can be published."""
+
+from contextlib import suppress
+
+from consortium.launches import same_files
+from consortium.runs import hub, intake
+from consortium.runs.hub_names import ModelName, parse_name
+from consortium.runs.models import Hold, HubModel, Submission
+from consortium.spec.errors import Conflict
+
+MOST_FILES_NAMED = 5
+
+
+class NotPublic(Conflict):
+    code = "not_public"
+
+
+class OtherFiles(Conflict):
+    code = "other_files"
+
+
+@hub.one_deadline()
+def find(hold: Hold) -> HubModel:
+    """The commit, or a refusal that says what is wrong with it."""
+    submission, tested = hold.submission, hold.submission.model
+    assert tested
+    try:
+        name = _present_commit(hold, tested)
+        found = intake.pin(name)
+    except hub.Missing as error:
+        wanted = hold.public_name.removesuffix("@main") or tested.hub_id
+        raise NotPublic(f"{wanted} is not public on the Hub yet.") from error
+    wrong = list(
+        same_files.differences(
+            tested.spec.files, found.spec.files, lambda file: hub.with_both_hashes(name, file)
+        )
+    )
+    if wrong:
+        raise OtherFiles(
+            f"{found} at commit {found.revision[:12]} is not the model that was tested: "
+            f"{', '.join(wrong[:MOST_FILES_NAMED])}. Push the files that you submitted, or name "
+            "another commit."
+        )
+    twins = Submission.objects.filter(
+        suite=submission.suite,
+        organisation=submission.organisation,
+        model=found,
+        peak=submission.peak,
+    )
+    if twins.exclude(pk=submission.pk).exclude(state=Submission.State.CANCELLED).exists():
+        raise Conflict(
+            f"Your organisation has also submitted this commit of {found} by itself, and a commit "
+            "has one result. Cancel or withdraw one of the two."
+        )
+    return found
+
+
+def _present_commit(hold: Hold, tested: HubModel) -> ModelName:
+    """While the repository is not public, this is all that the Hub is asked."""
+    if not hold.public_name:
+        with suppress(hub.Missing):  # Its history may have been squashed.
+            return _resolved(ModelName(tested.hub_id, tested.revision))
+    return _resolved(parse_name(hold.public_name or tested.hub_id))
+
+
+def _resolved(name: ModelName) -> ModelName:
+    info = hub.model_info(name)
+    return ModelName(info.id, str(info.sha))

@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+
+from consortium.operations import stocktaking
+from consortium.spec.errors import Conflict
+from consortium.suites import deposits
+
+
+class Command(BaseCommand):
+    help = "Check that every file which the database holds is stored, and has its digest."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--remove-unheld",
+            action="store_true",
+            help="have the tick remove, in an hour, the files that nothing holds",
+        )
+
+    def handle(self, *args: Any, remove_unheld: bool, **options: Any) -> None:
+        stock, say = stocktaking.take(), self.stdout.write
+        for fault in stock.faults:
+            say(fault)
+        say(f"Whole: {stock.whole:,}. Held by nothing: {len(stock.unheld):,}.")
+        if stock.dropped_bundles:
+            say(f"Damaged bundles, which are made again when asked for: {stock.dropped_bundles:,}.")
+        if stock.faults:
+            raise Conflict(
+                f"Files missing or altered: {len(stock.faults):,}. "
+                "Bring them back with `consortium restore --files-only BACKUP`."
+            )
+        if remove_unheld and stock.unheld:
+            deposits.note(stock.unheld)
+            say("The tick removes those that are still held by nothing in an hour.")

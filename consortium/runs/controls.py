@@ -1,0 +1,41 @@
+"""What an operator decides about the queue as a whole."""
+
+from django.utils import timezone
+
+from consortium.members import audit
+from consortium.runs import dispatch
+from consortium.runs.models import Device, QueueState
+from consortium.spec.errors import Refusal
+from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE
+
+LONGEST_NOTICE = 300
+
+
+@audit.one_act_at_a_time()
+def pause(notice: str = "") -> None:
+    """Start no more runs. Those under way finish, and submissions are still taken."""
+    notice = " ".join(notice.split())
+    if len(notice) > LONGEST_NOTICE or not notice.isprintable():
+        raise Refusal(f"A notice holds at most {LONGEST_NOTICE} printable characters.")
+    QueueState.write(paused_at=QueueState.read().paused_at or timezone.now(), notice=notice)
+    Device.objects.exclude(offer=None).update(offer=None)
+    audit.record(None, "queue.paused", "queue", notice=notice)
+
+
+@audit.one_act_at_a_time()
+def resume() -> None:
+    if QueueState.read().paused_at:
+        QueueState.write(paused_at=None, notice="")
+        audit.record(None, "queue.resumed", "queue")
+        dispatch.soon()
+
+
+@audit.one_act_at_a_time()
+def require_procedure(version: int) -> None:
+    """Give no run to a worker of an older procedure, and take no report that one has made."""
+    if not UNRECORDED_PROCEDURE <= version <= PROCEDURE:
+        raise Refusal(f"This release knows procedures {UNRECORDED_PROCEDURE} to {PROCEDURE}.")
+    QueueState.write(least_procedure=version)
+    Device.objects.filter(procedure__lt=version).update(offer=None)
+    audit.record(None, "queue.procedure_required", f"procedure {version}")
+    dispatch.soon()

@@ -1,0 +1,161 @@
+"""The form that takes a delegate from a sheet to a task's definition."""
+
+from typing import Any
+
+from django import forms
+from django.forms import BoundField
+from django.utils.text import slugify
+from pydantic import ValidationError
+
+from consortium.governance import next_version, proposals
+from consortium.site.forms import PageForm
+from consortium.site.motion_forms.tasks import ManyFilesField, ManyFilesInput
+from consortium.spec import guide, task_data
+from consortium.spec.data_files import GZIP, SUFFIXES
+from consortium.spec.errors import Refusal
+from consortium.spec.records import digest_of
+from consortium.spec.task import TaskDefinition
+
+KINDS = [
+    ("choice", "Choices: the model scores each one as an answer"),
+    ("lettered", "Lettered choices: the model sees them all, as A, B, C, and scores the letters"),
+    ("cloze", "A blank: each choice fills the ___ in the middle of a sentence"),
+    ("generation", "Written answers: the model writes, and its text is compared"),
+    ("text", "Plain text: the model predicts it, and there is no answer"),
+]
+ANSWER_FORMATS = [
+    ("", "As a letter or as the choice's text"),
+    ("index_from_1", "As a number, where the first choice is 1"),
+    ("index_from_0", "As a number, where the first choice is 0"),
+    ("letter", "As a letter, though the choices are letters too"),
+    ("text", "As the choice's text, though the choices are letters"),
+]
+MATCHING = [
+    ("loose", "The same words, whatever the case and punctuation"),
+    ("exact", "Exactly the same text"),
+    ("number", "The same number as the last one that it writes"),
+]
+STATED = ("title", "description", "authors", "licence")
+# Needed for a draft, but not for a look at the examples.
+ABOUT = (*STATED, "rationale")
+
+
+def _box(rows: int, **options: Any) -> forms.CharField:
+    return forms.CharField(widget=forms.Textarea({"rows": rows}), required=False, **options)
+
+
+class SheetForm(PageForm):
+    """Once it has a file, it gains a field for each column. If only just now, it `is_new`."""
+
+    use_required_attribute = False
+
+    files = ManyFilesField(  # type: ignore[assignment]
+        label="Data",
+        required=False,
+        widget=ManyFilesInput({"accept": ",".join([*SUFFIXES, GZIP])}),
+        help_text="A workbook or other file with every row, or files named train, validation "
+        "and test.",
+    )
+    no_headings = forms.BooleanField(label="The first row is data, not headings", required=False)
+    columns = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    kind = forms.ChoiceField(
+        label="Kind of task", choices=KINDS, widget=forms.RadioSelect, required=False
+    )
+    answer_format = forms.ChoiceField(
+        label="How the right choice is given", choices=ANSWER_FORMATS, required=False
+    )
+    fixed = _box(
+        2, label="Choices that all rows share", help_text="One a line, such as yes and no."
+    )
+    matching = forms.ChoiceField(
+        label="When a written answer is right", choices=MATCHING, required=False
+    )
+    separator = forms.CharField(
+        label="What stands between the entries of a list",
+        max_length=10,
+        required=False,
+        help_text="Such as ; where one cell holds several choices or accepted answers.",
+    )
+    prompt = _box(
+        3, label="Your own wording", help_text="Put a column's heading in braces: {question}."
+    )
+
+    title = forms.CharField(max_length=120, required=False)
+    description = _box(2, max_length=4000, help_text="What the task tests.")
+    authors = forms.CharField(max_length=300, required=False, help_text="Who made the data.")
+    licence = forms.CharField(
+        max_length=300, required=False, help_text="One that lets the items be published."
+    )
+    sealed = forms.BooleanField(
+        label="Seal it: keep its test items secret while it serves", required=False
+    )
+    rationale = _box(
+        3, max_length=proposals.LONGEST_TEXT, help_text="Why the members should vote for it."
+    )
+
+    glance: guide.Glance | None = None
+    is_new = False
+
+    def resumed(self) -> None:
+        data: Any = self.data
+        try:
+            files = self.fields["files"].clean(self["files"].data)
+            if not files:
+                raise Refusal("Choose the file that holds the task's rows.")
+            self.glance = guide.glance(task_data.from_upload(files), "no_headings" not in data)
+        except (Refusal, forms.ValidationError) as error:
+            self._object("files", getattr(error, "message", str(error)))
+            return
+        schedules = next_version.so_far().protocol.spec.schedules
+        self.fields["schedule"] = forms.ChoiceField(
+            label="Training",
+            required=False,
+            choices=[(name, f"{name}: {each.epochs}×") for name, each in schedules.items()],
+            help_text="How often each model reads the training rows.",
+        )
+        seen = digest_of(repr(self.glance.columns).encode(errors="replace"))[:16]
+        self.is_new, data["columns"] = data.get("columns") != seen, seen
+        data.setdefault("kind", "choice")
+        data.setdefault("schedule", next(iter(schedules)))
+        for position, column in enumerate(self.glance.columns):
+            name = f"role_{position}"
+            self.fields[name] = forms.ChoiceField(
+                label=column, choices=list(guide.ROLES.items()), required=False
+            )
+            if self.is_new:
+                data[name] = guide.likely_role(column)
+        for name in ABOUT:
+            self.fields[name].required = "draft" in data and not self.is_new
+
+    def roles(self) -> list[BoundField]:
+        return [each for each in self if each.name.startswith("role_")]
+
+    def definition(self) -> TaskDefinition | None:
+        """What is yet to be said about the task is filled in, so that its rows can be tried."""
+        assert self.glance
+        given = self.cleaned_data
+        layout = guide.Layout(
+            kind=given.get("kind") or "choice",
+            roles={str(each.label): given.get(each.name, "") for each in self.roles()},
+            prompt=given.get("prompt", "").replace("\r\n", "\n"),
+            fixed=[line.strip() for line in given.get("fixed", "").splitlines() if line.strip()],
+            answer_format=given.get("answer_format", ""),
+            separator=given.get("separator", ""),
+            matching=given.get("matching") or "loose",
+        )
+        about: dict[str, Any] = {name: given.get(name) or "…" for name in STATED}
+        # A title in another script leaves nothing of itself in a name.
+        unnamed = f"task_{digest_of(about['title'].encode())[:6]}"
+        about["name"] = slugify(about["title"]).replace("-", "_")[:60] or unnamed
+        about |= {"schedule": given.get("schedule") or "…", "sealed": given.get("sealed")}
+        if not (faults := list(layout.faults())):
+            try:
+                fields = about | layout.fields() | {"header": self.glance.header}
+                return TaskDefinition.model_validate(fields)
+            except ValidationError as error:
+                causes = (each["msg"].removeprefix("Value error, ") for each in error.errors())
+                faults = [f"{cause[0].upper()}{cause[1:]}." for cause in causes]
+        for fault in faults:
+            self.add_error(None, fault)
+        return None

@@ -1,0 +1,72 @@
+"""A task's items on disk while it is frozen, and the draws that divide them.
+
+Items are ranked by a hash of their question. That depends on no library's generator and on no order
+of rows, and it keeps the copies of a question together.
+"""
+
+import hashlib
+import json
+from array import array
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from consortium.spec.items import Item
+from consortium.spec.labels import Positions
+from consortium.spec.records import canonical_json
+from consortium.spec.rendering import Draft
+
+# Items by their numbers in the pool, in the order in which they were added.
+Selection = NDArray[np.int64]
+NONE: Selection = np.empty(0, np.int64)
+
+_canonical = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+class ItemPool:
+    """Each item takes two lines of the file: its question, then its written answers."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._starts = array("q", [0])
+        self._labels = array("h")
+
+    @property
+    def size(self) -> int:
+        return self._starts[-1]
+
+    def add(self, draft: Draft) -> None:
+        answers = _canonical(draft[3:]) if draft.answers else "[]"
+        lines = f"{_canonical(draft[:3])}\n{answers}\n".encode()
+        self._starts.append(self._starts[-1] + self._file.write(lines))
+
+    def label(self, labels: Positions) -> Selection:
+        """Finish the drafts that were added since the last call, and return them."""
+        first = len(self._labels)
+        self._labels.frombytes(labels.tobytes())
+        return np.arange(first, len(self._labels), dtype=np.int64)
+
+    def items(self, selection: Selection) -> Iterator[Item]:
+        for number, (question, answers, _) in zip(selection, self._read(selection), strict=True):
+            yield Draft(*json.loads(question), *json.loads(answers)).item(self._labels[number])
+
+    def draw(self, selection: Selection, count: int, seed: str) -> Selection:
+        return selection if count >= len(selection) else self.divide(selection, count, seed)[0]
+
+    def divide(self, selection: Selection, count: int, seed: str) -> tuple[Selection, Selection]:
+        """A random `count` of the items, and those of the rest that ask other questions."""
+        opening, hashes = canonical_json([seed])[:-1] + b",", bytearray()
+        for question, _, _ in self._read(selection):
+            hashes += hashlib.sha256(opening + question[1:]).digest()
+        ranks = np.frombuffer(hashes, "S32")
+        drawn = np.argsort(ranks, kind="stable")[:count]
+        return selection[np.sort(drawn)], selection[ranks > ranks[drawn[-1]]]
+
+    def _read(self, selection: Selection) -> Iterator[list[bytes]]:
+        file, starts = self._file, self._starts
+        for number in selection.tolist():
+            file.seek(starts[number])
+            yield file.read(starts[number + 1] - starts[number]).split(b"\n")
+        file.seek(starts[-1])

@@ -1,0 +1,16 @@
+"""A text task's score from a random sample of its texts. Its items have no marks to predict."""
+
+import math
+
+from scipy.special import stdtrit
+
+from consortium.spec.grading import Grades
+from consortium.stats.estimates.estimator import Estimate
+
+
+def from_sample(model: str, sample: Grades, texts: int) -> Estimate:
+    """`texts` is the size of the whole test split."""
+    seen, score = len(sample.bits or ()), sample.score
+    relative = sample.standard_error() / score * math.sqrt(1 - seen / texts)
+    reach = math.exp(stdtrit(max(seen - 1, 1), 0.975) * relative)
+    return Estimate(model, score, score / reach, min(score * reach, 1), ())

@@ -1,0 +1,95 @@
+"""The one gate in front of a sealed task's test items, and of whatever could quote them.
+
+Every function that reads items, reports or logs takes a `Reader` and calls `admit`. One that is
+given no reader reads as the public.
+"""
+
+from enum import Enum
+
+from django.db.models import Q, QuerySet
+
+from consortium.members import audit, roles
+from consortium.members.models import Delegate, Organisation
+from consortium.spec.errors import Forbidden
+from consortium.suites.models import Keeper, Opening, Sighting, Task
+
+
+class Machine(Enum):
+    """The server grades and counts, and shows nobody what it has read."""
+
+    SERVER = "the server"
+    TRUSTED_WORKER = "a trusted worker"
+
+
+Reader = roles.Viewer | Machine
+SERVER = Machine.SERVER
+
+
+class Sealed(Forbidden):
+    code = "sealed"
+
+
+def sealed_tasks() -> QuerySet[Task]:
+    return Task.objects.filter(record__definition__sealed=True, opening=None)
+
+
+def may_read(reader: Reader, task: Task) -> bool:
+    if isinstance(reader, Machine) or not task.is_sealed:
+        return True
+    if not (roles.has_all_rights(reader) and reader.organisation.can_submit):
+        return False
+    own = reader.organisation
+    in_bloc = Q(organisation=own.bloc) | Q(organisation__affiliate_of=own.bloc)
+    return task.keepers.filter(Q(organisation=own) | Q(in_bloc, proposed=True)).exists()
+
+
+def admit(reader: Reader, task: Task, what: str) -> None:
+    """Refuse the reader, or let them through and put a person's read on record."""
+    if not may_read(reader, task):
+        raise Sealed(
+            f"The test items of {task} are sealed, and so is all that could quote them. Until a "
+            "vote opens it, only its proposer and its custodians read them."
+        )
+    if isinstance(reader, Delegate) and task.is_sealed:
+        with audit.one_act_at_a_time():
+            _note_sighting(task, reader.organisation)
+            audit.record(
+                reader, "task.read", task.digest, sealed={"delegate": reader.pk}, what=what
+            )
+
+
+def entrust(task: Task, proposer: Organisation) -> None:
+    if task.is_sealed:
+        Keeper.objects.update_or_create(
+            task=task, organisation=proposer, defaults={"proposed": True}
+        )
+        _note_sighting(task, proposer)
+
+
+def custodians(task: Task) -> list[Organisation]:
+    named = task.keepers.filter(proposed=False).select_related("organisation")
+    return [keeper.organisation for keeper in named.order_by("organisation__slug")]
+
+
+@audit.one_act_at_a_time()
+def name_custodians(task: Task, organisations: list[Organisation]) -> None:
+    """In place of any earlier ones. Only the enactment of a vote may call this."""
+    task.keepers.filter(proposed=False).delete()
+    for organisation in organisations:
+        Keeper.objects.get_or_create(task=task, organisation=organisation)
+    slugs = [organisation.slug for organisation in organisations]
+    audit.record(None, "task.entrusted", task.digest, custodians=slugs)
+
+
+@audit.one_act_at_a_time()
+def open_task(task: Task) -> None:
+    """Only the enactment of a vote may call this."""
+    Opening.objects.create(task=task)
+    audit.record(None, "task.opened", task.digest)
+
+
+def _note_sighting(task: Task, organisation: Organisation) -> None:
+    """For the whole bloc, since one that later leaves it does not forget."""
+    bloc = Organisation.objects.filter(Q(pk=organisation.bloc) | Q(affiliate_of=organisation.bloc))
+    seen = [Sighting(task=task, organisation=each) for each in bloc]
+    Sighting.objects.bulk_create(seen, ignore_conflicts=True)

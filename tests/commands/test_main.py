@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from consortium.spec.release import release
+from tests.support.environment import free_port
+
+
+def consortium(*arguments, **variables):
+    inherited = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    command = [sys.executable, "-m", "consortium", *arguments]
+    return subprocess.run(command, env=inherited | variables, capture_output=True, text=True)
+
+
+def test_the_version_is_this_products():
+    assert consortium("--version").stdout == f"{release()}\n"
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_database_that_is_not_ready_gives_one_line_that_says_what_to_do(tmp_path, reachable):
+    variables = {
+        "CONSORTIUM_HOME": str(tmp_path),
+        "SECRET_KEY": "a key",
+        "ALLOWED_HOSTS": "localhost",
+    }
+    if not reachable:
+        variables["DATABASE_URL"] = f"postgres://nobody@127.0.0.1:{free_port()}/none"
+    ended = consortium("load_suite", "demo", **variables)
+    (line,) = ended.stderr.splitlines()
+    assert ended.returncode == 1
+    assert ("consortium migrate" if reachable else "DATABASE_URL") in line

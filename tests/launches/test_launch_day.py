@@ -1,0 +1,101 @@
+"""A vendor's two paths, in a browser and on the command line, with a real worker."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from consortium.launches.models import SelfRun
+from consortium.members import tokens
+from consortium.operations.tick import tick
+from consortium.runs.models import Submission
+from tests.support import bundles
+from tests.support import factories as make
+from tests.support.environment import ROOT
+from tests.support.launches import PRIVATE, TOKEN
+from tests.support.processes import consortium
+from tests.support.stack import tiny_files
+
+
+def test_a_private_model_is_run_by_its_vendor_then_held_reviewed_and_published_at_its_launch(
+    stack, visit, settings, client, tmp_path, capsys
+):
+    settings.HUB_TOKEN, suite = TOKEN, stack.make_suite()
+    vendor, files = make.make_delegate(kind="vendor"), tiny_files()
+    secret = stack.hub.add_model("acme/codename", files, **PRIVATE)
+    stack.start_worker(HF_TOKEN=TOKEN)
+    environment = {"CONSORTIUM_URL": stack.site, "CONSORTIUM_TOKEN": tokens.issue(vendor, "ci")}
+    page = visit(vendor)
+
+    def press(name, role="button"):
+        page.get_by_role(role, name=name, exact=True).click()
+
+    press("Hub namespaces", "link")
+    page.get_by_label("Repository").fill("acme/codename")
+    press("Prove it")
+    secret.commit({re.search(r"lm-consortium-\w+\.txt", page.content())[0]: ""})
+    press("Prove it")
+    expect(page.get_by_text("acme is proved")).to_be_visible()
+
+    page.goto("/submit/")
+    page.get_by_label("Model", exact=False).first.fill("acme/codename")
+    press("Submit")
+    expect(page.get_by_text("It is on hold")).to_be_visible()
+    submission = Submission.objects.get(organisation=vendor.organisation)
+
+    folder = tmp_path / "checkpoint-7"
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    flags = ["--suite", suite.slug, "--site", stack.site, "--out", tmp_path / "own"]
+    subprocess.run(
+        [sys.executable, "-m", "workers", "evaluate", folder, *flags], cwd=ROOT, check=True
+    )
+    page.goto("/account/")
+    press("Send a self-run result", "link")
+    page.get_by_label("Evidence").set_input_files(tmp_path / "own/evidence.zip")
+    press("Send it")
+    expect(page.get_by_role("heading", level=1)).to_have_text("checkpoint-7 self-run, unverified")
+    again = ("submit", "Acme One", "--evidence", tmp_path / "own/evidence.zip")
+    assert "Acme One on suite" in consortium("remote", *again, **environment).stdout
+
+    stack.finish(submission)
+    result = stack.wait(submission.results.first)
+    assert (result.standing, SelfRun.objects.get().state) == ("held", "unverified")
+    page.goto(result.get_absolute_url())
+    press("Review or release it", "link")
+    press("Open the review", "link")
+    press("Open the review")
+    assert not tick()
+    stack.finish()
+
+    weights = bytearray(files["model.safetensors"])
+    weights[-2] ^= 1
+    public = stack.hub.add_model("acme/one", files | {"model.safetensors": bytes(weights)})
+    page.get_by_label("Its public name").fill("acme/one")
+    press("Release it")
+    expect(
+        page.get_by_text("is not the model that was tested: model.safetensors differs")
+    ).to_be_visible()
+
+    public.private = True
+    public.commit(files)
+    press("Release it")
+    assert not tick()
+    said = consortium("remote", "release", submission.pk, **environment).stdout
+    assert "waits for a public commit" in said
+    public.private = False
+    assert not tick()
+    assert client.get(f"/api/v1/results/{result.pk}").json()["model"] == "acme/one"
+
+    stack.hub.delete("acme/codename")
+    bundle = bundles.download(client, result, tmp_path)
+    assert bundles.verify(capsys, bundle)[0] == 0
+    assert not any(b"codename" in part for part in bundles.unpack(bundle).values())
+    reproduced = bundles.reproduce(stack, bundle)
+    assert reproduced.returncode == 0, reproduced.stderr
+    assert not tick()
+    assert SelfRun.objects.get().state == "confirmed"
+    assert SelfRun.objects.get().ratio == pytest.approx(result.ratio)

@@ -1,0 +1,129 @@
+"""Every stored file against the database: checking, backing up, mending and sweeping."""
+
+import io
+import zipfile
+
+import pytest
+import yaml
+from django.core.management import call_command
+
+from consortium import blobs, storage
+from consortium.governance import proposals
+from consortium.operations import backup, stocktaking, sweeping
+from consortium.spec.errors import Conflict
+from consortium.suites.models import Task
+from tests.support import factories as make
+from tests.support.environment import ROOT
+from tests.support.voting import Assembly, movable_clock, task_csv, task_terms
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def result(files):
+    return make.publish(make.make_suite("1.0", [make.make_task("first")]))
+
+
+@pytest.fixture
+def assembly(result):
+    with movable_clock() as clock:
+        yield Assembly([make.make_delegate(), make.make_delegate()], clock)
+
+
+def check_storage(*flags):
+    call_command("check_storage", *flags, stdout=(said := io.StringIO()))
+    return said.getvalue()
+
+
+def test_a_missing_or_altered_file_is_named_fails_a_backup_and_can_be_brought_back(
+    result, files, tmp_path
+):
+    backup.write(tmp_path / "whole.zip")
+    run = result.runs().get()
+    test, report = blobs.name_of(run.task.spec.snapshots.test), blobs.name_of(run.report)
+    (files / test).unlink()
+    (files / report).write_text("{}")
+    faults = {
+        f"{test}, the test snapshot of task first, is missing.",
+        f"{report}, the report of run {run.pk}, has been altered.",
+    }
+    assert set(stocktaking.take().faults) == faults
+    with pytest.raises(Conflict, match="missing or altered: 2"):
+        check_storage()
+
+    with pytest.raises(Conflict, match="No backup was written") as raised:
+        backup.write(tmp_path / "holed.zip")
+    assert set(str(raised.value).splitlines()[1:]) == faults
+    assert not list(tmp_path.glob("*holed*"))
+    with pytest.raises(Conflict, match="but it is not whole"):
+        backup.write(tmp_path / "holed.zip", incomplete=True)
+    assert (
+        f"files/{blobs.name_of(run.adapter)}" in zipfile.ZipFile(tmp_path / "holed.zip").namelist()
+    )
+
+    assert backup.restore_files(tmp_path / "whole.zip") == "2 files"
+    assert "Held by nothing: 0" in check_storage()
+
+
+def test_a_backup_without_the_signing_key_fails(result, settings, tmp_path):
+    settings.SIGNING_KEYS = tmp_path / "elsewhere"
+    with pytest.raises(Conflict, match="from where the tick runs"):
+        backup.write(tmp_path / "backup.zip")
+
+
+def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path):
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    folder = services["tick"]["environment"]["CONSORTIUM_KEYS"]
+    signers = {
+        name for name, each in services.items() if f"keys:{folder}" in each.get("volumes", ())
+    }
+    assert signers == {"tick", "migrate"}
+    assert "consortium move_keys" in services["migrate"]["command"][-1]
+
+    settings.HOME, settings.SIGNING_KEYS = tmp_path, tmp_path / "volume"
+    (tmp_path / "keys").mkdir()
+    (tmp_path / "keys" / "old.pem").write_text("A key from before the upgrade.")
+    call_command("move_keys", stdout=io.StringIO())
+    [moved] = tmp_path.rglob("*.pem")
+    assert (moved.parent, moved.stat().st_mode & 0o777) == (settings.SIGNING_KEYS, 0o600)
+    assert moved.read_text() == "A key from before the upgrade."
+
+
+def sweep_after(assembly, **time):
+    assembly.clock.skip(**time)
+    sweeping.sweep()
+    stock = stocktaking.take()
+    assert stock.faults == []
+    return sorted(Task.objects.values_list("name", flat=True)), len(stock.unheld)
+
+
+def test_data_that_no_proposal_or_version_holds_is_removed_and_no_other(assembly):
+    amended = assembly.propose("add_task", **task_terms("amended"))
+    proposals.amend(assembly.proposer, amended, **task_terms("withdrawn", rows=42))
+    proposals.withdraw(assembly.proposer, amended)
+    draft = assembly.propose("add_task", draft=True, **task_terms("drafted", rows=44))
+    with pytest.raises(Conflict, match="already has a task named first"):
+        assembly.propose("add_task", **task_terms("first", rows=46))
+
+    held = ["amended", "drafted", "first", "withdrawn"]
+    assert sweep_after(assembly, minutes=30) == (sorted([*held, "first"]), 5)
+    assert sweep_after(assembly, minutes=31) == (held, 0)
+    proposals.amend(assembly.proposer, draft, files={"items.csv": task_csv(48)})
+    assert sweep_after(assembly, days=1) == (held, 0)
+
+
+def test_data_that_is_sent_again_just_before_a_sweep_stays(assembly):
+    for _ in range(2):
+        assembly.clock.skip(hours=2)
+        with pytest.raises(Conflict):
+            assembly.propose("add_task", **task_terms("first"))
+    assert sweep_after(assembly, minutes=1) == (["first", "first"], 5)
+
+
+def test_any_other_unheld_file_goes_only_when_the_operator_says_so(assembly):
+    stray = blobs.store(b"a report that came too late")
+    assembly.propose("add_task", **task_terms())
+    assert sweep_after(assembly, days=2)[1] == 1
+    check_storage("--remove-unheld")
+    assert sweep_after(assembly, hours=2)[1] == 0
+    assert storage.size(blobs.name_of(stray)) is None

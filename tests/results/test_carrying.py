@@ -1,0 +1,84 @@
+import pytest
+
+from consortium.boards import standings
+from consortium.members.models import Letter
+from consortium.results import carrying, marks, review
+from consortium.runs import quota, submissions
+from consortium.spec.errors import Conflict
+from tests.support import factories as make
+from tests.support.pages import Visitor
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def result(hub):
+    hub.add_model("acme/tiny", make.model_files())
+    make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
+    suite, vendor = (
+        make.make_suite("1.0", 3, reference_skill=0.6),
+        make.make_delegate(kind="vendor"),
+    )
+    made, _ = submissions.submit(vendor, suite, "acme/tiny", trained_on_suite="Saw task one.")
+    return make.finish_submission(made)
+
+
+@pytest.fixture
+def newer(result):
+    tasks = [*result.suite.ordered_tasks(), make.make_task("fresh")]
+    return make.make_suite("2.0", tasks, previous=result.suite, reference_skill=0.6)
+
+
+def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs(result, newer):
+    vendor, public = result.submission.delegate, Visitor(make.make_delegate(kind="vendor"))
+    standings.advance()
+    letter = Letter.objects.get(recipient=vendor.email, subject__contains="Suite 2.0 is open")
+    assert letter.body.strip().endswith("/suites/2.0/carry/")
+    assert "Carry it over to Suite 2.0" in Visitor(vendor).read(result.get_absolute_url())
+
+    form = Visitor(vendor).form("/suites/2.0/carry/", "Carry it over")
+    assert "1 new run of 4" in form.text and "costs 0.25" in form.text
+    form.accepted()
+    carried = newer.submissions.get(organisation=vendor.organisation)
+    assert (carried.model, carried.trained_on_suite) == (result.model, "Saw task one.")
+    assert [run.task.name for run in carried.runs.filter(state="queued")] == ["fresh"]
+    assert quota.ledger(vendor.organisation).left == 8.75
+    assert not carrying.left_behind(vendor.organisation, newer)
+    assert "On their way" in public.read("/suites/2.0/board/")
+
+    assert make.finish_submission(carried).published_at
+    standings.advance()
+    board = public.read("/suites/2.0/board/")
+    assert "On their way" not in board and "acme/tiny" in board
+
+
+def test_only_a_carried_model_is_named_and_only_while_it_may_yet_arrive(result, newer, client):
+    def coming():
+        found = client.get("/api/v1/suites/2.0/coming").json()["items"]
+        return [(each["model"], each["under_review"]) for each in found]
+
+    make.set_bylaws(review_days=14)
+    vendor = result.submission.delegate
+    make.make_submission(newer, make.make_model("acme/secret"))
+    carried = carrying.carry_over(vendor, result, newer).submission
+    assert coming() == [("acme/tiny", False)]
+    reviewed = make.finish_submission(carried)
+    assert coming() == [("acme/tiny", True)]
+    review.withdraw(vendor, reviewed)
+    assert coming() == []
+
+
+def test_what_is_left_of_a_quota_can_buy_a_carry_over(result, newer):
+    make.set_bylaws(submission_quota=2)
+    vendor = result.submission.delegate
+    make.make_submission(newer, delegate=vendor, price=0.75)
+    assert submissions.quota_left(vendor.organisation) == 0
+    assert carrying.carry_over(vendor, result, newer).new
+
+
+def test_a_result_that_has_left_its_board_is_not_carried(result, newer):
+    marks.mark([result], "It broke the rules.")
+    result.refresh_from_db()
+    assert not carrying.left_behind(result.organisation, newer)
+    with pytest.raises(Conflict, match="on its board"):
+        carrying.carry_over(result.submission.delegate, result, newer)

@@ -1,0 +1,103 @@
+import pytest
+
+from consortium.boards import standings
+from consortium.runs import evidence, quota, submissions
+from consortium.spec.errors import Conflict
+from consortium.spec.report import Checkpoint
+from tests.support import bundles
+from tests.support import factories as make
+from tests.support.pages import Visitor
+
+pytestmark = pytest.mark.django_db
+LOW, HIGH = 1e-5, 2e-4
+
+
+@pytest.fixture
+def suite(hub):
+    make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
+    hub.add_model("acme/tiny", make.model_files())
+    tasks = [make.make_task(name) for name in ("one", "two")]
+    return make.make_suite("1.0", tasks, peak_rates=[LOW, HIGH])
+
+
+@pytest.fixture
+def vendor():
+    return make.make_delegate(kind="vendor")
+
+
+def finish(submission):
+    """The low rate wins the test. On validation the high one wins task one, and ties on two."""
+    for run in submission.runs.exclude(state="done"):
+        rate = run.peak_rate(submission.suite)
+        report = make.make_report(run, {None: 0.5, LOW: 0.9, HIGH: 0.6}[rate])
+        best = 0.75 if (rate, run.task.name) == (HIGH, "one") else 0.4 if rate == LOW else 0.5
+        curve = (*report.curve[:2], Checkpoint(step=2, validation_score=best, loss=1))
+        evidence.finish(run, report.model_copy(update={"curve": curve}), make.make_worker())
+    make.pass_audits(result := make.finish_submission(submission))
+    standings.advance()
+    return result
+
+
+def test_validation_alone_chooses_each_rate_and_the_base_wins_a_tie(
+    suite, vendor, client, tmp_path, capsys
+):
+    result = finish(submissions.take(vendor, suite, "acme/tiny", peak=True).submission)
+    base = suite.protocol.spec.optimiser.learning_rate
+    assert result.peak == {"one": {"rate": HIGH, "score": 0.6}, "two": {"rate": base, "score": 0.5}}
+    assert (result.ratio, result.peak_ratio) == pytest.approx((0.5 / 0.3, 0.3**0.5 / 0.3))
+    assert quota.ledger(vendor.organisation).spent == 3
+    lines = client.get("/api/v1/suites/1.0/leaderboard").json()["items"]
+    assert [line["peak_ratio"] for line in lines] == [result.peak_ratio, None]
+    assert "0.0002" in Visitor().read(result.get_absolute_url())
+    assert f"{result.peak_ratio:.2f}" in Visitor().read("/suites/1.0/board/?sort=peak_ratio")
+
+    parts = bundles.unpack(bundle := bundles.download(client, result, tmp_path))
+    assert bundles.verify(capsys, bundle)[0] == 0
+    forged = bundles.resign(parts, lambda m: m["tasks"][0]["peak"].update(rate=LOW, score=0.9))
+    assert f"validation chooses {HIGH}" in bundles.verify(capsys, bundles.pack(forged, tmp_path))[1]
+
+
+def test_a_peak_for_a_published_result_reuses_its_runs_and_takes_its_place(suite, vendor):
+    base = finish(submissions.take(vendor, suite, "acme/tiny", trained_on_suite="One.").submission)
+    taken = submissions.take(vendor, suite, "acme/tiny", peak=True)
+    assert taken.new and (taken.submission.price, taken.submission.trained_on_suite) == (2, "One.")
+    assert set(base.runs()) == set(taken.submission.runs.filter(state="done"))
+    peak = finish(taken.submission)
+    base.refresh_from_db()
+    assert (base.standing, peak.standing, peak.ratio) == ("superseded", "ranked", base.ratio)
+    assert not submissions.take(vendor, suite, "acme/tiny", peak=True).new
+
+
+def test_a_peak_can_be_added_while_the_runs_go_on_but_not_during_the_review(suite, vendor):
+    make.set_bylaws(review_days=14)
+    first = submissions.take(vendor, suite, "acme/tiny").submission
+    again = submissions.take(vendor, suite, "acme/tiny", peak=True).submission
+    assert (again, again.price, again.runs.count()) == (first, 3, 6)
+
+    other = make.make_delegate(kind="vendor")
+    make.finish_submission(submissions.take(other, suite, "acme/tiny").submission)
+    with pytest.raises(Conflict, match="once its result is published"):
+        submissions.take(other, suite, "acme/tiny", peak=True)
+    with pytest.raises(Conflict, match="lists no peak rates"):
+        submissions.take(other, make.make_suite(), "acme/tiny", peak=True)
+
+
+def test_the_suites_page_says_how_far_peak_changes_the_order(suite, vendor, hub):
+    """Task one's peak is the same for all, and lifts the weakest over the next."""
+    for name, skill in (("a", {"one": 0.2, "two": 0.6}), ("b", 0.5), ("c", 0.7)):
+        hub.add_model(f"acme/{name}", make.model_files())
+        submission = submissions.take(vendor, suite, f"acme/{name}", peak=True).submission
+        for run in submission.runs.filter(protocol=suite.protocol):
+            make.finish_run(run, skill)
+        finish(submission)
+    assert "Of the 3 models that have a peak result, 2 change place" in Visitor().read(
+        "/suites/1.0/"
+    )
+
+
+def test_a_vote_sets_the_next_versions_rates_and_leaves_this_ones_digest(suite, assembly):
+    digest = suite.digest
+    assert assembly.decide("set_peak_rates", rates=[3e-4]).status == "enacted"
+    assert assembly.decide("release_suite", slug="2.0").status == "enacted"
+    suite.refresh_from_db()
+    assert (suite.digest, type(suite).objects.get(slug="2.0").peak_rates) == (digest, [3e-4])

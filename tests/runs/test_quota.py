@@ -1,0 +1,109 @@
+"""What a submission costs, as its ledger, its page and its mail say it."""
+
+import pytest
+
+from consortium.members.models import Letter
+from consortium.runs import completion, quota, submissions
+from consortium.spec.queue import COMMIT_GONE
+from tests.support import factories as make
+from tests.support.pages import Visitor
+from tests.support.simulated_workers import SimulatedWorker
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def submission(hub):
+    hub.add_model("acme/tiny", make.model_files())
+    vendor = make.make_delegate(kind="vendor")
+    return submissions.submit(vendor, make.make_suite("1.0", tasks=3), "acme/tiny")[0]
+
+
+@pytest.fixture
+def worker():
+    return SimulatedWorker(procedure=2)
+
+
+def cancel(submission):
+    completion.cancel(submission.delegate, submission)
+
+
+def line_of(submission):
+    lines = quota.ledger(submission.organisation).items
+    return next(line for line in lines if line.submission == submission.pk)
+
+
+def test_a_free_cancellation_stays_free_when_the_commit_runs_after_all(submission, worker):
+    worker.take()
+    worker.give_up("model", f"acme/tiny {COMMIT_GONE}")
+    cancel(submission)
+    again, _ = submissions.submit(submission.delegate, submission.suite, "acme/tiny")
+    for _ in range(3):
+        worker.work()
+    assert (line_of(submission).cost, line_of(again).cost) == (0, 1)
+    assert submissions.quota_left(submission.organisation) == 9
+
+
+def test_cancelling_after_a_fault_of_ours_is_free_though_runs_were_done(submission, worker):
+    worker.work()
+    worker.take()
+    worker.give_up("time")
+    cancel(submission)
+    assert (line_of(submission).cost, "fault of ours" in line_of(submission).reason) == (0, True)
+
+
+def test_cancelling_during_an_outage_is_free_though_runs_were_done(submission, worker):
+    worker.work()
+    worker.take()
+    worker.give_up("hub")
+    assert "costs you no quota" in Visitor(submission.delegate).read(
+        f"/submissions/{submission.pk}/cancel/"
+    )
+    cancel(submission)
+    assert (line_of(submission).cost, "the Hub" in line_of(submission).reason) == (0, True)
+
+
+def test_a_cancellation_pays_for_its_own_work_only(submission, worker):
+    worker.work()
+    rival, _ = submissions.submit(make.make_delegate(), submission.suite, "acme/tiny")
+    cancel(rival)
+    cancel(submission)
+    assert (line_of(submission).cost, line_of(rival).cost) == (1, 0)
+
+
+def test_a_model_that_fails_is_charged_and_told_so(submission, worker, client):
+    worker.take()
+    worker.give_up("model")
+    read, reason = Visitor(submission.delegate).read, line_of(submission).reason
+    assert "failed on a worker" in reason
+    assert f"It costs 1. {reason}" in read(submission.get_absolute_url())
+    assert reason in read("/quota/") and "9 of 10" in read("/quota/")
+    assert "counts against your quota" in Letter.objects.get(subject__contains="has failed").body
+    book = client.get("/api/v1/quota", headers=make.bearer(submission.delegate)).json()
+    assert (book["left"], book["items"][0]["reason"]) == (9, reason)
+
+
+def test_a_refusal_says_when_there_is_quota_again(submission, hub):
+    make.set_bylaws(submission_quota=1)
+    hub.add_model("acme/other", make.model_files())
+    day = f"{submission.created_at + quota.PERIOD:%-d %B %Y}"
+    with pytest.raises(quota.OverQuota, match=f"free again on {day}"):
+        submissions.submit(submission.delegate, submission.suite, "acme/other")
+
+
+def test_device_time_is_told_before_submitting(submission, worker, hub, client):
+    hub.add_model("acme/other", make.model_files())
+    vendor = submission.delegate
+
+    def expected():
+        body, headers = {"model": "acme/other"}, make.bearer(vendor)
+        answer = client.post("/api/v1/checks", body, "application/json", headers=headers)
+        return answer.json()["expected"]
+
+    assert (expected()["device_seconds"], expected()["cost"]) == (None, 1)
+    worker.work(seconds=600)
+    assert expected()["device_seconds"] == pytest.approx(1800, abs=15)
+    form = Visitor(vendor).form("/submit/", "Check its time and cost")
+    again = form.refused(model="acme/other")
+    assert "3 runs, about 30 min" in again.text and again.fields["model"] == "acme/other"
+    assert vendor.submissions.count() == 1

@@ -1,0 +1,165 @@
+"""A device proves itself in a real child, and its word against a model counts only then."""
+
+import json
+import os
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from consortium.runs import submissions
+from consortium.runs.models import Attempt, Device
+from consortium.spec.release import PROCEDURE, release
+from tests.support.environment import ROOT
+from tests.support.factories import make_delegate
+from tests.support.hub import read_files
+from tests.support.services import wait_until
+from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
+from workers import devices, fitness, self_check
+from workers.child import LogTail, supervise
+from workers.commands import main
+from workers.devices import choose_devices, parse_gpus
+from workers.errors import Stopped
+from workers.findings import Finding, Findings
+from workers.fitness import CHECKING, Fitness
+from workers.workspace import Workspace
+
+# Python imports this in every process that has its folder on PYTHONPATH.
+FAULTY_WHILE_FLAGGED = """
+import pathlib, sys
+if "workers.tether" in sys.orig_argv and pathlib.Path(__file__).with_name("flag").exists():
+    import torch
+    torch.nn.functional.scaled_dot_product_attention = lambda query, *_, **__: query * torch.nan
+"""
+
+
+@pytest.fixture
+def check(monkeypatch, tmp_path, capsys):
+    def command(*flags):
+        words = ["consortium-worker", "check", "--home", tmp_path / "home", *flags]
+        monkeypatch.setattr(sys, "argv", list(map(str, words)))
+        return main(), capsys.readouterr().out
+
+    return command
+
+
+def test_a_sound_processor_passes_in_each_precision_and_leaves_only_its_file(check, tmp_path):
+    status, printed = check("--device", "cpu", "--json", "--out", tmp_path / "found.json")
+    found = json.loads(printed)
+    [device] = found["devices"]
+    assert (status, device["device"], device["ok"]) == (0, "cpu", True)
+    assert {"toy llama in float32", "toy llama in bfloat16"} < {c["name"] for c in device["checks"]}
+    assert (found["release"], device["environment"]["procedure"]) == (release(), PROCEDURE)
+    assert json.loads((tmp_path / "found.json").read_text()) == found
+    assert not any((tmp_path / "home").iterdir())
+
+
+def test_a_gpu_that_torch_cannot_use_fails_and_is_not_run_on_the_processor(check, monkeypatch):
+    monkeypatch.setattr(devices, "find_gpus", lambda: parse_gpus("GPU-gone, Tesla T4, 15360", None))
+    status, printed = check("--thorough", "--out", os.devnull + "/found.json")
+    assert (status, printed) == (1, "")
+    status, printed = check()
+    assert status == 1
+    assert "FAILED device: torch can use 0 of its 1 GPUs" in printed
+    assert "toy" not in printed
+
+
+def test_a_child_that_dies_fails_the_check(tmp_path, monkeypatch):
+    monkeypatch.setattr(self_check, "TRIALS", "no_such_module")
+    found = self_check.check_device(choose_devices(["cpu"])[0], tmp_path / "scratch")
+    assert found.failure == "starting: The process ended with status 1."
+    assert "no_such_module" in found.log
+
+
+def test_no_architecture_asks_the_hub_or_a_compiler_for_a_kernel_on_cuda(tmp_path, monkeypatch):
+    for architecture in ARCHITECTURES:
+        save_tiny_model(tmp_path / "models" / architecture, architecture)
+    asking = save_tiny_model(tmp_path / "models" / "asking", "mixtral") / "config.json"
+    kernels = {"attn_implementation": "kernels-community/flash-attn2"}
+    kernels |= {"experts_implementation": "sonicmoe"}
+    asking.write_text(json.dumps(json.loads(asking.read_text()) | kernels))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    command, log = ["tests.workers.as_on_cuda", str(tmp_path), str(tmp_path / "models")], LogTail()
+    supervise(command, Workspace(tmp_path), choose_devices(["cpu"])[0], lambda _: None, log, 500)
+    assert (tmp_path / "loaded.json").exists(), log.text
+    found = json.loads((tmp_path / "loaded.json").read_text())
+    assert found["outcomes"].keys() == {*ARCHITECTURES, "asking"}
+    assert {each for both in found["outcomes"].values() for each in both} == {"sdpa", "eager"}
+    assert (found["asked"], found["compiles"]) == ([], False)
+
+
+@pytest.fixture
+def scripted(monkeypatch, tmp_path):
+    """A device's fitness, and the list of the causes for which its next checks fail, or None."""
+    causes = []
+
+    def check_device(*_, **__):
+        cause = causes.pop(0)
+        return Findings(checks=[Finding(name="toy", ok=cause is None, cause=cause)])
+
+    monkeypatch.setattr(fitness, "check_device", check_device)
+    return Fitness(choose_devices(["cpu"])[0], tmp_path, threading.Event()), causes
+
+
+def test_a_device_is_unfit_until_it_passes_and_is_tried_again_later(scripted, monkeypatch):
+    device, causes = scripted
+    causes += ["It is\nwrong. " * 50, None]
+    assert device.unfit == CHECKING
+    device.check_if_due()
+    wait_until(lambda: device.unfit != CHECKING, "the check")
+    assert device.unfit.startswith("Its self-check failed at toy: It is wrong.")
+    assert len(device.unfit) == 200
+    device.check_if_due()
+    assert causes == [None]
+    monkeypatch.setattr(fitness, "STANDS_SECONDS", 0)
+    wait_until(lambda: device.check_if_due() or device.unfit is None, "the second check")
+
+
+def test_a_failed_check_stands_briefly_at_first_and_longer_each_time(scripted, monkeypatch):
+    device, causes = scripted
+    causes += ["The disk is full.", "The disk is full.", None]
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(fitness, "time", clock)
+    for now, left in [(0, 2), (14, 2), (16, 1), (45, 1), (47, 0)]:
+        threads = set(threading.enumerate())
+        device.check_if_due()
+        for check in set(threading.enumerate()) - threads:
+            check.join()
+        assert len(causes) == left, now
+    assert device.unfit is None
+
+
+def test_each_models_first_failure_is_checked_and_blamed_only_by_a_sound_device(scripted):
+    device, causes = scripted
+    causes += [None, "It is wrong."]
+    nan, outage = Stopped("model", "The loss is NaN."), Stopped("hub", "The Hub is down.")
+    assert device.review("first", nan) is device.review("first", nan) is nan
+    assert device.review("second", outage) is outage
+    assert causes == ["It is wrong."]
+    ours = device.review("second", nan)
+    assert ours.reason == "infrastructure"
+    assert "It is wrong." in str(ours) and "The loss is NaN." in str(ours)
+
+
+def test_a_device_that_breaks_blames_no_model_takes_no_run_and_says_why(stack, client, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(FAULTY_WHILE_FLAGGED)
+    suite, vendor = stack.make_suite(), make_delegate(kind="vendor")
+    stack.start_worker(PYTHONPATH=os.pathsep.join([str(tmp_path / "site"), str(ROOT)]))
+    sound = save_tiny_model(tmp_path / "sound", "llama")
+    holed = edited_copy(sound, tmp_path / "holed", lambda weights: weights.pop("lm_head.weight"))
+    for folder in (sound, holed):
+        stack.hub.add_model(f"acme/{folder.name}", read_files(folder))
+
+    broken, _ = submissions.submit(vendor, suite, "acme/holed")
+    assert stack.wait(broken.runs.filter(state="failed").first).fault == "model"
+
+    (tmp_path / "site" / "flag").touch()
+    innocent, _ = submissions.submit(vendor, suite, "acme/sound")
+    attempt = stack.wait(Attempt.objects.filter(run__in=innocent.runs.all(), outcome__gt="").first)
+    assert (attempt.outcome, "NaN" in attempt.cause) == ("infrastructure", True)
+    stack.wait(Device.objects.filter(unfit__contains="failed").exists)
+    assert "Its self-check failed at toy gpt2 in float32" in client.get("/queue/").text
+    run = innocent.runs.get()
+    assert (run.state, run.attempts.count()) == ("queued", 1)

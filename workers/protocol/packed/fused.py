@@ -1,0 +1,105 @@
+"""Norms, rotary positions and LoRA layers in fewer operations, with their gradients written out."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workers.protocol.products import rounded_product
+
+
+class RmsNorm:
+    """x / sqrt(mean(x²) + ε) is also x √d / hypot(|x|, √(d ε)), which is two steps fewer."""
+
+    def __init__(self, weight: Tensor, epsilon: float) -> None:
+        self.weight, self.epsilon = weight, epsilon
+        self.gain = weight.float() * len(weight) ** 0.5
+        self.floor = self.gain.new_tensor(len(weight) * epsilon).sqrt()
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        if hidden.is_cuda:  # Only there does torch have a kernel for it.
+            shape = self.weight.shape
+            return torch.nn.functional.rms_norm(hidden, shape, self.weight, self.epsilon)
+        return _RmsNorm.apply(hidden, self.gain, self.floor)
+
+
+class _RmsNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, hidden: Tensor, gain: Tensor, floor: Tensor) -> Tensor:
+        length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True, dtype=torch.float32)
+        unit = hidden / length.hypot_(floor)
+        context.save_for_backward(unit, length, gain)
+        return (unit * gain).to(hidden.dtype)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        unit, length, gain = context.saved_tensors
+        pull = gradient * gain
+        along = (pull * unit).sum(-1, keepdim=True)
+        return pull.addcmul_(unit, along, value=-1).div_(length), None, None
+
+
+def rotary(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
+    """Llama's `apply_rotary_pos_emb`, on the heads of queries and keys at once."""
+    heads = torch.cat([query.transpose(1, 2), key.transpose(1, 2)], dim=2)
+    turned = _Rotation.apply(heads, cos.unsqueeze(2), sin.unsqueeze(2))
+    return tuple(part.transpose(1, 2) for part in turned.split([query.shape[1], key.shape[1]], 2))
+
+
+class _Rotation(torch.autograd.Function):
+    """Each feature of the first half turns with its partner in the second."""
+
+    @staticmethod
+    def forward(context: Any, heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        context.save_for_backward(cos, sin)
+        return _Rotation.turn(heads, cos, *sin.chunk(2, -1), sign=1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        cos, sin = context.saved_tensors
+        return _Rotation.turn(gradient, cos, *sin.chunk(2, -1)[::-1], sign=-1), None, None
+
+    @staticmethod
+    def turn(heads: Tensor, cos: Tensor, *sines: Tensor, sign: int) -> Tensor:
+        turned = heads * cos
+        (first, second), (new_first, new_second) = heads.chunk(2, -1), turned.chunk(2, -1)
+        new_first.addcmul_(second, sines[0], value=-sign)
+        new_second.addcmul_(first, sines[1], value=sign)
+        return turned
+
+
+def lora(layer: Any, weight: Tensor, inputs: Tensor) -> Tensor:
+    """PEFT's `lora.Linear` over the frozen `weight`. The update is in float32, as it is there."""
+    (name,) = layer.active_adapters
+    dropout = getattr(layer.lora_dropout[name], "p", 0.0) if layer.training else 0.0
+    pair = layer.lora_A[name].weight, layer.lora_B[name].weight
+    frozen = weight, layer.base_layer.bias, layer.scaling[name], dropout
+    return _Lora.apply(inputs.flatten(0, -2), *pair, frozen).unflatten(0, inputs.shape[:-1])
+
+
+class _Lora(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, down: Tensor, up: Tensor, frozen: Any) -> Tensor:
+        weight, bias, scale, dropout = context.frozen = frozen
+        seen, kept = inputs.float(), None
+        if dropout:
+            seen, kept = torch.native_dropout(seen, dropout, True)
+        narrow = seen @ down.T
+        context.save_for_backward(down, up, seen, kept, narrow)
+        return rounded_product(inputs, weight, bias).add_(narrow @ up.T, alpha=scale)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        (weight, _, scale, dropout), wide = context.frozen, gradient.float()
+        down, up, seen, kept, narrow = context.saved_tensors
+        # With beta=0 the first operand gives only the shape, and the scale costs no step.
+        of_narrow = torch.addmm(narrow, wide, up, beta=0, alpha=scale)
+        of_up = torch.addmm(up, wide.T, narrow, beta=0, alpha=scale)
+        of_inputs = None
+        if context.needs_input_grad[0]:
+            of_inputs, of_seen = rounded_product(gradient.contiguous(), weight.T), of_narrow @ down
+            if dropout:
+                of_inputs.addcmul_(of_seen, kept, value=1 / (1 - dropout))
+            else:
+                of_inputs.add_(of_seen)
+        return of_inputs, of_narrow.T @ seen, of_up, None

@@ -1,0 +1,135 @@
+"""Replaying a step as a CUDA graph, which takes the host one call instead of thousands.
+
+A graph launches the very kernels that the step would, so it must give the same bits. One is used
+only after it has, on other inputs than it was recorded with. Graphs therefore change no output, and
+can be given up at any time.
+"""
+
+import logging
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from workers.protocol.budget import release_memory, spares
+from workers.protocol.startup import NO_GRAPHS
+
+log = logging.getLogger(__name__)
+
+# From tensors to a tensor. Doing it twice on the same inputs must do no harm.
+Step = Callable[..., Tensor]
+
+
+class CudaRecorder:
+    """Its graphs share their memory, so a result is copied out before the next one runs."""
+
+    def __init__(self) -> None:
+        self.pool: Any = torch.cuda.graph_pool_handle()
+
+    def __call__(self, step: Step, inputs: Sequence[Tensor]) -> Step:
+        held = [each.clone() for each in inputs]
+        # A step that waits for the GPU, as a mixture's routing may, cannot be recorded. Finding
+        # that out while recording would leave CUDA unusable.
+        with warnings.catch_warnings(action="ignore"):
+            torch.cuda.set_sync_debug_mode("error")
+        try:
+            step(*held)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self.pool):
+            result = step(*held)
+
+        def replay(*given: Tensor) -> Tensor:
+            for place, each in zip(held, given, strict=True):
+                place.copy_(each)
+            graph.replay()
+            return result.clone()
+
+        return replay
+
+
+# The kinds of device on which work is laid out in fixed sizes, to be recorded.
+RECORDERS: dict[str, Callable[[], Callable[[Step, Sequence[Tensor]], Step]]] = {
+    "cuda": CudaRecorder
+}
+
+
+def has_graphs(model: Any) -> bool:
+    devices = {weight.device for weight in model.parameters()}
+    return len(devices) == 1 and model.device.type in RECORDERS
+
+
+class Graphs:
+    """One kind of step, with a graph for each size of inputs that keeps coming."""
+
+    def __init__(self) -> None:
+        self.refusal = os.environ.get(NO_GRAPHS)
+        self.steps = self.replayed = 0
+        self.forget()
+        spares.add(self)
+
+    def forget(self) -> None:
+        """For when the tensors that the step works on have been replaced."""
+        self._recorder: Callable[[Step, Sequence[Tensor]], Step] | None = None
+        self._graphs: dict[object, Step] = {}
+        self._proved: set[object] = set()
+        self._seen: Counter[object] = Counter()
+        self._largest = 0
+
+    def run(self, step: Step, *inputs: Tensor) -> Tensor:
+        """A size is recorded when it comes a second time, and proved when it comes a third."""
+        size = tuple(each.shape for each in inputs)
+        self.steps += 1
+        self._seen[size] += 1
+        if size in self._proved:
+            self.replayed += 1
+            return self._graphs[size](*inputs)
+        found = None if self.refusal else self._prepare(size, step, inputs)
+        expected = step(*inputs)
+        if found is not None and torch.equal(found, expected):
+            self._proved.add(size)
+        elif found is not None:
+            self._give_up("a graph gave other numbers than the step itself")
+        return expected
+
+    def give_back(self) -> bool:
+        if held := bool(self._graphs):
+            self._give_up("their memory was needed")
+        return held
+
+    def describe(self) -> str:
+        replayed = f"{self.replayed:,} of {self.steps:,} steps were replayed"
+        return f"{replayed}; no more, since {self.refusal}"[:300] if self.refusal else replayed
+
+    def _prepare(self, size: object, step: Step, inputs: Sequence[Tensor]) -> Tensor | None:
+        """Record a graph, or give what one that is not yet proved makes of these inputs."""
+        device = inputs[0].device
+        try:
+            with torch.random.fork_rng([device] if device.type == "cuda" else []):
+                if size in self._graphs:
+                    return self._graphs[size](*inputs)
+                if self._seen[size] > 1:
+                    self._record(size, step, inputs)
+        except RuntimeError as error:
+            log.debug("A graph failed.", exc_info=True)
+            self._give_up(f"one failed: {str(error).splitlines()[0]}")
+        return None
+
+    def _record(self, size: object, step: Step, inputs: Sequence[Tensor]) -> None:
+        # A small graph fits into the memory of a large one, but a large one would take its own.
+        if not self._recorder or inputs[0].numel() > self._largest:
+            self._graphs.clear()
+            self._proved.clear()
+            self._recorder, self._largest = RECORDERS[inputs[0].device.type](), inputs[0].numel()
+        self._graphs[size] = self._recorder(step, inputs)
+
+    def _give_up(self, why: str) -> None:
+        log.warning("Going on without graphs, since %s.", why.rstrip("."))
+        self.refusal = why
+        self.forget()
+        release_memory()

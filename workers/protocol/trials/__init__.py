@@ -1,0 +1,13 @@
+"""What `consortium-worker check` tries on a device. None of it is part of the protocol.
+
+A trial returns its figures, or raises. All models and items are made up on the spot.
+"""
+
+from consortium.spec.errors import Refusal
+
+Figures = dict[str, float | str]
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Refusal(otherwise)

@@ -1,0 +1,83 @@
+"""A device's child process, kept with its weights for the next run of the same model."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from consortium.spec.queue import WARM_SECONDS
+from consortium.spec.report import Progress, Report
+from workers.child import PROTOCOL, Child, LogTail, outcome
+from workers.devices import Device
+from workers.errors import Stopped
+from workers.protocol.startup import NO_GRAPHS
+from workers.workspace import Workspace
+
+
+class WarmChild:
+    """A process only ever loads one model, and outlives only a run that has ended well."""
+
+    def __init__(self, device: Device, module: str = PROTOCOL) -> None:
+        self.device, self.module = device, module
+        self._child: Child | None = None
+        self._model: Path | None = None
+        self._used_at = 0.0
+
+    def run_job(
+        self,
+        workspace: Workspace,
+        model: Path,
+        watch: Callable[[Progress], None],
+        log: LogTail,
+        time_limit_seconds: float,
+    ) -> Report:
+        """As `child.run_job`. A graph that fails can leave CUDA unusable in its process, so on a
+        GPU an unexplained failure gets a second try, in a new one and without graphs.
+        """
+        deadline = time.monotonic() + time_limit_seconds
+        try:
+            return self._run(self.device, workspace, model, watch, log, time_limit_seconds)
+        except Stopped as stop:
+            if stop.reason != "infrastructure" or self.device.spec.kind != "cuda":
+                raise
+            log.write(f"{stop}\nTrying again in a new process, without graphs.\n")
+        plain = self.device.environment | {NO_GRAPHS: "an earlier process failed on this run"}
+        device = replace(self.device, environment=plain)
+        return self._run(device, workspace, model, watch, log, deadline - time.monotonic())
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child = self._model = None
+
+    def close_if_unused(self) -> None:
+        if time.monotonic() > self._used_at + WARM_SECONDS:
+            self.close()
+
+    def _run(
+        self,
+        device: Device,
+        workspace: Workspace,
+        model: Path,
+        watch: Callable[[Progress], None],
+        log: LogTail,
+        time_limit_seconds: float,
+    ) -> Report:
+        for stale in (workspace.failure, workspace.report):
+            stale.unlink(missing_ok=True)
+        if self._child and self._child.is_alive and self._model == model:
+            log.write("The model is still loaded.\n")
+            self._child.log = log
+            self._child.tell(str(workspace.root))
+        else:
+            self.close()
+            command = [self.module, str(workspace.root), str(model), "--stay"]
+            self._child, self._model = Child(command, workspace, device, log), model
+        try:
+            self._child.follow(workspace, watch, time_limit_seconds, workspace.report.exists)
+            report = outcome(workspace, self._child.status)
+        except BaseException:
+            self.close()
+            raise
+        self._used_at = time.monotonic()
+        return report
