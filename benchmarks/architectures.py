@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from consortium.spec.architectures import model_types
+from consortium.spec.architectures import WRAPPERS, model_types
 from tests.support.jobs import founding_protocol, lay_out_job
 from tests.support.tiny_models import ARCHITECTURES, save_tiny_model
 from workers.protocol.startup import load_protocol
@@ -49,22 +49,25 @@ def shrunk(default: dict[str, Any]) -> dict[str, Any]:
     if "vocab_size" in default:
         small |= {"vocab_size": 400, "bos_token_id": 1, "pad_token_id": 1}
     parts = [name for name in ("text_config", "vision_config") if default.get(name)]
-    return small | {name: shrunk(default[name]) for name in parts}
+    kinds = {name: {"model_type": default[name]["model_type"]} for name in parts}
+    return small | {name: shrunk(default[name]) | kinds[name] for name in parts}
 
 
 def build(architecture: str, folder: Path) -> None:
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig
+
+    from workers.protocol.loading import auto_class
 
     default = AutoConfig.for_model(architecture).to_dict()
     settings = ARCHITECTURES.get(architecture) or shrunk(default) | HYBRIDS.get(architecture, {})
     settings = settings | {"initializer_range": 0.05, "vocab_size": 400}
     with torch.device("meta"):
         config = AutoConfig.for_model(architecture, **settings)
-        if AutoModelForCausalLM.from_config(config).num_parameters() > MOST_PARAMETERS:
+        if auto_class(architecture).from_config(config).num_parameters() > MOST_PARAMETERS:
             raise ValueError("it stays large")
     save_tiny_model(folder, architecture, **settings)
-    model = AutoModelForCausalLM.from_pretrained(folder)
+    model = auto_class(architecture).from_pretrained(folder)
     model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=2)
 
 
@@ -91,7 +94,7 @@ def attempt(architecture: str, precision: str) -> tuple[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("architectures", nargs="*", default=model_types()["causal"])
+    parser.add_argument("architectures", nargs="*", default=[*model_types()["causal"], *WRAPPERS])
     parser.add_argument("--precision", default="float32", choices=("float32", "bfloat16"))
     parser.add_argument("--processes", type=int, default=1)
     arguments = parser.parse_args()

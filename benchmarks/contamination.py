@@ -1,15 +1,18 @@
-"""How often the contamination signal speaks: of models as published, and of planted leaks.
+"""How often the two contamination signals speak: of models as published, and of planted leaks.
 
 Each model of the harmony tables is judged against all the others, on the founding tasks. A leak of
 a share of one task's test items makes the model right on those, untrained and trained alike.
+For the sealed signal each task in turn is sealed, and the leak is of all the others.
 """
 
 import argparse
+from collections.abc import Collection
 from pathlib import Path
 
 from consortium.spec import fixtures
 from consortium.spec.sheets import open_sheet
-from consortium.stats.contamination import surprises
+from consortium.stats.contamination import sealed_shortfalls, surprises
+from consortium.stats.ratios import Scores
 from consortium.stats.tables import read_scores
 
 
@@ -21,21 +24,27 @@ def main() -> None:
         read_scores(open_sheet(folder / f"harmony_{kind}.csv"), tasks).scores
         for kind in ("trained", "direct")
     )
-    for share in (0, 0.25, 0.5, 0.75):
-        flagged = []
-        for model in trained:
-            others = [(trained[other], direct[other]) for other in trained if other != model]
-            for task in tasks:
-                after, before = (
-                    {**scores, task: share + (1 - share) * scores[task]}
-                    for scores in (trained[model], direct[model])
-                )
-                if any(each.task == task for each in surprises(after, before, others) or ()):
-                    flagged.append(f"{model} on {task}")
-        pairs = len(trained) * len(tasks)
-        print(
-            f"{share:4.0%} leaked: {len(flagged)} of {pairs} flagged ({len(flagged) / pairs:.1%})"
-        )
+
+    def leaked(scores: Scores, which: Collection[str], share: float) -> Scores:
+        return {t: share + (1 - share) * s if t in which else s for t, s in scores.items()}
+
+    def surprising(model: str, task: str, share: float) -> bool:
+        others = [(trained[other], direct[other]) for other in trained if other != model]
+        own = (leaked(table[model], [task], share) for table in (trained, direct))
+        return any(each.task == task for each in surprises(*own, others) or ())
+
+    def falls_short(model: str, task: str, share: float) -> bool:
+        others = [trained[other] for other in trained if other != model]
+        own = leaked(trained[model], set(tasks) - {task}, share)
+        return bool(sealed_shortfalls(own, others, [task]))
+
+    pairs = [(model, task) for model in trained for task in tasks]
+    for name, speaks in {"direct": surprising, "sealed": falls_short}.items():
+        for share in (0, 0.25, 0.5, 0.75):
+            count = sum(speaks(*pair, share) for pair in pairs)
+            print(
+                f"{name}, {share:3.0%} leaked: {count} of {len(pairs)} ({count / len(pairs):.1%})"
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.estimates import measure, read_tables, split
-from consortium.commands.score_tables import print_columns
+from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import Estimator
 from consortium.stats.estimates.irt import fit_irt
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import kendalltau
 
-from consortium.commands.score_tables import print_columns
 from consortium.spec.sheets import open_sheet
+from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import METHODS, Estimator
 from consortium.stats.estimates.tables import read_answers
 

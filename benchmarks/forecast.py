@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from consortium.commands.score_tables import print_columns
 from consortium.spec.fixtures import load_suite
 from consortium.spec.sheets import open_sheet
+from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import Estimate
 from consortium.stats.estimates.forecast import Published, forecast
 from consortium.stats.estimates.sampling import score_interval

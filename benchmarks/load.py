@@ -24,7 +24,13 @@ from tests.support.services import Service, listening, postgres_server
 SLUG = "load"
 PAGE, ROUTE = f"/suites/{SLUG}/board/", f"/api/v1/suites/{SLUG}/leaderboard"
 # A size budget that differs in every request, so that no page is ever drawn twice.
-TARGETS = {"page": PAGE, "route": ROUTE, "page, never the same": f"{PAGE}?max_size=UNIQUE"}
+FRESH = f"{PAGE}?max_size=UNIQUE"
+TARGETS = {
+    "page": PAGE,
+    "route": ROUTE,
+    "page, never the same": FRESH,
+    "the same, logged in": FRESH,
+}
 WORKERS = ["--workers=2", "--threads=4"]
 WARM_UP = 100
 SCRIPT = """
@@ -48,9 +54,10 @@ def cpu_seconds(services):
     return sum(sum(process.cpu_times()[:4]) for process in processes)
 
 
-def hammer(url, services, script, arguments):
+def hammer(url, services, script, arguments, cookie=None):
     def wrk(seconds):
         flags = ["-t1", f"-c{arguments.connections}", f"-d{seconds}s", "--timeout=30s"]
+        flags += ["--header", f"Cookie: {cookie}"] if cookie else []
         output = subprocess.check_output(["wrk", *flags, "-s", script, url], text=True)
         return json.loads(output.splitlines()[-1])
 
@@ -123,7 +130,9 @@ def main():
             bare = hammer(bare_url, [bare_site], script, arguments)
             report("bare Django view", bare, bare)
             for name, address in TARGETS.items():
-                report(name, hammer(site_url + address, [site, postgres], script, arguments), bare)
+                cookie = load_site.login_cookie() if "logged in" in name else None
+                found = hammer(site_url + address, [site, postgres], script, arguments, cookie)
+                report(name, found, bare)
             seconds, cpu = load_site.publish_one(suite)
             print(f"  publishing one more: {seconds:.1f} s ({cpu:.1f} s of CPU in the tick)")
 

@@ -1,4 +1,4 @@
-"""The database behind `benchmarks.load`. Import it only once Django is set up."""
+"""The database behind `benchmarks.load` and `.growth`. Import it only once Django is set up."""
 
 import time
 
@@ -11,10 +11,11 @@ from django.utils import timezone
 from benchmarks.coverage import ITEMS, MODELS
 from consortium.boards import standings, summaries
 from consortium.boards.models import Summary
+from consortium.previews.models import Preview
 from consortium.results import publication
 from consortium.results.models import Result
 from consortium.runs import completion
-from consortium.runs.models import HubModel, Submission
+from consortium.runs.models import Grading, HubModel, Submission
 from consortium.stats import bootstrap
 from tests.support import factories
 from tests.support.score_tables import FOUNDING_TASKS
@@ -48,14 +49,14 @@ def fill(suite, total):
         level = WEAK + random.uniform() * (STRONG - WEAK) + random.normal(0, 0.02, len(ITEMS))
         values = np.round(level.clip(0.01, 1) * ITEMS) / ITEMS
         scores, errors = by_task(values), by_task(np.sqrt(values * (1 - values) / ITEMS))
-        name = f"vendor-{number % 40}/model-{number}"
+        name = f"vendor-{number % 40}/{suite.slug}-{number}"
         facts = {
             "revision": f"{number:040x}",
             "parameters": int(10 ** random.uniform(8, 10.5)),
             "licence": ("mit", "apache-2.0")[number % 2],
         }
         replicates = bootstrap.replicates_from_errors(name, scores, errors, reference)
-        key, direct = f"{number:012x}", by_task(0.9 * values)
+        key, direct = f"{suite.pk:04x}{number:08x}", by_task(0.9 * values)
         summary = summaries.of_scores(board, key, scores, direct, replicates, model=name, **facts)
         model = HubModel(hub_id=name, files=[], **facts)
         shared = {"suite": suite, "model": model, "organisation": vendor}
@@ -77,6 +78,33 @@ def fill(suite, total):
     standings.advance()
 
 
+def pool_of(models, items):
+    """A preview, and a task on which so many models of every ability have published answers."""
+    task = factories.make_task(test=items)
+    suite, random = factories.make_suite(tasks=[task]), np.random.default_rng(0)
+    difficulties = random.normal(size=items)
+    graded, vendor = Grading.objects.get(run__task=task), factories.make_delegate(kind="vendor")
+    for _ in range(models - 1):
+        right = random.logistic(size=items) < random.normal() - difficulties
+        submission = factories.make_submission(suite, delegate=vendor)
+        run = submission.runs.get()
+        graded.pk, graded.run, graded.direct_score = None, run, right.mean()
+        graded.direct_marks = (right + ord("0")).astype(np.uint8).tobytes().decode()
+        graded.save(force_insert=True)
+        result = Result.objects.create(
+            id=f"pool{run.pk}",
+            submission=submission,
+            suite=suite,
+            model=run.model,
+            scores={},
+            direct_scores={},
+            ratio=1,
+            published_at=timezone.now(),
+        )
+        result.gradings.add(graded)
+    return Preview(suite=suite, model=factories.make_model()), task
+
+
 def queries(address):
     """How many a request makes once the board is in memory."""
     client = Client(headers={"host": "127.0.0.1"})
@@ -84,6 +112,12 @@ def queries(address):
     with CaptureQueriesContext(connection) as captured:
         assert client.get(address).status_code == 200
     return len(captured)
+
+
+def login_cookie():
+    client = Client()
+    client.force_login(factories.make_delegate(), "django.contrib.auth.backends.ModelBackend")
+    return f"sessionid={client.cookies['sessionid'].value}"
 
 
 def publish_one(suite):

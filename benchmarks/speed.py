@@ -98,7 +98,7 @@ def compare(mine: Timing, usual: Timing, rate: float) -> list[str]:
         for a, b in pairs
         for one, other in zip(a.loglikelihoods or (), b.loglikelihoods or (), strict=True)
     ]
-    same = f"{sum(a == b for a, b in pairs)} of {len(pairs)} the same" if pairs else ""
+    same = f"{sum(a.text == b.text for a, b in pairs)} of {len(pairs)} the same" if pairs else ""
     return [
         f"{mine.seconds:.1f} s",
         f"{usual.seconds:.1f} s",

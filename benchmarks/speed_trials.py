@@ -14,14 +14,14 @@ from consortium.spec.freezing import Frozen
 from consortium.spec.grading import Output, grade
 from consortium.spec.job import PinnedModel
 from consortium.spec.protocol import Protocol
-from workers.commands.evaluate import job_for
+from workers.evaluation import job_for
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace, write_atomically
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`test` sits the test split, `train` trains one epoch, and `run` is the whole protocol."""
+    """`test` is the test split, `train` one epoch, and `run` the whole protocol."""
 
     work: Literal["test", "train", "run"]
     model: Path
@@ -56,7 +56,8 @@ def ours(trial: Trial) -> Timing:
                 run = Run(workspace, trial.model, lambda _: None)
                 report = run.carry_out()
                 if report.adapter is None:
-                    run.splits.test.sit(run.engine)  # the baseline tests twice whatever is chosen
+                    # The baseline tests twice whatever is chosen.
+                    run.splits.test.evaluate(run.engine)
                 return report.direct
 
             return _timed(whole_run)
@@ -64,7 +65,7 @@ def ours(trial: Trial) -> Timing:
         run = Run(workspace, trial.model, lambda _: None)
         operations = _count_operations(run.engine)
         if trial.work == "test":
-            return _timed(lambda: run.splits.test.sit(run.engine), operations)
+            return _timed(lambda: run.splits.test.evaluate(run.engine), operations)
         adapter = Adapter(run.engine.model, trial.protocol.adapter, seed=0)
         steps = _steps(trial, epochs=1)
         training = Training(run.engine, adapter.parameters, trial.protocol, len(steps), seed=0)

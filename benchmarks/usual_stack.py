@@ -20,15 +20,23 @@ BATCH_SIZE = 8
 class UsualStack:
     def __init__(self, folder: Path, protocol: Protocol, device: str = "cpu") -> None:
         from lm_eval.models.huggingface import HFLM
-        from transformers import AutoModelForCausalLM, AutoTokenizer
+        from transformers import (
+            AutoConfig,
+            AutoModelForCausalLM,
+            AutoModelForSeq2SeqLM,
+            AutoTokenizer,
+        )
 
         self.protocol = protocol
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
-        model = AutoModelForCausalLM.from_pretrained(folder, dtype=protocol.precision)
-        self.model = model.to(device)
+        self.reads_apart = AutoConfig.from_pretrained(folder).is_encoder_decoder
+        kind = AutoModelForSeq2SeqLM if self.reads_apart else AutoModelForCausalLM
+        self.model = kind.from_pretrained(folder, dtype=protocol.precision).to(device)
         # GPT-2's class names no loss, so Trainer would divide by a count of tokens that includes
         # each example's first, which is never predicted.
         self.model.loss_type = "ForCausalLM"
+        # The harness ties the output layer to the embedding, which Flan-T5's checkpoint does not.
+        self.model.tie_weights = lambda *_, **__: None
         self.harness = HFLM(self.model, tokenizer=self.tokenizer, batch_size=BATCH_SIZE)
 
     def test(self, questions: Sequence[Question], scoring: Scoring) -> list[Output]:
@@ -52,7 +60,10 @@ class UsualStack:
 
         lora = self.protocol.adapter
         config = LoraConfig(
-            task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout
+            task_type="SEQ_2_SEQ_LM" if self.reads_apart else "CAUSAL_LM",
+            r=lora.rank,
+            lora_alpha=lora.alpha,
+            lora_dropout=lora.dropout,
         )
         torch.manual_seed(seed)
         self.adapted = get_peft_model(self.model, config)
@@ -96,6 +107,11 @@ class UsualStack:
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
     def _padded(self, items: Sequence[Item]) -> dict[str, torch.Tensor]:
+        if self.reads_apart:
+            prompts, answers = map(list, zip(*(item.example() for item in items), strict=True))
+            batch = self.tokenizer(prompts, text_target=answers, padding=True, return_tensors="pt")
+            batch["labels"][batch["labels"] == self.tokenizer.pad_token_id] = -100
+            return dict(batch)
         eos = self.tokenizer.eos_token_id
         rows = [torch.tensor([*self.tokenizer.encode("".join(i.example())), eos]) for i in items]
         labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)

@@ -1,24 +1,25 @@
 """Inject faults, at seeded random moments, into real web, tick and worker processes.
 
 Everything runs on loopback, on servers started for the purpose. Needs Linux. Prints one JSON
-object, and fails if a submission was lost, a run counted twice, a process orphaned or an output
-changed.
+object, and fails if a submission was lost, a run counted twice or set back by the server, a process
+orphaned or an output changed.
 """
 
 import argparse
 import json
-import os
 import random
+import signal
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
-import django
-
 from benchmarks.faults.relay import relay
+from benchmarks.joining import join
 from tests.support.deployment import deployment
 from tests.support.hub import stand_in_hub
+from tests.support.mail_server import mail_server
 
 SETTINGS = {
     "CONSORTIUM_LEASE_SECONDS": 8,
@@ -30,39 +31,41 @@ SETTINGS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
-    parser.add_argument("--faults", type=int, default=56, help="how many (default: %(default)s)")
+    parser.add_argument("--faults", type=int, default=70, help="how many (default: %(default)s)")
     parser.add_argument("--only", nargs="+", metavar="KIND", help="these, once each, in this order")
+    parser.add_argument("--without", nargs="+", default=[], metavar="KIND", help="all but these")
     parser.add_argument("--tasks", type=int, default=2, help="runs in each submission")
     parser.add_argument("--embedded", action="store_true", help="no PostgreSQL and no Redis")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers are stopped.
     with (
         tempfile.TemporaryDirectory(prefix="consortium-faults-") as folder,
         stand_in_hub() as hub,
+        mail_server() as postbox,
         deployment(
-            Path(folder), embedded=arguments.embedded, HF_ENDPOINT=hub.url, **SETTINGS
+            Path(folder),
+            embedded=arguments.embedded,
+            HF_ENDPOINT=hub.url,
+            EMAIL_URL=postbox.url,
+            **SETTINGS,
         ) as site,
         relay(site.port) as between,
     ):
-        # This process reads the same database, so Django can be set up only now.
-        for name in ("DATABASE_URL", "CELERY_BROKER_URL", "CONSORTIUM_S3_BUCKET", "EMAIL_URL"):
-            os.environ.pop(name, None)
-        os.environ |= {name: str(value) for name, value in site.settings.items()}
-        os.environ["DJANGO_SETTINGS_MODULE"] = "consortium.settings"
-        os.environ["CONSORTIUM_LOG_LEVEL"] = "WARNING"
-        django.setup()
+        join(site)
         from benchmarks.faults import kinds
         from benchmarks.faults.verdict import verdict
         from benchmarks.faults.world import World
 
         draw = random.Random(arguments.seed)
         possible = kinds.possible(arguments.embedded)
-        if unknown := set(arguments.only or ()) - set(possible):
+        if unknown := {*(arguments.only or ()), *arguments.without} - set(possible):
             parser.error(f"no fault {min(unknown)} here; choose from {', '.join(possible)}")
-        plan = arguments.only or schedule(list(possible), arguments.faults, draw)
-        world = World(site, hub, between, draw, arguments.tasks)
+        wanted = [name for name in possible if name not in arguments.without]
+        plan = arguments.only or schedule(wanted, arguments.faults, draw)
+        world = World(site, hub, postbox, between, draw, arguments.tasks)
         for number, name in enumerate(plan, start=1):
-            print(f"{number}/{len(plan)} {name}", file=sys.stderr, flush=True)
+            print(f"{time.strftime('%X')} {number}/{len(plan)} {name}", file=sys.stderr, flush=True)
             possible[name](world)
         world.finish()
         counts, problems = verdict(world)

@@ -10,12 +10,12 @@ from django.conf import settings
 from django.db import transaction
 from kombu import Connection, Queue
 
+from benchmarks.faults import poison, server_kinds
 from benchmarks.faults.world import World
 from consortium.runs import broker, routing
 from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.spec.queue import queue_of
 from tests.support import factories
-from tests.support.services import gone
 
 
 def broker_down_at_submission(world: World) -> None:
@@ -61,7 +61,7 @@ def worker_drained(world: World) -> None:
 
 def message_repeated(world: World) -> None:
     """Every device hears, twice, of a run that is under way and of one that is done."""
-    runs = [world.victim().attempt.run_id, Run.objects.filter(state="done").latest("pk").pk]
+    runs = [world.victim().attempt.run_id, world.runs().filter(state="done").latest("pk").pk]
     for run in 2 * runs:
         devices = list(Device.objects.all())
         for device in devices:
@@ -83,7 +83,7 @@ def late_report(world: World) -> None:
     victim.worker.process.send_signal(signal.SIGSTOP)
     try:
         world.wait(run.filter(state__in=["done", "failed"]).exists, "the other worker to finish")
-        world.wait(lambda: gone(victim.child.pid), "the frozen worker's child to finish")
+        world.wait((victim.folder / "report.json").exists, "the frozen worker's child to finish")
         before, said = run.values().get(), len(victim.worker.output())
     finally:
         victim.worker.process.send_signal(signal.SIGCONT)
@@ -125,10 +125,11 @@ def no_worker_fits(world: World) -> None:
 
 def database_restarted(world: World) -> None:
     world.victim()
-    world.site.postgres.stop()
-    world.pause(1.5 * settings.LEASE_SECONDS)
-    world.site.postgres.start()
-    world.wait(Run.objects.exists, "the database")
+    with world.sparing():
+        world.site.postgres.stop()
+        world.pause(1.5 * settings.LEASE_SECONDS)
+        world.site.postgres.start()
+        world.wait(Run.objects.exists, "the database")
 
 
 def web_killed_during_upload(world: World) -> None:
@@ -138,10 +139,11 @@ def web_killed_during_upload(world: World) -> None:
     world.victim()
     relay.armed.set()
     world.wait(relay.holding.is_set, "an upload")
-    world.site.web.kill()
-    relay.cut.set()
-    world.pause(2)
-    world.site.web.start()
+    with world.sparing():
+        world.site.web.kill()
+        relay.cut.set()
+        world.pause(2)
+        world.site.web.start()
 
 
 def disk_full(world: World) -> None:
@@ -185,8 +187,18 @@ ANYWHERE = [
     web_killed_during_upload,
     disk_full,
     hub_down,
+    server_kinds.site_outages,
+    server_kinds.stored_file_missing,
+    server_kinds.mail_and_hub_silent,
+    server_kinds.slow_readers,
 ]
-ON_SERVERS = [broker_down_at_submission, visibility_timeout, database_restarted]
+ON_SERVERS = [
+    broker_down_at_submission,
+    visibility_timeout,
+    database_restarted,
+    server_kinds.storage_unwritable,
+    poison.poisoned_rows,
+]
 
 
 def possible(embedded: bool) -> dict[str, Callable[[World], None]]:

@@ -5,15 +5,20 @@ from typing import Any
 
 import psutil
 from django.db.models import Count, Q
+from django.utils import timezone
 
 from benchmarks.faults.world import QUOTA, World
-from consortium.runs import evidence, submissions
+from consortium.members.models import Letter
+from consortium.runs import evidence, hub, submissions
 from consortium.runs.models import Attempt, Purpose, Run, Submission
+
+# The shortest timeout of mail or the Hub: a tick that had waited for either would be this late.
+LATE_SECONDS = hub.TIMEOUT_SECONDS
 
 
 def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
     """What happened, and what went wrong."""
-    done = Run.objects.filter(state=Run.State.DONE)
+    done = world.runs().filter(state=Run.State.DONE)
     undisturbed = {run.task_id: _outcome(run) for run in done.filter(purpose=Purpose.REFERENCE)}
     disturbed = done.filter(purpose=Purpose.SUBMISSION)
     counted = done.annotate(
@@ -22,18 +27,24 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
     )
     finished = Submission.objects.annotate(drawn=Count("results")).filter(state="finished", drawn=1)
     spent = QUOTA - submissions.quota_left(world.vendor.organisation)
+    attempts = Attempt.objects.filter(run__in=world.runs())
     counts = {
         "submissions": len(world.submitted),
         "runs": disturbed.count(),
         "runs_with_an_adapter": disturbed.exclude(adapter="").count(),
-        "attempts": Counter(Attempt.objects.values_list("outcome", flat=True)),
+        "attempts": Counter(attempts.values_list("outcome", flat=True)),
+        "attempts_excused": attempts.filter(excused=True).count(),
         "resumed": Attempt.objects.filter(log__contains="Resuming from a checkpoint").count(),
         "retried_at_the_cap": world.retries,
+        "latest_lease_end_seconds": round(max(world.leases_late_by, default=0), 1),
     }
     problems = {
         "lost": sorted(set(world.submitted) - {str(each.pk) for each in finished}),
         "counted_twice": [run.pk for run in counted.exclude(reports=1, grades=1)],
         "changed": [run.pk for run in disturbed if _outcome(run) != undisturbed[run.task_id]],
+        "set_back_by_the_server": world.set_back,
+        "leases_ended_late": [late for late in world.leases_late_by if late > LATE_SECONDS],
+        "never_mailed": _never_mailed(world),
         "orphans": world.orphans + _left_behind(world),
         "extra_quota_spent": spent - len(world.submitted),
     }
@@ -43,6 +54,14 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
 def _outcome(run: Run) -> tuple[object, ...]:
     report = evidence.report_of(run)
     return run.grading.score, report.direct, report.trained, report.curve, report.adapter
+
+
+def _never_mailed(world: World) -> list[str]:
+    Letter.objects.update(due_at=timezone.now())
+    world.wait(lambda: not Letter.objects.exists(), "the last letters")
+    received = b"".join(letter.content for letter in world.postbox.received).decode()
+    finished = Submission.objects.filter(pk__in=world.submitted)
+    return [str(each.pk) for each in finished if f" {each} has finished" not in received]
 
 
 def _left_behind(world: World) -> list[int]:

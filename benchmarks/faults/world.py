@@ -7,27 +7,33 @@ fault, so its outputs are what every later run must give.
 import json
 import random
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import psutil
 from django.db import Error, connection
+from django.db.models import QuerySet
+from django.utils import timezone
 
+from benchmarks import slow_readers
 from benchmarks.faults.relay import Relay
 from consortium.runs import intake, routing, workers
 from consortium.runs.hub_names import parse_name
-from consortium.runs.models import Attempt, Run, Submission
+from consortium.runs.models import Attempt, Device, Run, Submission
 from tests.support import factories
 from tests.support.deployment import Deployment, WorkerProcess
 from tests.support.hub import Hub
+from tests.support.mail_server import Postbox
 from tests.support.services import gone, wait_until
 from tests.support.stack import tiny_files
 
 QUOTA = 1000
+RESUMED = ("Resuming from a checkpoint", "Found the report")
 
 
 @dataclass
@@ -45,12 +51,20 @@ class Victim:
 
 class World:
     def __init__(
-        self, site: Deployment, hub: Hub, relay: Relay, draw: random.Random, tasks: int
+        self,
+        site: Deployment,
+        hub: Hub,
+        postbox: Postbox,
+        relay: Relay,
+        draw: random.Random,
+        tasks: int,
     ) -> None:
         self.site, self.hub, self.relay, self.draw = site, hub, relay, draw
         self.submitted: list[str] = []
         self.orphans: list[int] = []
-        self.retries = 0
+        self.postbox, self.retries = postbox, 0
+        self.set_back: list[str] = []
+        self.leases_late_by: list[float] = []
         factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0, submission_quota=QUOTA)
         self.vendor = factories.make_delegate(kind="vendor")
         headers = factories.bearer(self.vendor) | {"Connection": "close"}
@@ -69,6 +83,39 @@ class World:
         )
         self.finish()
 
+    @cached_property
+    def large_bundle(self) -> str:
+        return slow_readers.large_bundle()
+
+    def runs(self) -> QuerySet[Run]:
+        """Some faults bring rows of their own, on other suite versions."""
+        return Run.objects.filter(task__in=self.suite.ordered_tasks())
+
+    @contextmanager
+    def sparing(self) -> Iterator[None]:
+        """Around a fault of the server. The runs under way must finish where they are, uncharged.
+
+        An attempt that follows one of theirs must find its work, and not begin again.
+        """
+        spared = list(routing.open_attempts().filter(run__in=self.runs()))
+        yield
+        left = Run.objects.filter(attempts__in=spared, state__in=["queued", "running"])
+        self.wait(lambda: not left.exists(), "the runs that were under way to finish")
+        for first in spared:
+            *earlier, last = first.run.attempts.filter(pk__gte=first.pk).order_by("pk")
+            free = all(each.excused or each.outcome == "hub" for each in earlier)
+            worked = any(each.fraction for each in earlier)
+            resumed = last.device_id == first.device_id and any(
+                sign in last.log for sign in RESUMED
+            )
+            if last.outcome != "done" or not free or (worked and not resumed):
+                causes = "; ".join(each.cause for each in (*earlier, last))
+                self.set_back.append(f"{first}: {causes}")
+
+    def hear_from_workers(self) -> None:
+        heard = Device.objects.filter(worker__name__in=self.workers, seen_at__gt=timezone.now())
+        self.wait(lambda: heard.count() == len(self.workers), "the workers to check in")
+
     def wait(self, condition: Callable[[], Any], what: str) -> Any:
         def look() -> Any:
             try:
@@ -77,7 +124,7 @@ class World:
                 connection.close()
                 return None
 
-        return wait_until(look, what, seconds=900, pause=0.2)
+        return wait_until(look, what, seconds=300, pause=0.2)
 
     def pause(self, longest: float) -> None:
         time.sleep(self.draw.uniform(0, longest))
@@ -109,10 +156,15 @@ class World:
     def _at_work(self, name: str) -> Victim | None:
         attempt = routing.open_attempts().filter(device__worker__name=name).first()
         worker = self.workers[name]
-        with suppress(psutil.Error, IndexError):
+        with suppress(psutil.Error, OSError, ValueError):
             for child in psutil.Process(worker.process.pid).children() if attempt else ():
-                if "workers.tether" in (words := child.cmdline()):
-                    return Victim(attempt, worker, child, Path(words[-2]))
+                if "--stay" in child.cmdline():
+                    job = max(worker.home.glob("runs/*/job.json"), key=lambda p: p.stat().st_mtime)
+                    # A child that is idle, or of the last model, is no part of this attempt.
+                    if job.stat().st_mtime >= attempt.started_at.timestamp() and (
+                        attempt.run.model.spec.digest() in " ".join(child.cmdline())
+                    ):
+                        return Victim(attempt, worker, child, job.parent)
         return None
 
     def ended(self, attempt: Attempt) -> Attempt:
@@ -134,14 +186,14 @@ class World:
     def finish(self) -> None:
         def quiet() -> bool:
             self._retry_failures()
-            undrawn = Submission.objects.filter(state="finished", results=None)
+            undrawn = self.suite.submissions.filter(state="finished", results=None)
             return not (self._unfinished() or undrawn.exists())
 
         self.wait(quiet, "the queue to empty")
 
     def _unfinished(self) -> bool:
-        waiting = Submission.objects.filter(state__in=["checking", "queued"])
-        return waiting.exists() or Run.objects.filter(state__in=["queued", "running"]).exists()
+        waiting = self.suite.submissions.filter(state__in=["checking", "queued"])
+        return waiting.exists() or self.runs().filter(state__in=["queued", "running"]).exists()
 
     def _retry_failures(self) -> None:
         """Enough faults in one run take it to the attempt cap, and its vendor presses Retry."""

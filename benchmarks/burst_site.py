@@ -1,0 +1,148 @@
+"""The queue behind `benchmarks.burst`. Import it only once Django is set up."""
+
+import itertools
+import json
+import time
+import uuid
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import httpx2
+from django.core.cache import cache
+from django.db import connection, transaction
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from benchmarks.slow_readers import large_bundle, slow_readers
+from consortium.members import audit
+from consortium.operations.models import Pulse
+from consortium.runs import attempts, dispatch, workers
+from consortium.runs.models import Device, Run, Worker
+from consortium.spec.queue import CheckIn, Claim, DeviceSpec
+from tests.support import factories
+from tests.support.deployment import Deployment
+from tests.support.services import wait_until
+from tests.support.simulated_workers import ADAPTER, sound_report
+
+TASKS, TEST_ITEMS, VENDORS = 10, 1000, 40
+HEARTBEAT = {"progress": {"phase": "training", "fraction": 0.5}}
+
+
+@dataclass
+class Busy:
+    """A device with a run in hand."""
+
+    worker: Worker
+    token: str
+    claim: Claim
+    attempt: int = 0
+
+    def take(self) -> None:
+        self.run = self.worker.devices.get().offer
+        self.attempt = int(attempts.claim(self.worker, self.run.pk, self.claim).attempt)
+
+    def report(self) -> bytes:
+        return json.dumps(sound_report(self.run)).encode()
+
+
+class Crowd:
+    def __init__(self, site: Deployment) -> None:
+        self.site, self.devices = site, deque[Busy]()
+        factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
+        self.bundle = large_bundle()
+        tasks = [factories.make_task(test=TEST_ITEMS) for _ in range(TASKS)]
+        self.suite = factories.make_suite(tasks=tasks)
+        self.vendors = itertools.cycle([factories.make_delegate() for _ in range(VENDORS)])
+
+    def grow(self, runs: int, devices: int) -> None:
+        """Until so many runs wait, and so many devices each have another in hand."""
+        unfinished = Run.objects.filter(state__in=["queued", "running"])
+        with audit.one_act_at_a_time():
+            while (count := unfinished.count()) < runs + devices:
+                model = factories.make_model(parameters=10**8 + 10**6 * count)
+                factories.make_submission(self.suite, model, next(self.vendors))
+            joined = [self._join(number) for number in range(len(self.devices), devices)]
+        self._all_present()
+        dispatch.offer_runs()
+        for device in joined:
+            device.take()
+        self.devices += joined
+        self.lock_seconds_of_a_report()  # The forecast then has a speed to go by.
+        connection.cursor().execute("ANALYZE")
+
+    def queue_page(self) -> tuple[int, float]:
+        client = Client(headers={"host": "127.0.0.1"})
+        client.get("/queue/")
+        cache.clear()
+        self._all_present()
+        started = time.perf_counter()
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get("/queue/").status_code == 200
+        return len(queries), time.perf_counter() - started
+
+    def lock_seconds_of_a_report(self) -> float:
+        """From each taking of the lock to its commit, summed."""
+        self.devices.rotate()
+        device, moments = self.devices[0], []
+
+        def watch(execute, sql, *more):
+            answer = execute(sql, *more)
+            if "pg_advisory_xact_lock" in sql and len(moments) % 2 == 0:
+                moments.append(time.perf_counter())
+                transaction.on_commit(lambda: moments.append(time.perf_counter()))
+            return answer
+
+        report = device.report()
+        self._all_present()
+        with connection.execute_wrapper(watch):
+            attempts.report(device.worker, device.attempt, report, ADAPTER)
+        device.take()
+        return sum(moments[1::2]) - sum(moments[::2])
+
+    def start_tick(self) -> None:
+        ticked = Pulse.objects.filter(at__gt=timezone.now())
+        self.site.tick.start()
+        wait_until(ticked.exists, "a tick")
+
+    def burst(self, reports: int, downloads: int) -> tuple[float, list[float]]:
+        """How long the reports took, and each heartbeat that the other devices sent meanwhile."""
+        ending, beating = (
+            list(self.devices)[:reports],
+            itertools.cycle(list(self.devices)[reports:]),
+        )
+        uploads = [{"report": device.report(), "adapter": ADAPTER} for device in ending]
+        # Devices share no connection.
+        client = httpx2.Client(
+            base_url=f"{self.site.url}/api/v1/worker/attempts/",
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
+            timeout=300,
+        )
+
+        def post(device: Busy, route: str, **body: object) -> float:
+            started, headers = time.perf_counter(), {"Authorization": f"Bearer {device.token}"}
+            client.post(f"{device.attempt}/{route}", headers=headers, **body).raise_for_status()
+            return time.perf_counter() - started
+
+        with slow_readers(self.site.port, self.bundle, downloads), ThreadPoolExecutor(200) as pool:
+            post(next(beating), "heartbeat", json=HEARTBEAT)
+            self._all_present()
+            pairs = zip(ending, uploads, strict=True)
+            sent = [pool.submit(post, device, "report", files=files) for device, files in pairs]
+            beats = []
+            while not all(report.done() for report in sent):
+                beats.append(pool.submit(post, next(beating), "heartbeat", json=HEARTBEAT))
+                time.sleep(5 / len(self.devices))  # Each device's comes every five seconds.
+        return max(each.result() for each in sent), sorted(each.result() for each in beats)
+
+    def _join(self, number: int) -> Busy:
+        worker, token = workers.enrol(f"gpu-{number}")
+        identity = {"machine": uuid.uuid4().hex, "process": uuid.uuid4().hex}
+        gib = (24, 48, 80)[number % 3]
+        spec = DeviceSpec(name="cuda:0", description=f"{gib} GiB", memory_bytes=gib * 2**30)
+        workers.check_in(worker, CheckIn(**identity, devices=(spec,)))
+        return Busy(worker, token, Claim(**identity, device=spec.name))
+
+    def _all_present(self) -> None:
+        Device.objects.update(seen_at=timezone.now(), offered_at=timezone.now())

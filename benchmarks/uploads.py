@@ -1,0 +1,169 @@
+"""What an awkward upload costs: `python -m benchmarks.uploads`. Linux only.
+
+Each file is posted to a fresh `consortium serve` whose address space is capped at 2 GB, and
+the proposal's page is then read. By default the request waits for its answer, as the API's does.
+With --tick it goes as a browser's would, and the tick, under the same cap, does the freezing.
+"""
+
+import argparse
+import base64
+import gzip
+import io
+import json
+import os
+import re
+import resource
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+import httpx2
+import psutil
+import pyarrow
+import pyarrow.parquet
+
+from tests.support.environment import ROOT, free_port
+from tests.support.processes import clean_environment
+from tests.support.services import Service, listening, wait_until
+
+CAP = 2 * 10**9
+
+
+def row(number):
+    return f"Is {number} or {number + 7} more?", str(number % 997), "no", "AB"[number % 2]
+
+
+def as_csv(count):
+    return "\n".join(["question,a,b,right", *(",".join(row(n)) for n in range(count))]).encode()
+
+
+def as_json(count):
+    rows = [dict(zip(("question", "a", "b", "right"), row(n), strict=True)) for n in range(count)]
+    return json.dumps({"version": 1, "data": rows}).encode()
+
+
+def as_parquet(count, **replaced):
+    columns = zip(
+        ("question", "a", "b", "right"), zip(*map(row, range(count)), strict=True), strict=True
+    )
+    table, file = pyarrow.table(dict(columns) | replaced), io.BytesIO()
+    pyarrow.parquet.write_table(
+        table, file, compression="zstd", store_schema=False, write_batch_size=16
+    )
+    return file.getvalue()
+
+
+def repeated(length, count):
+    return pyarrow.DictionaryArray.from_arrays([0] * count, ["x" * length])
+
+
+def large(length, count):
+    texts = (pyarrow.array([f"{n:x>{length}}"]) for n in range(count))
+    return pyarrow.chunked_array(texts)
+
+
+FILES = {
+    "one text of 60 MB on 200 rows.parquet": lambda: as_parquet(
+        200, question=repeated(60_000_000, 200)
+    ),
+    "one text of 90 kB on 100,000 rows.parquet": lambda: as_parquet(
+        100_000, question=repeated(90_000, 100_000)
+    ),
+    "one text of 90 kB on 5,000 rows.parquet": lambda: as_parquet(
+        5000, question=repeated(90_000, 5000)
+    ),
+    "one text of 400 MB.parquet": lambda: as_parquet(1, question=repeated(400_000_000, 1)),
+    "an unused column of 1 GB.parquet": lambda: as_parquet(100, image=large(10_000_000, 100)),
+    "620,000 rows.csv": lambda: as_csv(620_000),
+    "1,100,000 rows.csv": lambda: as_csv(1_100_000),
+    "300,000 rows in a wrapper.json": lambda: as_json(300_000),
+    "1 GB when unpacked.csv.gz": lambda: (
+        gzip.compress(as_csv(10) + b"\n") + gzip.compress(b"a,b,c,A\n" * 2**20) * 128
+    ),
+}
+
+
+def peak_megabytes(service):
+    parent = psutil.Process(service.process.pid)
+    statuses = (
+        Path(f"/proc/{each.pid}/status").read_text() for each in (parent, *parent.children())
+    )
+    return max(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses) * 1024 / 1e6
+
+
+def start(stack, folder, *arguments, ready=lambda: True):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
+
+    command = [sys.executable, "-m", "consortium", *arguments]
+    service = Service(arguments[0], command, folder / "log", ready, cwd=ROOT, preexec_fn=cap)
+    stack.callback(service.stop)
+    return service.start()
+
+
+def measure(name, content, folder, headers, tick):
+    from tests.support.voting import task_terms
+
+    files = {"data." + name.split(".", 1)[1]: base64.b64encode(content).decode()}
+    body = task_terms() | {"kind": "add_task", "rationale": name, "draft": True}
+    body = json.dumps(body | {"files": files, "encoding": "base64"})
+    with ExitStack() as stack:
+        port = free_port()
+        serve = ["serve", "--workers=1", f"--bind=127.0.0.1:{port}"]
+        services = [start(stack, folder, *serve, ready=lambda: listening(port))]
+        services += [start(stack, folder, "tick")] if tick else []
+        address = f"http://127.0.0.1:{port}/api/v1"
+        web = stack.enter_context(httpx2.Client(base_url=address, headers=headers, timeout=600))
+        web.get("/proposals")
+        started = time.monotonic()
+        response = web.post("/proposals", content=body, headers={"Prefer": "respond-async" * tick})
+        answered, answer = time.monotonic() - started, response.json()
+        proposal, cause = answer.get("id"), answer.get("error", {}).get("message")
+        if response.status_code == 202:
+
+            def ended():
+                upload = web.get(f"/uploads/{answer['id']}").json()
+                return upload["state"] != "waiting" and upload
+
+            upload = wait_until(ended, "the upload", seconds=600, pause=0.5)
+            proposal, cause = upload["proposal"], upload["cause"]
+        seconds = time.monotonic() - started
+        if proposal:
+            web.get(f"/proposals/{proposal}/evidence").raise_for_status()
+        print(
+            f"{name:<44}{len(content) / 1e3:>9,.0f} kB  "
+            f"{response.status_code} in {answered:4.1f} s  "
+            f"{'frozen' if proposal else 'refused':<7} in {seconds:4.1f} s  "
+            f"{max(map(peak_megabytes, services)):4.0f} MB  {cause or ''}",
+            flush=True,
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tick", action="store_true")
+    parser.add_argument("--only", default="", help="a part of the files' names")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="consortium-") as folder:
+        settings = {"CONSORTIUM_HOME": folder, "CONSORTIUM_TICK_SECONDS": 1}
+        environment = clean_environment(**settings, DJANGO_SETTINGS_MODULE="consortium.settings")
+        os.environ.clear()
+        os.environ.update(environment | {"HF_HUB_OFFLINE": "1", "CONSORTIUM_LOG_LEVEL": "WARNING"})
+        django.setup()
+        from django.core.management import call_command
+
+        from tests.support import factories
+
+        call_command("migrate", verbosity=0)
+        factories.make_suite("1.0", tasks=1)
+        headers = factories.bearer(factories.make_delegate())
+        for name, make in FILES.items():
+            if arguments.only in name:
+                measure(name, make(), Path(folder), headers, arguments.tick)
+
+
+if __name__ == "__main__":
+    main()
