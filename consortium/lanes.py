@@ -26,6 +26,8 @@ MEGABYTE = 2**20
 # A client that neither sends nor takes anything for this long gives up its place.
 STALL_SECONDS = 60
 LINGER_SECONDS = 2
+# For each connection that a process holds, it leaves a new one to the others for so long.
+DEFERENCE_SECONDS, MOST_DEFERENCE_SECONDS = 0.0004, 0.002
 
 
 class Kind(NamedTuple):
@@ -48,6 +50,8 @@ KINDS = {
     "downloads": Kind(
         r"\w+ (/api/v1/snapshots/.*|.*(/bundle|/results\.csv|\.zip|\.jsonl))", 2, 128
     ),
+    # A board is drawn from memory, so more threads would only take turns, and each finish later.
+    "boards": Kind(r"GET (/|/suites/[^/]+/(board|embed)/)", 1, 128),
     "reads": Kind(r"(GET|HEAD|OPTIONS) .*", None, 128),
     "task data": Kind(
         r"POST (/api/v1/proposals(/\d+/amendments)?|/proposals/(new/.*|\d+/amend/))",
@@ -125,7 +129,12 @@ def around(application: WSGIApplication, threads: int) -> WSGIApplication:
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    """gunicorn's threaded worker, less two ways in which one client can hold it."""
+    """gunicorn's threaded worker, which one client cannot hold, and which shares its clients."""
+
+    def accept(self, listener: socket.socket) -> None:
+        """The first process to wake would take a whole burst, and keep it while the others idle."""
+        time.sleep(min(self.nr_conns * DEFERENCE_SECONDS, MOST_DEFERENCE_SECONDS))
+        super().accept(listener)
 
     def handle_request(self, request: Any, connection: Any) -> bool:
         connection.sock.settimeout(STALL_SECONDS)

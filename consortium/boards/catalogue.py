@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.db import connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from consortium.boards.index import Index
 from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis, Diagnostics, Entry, Place, Standings
 from consortium.boards.sizes import frontier
@@ -76,6 +77,10 @@ class Contents:
     frontier: list[Entry]
     commits: Counter[str]
     filled: frozenset[str]
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.ranked)
 
 
 @dataclass(frozen=True)

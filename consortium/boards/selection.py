@@ -1,15 +1,16 @@
 """A reader's view of a board: filtered, sorted, on their own tasks, or as it stood on some day."""
 
-from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from itertools import compress
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, Field
 
 from consortium.boards.catalogue import Contents, Listing
+from consortium.boards.index import SCORE, Index, value_of
 from consortium.boards.records import Basis, Entry, Place
 from consortium.boards.sizes import between, parse_size
 from consortium.results import visibility
@@ -17,6 +18,8 @@ from consortium.spec.errors import Refusal
 from consortium.stats import ratios
 from consortium.stats.arrays import as_matrix, log_scores
 from consortium.suites.models import SuiteVersion
+
+__all__ = ["SCORE", "SORTS", "Query", "best", "require_sense", "select", "value_of"]
 
 SORTS = (
     "rank",
@@ -36,7 +39,6 @@ SORTS = (
     "average",
     "own_ratio",
 )
-SCORE = "score:"
 
 Text = Annotated[str, Field(max_length=200)]
 Size = Annotated[int | None, BeforeValidator(lambda size: size and parse_size(str(size)))]
@@ -81,9 +83,11 @@ def select(listing: Listing, board: Contents, query: Query) -> list[Entry]:
     entries = _as_of(listing, board, query.as_of) if query.as_of else board.ranked
     if tasks := query.picked(board.basis):
         entries = _on_own_tasks(entries, board.basis, tasks)
-    for passes in _filters(query):
-        entries = list(filter(passes, entries))
-    return _sorted(entries, query.sort) if query.sort else entries
+    if not query.model_dump(exclude_defaults=True, exclude={"as_of", "task"}):
+        return entries
+    index = board.index if entries is board.ranked else Index(entries)
+    passing, order = _passing(index, query), index.order(query.sort)
+    return index.entries[order[passing[order]]].tolist()
 
 
 def best(entries: list[Entry]) -> list[Entry]:
@@ -118,40 +122,17 @@ def _on_own_tasks(entries: list[Entry], basis: Basis, tasks: list[str]) -> list[
     return sorted(own, key=attrgetter("own_rank"))
 
 
-def _filters(query: Query) -> list[Callable[[Entry], bool]]:
-    words, licence = query.search.casefold().split(), query.licence.casefold()
-    since = query.since
-    filters: list[Callable[[Entry], bool]] = []
-    if words:
-        filters.append(lambda entry: all(map(entry.model.casefold().__contains__, words)))
+def _passing(index: Index, query: Query) -> NDArray[np.bool]:
+    passing = np.ones(len(index.entries), bool)
+    for word in set(query.search.casefold().split()):
+        passing[passing] = [word in name for name in index.names[passing].tolist()]
     if query.min_size or query.max_size:
         sizes = between(query.min_size, query.max_size)
-        filters.append(lambda entry: (entry.parameters or -1) in sizes)
-    if licence:
-        filters.append(lambda entry: (entry.licence or "").casefold() == licence)
+        passing &= (index.sizes >= sizes.start) & (index.sizes < sizes.stop)
+    if query.licence:
+        passing &= index.licences == np.array(query.licence.casefold(), object)
     if query.organisation:
-        filters.append(lambda entry: entry.organisation == query.organisation)
-    if since:
-        filters.append(
-            lambda entry: bool(entry.published_at and entry.published_at.date() >= since)
-        )
-    return filters
-
-
-def value_of(entry: Entry, column: str) -> Any:
-    return (
-        entry.scores[column[len(SCORE) :]] if column.startswith(SCORE) else getattr(entry, column)
-    )
-
-
-def _sorted(entries: list[Entry], sort: str) -> list[Entry]:
-    """Missing values come last either way, and equal ones keep the board's order."""
-    column = sort.removeprefix("-")
-
-    def order(entry: Entry) -> Any:
-        value = value_of(entry, column)
-        return value.casefold() if isinstance(value, str) else value
-
-    present = [entry for entry in entries if value_of(entry, column) is not None]
-    missing = [entry for entry in entries if value_of(entry, column) is None]
-    return sorted(present, key=order, reverse=sort != column) + missing
+        passing &= index.organisations == np.array(query.organisation, object)
+    if query.since:
+        passing &= index.days >= np.datetime64(query.since)
+    return passing

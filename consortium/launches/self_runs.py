@@ -1,7 +1,7 @@
 """Taking in a self-run result, listing it, and who may see it."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import IO
 
@@ -28,6 +28,13 @@ LONGEST_NAME = 200
 def listed() -> QuerySet[SelfRun]:
     public = SelfRun.objects.exclude(published_at=None).order_by("-published_at", "pk")
     return public.select_related("organisation", "suite__reference").defer("manifest", "runs")
+
+
+def newest(slug: str, most: int) -> Iterable[SelfRun]:
+    """Most versions have none, which is far quicker to ask than for the rows and their joins."""
+    if not SelfRun.objects.filter(suite__slug=slug).exists():
+        return ()
+    return listed().filter(suite__slug=slug)[:most]
 
 
 def find(viewer: roles.Viewer, id: str) -> SelfRun:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from django.core.paginator import Paginator
 from django.http import QueryDict
 from django.template.loader import get_template
-from django.utils.html import format_html_join
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
 from pydantic import ValidationError
@@ -22,6 +21,7 @@ from consortium.site.charts.rows import whisker
 from consortium.spec.errors import Refusal
 
 PAGE_SIZE = 50
+WINNERS_NAMED = 3
 BUDGETS = (200 * 10**6, 10**9, 3 * 10**9, 8 * 10**9, 15 * 10**9, 35 * 10**9)
 _FOLDED = {"min_size", "licence", "organisation", "since", "as_of", "task"}
 _FIRST_ASCENDING = {"rank", "model", "licence", "organisation", "outlier"}
@@ -50,6 +50,7 @@ def context(listing: Listing, board: Contents, asked: QueryDict) -> dict[str, An
     """A filter that makes no sense is left out, and is shown as typed beside its `problem`."""
     query, faults = _query(listing, board, asked)
     entries = selection.select(listing, board, query)
+    contenders = entries if query.sort else entries[:WINNERS_NAMED]
     chosen = query.model_dump(exclude_defaults=True)
     view = asked["view"] if asked.get("view") in VIEWS else ""
     page = Paginator(entries, PAGE_SIZE).get_page(asked.get("page"))
@@ -79,7 +80,7 @@ def context(listing: Listing, board: Contents, asked: QueryDict) -> dict[str, An
         "own_tasks": own_tasks,
         "download_query": f"?{urlencode(chosen, doseq=True)}" if chosen else "",
         "budgets": [charts.count(budget) for budget in BUDGETS],
-        "winners": selection.best(entries) if query.max_size else [],
+        "winners": selection.best(contenders)[:WINNERS_NAMED] if query.max_size else [],
         "by_budget": _by_budget(board.frontier),
         "view": view,
         "views": VIEWS,
@@ -127,8 +128,8 @@ def _scale(span: tuple[float, float]) -> Scale:
 
 
 @lru_cache(maxsize=64)
-def _drawn(shape: _Shape) -> dict[str, SafeString]:
-    """Rows that were drawn in this shape, by key. Drawing is most of the time that a page takes."""
+def _drawn(shape: _Shape) -> dict[tuple[str, bool], str]:
+    """Rows that were drawn in this shape, by key and tick. Drawing is most of a page's time."""
     return {}
 
 
@@ -137,25 +138,21 @@ def _rows(
 ) -> SafeString:
     """The entries of an `own` board are made for one reader, so their rows are not kept."""
     drawn = {} if is_own else _drawn(shape)
-    if missing := [entry for entry in entries if entry.key not in drawn]:
+    if missing := [entry for entry in entries if (entry.key, entry.key in ticked) not in drawn]:
         row, extra = get_template("site/boards/row.html"), columns(shape.view, board)
         scale = shape.span and _scale(shape.span)
         for entry in missing:
             facts = {
                 "entry": entry,
                 "shape": shape,
+                "is_ticked": entry.key in ticked,
                 "has_twin": board.commits[entry.model] > 1,
                 "is_reference": entry.model == board.basis.reference and entry.ratio == 1,
                 "picture": scale and whisker(scale, entry.ratio, entry.low, entry.high, 1),
                 "cells": [(column.numeric, column.text(entry)) for column in extra],
             }
-            drawn[entry.key] = SafeString(row.render(facts))
-    return format_html_join(
-        "",
-        '<tr><td class="tick"><input type="checkbox" name="model" value="{}" '
-        'aria-label="Compare {}"{}></td>{}</tr>',
-        ((e.key, e.model, " checked" * (e.key in ticked), drawn[e.key]) for e in entries),
-    )
+            drawn[entry.key, entry.key in ticked] = row.render(facts)
+    return SafeString("".join(drawn[entry.key, entry.key in ticked] for entry in entries))
 
 
 def _by_budget(frontier: list[Entry]) -> list[tuple[str, Entry]]:

@@ -65,7 +65,7 @@ def _draw(request: HttpRequest, listing: Listing, listings: list[Listing]) -> Ht
     context: dict[str, object] = {
         "listing": listing,
         "listings": listings,
-        "self_runs": self_runs.listed().filter(suite__slug=listing.slug)[:SELF_RUNS_SHOWN],
+        "self_runs": self_runs.newest(listing.slug, SELF_RUNS_SHOWN),
         "newer": newest if newest != listing and not listing.imported else None,
     }
     if _follows_another(listing, listings):

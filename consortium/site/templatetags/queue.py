@@ -7,11 +7,13 @@ from consortium.results import following
 from consortium.runs.models import QueueState, Submission
 
 register = template.Library()
+# Every page asks this, and building it takes longer than answering it.
+_PAUSE = QueueState.objects.exclude(paused_at=None).values("notice")
 
 
 @register.simple_tag
-def queue_pause() -> QueueState | None:
-    return QueueState.objects.exclude(paused_at=None).first()
+def queue_pause() -> dict[str, str] | None:
+    return next(iter(_PAUSE.all()), None)
 
 
 @register.inclusion_tag("site/queue/submissions_table.html")
