@@ -77,7 +77,8 @@ def preview(found: Answer) -> str:
     lines = [f"{found['model']} on suite {found['suite']}: {forecast}"]
     for task in found["tasks"]:
         line = "  {task}: about {score:.3f} before training ({low:.3f} to {high:.3f})"
-        lines.append(", ".join([line.format(**task), *task["cautions"]]))
+        cautions = (caution.replace("_", " ") for caution in task["cautions"])
+        lines.append(", ".join([line.format(**task), *cautions]))
     return "\n".join([*lines, "This is an estimate, not a result."])
 
 
@@ -89,7 +90,7 @@ def submissions(page: Answer) -> str:
             line += f"{status['label']}, ratio {each['ratio']:.4f}"
             lines.append(f"{line}, result {each['result_id']}")
         else:
-            lines.append(line + each["state"])
+            lines.append(line + ("running" if each["running"] else each["state"]))
     if more := page["count"] - len(lines):
         lines.append(f"There are {more:,} earlier ones.")
     return "\n".join(lines) or "Your organisation has submitted nothing yet."

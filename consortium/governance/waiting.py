@@ -67,7 +67,7 @@ def _sort(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
 
 def _objection(objection: Objection) -> Item:
     title = f"An objection to the result of {objection.result.model}"
-    rule = objection.get_rule_display()
+    rule = f"It disputes this: {objection.get_rule_display()}"
     return Item(title, objection.get_absolute_url(), rule, objection.lapses_at)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from consortium.members import roles
 from consortium.members.models import Organisation
@@ -13,7 +13,7 @@ from consortium.results import status, visibility
 from consortium.results.models import Result
 from consortium.results.status import Status
 from consortium.runs import quota, terms
-from consortium.runs.models import Submission
+from consortium.runs.models import Run, Submission
 from consortium.runs.submission_view import SubmissionView, is_insider, submission_view
 
 
@@ -35,6 +35,7 @@ class ListedSubmission(BaseModel):
     suite: str
     suite_title: str
     state: Submission.State
+    running: bool = Field(description="It is queued, and a worker is on one of its runs.")
     created_at: datetime
     result_id: str | None
     ratio: float | None
@@ -65,7 +66,8 @@ def listed(submissions: Iterable[Submission]) -> list[ListedSubmission]:
     results = Result.objects.filter(submission__in=submissions).order_by("created_at")
     latest = {of: (pk, ratio) for of, pk, ratio in results.values_list("submission", "pk", "ratio")}
     statuses = status.of_each([pk for pk, _ in latest.values()])
-    rows = []
+    active = Submission.objects.filter(state=Submission.State.QUEUED, runs__state=Run.State.RUNNING)
+    running, rows = set(active.values_list("pk", flat=True)), []
     for each in submissions:
         result_id, ratio = latest.get(each.pk, (None, None))
         rows.append(
@@ -76,6 +78,7 @@ def listed(submissions: Iterable[Submission]) -> list[ListedSubmission]:
                 suite=each.suite.slug,
                 suite_title=each.suite.title,
                 state=Submission.State(each.state),
+                running=each.pk in running,
                 created_at=each.created_at,
                 result_id=result_id,
                 ratio=ratio,

@@ -83,7 +83,7 @@ WORDS = {
     "software.requeued": "queued again the runs of release {}",
     "self_run.concluded": "concluded {}",
     "self_run.published": "listed {}",
-    "self_run.uploaded": "received a self-run result on {}",
+    "self_run.uploaded": "sent a self-run result on {}",
     "submission.amended": "changed the terms of a submission to {}",
     "submission.cancelled": "cancelled a submission to {}",
     "submission.made": "made a submission to {}",

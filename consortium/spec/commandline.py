@@ -6,6 +6,7 @@ imported only when it is called, so that a light command never waits for a heavy
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -23,9 +24,14 @@ def run_subcommand(program: str, package: str, name: str, arguments: Sequence[st
         module = importlib.import_module(f"{package}.{name}")
         parser = argparse.ArgumentParser(prog=f"{program} {name}", description=module.__doc__)
         module.configure(parser)
-        return module.run(parser.parse_args(arguments))
+        status = module.run(parser.parse_args(arguments))
+        sys.stdout.flush()
+        return status
     except Refusal as refusal:
         print(f"{program} {name}: {refusal}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # As under `| head`. Python would try the pipe again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

@@ -31,3 +31,11 @@ def test_a_database_that_is_not_ready_gives_one_line_that_says_what_to_do(tmp_pa
     (line,) = ended.stderr.splitlines()
     assert ended.returncode == 1
     assert ("consortium migrate" if reachable else "DATABASE_URL") in line
+
+
+def test_output_that_nobody_reads_any_more_is_no_error_to_show(tmp_path):
+    (table := tmp_path / "scores.csv").write_text("model,a\nsmall,0.2\nlarge,0.4\n")
+    command = [sys.executable, "-m", "consortium", "score", table, "--reference", "small"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -15,6 +15,7 @@ from tests.support import factories as make
 from tests.support.environment import free_port
 from tests.support.previews import finish_preview
 from tests.support.processes import consortium
+from tests.support.simulated_workers import SimulatedWorker
 
 
 @pytest.fixture
@@ -93,6 +94,8 @@ def test_a_vendor_gives_a_day_and_reads_its_submissions_and_ledger(remote):
     status, out, _ = remote("submit", "acme/tiny", "--publish-after", day)
     assert status == 0 and f"not be published before {day:%-d %B %Y}, 00:00 UTC" in out
     assert f"{submission.pk}" in remote("list")[1] and "on 1.0: queued" in remote("list")[1]
+    SimulatedWorker().take()
+    assert "on 1.0: running" in remote("list")[1]
     assert remote("quota")[1].endswith("It is run on every task.\n9 of 10 submissions left.\n")
 
 

@@ -72,7 +72,8 @@ def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
     delegate = delegate_of(request)
     token = get_object_or_404(delegate.tokens, pk=pk)
     if request.method == "GET":
-        question, consequence = f"Revoke {token.name}?", "Whatever uses it stops working at once."
+        question = f"Revoke the token “{token.name}”?"
+        consequence = "Whatever uses it stops working at once."
         return ask_first(request, question, consequence, "Revoke the token", reverse("account"))
     tokens.revoke(delegate, token)
     messages.success(request, "The token is revoked.")

@@ -70,7 +70,8 @@ def give_up(request: HttpRequest, name: str) -> HttpResponse:
     namespaces.require_right_to_give_up(delegate, namespace)
     if request.method == "GET":
         consequence = "Its private models can no longer be submitted, until it is proved again."
-        return ask_first(request, f"Give up {name}?", consequence, "Give it up", reverse("account"))
+        question = f"Give up the namespace {name}?"
+        return ask_first(request, question, consequence, "Give it up", reverse("account"))
     namespaces.give_up(delegate, namespace)
     return redirect("account")
 
