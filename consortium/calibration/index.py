@@ -1,11 +1,12 @@
 """The chained index: published results of linked versions, on the scale of the first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
 
 from consortium.calibration.models import Panel
-from consortium.results import visibility
+from consortium.results import exposure, visibility
+from consortium.results.exposure import Exposure
 from consortium.results.models import Result
 from consortium.stats.progress import Factor, growth_per_year
 from consortium.suites.models import SuiteVersion
@@ -19,6 +20,7 @@ class Indexed:
     published_at: datetime
     ratio: float
     index: Factor
+    exposure: Exposure | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,10 @@ def _chain(suites: list[SuiteVersion], splices: list[Factor]) -> Chain | None:
         gain = _measured(peak).times(_measured(leaders[place][-1]).power(-1))
         return reduce(Factor.times, splices[place:top], gain) if place < top else None
 
-    stages = [Stage(indexed(place, found[-1]), since(place)) for place, found in leaders.items()]
+    stages = [
+        Stage(replace(indexed(place, found[-1]), exposure=exposure.of(found[-1])), since(place))
+        for place, found in leaders.items()
+    ]
     records: list[Indexed] = []
     for each in sorted(first_led.values(), key=lambda each: each.published_at):
         if not records or each.index.value > records[-1].index.value:

@@ -53,7 +53,7 @@ def test_key_columns_fit_a_phone(visit):
     for path in ("/progress/", result.get_absolute_url(), "/submissions/", "/?task=a"):
         page.goto(path)
         table = page.get_by_role("table").first.bounding_box()
-        assert table["x"] + table["width"] <= 375, path
+        assert 2 * table["x"] + table["width"] <= 375, path
     model = page.get_by_role("rowheader").filter(has_text="acme/even")
     assert model.bounding_box()["width"] >= 110
     expect(model.get_by_text("7B")).to_be_visible()

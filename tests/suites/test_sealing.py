@@ -132,6 +132,7 @@ def test_no_marker_shows_before_the_opening_and_all_can_be_checked_after_it(
         Result.objects.get(model__hub_id=f"acme/{n}") for n in ("vendors", "proposers")
     )
     assert (exposure.of(clean), exposure.of(exposed).tasks) == (None, ("secret",))
+    assert "saw secret" in Client().get("/progress/").text
     for page in (
         exposed.get_absolute_url(),
         "/suites/2.0/board/",

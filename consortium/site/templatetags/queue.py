@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import template
@@ -12,7 +12,7 @@ _PAUSE = QueueState.objects.exclude(paused_at=None).values("notice")
 
 
 @register.simple_tag
-def queue_pause() -> dict[str, str] | None:
+def queue_pause() -> Mapping[str, object] | None:
     return next(iter(_PAUSE.all()), None)
 
 
