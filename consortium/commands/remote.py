@@ -180,7 +180,7 @@ def prove(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
 def review(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     """open the members' review of a held result, ahead of its release"""
     found = site.post(_path(arguments, "/review"))
-    return found, remote_text.hold("Its review is opened.", found["hold"]), Exit.DONE
+    return found, remote_text.hold("The members will review it.", found["hold"]), Exit.DONE
 
 
 def release(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:

@@ -25,11 +25,11 @@ def find(hold: Hold) -> HubModel:
     submission, tested = hold.submission, hold.submission.model
     assert tested
     try:
-        name = _present_commit(hold, tested)
-        found = intake.pin(name)
+        found = _present_commit(hold, tested)
     except hub.Missing as error:
         wanted = hold.public_name.removesuffix("@main") or tested.hub_id
         raise NotPublic(f"{wanted} is not public on the Hub yet.") from error
+    name = ModelName(found.hub_id, found.revision)
     wrong = list(
         same_files.differences(
             tested.spec.files, found.spec.files, lambda file: hub.with_both_hashes(name, file)
@@ -55,14 +55,8 @@ def find(hold: Hold) -> HubModel:
     return found
 
 
-def _present_commit(hold: Hold, tested: HubModel) -> ModelName:
-    """While the repository is not public, this is all that the Hub is asked."""
+def _present_commit(hold: Hold, tested: HubModel) -> HubModel:
     if not hold.public_name:
         with suppress(hub.Missing):  # Its history may have been squashed.
-            return _resolved(ModelName(tested.hub_id, tested.revision))
-    return _resolved(parse_name(hold.public_name or tested.hub_id))
-
-
-def _resolved(name: ModelName) -> ModelName:
-    info = hub.model_info(name)
-    return ModelName(info.id, str(info.sha))
+            return intake.pin(ModelName(tested.hub_id, tested.revision))
+    return intake.pin(parse_name(hold.public_name or tested.hub_id))

@@ -47,7 +47,7 @@ def holds(result: Result) -> list[str]:
 def scrutiny(result: Result) -> list[str]:
     """What it waits for, a release aside."""
     if result.held:
-        return ["Only its submitter sees it, until its review is opened."]
+        return ["Only its submitter sees it, until its review begins."]
     now, not_before = timezone.now(), result.submission.publish_after
     reasons = []
     if result.review_ends_at > now:

@@ -108,7 +108,7 @@ def model_info(name: ModelName, private_in: Collection[str] = ()) -> ModelInfo:
         return info
 
     try:
-        info = require_visible(_info(name, f"/revision/{quote(name.revision, safe='')}"))
+        info = require_visible(_at_revision(name))
     except (_NoRevision, Gated):
         with suppress(Gated, _NoRevision):
             require_visible(_info(name))
@@ -122,6 +122,16 @@ def model_info(name: ModelName, private_in: Collection[str] = ()) -> ModelInfo:
         cardData={"license": _licence(info.card)},
         safetensors=(counts and {"parameters": counts, "total": sum(counts.values())}) or None,
     )
+
+
+def _at_revision(name: ModelName) -> _Info:
+    try:
+        return _info(name, f"/revision/{quote(name.revision, safe='')}")
+    except Missing:
+        # Some mirrors hold main's commit, and describe it only under that name.
+        if len(name.revision) == 40 and (main := _info(name)).sha == name.revision:
+            return main
+        raise
 
 
 def _info(name: ModelName, route: str = "") -> _Info:

@@ -40,6 +40,17 @@ def test_masked_hashes_mean_that_the_model_is_gated(hub):
         pin("acme/gated")
 
 
+def test_a_mirror_that_describes_only_main_still_has_mains_commit(hub):
+    repository = hub.add_model("acme/tiny", model_files())
+    older, repository.mirrored = repository.main, True
+    newer = repository.commit({"README.md": "New."})
+    assert pin(f"acme/tiny@{newer}").revision == newer
+    check_availability()
+    assert HubModel.objects.get().unavailable_since is None
+    with pytest.raises(asking.Missing):
+        pin(f"acme/tiny@{older}")
+
+
 def test_an_expired_token_is_our_fault_and_the_operator_sees_it(hub, settings, client):
     hub.add_model("acme/tiny", model_files())
     suite, model = make_suite(tasks=1, reference=pin("acme/tiny")), pin("acme/tiny")

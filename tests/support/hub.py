@@ -65,13 +65,14 @@ class Repository:
     """Its attributes may be changed at any time. `info` overrides keys of the API's answer.
 
     `replies` maps an action (revision, tree or resolve) to the status and content that it gets.
+    One that is `mirrored` is described under a branch's name only.
     """
 
     def __init__(self, name, *, private=False, gated=False, card=None, info=None, readers=()):
         self.id, self.private, self.gated = name, private, gated
         self.card, self.info, self.readers = card, info or {}, set(readers)
         self.commits, self.refs = {}, {}
-        self.replies = {}
+        self.replies, self.mirrored = {}, False
         self._made = 0
 
     @property
@@ -222,6 +223,8 @@ class Hub:
         sha = repository.resolve(unquote(route["revision"] or "main"))
         if sha is None:
             return _error(404, "RevisionNotFound")
+        if repository.mirrored and route["action"] == "revision" and route["revision"] == sha:
+            return _error(404, None)
         path = unquote(route["path"] or "")
         if reply := repository.replies.get(route["action"] or "revision"):
             return reply[0], {}, reply[1]
