@@ -71,7 +71,7 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
             return product(inputs, weight.float(), bias)
     inputs, weight, bias = inputs.float(), weight.float(), None if bias is None else bias.float()
     if weight.is_cpu and has_onednn() and inputs.dtype == torch.float32:
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
     if weight.is_cpu and len(inputs) <= FEW_ROWS and weight.numel() > FEW_WEIGHTS:
         result = (weight @ inputs.T).T.contiguous()
         return result if bias is None else result.add_(bias)
@@ -96,7 +96,7 @@ class _FrozenLinear(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return context.multiply(gradient.contiguous(), context.weight.T), None, None, None
+        return context.multiply(gradient, context.weight.T), None, None, None
 
 
 def frozen_linear(

@@ -35,7 +35,7 @@ class _RmsNorm(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         unit, length, gain = context.saved_tensors
         pull = gradient * gain
-        along = (pull * unit).sum(-1, keepdim=True)
+        along = (pull.unsqueeze(-2) @ unit.unsqueeze(-2).mT).squeeze(-1)
         return pull.addcmul_(unit, along, value=-1).div_(length), None, None
 
 
@@ -86,7 +86,10 @@ class _Lora(torch.autograd.Function):
             seen, kept = torch.native_dropout(seen, dropout, True)
         narrow = seen @ down.T
         context.save_for_backward(down, up, seen, kept, narrow)
-        return rounded_product(inputs, weight, bias).add_(narrow @ up.T, alpha=scale)
+        outputs = rounded_product(inputs, weight, bias)
+        if outputs.dtype == up.dtype:
+            return outputs.addmm_(narrow, up.T, alpha=scale)
+        return outputs.add_(narrow @ up.T, alpha=scale)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
@@ -97,7 +100,7 @@ class _Lora(torch.autograd.Function):
         of_up = torch.addmm(up, wide.T, narrow, beta=0, alpha=scale)
         of_inputs = None
         if context.needs_input_grad[0]:
-            of_inputs, of_seen = rounded_product(gradient.contiguous(), weight.T), of_narrow @ down
+            of_inputs, of_seen = rounded_product(gradient, weight.T), of_narrow @ down
             if dropout:
                 of_inputs.addcmul_(of_seen, kept, value=1 / (1 - dropout))
             else:
