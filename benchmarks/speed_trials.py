@@ -50,20 +50,22 @@ def ours(trial: Trial) -> Timing:
     machine.make_repeatable()
     with tempfile.TemporaryDirectory() as scratch:
         workspace = _lay_out(Path(scratch), trial)
+        operations: list[float] = []
         if trial.work == "run":
 
             def whole_run() -> tuple[Output, ...]:
                 run = Run(workspace, trial.model, lambda _: None)
+                _count_operations(run.engine, operations)
                 report = run.carry_out()
                 if report.adapter is None:
                     # The baseline tests twice whatever is chosen.
                     run.splits.test.evaluate(run.engine)
                 return report.direct
 
-            return _timed(whole_run)
+            return _timed(whole_run, operations)
 
         run = Run(workspace, trial.model, lambda _: None)
-        operations = _count_operations(run.engine)
+        _count_operations(run.engine, operations)
         if trial.work == "test":
             return _timed(lambda: run.splits.test.evaluate(run.engine), operations)
         adapter = Adapter(run.engine.model, trial.protocol.adapter, seed=0)
@@ -175,11 +177,10 @@ def _timed(work: Callable[[], tuple[Output, ...]], operations: list[float] | Non
     return Timing(_now() - started, peak_memory_bytes(), outputs, sum(operations or ()))
 
 
-def _count_operations(engine: Any) -> list[float]:
-    """A list that gathers the operations of the products with weights. Attention is not counted."""
-    counts: list[float] = []
+def _count_operations(engine: Any, counts: list[float]) -> None:
+    """Gather the operations of the products with weights. Attention is not counted."""
     if not hasattr(engine, "head"):
-        return counts
+        return
     model, read, slices = engine.model, engine.read, engine.head.slices
     tables = {id(m.weight) for m in model.modules() if hasattr(m, "num_embeddings")}
     body = sum(w.numel() for w in model.base_model.parameters() if id(w) not in tables)
@@ -193,7 +194,6 @@ def _count_operations(engine: Any) -> list[float]:
         return slices(hidden)
 
     engine.read, engine.head.slices = counted_read, counted_slices
-    return counts
 
 
 def _steps(trial: Trial, epochs: int) -> list[list[int]]:

@@ -17,15 +17,16 @@ FEW_WEIGHTS = 1 << 14
 
 
 def has_onednn() -> bool:
-    """torch leaves float32 to MKL, which on all but Intel's processors is half as fast."""
+    """Whether float32 is taken from MKL, to which torch leaves it."""
     backend = torch.backends.mkldnn
-    return _is_x86_of_another_make() and backend.is_available() and bool(backend.enabled)
+    return _mkl_holds_back() and backend.is_available() and bool(backend.enabled)
 
 
 @cache
-def _is_x86_of_another_make() -> bool:
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return x86 and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
+def _mkl_holds_back() -> bool:
+    """It is half as fast as oneDNN where the AVX-512 is not Intel's, and the faster elsewhere."""
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return wide and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
 
 
 @cache

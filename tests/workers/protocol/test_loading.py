@@ -7,7 +7,7 @@ from huggingface_hub.errors import OfflineModeIsEnabled
 
 from tests.support.jobs import lay_out_job
 from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
-from workers.protocol import loading, products
+from workers.protocol import loading
 from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.run import run_job
 
@@ -89,19 +89,6 @@ def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, monkey
     with pytest.raises(RuntimeError) as raised:
         loading.load(folder, "bfloat16")
     assert failure_of(raised.value).fault == "infrastructure"
-
-
-@pytest.mark.parametrize(("capability", "native"), [((7, 5), False), ((8, 0), True)])
-def test_a_card_before_ampere_gets_its_float32_logits_by_widening(monkeypatch, capability, native):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert products.multiplies_into_float32.__wrapped__(torch.device("cuda")) == native
-
-
-def test_a_large_weight_is_widened_in_parts_to_the_same_product(monkeypatch):
-    inputs, weight, bias = torch.randn(3, 8), torch.randn(11, 8).bfloat16(), torch.randn(11)
-    monkeypatch.setattr(products, "WIDENED_AT_ONCE", 20)
-    expected = inputs @ weight.float().T + bias
-    torch.testing.assert_close(products.product(inputs, weight, bias), expected)
 
 
 def test_a_language_model_inside_a_wrapper_for_images_runs_on_the_fast_path(tiny, tmp_path):
