@@ -8,6 +8,7 @@ from consortium.spec import rounding
 from consortium.spec.grading import Scoring, grade
 from consortium.spec.items import Item
 from consortium.spec.protocol import Tolerances
+from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.spec.report import Environment, Pass, Report
 
 Verdict = Literal["identical", "within_tolerance", "different"]
@@ -101,9 +102,10 @@ def environment_changes(original: Environment, repeated: Environment) -> list[st
     def facts(environment: Environment) -> dict[str, object]:
         # A retest trains nothing, so only the work that both did is compared.
         shared = original.paths.keys() & repeated.paths.keys()
-        paths = {f"{work} path": environment.paths[work] for work in shared}
-        general = environment.model_dump(exclude={"libraries", "paths"})
-        return general | environment.libraries | paths
+        paths = {f"{work} path": _without_gap(environment.paths[work]) for work in shared}
+        unrecorded = {"release": UNRECORDED_RELEASE, "procedure": UNRECORDED_PROCEDURE}
+        general = environment.model_dump(exclude={"libraries", "paths"}, exclude_none=True)
+        return unrecorded | general | environment.libraries | paths
 
     before, after = facts(original), facts(repeated)
     return [
@@ -111,3 +113,8 @@ def environment_changes(original: Environment, repeated: Environment) -> list[st
         for name in sorted(before | after)
         if before.get(name) != after.get(name)
     ]
+
+
+def _without_gap(path: str) -> str:
+    """How narrowly the packed path passed its proof depends on the texts, and changes no output."""
+    return path.partition(": within ")[0]

@@ -63,3 +63,14 @@ def test_changes_of_environment_are_listed_but_not_work_that_only_one_did():
         "threads: 1, now 8",
         "torch: 2.13, now 3.0",
     ]
+
+
+def test_a_report_of_the_first_release_is_named_so_and_a_proofs_gap_is_no_change():
+    before = MACHINE.model_copy(update={"paths": {"scoring": "packed: within 1e-04 of it"}})
+    after = MACHINE.model_copy(
+        update={"release": "0.2.0", "procedure": 2, "paths": {"scoring": "packed: within 4e-05"}}
+    )
+    assert environment_changes(before, after) == [
+        "procedure: 1, now 2",
+        "release: 0.1.0, now 0.2.0",
+    ]
