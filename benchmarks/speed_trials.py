@@ -14,9 +14,10 @@ from consortium.spec.freezing import Frozen
 from consortium.spec.grading import Output, grade
 from consortium.spec.job import PinnedModel
 from consortium.spec.protocol import Protocol
+from workers.child import prepare
 from workers.evaluation import job_for
 from workers.protocol.startup import load_protocol
-from workers.workspace import Workspace, write_atomically
+from workers.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -204,8 +205,6 @@ def _steps(trial: Trial, epochs: int) -> list[list[int]]:
 
 def _lay_out(folder: Path, trial: Trial) -> Workspace:
     workspace, task = Workspace(folder), trial.data.task
-    for content in trial.data.snapshots.values():
-        workspace.add_snapshot(content)
     job = job_for(
         task,
         mode="direct" if trial.work == "test" else "train",
@@ -213,5 +212,5 @@ def _lay_out(folder: Path, trial: Trial) -> Workspace:
         protocol=trial.protocol,
         seed=0,
     )
-    write_atomically(workspace.job, job.to_bytes())
+    prepare(workspace, job, trial.data.snapshots.__getitem__)
     return workspace
