@@ -17,7 +17,7 @@ FEW_WEIGHTS = 1 << 14
 
 
 def has_onednn() -> bool:
-    """Whether float32 is taken from MKL, to which torch leaves it."""
+    """Whether we multiply float32 with oneDNN. torch would use MKL."""
     backend = torch.backends.mkldnn
     return _mkl_holds_back() and backend.is_available() and bool(backend.enabled)
 
