@@ -19,6 +19,7 @@ from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.grading import Output, Scoring, choice_lengths, grade
 from consortium.spec.items import Item
 from consortium.spec.job import Repeat
+from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Report, Rounding
 from tests.support.environment import real_data
 from tests.support.tiny_models import small_model
@@ -71,7 +72,7 @@ def evaluate(
         workspace = Workspace(Path(scratch))
         workspace.add_snapshot(frozen.snapshots[job.data.questions])
         if original:
-            repeat = Repeat.of(workspace.add_snapshot(original.to_bytes()), job.scoring)
+            repeat = Repeat.of(workspace.add_snapshot(original.to_bytes()), job.scoring, PROCEDURE)
             job = job.model_copy(update={"repeat": repeat})
         write_atomically(workspace.job, job.to_bytes())
         run = Run(workspace, folder, lambda _: None)

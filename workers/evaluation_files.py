@@ -62,9 +62,10 @@ def write_task(out: Path, done: Done, more: Mapping[str, Any] | None = None) -> 
 
 
 def _answer(output: Output) -> dict[str, Any]:
+    lost = {"unspelled": output.unspelled} if output.unspelled else {}
     if output.text is None:
-        return {"loglikelihoods": output.loglikelihoods}
-    return {"output": output.text}
+        return {"loglikelihoods": output.loglikelihoods} | lost
+    return {"output": output.text} | lost
 
 
 def _in_bits(scoring: Scoring, score: float, direct_score: float) -> dict[str, float]:
@@ -127,7 +128,7 @@ def write_suite(
         seeds = [write_task(out / _own_run(done).folder, done) for done in own]
         both = {key: ratios.task_score(s[key] for s in seeds) for key in ("score", "direct_score")}
         tasks[name] = {
-            **{key: seeds[0][key] for key in ("metric", "test_items", "task_digest")},
+            **{key: seeds[0][key] for key in ("metric", "test_items", "task_digest", "unspelled")},
             **both,
             **_in_bits(own[0].job.scoring, **both),
             **write_peak(out / "tasks" / name, own, others),

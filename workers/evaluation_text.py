@@ -19,6 +19,7 @@ def task(summary: dict[str, Any], out: Path) -> Iterator[str]:
         yield f"Those are probabilities per byte. {bits}.".format_map(summary)
     if truncated := sum(summary["truncated"].values()):
         yield f"{truncated:,} items were too long and lost the start of their prompt."
+    yield from _unspelled(summary["task"], summary["unspelled"])
     yield from _fallbacks(summary["environment"]["paths"].values())
     yield f"Wrote report.json and items.jsonl in {out}"
 
@@ -49,9 +50,21 @@ def suite(summary: dict[str, Any], out: Path) -> Iterator[str]:
         yield "There is no ratio yet: the site has still to finish its reference model."
     else:
         yield "A ratio needs the reference's scores: give --site, or --reference."
+    for name, each in tasks.items():
+        yield from _unspelled(name, each["unspelled"])
     yield from _fallbacks(path for each in tasks.values() for path in each["paths"].values())
     evidence = ", evidence.zip" if summary["suite_digest"] else ""
     yield f"Wrote report.json{evidence} and tasks/ in {out}"
+
+
+def _unspelled(task: str, by_split: dict[str, dict[str, int]]) -> Iterator[str]:
+    if (test := by_split["test"])["items"]:
+        yield (
+            f"The tokenizer cannot spell {test['items']:,} of the test items of {task}, by "
+            f"{test['bytes']:,} bytes. Such an item is wrong; in a text, each byte costs 8 bits."
+        )
+    if left_out := by_split.get("train", {}).get("items"):
+        yield f"It changes {left_out:,} of the training items of {task}, so those were not learnt."
 
 
 def _fallbacks(paths: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.job import Job, JobData, Repeat
 from consortium.spec.manifest import RunEntry, TaskEntry
 from consortium.spec.records import digest_of
-from consortium.spec.report import Progress
+from consortium.spec.report import Progress, Report
 from consortium.spec.terminal import printable
 from workers.cache import ModelCache
 from workers.child import LogTail, prepare, run_job
@@ -44,7 +44,8 @@ class Reproduction:
     def repeat(
         self, task: TaskEntry, run: RunEntry, device: Device, watch: Callable[[Progress], None]
     ) -> Outcome:
-        job, items = self._job(task, run), self.bundle.test_items(task)
+        original, items = self.bundle.report(task, run), self.bundle.test_items(task)
+        job = self._job(task, run, original)
         enclosed = {digest: path for path, digest in self.bundle.manifest.files().items()}
 
         def fetch(digest: str) -> bytes:
@@ -67,7 +68,6 @@ class Reproduction:
                 lines = [f"{task.name} could not be run: {stop}", *log.text.splitlines()[-10:]]
                 raise Refusal("\n".join(map(printable, lines))) from stop
 
-        original = self.bundle.report(task, run)
         found = repetition.compare(
             original,
             report,
@@ -79,7 +79,7 @@ class Reproduction:
         changes = repetition.environment_changes(original.environment, report.environment)
         return Outcome(task.name, run.seed, found, changes, run.rate)
 
-    def _job(self, task: TaskEntry, run: RunEntry) -> Job:
+    def _job(self, task: TaskEntry, run: RunEntry, original: Report) -> Job:
         frozen, protocol = self.bundle.frozen(task), self.bundle.protocol()
         splits = {"questions", "train", "validation"} if self.retrain else {"questions"}
         return Job(
@@ -93,7 +93,7 @@ class Reproduction:
             protocol=peak.at_rate(protocol, run.rate) if run.rate else protocol,
             seed=run.seed,
             adapter=None if self.retrain else run.adapter,
-            repeat=Repeat.of(run.report, frozen.definition.scoring),
+            repeat=Repeat.of(run.report, frozen.definition.scoring, original.environment.followed),
         )
 
 

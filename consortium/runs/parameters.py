@@ -16,11 +16,8 @@ from consortium.runs import hub
 from consortium.runs.hub_names import ModelName
 from consortium.spec.architectures import expanded_from
 from consortium.spec.job import ModelFile
-from consortium.spec.model_files import INDEX, Chosen
+from consortium.spec.model_files import INDEX, MASK, ROTARY, Chosen
 
-# A mask's name is also that of a layer's bias in some models, but only a bias has one dimension.
-MASK = re.compile(r"(^|\.)(attn|attention|crossattention)\.(bias|masked_bias|causal_mask)$")
-ROTARY = re.compile(r"(^|\.)(inv_freq|cos_cached|sin_cached)$")
 HEAD = re.compile(r"(^|\.)(lm_head|embed_out)\.weight$")
 EMBEDDING = re.compile(
     r"(^|\.)(embed_tokens|shared|wte|embed_in|word_embeddings|embeddings?)\.weight$"

@@ -127,7 +127,7 @@ def job_for(run: Run, procedure: int = UNRECORDED_PROCEDURE) -> Job:
     stored = run.original.adapter if run.original and run.mode == Run.Mode.RETEST else ""
     repeat = None
     if run.original and procedure >= routing.MEASURES_ROUNDING:
-        repeat = Repeat.of(run.original.report, frozen.definition.scoring)
+        repeat = Repeat.of(run.original.report, frozen.definition.scoring, procedure)
     return Job(
         mode=run.mode,
         model=run.model.spec,

@@ -25,7 +25,7 @@ WRAPPERS = (
 )
 # Those that were pre-trained to fill gaps in text, and that the harness's rules are tested on.
 ENCODER_DECODERS = ("t5", "mt5")
-# Ways of storing weights that transformers expands exactly, with no further library.
+# Ways of storing weights that can be expanded exactly, with no further library.
 EXPANDED = {"fp8": "FP8", "mxfp4": "MXFP4"}
 
 
@@ -37,14 +37,19 @@ def model_types() -> dict[str, list[str]]:
 
 def expanded_from(config: Mapping[str, Any]) -> str:
     """The format in which the weights are stored, if they are expanded at load."""
-    stated = config.get("quantization_config")
+    stated = _quantisation(config)
     return EXPANDED.get(str(stated.get("quant_method")), "") if isinstance(stated, dict) else ""
+
+
+def _quantisation(config: Mapping[str, Any]) -> object:
+    parts = (part for part in (config, config.get("text_config")) if isinstance(part, Mapping))
+    return next(filter(None, (part.get("quantization_config") for part in parts)), None)
 
 
 def why_not_runnable(config: Mapping[str, Any]) -> str | None:
     """The reason to refuse a model with this configuration, or None where there is none."""
     kind, known = config.get("model_type"), model_types()
-    if config.get("quantization_config") and not expanded_from(config):
+    if _quantisation(config) and not expanded_from(config):
         return (
             "The weights are quantised, and not as transformers' own FP8 or MXFP4, which are "
             "expanded at load. Submit the unquantised weights."

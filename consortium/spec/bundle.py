@@ -177,6 +177,7 @@ class Bundle:
     ) -> Generator[str, None, float | None]:
         """It ends by giving the run's score on validation."""
         name, scoring = f"{task.name}, {run.name}", frozen.definition.scoring
+        grader = run.grader_version
         if items:
             report = self.report(task, run)
             if report.adapter != run.adapter:
@@ -188,14 +189,14 @@ class Bundle:
             if any(len(each.each()) != frozen.sizes.test for each in grades):
                 yield f"marks of {name}: they are not one for each test item."
             if items:
-                breaches = list(held.breaches(Commitments.of(scoring, items, report)))
+                breaches = list(held.breaches(Commitments.of(scoring, items, report, grader)))
                 yield from (f"{name}: {breach}" for breach in breaches)
                 if not breaches and report.digest() != run.report:
                     yield f"{name}: its report is not the one that was signed."
         else:
             assert items
-            trained = grading.grade(scoring, items, report.trained or ())
-            grades = trained, grading.grade(scoring, items, report.direct)
+            trained = grading.grade(scoring, items, report.trained or (), grader)
+            grades = trained, grading.grade(scoring, items, report.direct, grader)
             validation = peak.validation_score(report)
         claims = {"score": run.score, "direct score": run.direct_score}
         for (what, claimed), found in zip(claims.items(), grades, strict=True):
@@ -213,11 +214,11 @@ def questions_of(items: list[Item]) -> bytes:
 
 
 def _grader_note(run: RunEntry) -> str:
-    if run.grader_version == grading.GRADER_VERSION:
+    if run.grader_version <= grading.GRADER_VERSION:
         return ""
     return (
         f" The claim is by grader {run.grader_version}, and this release has grader "
-        f"{grading.GRADER_VERSION}: look for a correction, or use a release with that grader."
+        f"{grading.GRADER_VERSION}. Upgrade lm-consortium."
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from consortium.spec import peak
-from consortium.spec.grading import Grades, Output, Scoring, grade
+from consortium.spec.grading import GRADER_VERSION, Grades, Output, Scoring, grade
 from consortium.spec.items import Item
 from consortium.spec.records import Digest, Record, digest_of
 from consortium.spec.report import Report
@@ -17,8 +17,10 @@ class SealedPass(Record):
     outputs: tuple[Digest, ...]
 
     @classmethod
-    def of(cls, scoring: Scoring, items: Sequence[Item], outputs: Sequence[Output]) -> Self:
-        marks = grade(scoring, items, outputs).spelt()
+    def of(
+        cls, scoring: Scoring, items: Sequence[Item], outputs: Sequence[Output], grader: int
+    ) -> Self:
+        marks = grade(scoring, items, outputs, grader).spelt()
         pairs = zip(items, outputs, strict=True)
         return cls(
             marks=marks,
@@ -39,11 +41,13 @@ class Commitments(Record):
     validation_score: float | None = None
 
     @classmethod
-    def of(cls, scoring: Scoring, items: Sequence[Item], report: Report) -> Self:
+    def of(
+        cls, scoring: Scoring, items: Sequence[Item], report: Report, grader: int = GRADER_VERSION
+    ) -> Self:
         return cls(
             items=tuple(item.digest() for item in items),
-            direct=SealedPass.of(scoring, items, report.direct),
-            trained=SealedPass.of(scoring, items, report.trained or report.direct),
+            direct=SealedPass.of(scoring, items, report.direct, grader),
+            trained=SealedPass.of(scoring, items, report.trained or report.direct, grader),
             validation_score=peak.validation_score(report),
         )
 

@@ -4,9 +4,9 @@ import math
 import re
 import string
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item, Question
@@ -14,7 +14,9 @@ from consortium.spec.matching import last_number, unicode_form
 from consortium.spec.records import Record
 
 # Raised whenever a stored output could be graded otherwise under its task's own metric.
-GRADER_VERSION = 1
+# Grader 1 gave a tie to the first choice, and is kept to check the results that it graded.
+GRADER_VERSION = 2
+BITS_A_BYTE = 8
 
 _NUMBER_LIKE = re.compile(r"-?[$0-9.,]{2,}|-?[0-9]+")
 _NO_NUMBER = "[invalid]"
@@ -62,29 +64,44 @@ class Output(Record):
 
     A whole text has one log-likelihood. `tokens` are those that the model wrote in. An audit checks
     them; no grade depends on them.
+
+    `unspelled` counts the bytes in which the tokens that the model was given depart from the item.
+    Each costs a text 8 bits, and any other item with such bytes is wrong.
     """
 
     loglikelihoods: tuple[float, ...] | None = None
     text: str | None = None
     tokens: tuple[NonNegativeInt, ...] | None = None
+    unspelled: Annotated[int, Field(gt=0, lt=2**40)] | None = None
 
 
-def marks(scoring: Scoring, item: Item, output: Output) -> dict[str, bool]:
+def marks(
+    scoring: Scoring, item: Item, output: Output, version: int = GRADER_VERSION
+) -> dict[str, bool]:
     """Right or wrong under the task's metric and under each metric recorded beside it."""
-    if item.choices is None:
-        if output.text is None:
-            raise Refusal("A generation item needs text as its output.")
-        return _text_marks(scoring, item.answers or (), output.text)
-    values = output.loglikelihoods
-    if values is None or len(values) != len(item.choices):
-        raise Refusal(f"An item with {len(item.choices)} choices needs as many log-likelihoods.")
+    if item.choices is not None:
+        found = _choice_marks(item, output.loglikelihoods or (), version)
+    elif output.text is not None:
+        found = _text_marks(scoring, item.answers or (), output.text)
+    else:
+        raise Refusal("A generation item needs text as its output.")
+    return dict.fromkeys(found, False) if output.unspelled else found
 
-    def best(lengths: Sequence[int]) -> int:
+
+def _choice_marks(item: Item, values: Sequence[float], version: int) -> dict[str, bool]:
+    """Where different choices tie for best, the model has chosen none."""
+    choices = item.choices or ()
+    if len(values) != len(choices):
+        raise Refusal(f"An item with {len(choices)} choices needs as many log-likelihoods.")
+
+    def is_right(lengths: Sequence[int]) -> bool:
         scaled = [v / n if n else -math.inf for v, n in zip(values, lengths, strict=True)]
-        return scaled.index(max(scaled))
+        best = max(scaled)
+        leaders = {choice for choice, value in zip(choices, scaled, strict=True) if value == best}
+        return scaled.index(best) == item.label and (len(leaders) == 1 or version == 1)
 
     metrics = ("acc", "acc_norm", "acc_bytes")
-    return {metric: best(choice_lengths(metric, item)) == item.label for metric in metrics}
+    return {metric: is_right(choice_lengths(metric, item)) for metric in metrics}
 
 
 def choice_lengths(metric: str, question: Question) -> list[int]:
@@ -184,12 +201,17 @@ class Grades(Record):
         return [{"bits": b, "bytes": size} for b, size in zip(self.bits, self.sizes, strict=True)]
 
 
-def grade(scoring: Scoring, items: Sequence[Item], outputs: Sequence[Output]) -> Grades:
+def grade(
+    scoring: Scoring,
+    items: Sequence[Item],
+    outputs: Sequence[Output],
+    version: int = GRADER_VERSION,
+) -> Grades:
     if len(items) != len(outputs):
         raise Refusal(f"There are {len(outputs)} outputs for {len(items)} items.")
     if not scoring.marked:
         return text_grades(list(map(_bits, outputs)), [len(i.prompt.encode()) for i in items])
-    rows = [marks(scoring, item, output) for item, output in zip(items, outputs, strict=True)]
+    rows = [marks(scoring, *each, version) for each in zip(items, outputs, strict=True)]
     return Grades(
         correct=tuple(row[scoring.metric] for row in rows),
         metrics={name: sum(row[name] for row in rows) / len(rows) for name in rows[0]},
@@ -206,4 +228,4 @@ def _bits(output: Output) -> float:
     values = output.loglikelihoods or ()
     if len(values) != 1 or not -1e12 < values[0] <= 0:
         raise Refusal("A text needs one log-likelihood as its output, which cannot be above 0.")
-    return -values[0] / math.log(2)
+    return -values[0] / math.log(2) + BITS_A_BYTE * (output.unspelled or 0)

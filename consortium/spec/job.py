@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 from consortium.spec.grading import Scoring
 from consortium.spec.protocol import Protocol, Seed
 from consortium.spec.records import Digest, Record
+from consortium.spec.release import PROCEDURE, Procedure
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
@@ -51,18 +52,18 @@ class Repeat(Record):
     """Marks a job that repeats another, and so has to measure the model's rounding too.
 
     Where the model writes, `report` is the original's, whose texts the model is to read again.
+    The original is repeated by the rules of its own `procedure`.
     """
 
     report: Digest | None = None
+    procedure: Procedure = PROCEDURE
 
     @classmethod
-    def of(cls, report: str, scoring: Scoring) -> Self:
-        return cls(report=report if scoring.written else None)
+    def of(cls, report: str, scoring: Scoring, procedure: int) -> Self:
+        return cls(report=report if scoring.written else None, procedure=procedure)
 
 
 class Job(Record):
-    """A worker of procedure 1 refuses a job that has a `repeat`."""
-
     mode: Mode
     model: PinnedModel
     task_name: str

@@ -4,6 +4,7 @@ Only weights, configuration and vocabulary are ever chosen: never code, and neve
 """
 
 import json
+import re
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -31,6 +32,11 @@ COMPANIONS = (
     "added_tokens.json",
     "merges.txt",
 )
+SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
+# Buffers that older releases of transformers saved among the weights. A mask's name is also that
+# of a layer's bias in some models, but only a bias has one dimension.
+MASK = re.compile(r"(^|\.)(attn|attention|crossattention)\.(bias|masked_bias|causal_mask)$")
+ROTARY = re.compile(r"(^|\.)(inv_freq|cos_cached|sin_cached)$")
 ReadJson = Callable[[str], dict[str, Any]]
 
 
@@ -51,6 +57,11 @@ def choose(model: str, paths: Collection[str], read_json: ReadJson) -> Chosen:
     """Out of the top-level `paths`. Refuses unless they run as the model that they describe."""
     weight_map = {} if WEIGHTS in paths else _weight_map(model, paths, read_json)
     weights = [INDEX, *sorted(set(weight_map.values()))] if weight_map else [WEIGHTS]
+    if WEIGHTS in paths and (shards := _shards(paths, read_json)):
+        raise Unrunnable(
+            f"{model} holds two sets of weights, so it is unclear which model is meant: {WEIGHTS}, "
+            f"and the shards from {shards[0][:100]} on. Remove the set that is out of date."
+        )
     if ADAPTER in paths:
         raise Unrunnable(
             f"{model} holds an adapter ({ADAPTER}) beside full weights, so it is unclear which "
@@ -77,6 +88,12 @@ def choose(model: str, paths: Collection[str], read_json: ReadJson) -> Chosen:
         )
     companions = [path for path in COMPANIONS if path in paths] + vocabularies
     return Chosen(config, companions, weights, weight_map)
+
+
+def _shards(paths: Collection[str], read_json: ReadJson) -> list[str]:
+    listed = read_json(INDEX).get("weight_map") if INDEX in paths else None
+    named = set(map(str, listed.values())) - {WEIGHTS} if isinstance(listed, dict) else set()
+    return sorted(path for path in paths if path in named or SHARD.fullmatch(path))
 
 
 def _weight_map(model: str, paths: Collection[str], read_json: ReadJson) -> dict[str, str]:

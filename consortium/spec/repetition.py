@@ -81,7 +81,7 @@ def compare(
             before, after, max(retest, min(chance, retrain) if scoring.written else chance), found
         )
         # The first procedure's reports were made under the tolerance of scores, and keep it.
-        earlier = original.environment.procedure is None
+        earlier = original.environment.followed == UNRECORDED_PROCEDURE
         return by_score if earlier and not by_item.is_tolerated else by_item
 
     direct = gap("direct", same_weights=True)
@@ -95,7 +95,7 @@ def compare(
 def _evidence(report: Report) -> object:
     """Without the tokens, which the first procedure did not record."""
     outputs = (*report.direct, *(report.trained or ()))
-    return report.adapter, [(output.loglikelihoods, output.text) for output in outputs]
+    return report.adapter, [(each.loglikelihoods, each.text, each.unspelled) for each in outputs]
 
 
 def environment_changes(original: Environment, repeated: Environment) -> list[str]:

@@ -1,12 +1,13 @@
 """What a worker gives back: evidence, never a test score."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from consortium.spec.grading import Output
 from consortium.spec.records import Digest, Record
-from consortium.spec.release import Procedure, Release
+from consortium.spec.release import UNRECORDED_PROCEDURE, Procedure, Release
 
 Label = Annotated[str, Field(max_length=300)]
 Pass = Literal["direct", "trained"]
@@ -36,6 +37,10 @@ class Environment(Record):
     release: Release | None = None
     procedure: Procedure | None = None
 
+    @property
+    def followed(self) -> int:
+        return self.procedure or UNRECORDED_PROCEDURE
+
 
 class Rounding(Record):
     """What a repeat found in one pass. `typical` is how far a wider precision moves an item.
@@ -48,11 +53,31 @@ class Rounding(Record):
     shortfalls: tuple[NonNegativeFloat | None, ...] | None = None
 
 
+class Unspelled(Record):
+    """How many of a split's items the model's tokens fail to spell, and by how many bytes."""
+
+    items: NonNegativeInt
+    bytes: NonNegativeInt
+
+    @classmethod
+    def of(cls, by_item: Iterable[int | None]) -> Self:
+        lost = list(filter(None, by_item))
+        return cls(items=len(lost), bytes=sum(lost))
+
+
+class Layers(Record):
+    """How many of the language model's layers have an adapter."""
+
+    adapted: NonNegativeInt
+    total: NonNegativeInt
+
+
 class Report(Record):
     """`trained` is absent from a direct job, and `adapter` where the untrained model was chosen.
 
     An adapter is one safetensors file, named by its digest. `truncated` counts items by split,
-    and `seconds` times the phases. Only a repeat has `rounding`.
+    and `seconds` times the phases. Only a repeat has `rounding`. Procedure 3 added `layers` and
+    `unspelled`, which also goes by split.
     """
 
     direct: tuple[Output, ...]
@@ -66,6 +91,8 @@ class Report(Record):
     peak_memory_bytes: NonNegativeInt = 0
     environment: Environment
     rounding: dict[Pass, Rounding] | None = None
+    layers: Layers | None = None
+    unspelled: dict[Label, Unspelled] | None = None
 
 
 class Progress(Record):

@@ -90,7 +90,11 @@ def judge(
         moved = [distance(scoring, *each) for each in zip(items, original, repeated, strict=True)]
     else:
         moved = [math.inf if each is None else each for each in rounding.shortfalls]
-    distances, own = np.array(moved), max(rounding.typical, LEAST_ROUNDING)
+    # Spelling involves no rounding.
+    alike = [
+        one.unspelled == other.unspelled for one, other in zip(original, repeated, strict=True)
+    ]
+    distances, own = np.where(alike, moved, math.inf), max(rounding.typical, LEAST_ROUNDING)
     # Few written texts differ at all, so a lie in some would set the spread. Every choice moves,
     # and leaving out those that turned would leave out the very ones that rounding moved most.
     telling = (distances > 0) & np.isfinite(distances) & ~(turned & scoring.written)

@@ -216,6 +216,12 @@ def three_ways(hub, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
+        ({"model-00001-of-00001.safetensors": b"old"}, "two sets of weights.*model-00001-of-00001"),
+        (
+            {"model.safetensors.index.json": {"weight_map": {"w": "a.safetensors"}}}
+            | {"a.safetensors": b"old"},
+            "two sets of weights.*a.safetensors",
+        ),
         ({"adapter_config.json": {"r": 8}}, "beside full weights.*merge_and_unload"),
         (
             {"config.json": {"model_type": "gpt2", "transformers_weights": "b"}},

@@ -49,3 +49,19 @@ def test_outputs_that_do_not_fit_their_items_are_refused():
         grade(Scoring(metric="acc"), [item], [])
     with pytest.raises(Refusal, match="as many log-likelihoods"):
         grade(Scoring(metric="acc"), [item], [Output(text="b")])
+
+
+@pytest.mark.parametrize(
+    ("choices", "now", "by_grader_1"),
+    [(("aa", "bb", "cc"), False, True), (("aa", "aa", "cc"), True, True)],
+    ids=["different choices", "one choice twice"],
+)
+def test_a_tie_between_different_choices_earns_nothing(choices, now, by_grader_1):
+    item, tie = Item(prompt="", choices=choices, label=0), Output(loglikelihoods=(-1, -1, -2))
+    assert set(marks(Scoring(metric="acc"), item, tie).values()) == {now}
+    assert set(marks(Scoring(metric="acc"), item, tie, version=1).values()) == {by_grader_1}
+
+
+def test_a_right_answer_to_an_item_that_was_not_spelt_is_wrong():
+    item = Item(prompt="", answers=("7",))
+    assert not any(marks(NUMERIC, item, Output(text="7", unspelled=1)).values())

@@ -6,42 +6,24 @@ from typing import Any
 import safetensors.torch
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
-from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as PEFT_DEFAULTS
-from transformers.pytorch_utils import Conv1D
 
 from consortium.spec import protocol
 from consortium.spec.errors import Refusal
-
-# PEFT's defaults adapt the projections to queries and values. These are their names, fused or not,
-# in architectures that it has no default for, and their counterpart in state-space layers.
-QUERY_AND_VALUE = {
-    *("q_proj", "v_proj", "q_b_proj", "kv_b_proj"),
-    *("qkv_proj", "query_key_value", "c_attn", "Wqkv"),
-    *("in_proj", "in_proj_qkv", "in_proj_qkvz"),
-}
-
-
-def target_modules(model: Any) -> list[str] | str:
-    """PEFT's default; else the query and value projections; else all linear layers but the head."""
-    if default := PEFT_DEFAULTS.get(model.config.model_type):
-        return default
-    linear = {
-        name.rpartition(".")[2]
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D)
-    }
-    return sorted(linear & QUERY_AND_VALUE) or "all-linear"
+from workers.protocol import targets
 
 
 class Adapter:
     """A fresh float32 adapter, put into the model in place. Until trained it changes nothing."""
 
-    def __init__(self, model: Any, settings: protocol.Adapter, seed: int) -> None:
+    def __init__(
+        self, model: Any, settings: protocol.Adapter, seed: int, *, earlier: bool = False
+    ) -> None:
+        """With `earlier` it goes where procedures 1 and 2 put it, to repeat a run of theirs."""
         config = LoraConfig(
             r=settings.rank,
             lora_alpha=settings.alpha,
             lora_dropout=settings.dropout,
-            target_modules=target_modules(model),
+            target_modules=targets.usual(model) if earlier else targets.complete(model),
         )
         torch.manual_seed(seed)
         with warnings.catch_warnings():
@@ -50,6 +32,7 @@ class Adapter:
         model.eval()
         adapted = self._wrapped.base_model.targeted_module_names
         self.targets = tuple(sorted({name.rpartition(".")[2] for name in adapted}))
+        self.layers = targets.count_layers(model)
         self.parameters = [weight for weight in model.parameters() if weight.requires_grad]
 
     def to_bytes(self) -> bytes:

@@ -64,6 +64,3 @@ def resume(path: Path, owner: str) -> RunState:
     state = RunState(**saved)
     log.info("Resuming from step %d.", state.step)
     return state
-
-
-Standing = RunState  # Its name in release 0.1.

@@ -4,6 +4,7 @@ A passage's scored tokens are the decoder's, and those before them the encoder's
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -21,24 +22,34 @@ PATH = "encoder-decoder: the model's own forward pass"
 class PairEncoder(Encoder):
     """As in the harness, prompt and answer are encoded apart, and a prompt ends in EOS."""
 
-    def encode(self, text: str) -> Tokens:
-        return self._known(self.tokenizer.encode(text, verbose=False))
-
-    def choices(self, question: Question) -> list[Passage]:
-        return [self._pair(*each, [], self.window) for each in question.candidates()]
-
     def prompt(self, question: Question, room: int) -> Passage:
         """The decoder has a window of its own, so the prompt leaves no room."""
         return super().prompt(question, room=0)
 
     def example(self, item: Item, most: int) -> Passage:
         """Only the answer and its EOS are predicted."""
-        return self._pair(*item.example(), [self.eos], min(most, self.window))
+        context, continuation = item.example()
+        start = context.rstrip()
+        rest = context[len(start) :] + continuation
+        (read, lost), (answer, more) = self._trained(start), self._trained(rest)
+        passage = self._pair(read, [*answer, self.eos], min(most, self.window))
+        return replace(passage, unspelled=lost + more)
 
-    def _pair(self, context: str, continuation: str, close: Tokens, most: int) -> Passage:
-        kept = context.rstrip()
-        read = self.encode(kept) or [self.blank]
-        answer = self._bare(context[len(kept) :] + continuation) + close or [self.eos]
+    def _dressed(self, tokens: Tokens) -> Tokens:
+        return self.opening + tokens + self.closing
+
+    def _predicted(self, text: Tokens) -> Tokens:
+        return text + self.closing
+
+    def _answer(self, before: Tokens, context: str, continuation: str) -> Tokens:
+        return self._bare(continuation)
+
+    def _choice(self, before: Tokens, answer: Tokens) -> Passage:
+        self._require_room(answer, self.window)
+        return self._pair(before, answer, self.window)
+
+    def _pair(self, before: Tokens, answer: Tokens, most: int) -> Passage:
+        read = self._dressed(before) or [self.blank]
         too_long = max(len(read), len(answer)) > most
         return Passage(read[-most:] + answer[-most:], min(len(answer), most), too_long)
 

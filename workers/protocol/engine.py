@@ -22,8 +22,13 @@ class Engine(Protocol):
     def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
         """Of every scored token of every passage, in order, as one differentiable vector."""
 
+    def against_likeliest(self, groups: Sequence[Group]) -> Tensor:
+        """Two rows: that of the likeliest token in each of those places, and those again."""
+
     def shortfalls(self, groups: Sequence[Group]) -> Tensor:
-        """By how much each of those lies under that of the likeliest token in its place."""
+        """By how much each scored token lies under the likeliest."""
+        likeliest, own = self.against_likeliest(groups)
+        return likeliest - own
 
     def backpropagate(self, examples: Sequence[Passage], divisor: int) -> Tensor:
         """Give the examples' summed loss over `divisor`, and add its gradient to the adapter's."""
@@ -43,12 +48,6 @@ class Engine(Protocol):
         self, prompts: Sequence[Tokens], ending: Ending, budget: int
     ) -> Iterator[tuple[int, Tokens]]:
         """Continue each prompt greedily. Gives its index and its new tokens when it has ended."""
-
-    def write(
-        self, prompts: Sequence[Tokens], ending: Ending, budget: int
-    ) -> Iterator[tuple[int, Tokens]]:
-        """The name of `generate` in release 0.1."""
-        return self.generate(prompts, ending, budget)
 
 
 def require_finite(values: Tensor, what: str) -> None:

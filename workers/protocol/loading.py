@@ -18,6 +18,7 @@ from transformers import (
 )
 
 from consortium.spec.architectures import ENCODER_DECODERS, WRAPPERS, why_not_runnable
+from workers.protocol import fp8, stored_weights
 from workers.protocol.encoder_decoder import PairEncoder
 from workers.protocol.encoding import Encoder
 from workers.protocol.faults import ModelFault, lies_with_the_machine
@@ -51,8 +52,6 @@ def load(folder: Path, precision: str, *, on_cpu: bool = False) -> tuple[Any, En
     if precision != "float32" and type(head) is torch.nn.Linear:
         # Near GPT-2's logits of -100, bfloat16 counts in halves, and choices would tie by rounding.
         head.forward = partial(frozen_linear, head.weight, head.bias)  # type: ignore[method-assign]
-    if not config.is_encoder_decoder:
-        _require_causal(model, encoder)
     return model, encoder
 
 
@@ -76,8 +75,6 @@ def _configuration(folder: Path) -> Any:
         if part._attn_implementation != "eager":
             part._attn_implementation = None
     config._experts_implementation = None
-    if getattr(config, "quantization_config", None):
-        config.quantization_config["dequantize"] = True
     return config
 
 
@@ -88,10 +85,17 @@ def auto_class(model_type: str) -> Any:
 
 
 def _weights(folder: Path, config: Any, precision: str, devices: dict[str, Any]) -> Any:
-    dtype, quantised = getattr(torch, precision), getattr(config, "quantization_config", None)
-    model, loaded = auto_class(config.model_type).from_pretrained(
-        folder,
-        config=config,
+    dtype, stored = getattr(torch, precision), stored_weights.read(folder)
+    kind, quantised = auto_class(config.model_type), _take_quantisation(config)
+    read = partial(kind.from_pretrained, folder, config=config)
+    if quantised.get("quant_method") == "fp8":
+        with torch.device("meta"):  # Only a model's own class takes tensors in place of a folder.
+            empty = kind.from_config(config, trust_remote_code=False)
+        tensors = fp8.expanded(stored, quantised)
+        read = partial(type(empty).from_pretrained, None, config=empty.config, state_dict=tensors)
+    elif quantised:
+        config.quantization_config = quantised | {"dequantize": True}
+    model, loaded = read(
         dtype=dtype,
         use_safetensors=True,
         use_kernels=False,  # On a GPU the default is to fetch them from the Hub.
@@ -101,6 +105,7 @@ def _weights(folder: Path, config: Any, precision: str, devices: dict[str, Any])
     )
     if missing := sorted(loaded["missing_keys"]):
         raise ModelFault(f"{len(missing)} weights are missing from its files, first {missing[0]}.")
+    stored_weights.require_all_used(loaded["unexpected_keys"], stored)
     if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
         raise MemoryError("Its weights do not fit the GPUs together.")
     if quantised:  # transformers expands some weights to a precision of its own choice.
@@ -110,15 +115,30 @@ def _weights(folder: Path, config: Any, precision: str, devices: dict[str, Any])
     return model.requires_grad_(False).eval()
 
 
+def _take_quantisation(config: Any) -> dict[str, Any]:
+    """A wrapper for images may state it for the whole, or for its language model."""
+    parts = config, config.get_text_config(decoder=True)
+    stated = [vars(part).pop("quantization_config", None) for part in parts]
+    return next(filter(None, stated), {})
+
+
+def _end_tokens(folder: Path, model: Any) -> list[int | None]:
+    path = folder / "generation_config.json"
+    stated = json.loads(path.read_bytes()) if path.exists() else vars(model.generation_config)
+    ends = stated.get("eos_token_id")
+    return ends if isinstance(ends, list) else [ends]
+
+
 def _encoder(folder: Path, model: Any) -> Encoder:
     # Mistral's own library, where it happens to be installed, would be preferred to the files.
     tokenizer = AutoTokenizer.from_pretrained(folder, mistral_format=False, **SAFELY)
-    ends = model.generation_config.eos_token_id
+    if tokenizer.is_fast and hasattr(merges := tokenizer.backend_tokenizer.model, "dropout"):
+        merges.dropout = None  # It would give other tokens each time, and no run would repeat.
     return (PairEncoder if model.config.is_encoder_decoder else Encoder)(
         tokenizer,
         window=_window(model, tokenizer),
         embeddings=len(model.get_input_embeddings().weight),
-        end_tokens=ends if isinstance(ends, list) else [ends],
+        end_tokens=_end_tokens(folder, model),
     )
 
 
@@ -137,27 +157,3 @@ def _window(model: Any, tokenizer: Any) -> int:
             return int(length)
     # A tokenizer that knows no limit gives an enormous one.
     return tokenizer.model_max_length if tokenizer.model_max_length < 1e9 else DEFAULT_WINDOW
-
-
-def _require_causal(model: Any, encoder: Encoder) -> None:
-    """A model that looks ahead would read each answer that it is asked to predict.
-
-    In a causal model the gradient of a prediction with respect to later tokens is zero, in any
-    precision.
-    """
-    embedded: list[torch.Tensor] = []
-
-    def watch(_module: Any, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
-        embedded.append(output.detach().requires_grad_())
-        return embedded[-1].clone()
-
-    tokens = encoder.encode("One two three four")[: encoder.window]
-    middle = len(tokens) // 2
-    with model.get_input_embeddings().register_forward_hook(watch), torch.enable_grad():
-        logits = model(torch.tensor([tokens], device=model.device), use_cache=False).logits
-        if not embedded:
-            return
-        (gradient,) = torch.autograd.grad(logits[0, :middle].amax(-1).sum(), embedded[0])
-    influence = gradient.float().flatten(0, -2).norm(dim=-1)
-    if influence[middle:].sum() > 1e-3 * influence[:middle].sum():
-        raise ModelFault("The model is not causal: its predictions depend on later tokens.")

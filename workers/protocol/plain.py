@@ -23,8 +23,9 @@ class Plain(Engine):
     def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
         return torch.cat([picked for _, picked in self._predictions(groups)])
 
-    def shortfalls(self, groups: Sequence[Group]) -> Tensor:
-        return torch.cat([every.amax(-1) - picked for every, picked in self._predictions(groups)])
+    def against_likeliest(self, groups: Sequence[Group]) -> Tensor:
+        pairs = [torch.stack([every.amax(-1), own]) for every, own in self._predictions(groups)]
+        return torch.cat(pairs, dim=1)
 
     def _predictions(self, groups: Sequence[Group]) -> Iterator[tuple[Tensor, Tensor]]:
         """For each passage's scored places: every token's log-probability, and its own token's."""
@@ -41,8 +42,6 @@ class Plain(Engine):
             targets = torch.tensor(passage.tokens[-passage.scored :], device=row.device)
             predictions = row[start:][: passage.scored].log_softmax(-1, dtype=torch.float32)
             yield predictions, predictions.gather(1, targets[:, None]).squeeze(1)
-
-    write = Engine.write
 
     def generate(
         self, prompts: Sequence[Tokens], ending: Ending, budget: int
@@ -80,3 +79,17 @@ class Plain(Engine):
             stopping_criteria=[stop],
         )
         return [ended[row] for row in range(len(inputs))]
+
+
+class OneByOne(Plain):
+    """For a model whose numbers for a text depend on the others in its batch."""
+
+    def _predictions(self, groups: Sequence[Group]) -> Iterator[tuple[Tensor, Tensor]]:
+        for group in groups:
+            for passage in group:
+                yield from super()._predictions([[passage]])
+
+    def generate(
+        self, prompts: Sequence[Tokens], ending: Ending, budget: int
+    ) -> Iterator[tuple[int, Tokens]]:
+        return super().generate(prompts, ending, budget=1)

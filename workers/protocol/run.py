@@ -15,11 +15,12 @@ from pathlib import Path
 from statistics import fmean
 
 from consortium.spec.errors import Refusal
-from consortium.spec.grading import Output, grade
+from consortium.spec.grading import GRADER_VERSION, Output, grade
 from consortium.spec.job import Job
 from consortium.spec.records import digest_of
+from consortium.spec.release import CHECKS_SPELLING
 from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding
-from workers.protocol import machine
+from workers.protocol import machine, probes
 from workers.protocol.adapter import Adapter
 from workers.protocol.checkpoint import resume
 from workers.protocol.packed.proof import choose_engine
@@ -55,17 +56,20 @@ class Run:
         self.workspace, warm = workspace, warm or WarmModel()
         self.undo = warm.undo
         self.job = job = Job.model_validate_json(workspace.job.read_bytes())
+        self.earlier = job.repeat is not None and job.repeat.procedure < CHECKS_SPELLING
         self.environment = machine.describe(job.protocol.precision)
         self.state = resume(workspace.checkpoint, job.digest() + self.environment.digest())
-        self.standing = self.state  # Its name in release 0.1.
         self.meter = Meter(notify, self.state.seconds)
         with self.meter.phase("loading"):
             model, encoder = warm.take(folder, job.protocol.precision)
+            encoder = encoder.as_earlier() if self.earlier else encoder
             machine.forget_peak_memory()
             self.splits = splits = Splits(workspace, job, encoder)
             self.engine, path = choose_engine(
                 model, encoder, splits.longest(), splits.test.written, self.undo, warm.proofs
             )
+            # Weights could be made to behave on any ids that are known beforehand.
+            probes.require_causal(self.engine, encoder, splits.test.longest_scored())
         log.info("Path: %s", path)
         self.paths = {"generation" if splits.test.written else "scoring": path}
         if job.mode == "train":
@@ -86,7 +90,7 @@ class Run:
         if job.mode == "direct":
             return self._report()
 
-        adapter = Adapter(self.engine.model, job.protocol.adapter, job.seed)
+        adapter = Adapter(self.engine.model, job.protocol.adapter, job.seed, earlier=self.earlier)
         self.undo.callback(adapter.remove)
         chosen = self._train(adapter) if job.mode == "train" else self._stored(adapter)
         if chosen is None:
@@ -131,7 +135,8 @@ class Run:
     def _validate(self) -> float:
         with self.meter.phase("validation"):
             outputs = self.splits.validation.evaluate(self.engine, self.meter.advance)
-        return grade(self.job.scoring, self.splits.validation_items, outputs).score
+        grader = 1 if self.earlier else GRADER_VERSION
+        return grade(self.job.scoring, self.splits.validation_items, outputs, grader).score
 
     def _test(self, phase: str) -> tuple[Output, ...]:
         with self.meter.phase(phase):
@@ -181,7 +186,9 @@ class Run:
             chosen_step=self.state.chosen_step,
             adapter=adapter_digest,
             target_modules=adapter.targets if adapter else (),
+            layers=adapter.layers if adapter else None,
             truncated=self.splits.truncated(),
+            unspelled=self.splits.unspelled(),
             seconds=self.state.seconds,
             peak_memory_bytes=machine.peak_memory_bytes(),
             environment=self.environment.model_copy(update={"paths": paths}),

@@ -5,10 +5,10 @@ from itertools import chain
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item, Question, Row, read_snapshot
 from consortium.spec.job import Job
-from consortium.spec.report import Report
+from consortium.spec.report import Report, Unspelled
 from workers.protocol.encoding import Encoder, Ending
 from workers.protocol.engine import Group
-from workers.protocol.testing import EncodedSplit
+from workers.protocol.testing import EncodedSplit, unspelled
 from workers.workspace import Workspace
 
 
@@ -41,6 +41,9 @@ class Splits:
             split: sum(any(passage.truncated for passage in group) for group in groups)
             for split, groups in self._groups.items()
         }
+
+    def unspelled(self) -> dict[str, Unspelled]:
+        return {split: Unspelled.of(map(unspelled, its)) for split, its in self._groups.items()}
 
     def longest(self) -> int:
         """The most tokens that the model may have to read in one text."""

@@ -1,5 +1,6 @@
 """Putting a split's questions to the model, zero-shot. No answer is known here."""
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +10,12 @@ import torch
 from consortium.spec.grading import Output
 from consortium.spec.items import Question
 from workers.protocol.budget import batches, starting_budget, within_memory
-from workers.protocol.encoding import Encoder, Ending
+from workers.protocol.encoding import Encoder, Ending, Tokens
 from workers.protocol.engine import Engine, Group, require_finite
+
+
+def unspelled(group: Group) -> int:
+    return max(passage.unspelled for passage in group)
 
 
 class EncodedSplit:
@@ -27,6 +32,11 @@ class EncodedSplit:
             return [self.encoder.prompt(question, self.ending.most)]
         return self.encoder.windows(question) if self.whole else self.encoder.choices(question)
 
+    def longest_scored(self) -> list[Tokens]:
+        """The longest text whose own tokens are predicted, if there is one."""
+        texts = (passage.tokens for group in self.groups for passage in group if passage.scored)
+        return heapq.nlargest(1, texts, key=len)
+
     def only(self, indices: Sequence[int]) -> "EncodedSplit":
         return EncodedSplit([self.questions[index] for index in indices], self.encoder, self.ending)
 
@@ -40,15 +50,14 @@ class EncodedSplit:
             score = self._score_texts if self.whole else self._score
             answer = self._generate if self.written else score
             for place, output in answer(engine, [self.groups[index] for index in rest], budget):
-                outputs[rest[place]] = output
+                lost = unspelled(self.groups[rest[place]]) or None
+                outputs[rest[place]] = output.model_copy(update={"unspelled": lost})
                 on_item()
 
         engine.model.eval()
         with torch.no_grad():
             within_memory(answer_the_rest, starting_budget(engine.model.device), least=1)
         return tuple(outputs[index] for index in range(len(self.groups)))
-
-    sit = evaluate  # Its name in release 0.1.
 
     def _score(
         self, engine: Engine, groups: list[Group], budget: int
@@ -80,6 +89,3 @@ class EncodedSplit:
         prompts = [group[0].tokens for group in groups]
         for index, written in engine.generate(prompts, self.ending, budget):
             yield index, Output(text=self.ending.text(written), tokens=tuple(written))
-
-
-Paper = EncodedSplit  # Its name in release 0.1.

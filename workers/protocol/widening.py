@@ -41,6 +41,8 @@ class _Widening(TorchFunctionMode):
             return self._widen(found) if isinstance(found, torch.dtype) else found
         if name in ("float", "bfloat16"):
             return args[0].to(self.dtype)
+        if name == "copy_":  # A buffer that is being updated must not give way to a copy of itself.
+            return func(*args, **kwargs)
         if name != "embedding":
             args, kwargs = tree_map(self._widen, (args, kwargs))
         return self._widen(func(*args, **kwargs))

@@ -12,6 +12,7 @@ from consortium.spec.grading import grade
 from tests.support import harness
 from tests.support.jobs import founding_protocol
 from tests.support.tiny_models import small_model
+from tests.support.toy_tokenizers import FAMILIES, save_family_model
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load
 from workers.protocol.packed.engine import Packed
@@ -19,13 +20,17 @@ from workers.protocol.packed.proof import choose_engine
 from workers.protocol.testing import EncodedSplit
 
 ROWS = int(os.environ.get("CONSORTIUM_HARNESS_ROWS", "2"))
-MODELS = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "google/flan-t5-small"]
+REAL = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m-deduped"]
+MODELS = [*REAL, "google/flan-t5-small", *FAMILIES]
 PROTOCOL = founding_protocol(max_new_tokens=256 if ROWS > 2 else 24)
 
 
 @pytest.fixture(scope="module", params=MODELS)
-def sides(request):
-    folder = small_model(request.param)
+def sides(request, tmp_path_factory):
+    name = request.param
+    folder = (
+        small_model(name) if "/" in name else save_family_model(tmp_path_factory.mktemp(name), name)
+    )
     model, encoder = load(folder, "float32")
     engine, _ = choose_engine(model, encoder, longest=32, writes=True)
     assert isinstance(engine, Packed) != model.config.is_encoder_decoder
@@ -52,14 +57,17 @@ def test_outputs_and_grades_are_the_harnesss(sides, name, tmp_path):
     logged = evaluate(oracle, {name: task}, log_samples=True, bootstrap_iters=0)["samples"]
     (samples,) = logged.values()
     samples = [each for each in samples if each["filter"] == (scoring.answer_filter or "none")]
+    # Pythia's logits run into the thousands, where float32 itself rounds by more than 1e-3.
+    rounding = 2e-2 if engine.model.config.model_type == "gpt_neox" else 1e-3
     for output, sample in zip(outputs, samples, strict=True):
         if output.text is None:
             expected = [response[0][0] for response in sample["resps"]]
-            assert output.loglikelihoods == pytest.approx(expected, abs=1e-3)
+            assert output.loglikelihoods == pytest.approx(expected, abs=rounding)
         elif engine.model.config.is_encoder_decoder and len(output.tokens) == ending.most:
             # The harness lets a decoder go on for as many more tokens as its batch's prompts have.
             assert sample["resps"][0][0].startswith(output.text)
-        else:
+        elif engine.model.config.model_type != "llama" or "\ufffd" not in output.text:
+            # Beside a byte that is no UTF-8, Llama's decoder discards sound bytes too.
             assert output.text == sample["resps"][0][0]
     expected = tuple(bool(sample[scoring.metric]) for sample in samples)
     assert grade(scoring, items, outputs).correct == expected

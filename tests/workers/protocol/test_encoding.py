@@ -97,3 +97,18 @@ def test_a_window_too_small_for_the_longest_answer_is_shared_with_the_prompt():
     encoder = encoder_of(window=64)
     ending = Ending(encoder, [], 256)
     assert ending.most == len(encoder.prompt(Question(prompt=LONG), ending.most).tokens) == 32
+
+
+def test_a_space_that_ends_a_prompt_for_writing_is_the_one_before_the_answer():
+    encoder = encoder_of()
+    spaced, bare = (Item(prompt=prompt, answers=("yes",)) for prompt in ("Q: ", "Q:"))
+    assert encoder.prompt(spaced, 8) == encoder.prompt(bare, 8)
+    assert encoder.example(spaced, 64) == encoder.example(bare, 64)
+
+
+def test_an_answer_that_a_token_at_the_join_swallows_in_part_is_scored_whole():
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_tokens([": one"])
+    encoder = Encoder(tokenizer, 1024, embeddings=400)
+    (passage,) = encoder.choices(Question(prompt="Answer:", choices=("one two three",)))
+    assert (scored_text(encoder, passage), passage.unspelled) == (" one two three", 0)

@@ -1,12 +1,16 @@
 """Checkpoints in FP8 and MXFP4 against twins whose weights were expanded here, by arithmetic."""
 
 import json
+import math
+import re
 
 import pytest
 import torch
 
 from tests.support.jobs import founding_protocol, lay_out_job
 from tests.support.tiny_models import edited_copy, save_tiny_model
+from workers.protocol.faults import ModelFault
+from workers.protocol.loading import load
 from workers.protocol.run import run_job
 
 FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -14,14 +18,31 @@ SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "he
 SHAPE |= {"num_attention_heads": 2, "num_key_value_heads": 1}
 
 
-def in_fp8(name, weight):
+def in_fp8(block, suffix="weight_scale_inv", stored_as=lambda scales: scales):
+    """A converter to FP8 in which so many rows and columns share a scale."""
+
+    def convert(name, weight):
+        if not re.search(r"(_proj|\.w\d)\.weight$", name):
+            return None
+        draw, (rows, columns) = torch.Generator().manual_seed(0), weight.shape
+        grid = [math.ceil(rows / block[0]), math.ceil(columns / block[1])]
+        scales = 2.0 ** torch.randint(-8, -5, grid, generator=draw)
+        spread = scales.repeat_interleave(block[0], 0).repeat_interleave(block[1], 1)
+        spread, owner = spread[:rows, :columns], name.removesuffix("weight")
+        stored = (weight / spread).to(torch.float8_e4m3fn)
+        beside = {owner + suffix: stored_as(scales), f"{owner}input_scale": torch.ones(1)}
+        return {name: stored} | beside, stored.float() * spread
+
+    return convert
+
+
+def in_fp4(name, weight):
     if not name.endswith("_proj.weight"):
         return None
-    draw = torch.Generator().manual_seed(0)
-    scales = 2.0 ** torch.randint(-8, -5, [size // 16 for size in weight.shape], generator=draw)
-    spread = scales.repeat_interleave(16, 0).repeat_interleave(16, 1)
-    stored = (weight / spread).to(torch.float8_e4m3fn)
-    return {name: stored, f"{name}_scale_inv": scales}, stored.float() * spread
+    codes = torch.randint(16, weight.shape, generator=torch.Generator().manual_seed(0))
+    packed = (codes[:, 0::2] | codes[:, 1::2] << 4).byte().view(torch.int8)
+    scales = torch.full((len(weight), weight.shape[1] // 32), 2.0**-4).to(torch.float8_e8m0fnu)
+    return {name: packed, name.replace(".weight", ".scale"): scales}, FP4[codes] / 16
 
 
 def in_mxfp4(name, weight):
@@ -35,17 +56,26 @@ def in_mxfp4(name, weight):
     return stored, (FP4[codes] * 2.0 ** powers[..., None]).flatten(2).mT.contiguous()
 
 
+def blocks(size):
+    return {"quant_method": "fp8", "weight_block_size": [size, size]}
+
+
+EXPERTS, ALL = {"num_local_experts": 2, "num_experts_per_tok": 1}, 999
+FP8 = {"quant_method": "fp8", "activation_scheme": "static"}
 FORMATS = {
-    "fp8": ("llama", {}, in_fp8, {"activation_scheme": "dynamic", "weight_block_size": [16, 16]}),
-    "mxfp4": ("gpt_oss", {"num_local_experts": 2, "num_experts_per_tok": 1}, in_mxfp4, {}),
+    "blocks": ("llama", {}, in_fp8((16, 16)), blocks(16)),
+    "partial blocks": ("llama", {}, in_fp8((24, 24)), blocks(24)),
+    "experts": ("mixtral", EXPERTS, in_fp8((24, 24), "weight_scale"), blocks(24)),
+    "a scale a tensor": ("llama", {}, in_fp8((ALL, ALL), "weight_scale", torch.squeeze), FP8),
+    "a scale a row": ("llama", {}, in_fp8((1, ALL), "qscale_weight", torch.squeeze), FP8),
+    "powers": ("llama", {}, in_fp8((1, 32), stored_as=lambda s: (s.log2() + 127).byte()), FP8),
+    "packed": ("llama", {}, in_fp4, blocks(128)),
+    "mxfp4": ("gpt_oss", EXPERTS, in_mxfp4, {"quant_method": "mxfp4"}),
 }
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("method", FORMATS)
-def test_a_checkpoint_trains_and_scores_as_its_expanded_twin(tmp_path, method, precision):
-    architecture, shape, convert, settings = FORMATS[method]
-    plain = save_tiny_model(tmp_path / "plain", architecture, **SHAPE | shape)
+def stored_and_twin(folder, architecture, shape, convert, settings):
+    plain = save_tiny_model(folder / "plain", architecture, **SHAPE | shape)
 
     def converted(weights):
         found = {name: both for name in weights if (both := convert(name, weights[name]))}
@@ -60,12 +90,32 @@ def test_a_checkpoint_trains_and_scores_as_its_expanded_twin(tmp_path, method, p
     def expand(weights):
         weights |= {name: expanded for name, (_, expanded) in converted(weights).items()}
 
-    small, twin = (edited_copy(plain, tmp_path / f.__name__, f) for f in (store, expand))
+    small, twin = (edited_copy(plain, folder / f.__name__, f) for f in (store, expand))
     config = json.loads((small / "config.json").read_text())
-    config["quantization_config"] = {"quant_method": method, **settings}
-    (small / "config.json").write_text(json.dumps(config))
+    (small / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
+    return small, twin
 
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("layout", FORMATS)
+def test_a_checkpoint_trains_and_scores_as_its_expanded_twin(tmp_path, layout, precision):
+    small, twin = stored_and_twin(tmp_path, *FORMATS[layout])
     protocol = founding_protocol(precision=precision, optimiser={"learning_rate": 0.01})
     jobs = (lay_out_job(tmp_path / n, protocol=protocol, schedule="one_epoch") for n in "ab")
     ours, theirs = (run_job(j, m, lambda _: None) for j, m in zip(jobs, (small, twin), strict=True))
     assert (ours.direct, ours.curve, ours.trained) == (theirs.direct, theirs.curve, theirs.trained)
+
+
+@pytest.mark.parametrize(
+    ("convert", "settings", "cause"),
+    [
+        (in_fp8((16, 16), "factors"), blocks(16), "needs one set of scales"),
+        (in_fp8((16, 16)), blocks(8), "neither as a whole, by rows, nor in"),
+        (in_fp8((16, 16)), None, r"no place for .*weight_scale_inv"),
+    ],
+    ids=["an unknown name", "other blocks than stated", "no word of FP8"],
+)
+def test_scales_that_cannot_be_applied_are_a_refusal(tmp_path, convert, settings, cause):
+    small, _ = stored_and_twin(tmp_path, "llama", {}, convert, settings)
+    with pytest.raises(ModelFault, match=cause):
+        load(small, "float32")

@@ -5,7 +5,7 @@ import pytest
 import torch
 from huggingface_hub.errors import OfflineModeIsEnabled
 
-from tests.support.jobs import lay_out_job
+from tests.support.jobs import lay_out_job, made_up_items
 from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
 from workers.protocol import loading
 from workers.protocol.faults import ModelFault, failure_of
@@ -18,9 +18,43 @@ def test_a_missing_weight_is_not_filled_in_at_random(tiny, tmp_path):
         loading.load(holed, "float32")
 
 
-def test_a_model_that_can_read_ahead_is_refused(tiny):
-    with pytest.raises(ModelFault, match="not causal"):
-        loading.load(tiny("llama", is_causal=False), "float32")
+@pytest.mark.parametrize(
+    "name", ["model.layers.2.mlp.up_proj.weight", "model.layers.0.mlp.up_proj.bias", "model.gate"]
+)
+def test_a_stored_weight_is_not_dropped_for_want_of_a_place(tiny, tmp_path, name):
+    more = edited_copy(
+        tiny(), tmp_path / "m", lambda weights: weights.update({name: torch.ones(4)})
+    )
+    with pytest.raises(ModelFault, match=f"no place for 1 of its stored weights, first {name}"):
+        loading.load(more, "float32")
+
+
+def test_old_buffers_and_parts_that_no_text_passes_through_may_go_unused(tiny, tmp_path):
+    names = ["model.layers.0.self_attn.rotary_emb.inv_freq", "model.layers.0.attn.masked_bias"]
+    names += ["model.visual.blocks.0.proj.weight", "mtp.fc.weight", "v_head.summary.weight"]
+    names += ["model.layers.2.eh_proj.weight", "model.layers.2.mlp.up_proj.weight"]
+    spare = {name: torch.ones(2, 2) for name in names}
+    model, _ = loading.load(
+        edited_copy(tiny(), tmp_path / "m", lambda w: w.update(spare)), "float32"
+    )
+    assert len(model.model.layers) == 2
+
+
+def test_an_items_score_does_not_depend_on_its_neighbours(tmp_path):
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4}
+    rope |= {"long_factor": [1.0, 5.0, 9.0, 13.0]}
+    sizes = ARCHITECTURES["llama"] | {"original_max_position_embeddings": 64, "pad_token_id": 0}
+    folder = save_tiny_model(tmp_path / "model", "phi3", **sizes, rope_parameters=rope)
+    for written in (False, True):
+        (short,) = made_up_items(1, written=written)
+        (long,) = made_up_items(1, written=written, words=(90, 90))
+
+        def outputs(*test, written=written):
+            job = lay_out_job(tmp_path / "job", mode="direct", test=test, written=written)
+            found = run_job(job, folder, lambda _: None).direct
+            return [value for each in found for value in each.tokens or each.loglikelihoods]
+
+        assert outputs(short, long) == pytest.approx(outputs(short) + outputs(long), abs=1e-4)
 
 
 def test_neither_pickles_nor_a_repositorys_code_are_ever_run(tiny, tmp_path):
@@ -44,10 +78,10 @@ def test_a_tokenizer_that_outruns_the_embeddings_is_the_models_fault(tiny):
 
 def test_a_vendors_generation_settings_are_ignored_but_for_its_end_tokens(tiny, tmp_path):
     folder = shutil.copytree(tiny(), tmp_path / "model")
-    settings = {"do_sample": True, "repetition_penalty": 2.0, "eos_token_id": [0, 7]}
+    settings = {"do_sample": True, "repetition_penalty": 2.0, "eos_token_id": [0, 1]}
     (folder / "generation_config.json").write_text(json.dumps(settings))
     model, encoder = loading.load(folder, "float32")
-    assert encoder.end_tokens == {0, 7}
+    assert encoder.end_tokens == {0, 1}
     assert not model.generation_config.do_sample
     assert model.generation_config.repetition_penalty in (None, 1)
 
@@ -80,14 +114,14 @@ def test_a_fault_of_the_machine_is_not_the_models_however_it_is_wrapped(tiny, mo
     assert failure_of(raised.value).fault == "infrastructure"
 
 
-def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, monkeypatch):
+def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, tmp_path, monkeypatch):
     def lacking(*_, **__):
         raise RuntimeError("\"silu\" not implemented for 'BFloat16'")
 
     folder = tiny()
     monkeypatch.setattr(torch.nn.functional, "silu", lacking)
     with pytest.raises(RuntimeError) as raised:
-        loading.load(folder, "bfloat16")
+        run_job(lay_out_job(tmp_path), folder, lambda _: None)
     assert failure_of(raised.value).fault == "infrastructure"
 
 

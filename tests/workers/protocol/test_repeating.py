@@ -6,6 +6,7 @@ import pytest
 
 from consortium.spec.grading import Output, grade
 from consortium.spec.job import Job, Repeat
+from consortium.spec.release import PROCEDURE
 from consortium.spec.repetition import compare
 from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
 from workers.protocol import run as protocol
@@ -32,7 +33,7 @@ class Original:
             self.report = protocol.run_job(self.workspace, model, lambda _: None)
 
     def audit(self, claimed):
-        repeat = Repeat.of(claimed.digest(), self.job.scoring)
+        repeat = Repeat.of(claimed.digest(), self.job.scoring, PROCEDURE)
         again = {"mode": "retest", "adapter": claimed.adapter, "repeat": repeat}
         workspace = lay_out_job(self.folder / claimed.digest(), **again, **self.options)
         workspace.add_snapshot(claimed.to_bytes())

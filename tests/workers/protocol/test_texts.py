@@ -60,9 +60,20 @@ def test_bits_per_byte_are_the_harness_s_on_real_passages(name):
     assert ours == pytest.approx([theirs, theirs], abs=1e-4)
 
 
-def test_a_tokenizer_that_adds_bos_is_counted_as_the_harness_counts_it(tiny):
-    ours, theirs = bits_of(tiny("llama", adds_bos=True), texts(6), window=16)
-    assert ours == pytest.approx([theirs, theirs], abs=1e-4)
+def test_a_tokenizer_that_adds_bos_has_it_read_once_and_never_predicted(tiny):
+    _, encoder = load(tiny("llama", adds_bos=True), "float32")
+    encoder.window, (item,) = 16, texts(1, start=8)
+    bos, *tokens = encoder.encode(item.prompt)
+    windows = encoder.windows(item)
+    assert windows[0].tokens == [bos, *tokens[:16]]
+    assert [token for each in windows for token in each.tokens[-each.scored :]] == tokens
+
+
+def test_a_text_that_a_tokenizer_cannot_spell_costs_eight_bits_a_byte(tmp_path):
+    test = [Item(prompt="我们带上两件外套和一张地图，天还没亮就出发了。", whole=True)]
+    workspace = lay_out_job(tmp_path, mode="direct", scoring=BITS, test=test)
+    report = run_job(workspace, small_model("google/flan-t5-small"), lambda _: None)
+    assert 8 < grade(BITS, test, report.direct).metrics["bits_per_byte"] < 8.5
 
 
 def test_every_token_of_a_long_text_is_trained_on_once(tiny):

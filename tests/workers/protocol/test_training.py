@@ -118,3 +118,31 @@ def test_checkpoints_are_spread_evenly_and_the_last_is_at_the_end(steps, expecte
 
 def test_a_batch_stays_within_the_budget_even_when_padded():
     assert batches([10, 60, 10, 500, 30, 30], budget=100) == [[3], [1], [4, 5, 0], [2]]
+
+
+HYBRIDS = {
+    "nemotron_h": (
+        {"hybrid_override_pattern": "M-*-M", "mamba_num_heads": 4, "mamba_head_dim": 16}
+        | {"n_groups": 1, "ssm_state_size": 8, "chunk_size": 16},
+        {0, 2, 4},
+        5,
+    ),
+    "recurrent_gemma": ({"num_hidden_layers": 3, "lru_width": 32}, {0, 1, 2}, 3),
+}
+
+
+@pytest.mark.parametrize("architecture", HYBRIDS)
+def test_every_layer_that_mixes_tokens_learns(architecture):
+    from consortium.spec.report import Layers
+    from tests.support.tiny_models import tiny_tokenizer
+    from workers.protocol.trials.models import random_model
+
+    settings, mixing, total = HYBRIDS[architecture]
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2}
+    model = random_model(architecture, tiny_tokenizer(), **sizes | settings)
+    adapter = Adapter(model, founding_protocol().adapter, seed=0)
+    model(torch.arange(5, 20)[None], use_cache=False).logits.square().sum().backward()
+    moved = [n for n, each in model.named_parameters() if each.grad is not None and each.grad.any()]
+    assert {int(name.split(".")[2]) for name in moved} == mixing
+    assert adapter.layers == Layers(adapted=len(mixing), total=total)

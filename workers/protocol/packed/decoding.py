@@ -185,6 +185,3 @@ def generate(
     finally:
         if graphs:
             graphs.forget()  # They write into these slots.
-
-
-write = generate  # Its name in release 0.1.

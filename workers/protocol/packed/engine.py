@@ -49,13 +49,13 @@ class Packed(Engine):
     def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
         return self.head.log_probabilities(*self._predicting(groups))
 
-    def shortfalls(self, groups: Sequence[Group]) -> Tensor:
+    def against_likeliest(self, groups: Sequence[Group]) -> Tensor:
         hidden, places, targets = self._predicting(groups)
         likeliest = torch.tensor(self.head.likeliest(hidden))[places]
         both = self.head.log_probabilities(
             hidden, places.repeat(2), torch.cat([likeliest, targets])
         )
-        return both[: len(places)] - both[len(places) :]
+        return both.view(2, -1)
 
     def _predicting(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor, Tensor]:
         """The hidden states that predict, the one for each scored token, and those tokens."""
@@ -71,8 +71,6 @@ class Packed(Engine):
         hidden = self.read(row.tokens, row.positions, RowAttention(row))
         hidden = hidden.index_select(0, needed.to(hidden.device, non_blocking=True))
         return hidden, among_needed, torch.tensor(targets)
-
-    write = Engine.write
 
     def generate(
         self, prompts: Sequence[Tokens], ending: Ending, budget: int

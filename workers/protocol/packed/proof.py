@@ -5,14 +5,13 @@ output layer all show up the same way: as a difference, or as an error.
 """
 
 import logging
-import random
 from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from workers.protocol import encoder_decoder
+from workers.protocol import encoder_decoder, probes
 from workers.protocol.budget import release_memory
 from workers.protocol.encoding import Encoder, Passage
 from workers.protocol.engine import Engine, Group
@@ -20,15 +19,11 @@ from workers.protocol.faults import is_out_of_memory
 from workers.protocol.packed import layers
 from workers.protocol.packed.decoding import Slots
 from workers.protocol.packed.engine import Packed
-from workers.protocol.plain import Plain
+from workers.protocol.plain import OneByOne, Plain
+from workers.protocol.probes import SCORED, TOLERANCE
 from workers.protocol.widening import widened
 
 log = logging.getLogger(__name__)
-
-# For the log-probability of any one token.
-TOLERANCE = 1e-3
-SCORED = 3
-WORDS = "Which of these did she say was the best way to keep water cold, and why? Answer: it is 42."
 
 
 def choose_engine(
@@ -44,25 +39,56 @@ def choose_engine(
     Closing `undo` leaves the model as it was. `proofs` keeps the gap of each proof that the model
     has passed, by its length and whether it wrote, and spares a job one that reaches no further.
     """
-    if model.config.is_encoder_decoder:
-        return encoder_decoder.EncoderDecoder(model), encoder_decoder.PATH
     proofs = {} if proofs is None else proofs
     known = [gap for (reach, wrote), gap in proofs.items() if reach >= longest and wrote >= writes]
-    try:
-        gap = known[0] if known else _least_gap(model, _probe(encoder, longest), writes)
-        if gap <= TOLERANCE:
-            proofs[longest, writes] = gap
+    engine: Engine
+    if model.config.is_encoder_decoder:
+        engine, path = encoder_decoder.EncoderDecoder(model), encoder_decoder.PATH
+    else:
+        try:
+            gap = known[0] if known else _prove(model, _probe(encoder, longest), writes)
+        except _Unproved as why:
+            engine, path = _plain(model, encoder, longest, str(why))
+        else:
             layers.install(model, ExitStack() if undo is None else undo)
-            return Packed(model), f"packed: within {gap:.0e} of the model's own forward pass"
+            engine = Packed(model)
+            path = f"packed: within {gap:.0e} of the model's own forward pass"
+    if not known:
+        probes.require_causal(engine, encoder, probes.made_up_texts(encoder, longest))
+    if isinstance(engine, Packed):
+        proofs[longest, writes] = gap
+    return engine, path
+
+
+class _Unproved(Exception):
+    """Why the packed path cannot be taken."""
+
+
+def _prove(model: Any, groups: list[Group], writes: bool) -> float:
+    try:
+        if (gap := _least_gap(model, groups, writes)) <= TOLERANCE:
+            return gap
         why = f"the packed path differs from the model's own by {gap:.1e}"
     except Exception as error:
         log.debug("The packed path failed.", exc_info=True)
         why = f"this model cannot take the packed path ({type(error).__name__})"
         if is_out_of_memory(error):
             why = "there was too little memory to try the packed path"
+    raise _Unproved(why)
+
+
+def _plain(model: Any, encoder: Encoder, longest: int, why: str) -> tuple[Engine, str]:
     release_memory()
+    engine = Plain(model)
+    try:
+        alone = probes.depends_on_neighbours(engine, encoder, longest)
+    except (RuntimeError, MemoryError) as error:
+        if not (alone := is_out_of_memory(error)):
+            raise
+    if alone:
+        engine, why = OneByOne(model), f"{why}; one text at a time, so that none affects another"
     log.warning("Taking the slower, plain path: %s.", why)
-    return Plain(model), f"plain: {why}"
+    return engine, f"plain: {why}"
 
 
 def _least_gap(model: Any, groups: list[Group], writes: bool) -> float:
@@ -91,17 +117,15 @@ def _gap(model: Any, groups: list[Group], writes: bool, dtype: torch.dtype) -> f
 
 def _probe(encoder: Encoder, longest: int) -> list[Group]:
     """Texts that branch, and one as long as any of the job's, which brings out a window."""
-    words, draw = encoder.encode(WORDS)[len(encoder.opening) :], random.Random(0)
+    stem = [*encoder.opening, *probes.made_up_tokens(encoder, 2)]
 
     def passage(start: list[int], more: int) -> Passage:
-        return Passage(start + draw.choices(words, k=more), SCORED)
+        return Passage(start + probes.made_up_tokens(encoder, more, seed=more), SCORED)
 
-    stem = encoder.opening + words[:2]
-    length = max(min(longest, encoder.window) - len(stem), SCORED)
     return [
         [passage(stem, SCORED), passage(stem, SCORED + 1)],
-        [passage(stem, length)],
-        [passage(encoder.opening, SCORED + 1)],
+        [passage(stem, probes.job_length(encoder, longest) - len(stem))],
+        [passage(encoder.opening, SCORED + 2)],
     ]
 
 
