@@ -17,7 +17,9 @@ class ProposalSummary(Schema):
     kind: Kind
     status: Proposal.Status
     title: str
-    proposer: str = Field(validation_alias="organisation.slug")
+    proposer: str | None = Field(
+        None, validation_alias="organisation.slug", description="Null if an audit called for it."
+    )
     created_at: datetime
     decided_at: datetime | None
 

@@ -222,6 +222,7 @@ def _entries(
         "result_id",
         organisation=F("result__organisation__slug"),
         published_at=F("result__published_at"),
+        audit_state=F("result__audit_state"),
         gone=F("result__model__unavailable_since"),
     )
     off_the_board = summaries.exclude(result=None).exclude(

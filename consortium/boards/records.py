@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from consortium.results.exposure import Exposure
+from consortium.results.models import AuditState
 from consortium.results.status import Status
 from consortium.spec.records import Record
 from consortium.stats.agreement import Agreement
@@ -97,3 +98,4 @@ class Entry(Figures):
     own_rank: int | None = None
     status: Status | None = Field(None, description="Its result's, which says why it has no rank.")
     exposure: Exposure | None = None
+    audit_state: AuditState | None = Field(None, description="What other workers have found.")

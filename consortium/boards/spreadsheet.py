@@ -11,7 +11,8 @@ from consortium.boards.selection import SCORE
 
 _FIRST = ("rank", "model", "revision", "result_id", "ratio", "low", "high")
 _OWN = ("own_ratio", "own_rank")
-_LEFT_OUT = {"format", "key", "floored", "scores", "direct_scores", "status", "exposure", *_OWN}
+_LEFT_OUT = {"format", "key", "floored", "scores", "direct_scores", "status", *_OWN}
+_LEFT_OUT |= {"exposure", "audit_state"}
 # Columns that release 0.1 did not have come last, so that none of its own has moved.
 _LAST = ("peak_ratio", "expanded_from")
 _COLUMNS = (
@@ -41,7 +42,8 @@ def write_all(boards: Mapping[str, Contents]) -> str:
 
 def _header(columns: Sequence[str], tasks: Sequence[str]) -> list[str]:
     by_task = [kind + task for kind in (SCORE, "direct:", "reference:") for task in tasks]
-    return [*columns, "floor", *by_task, "standing", *_LAST, "exposed_to", "without_exposed"]
+    last = ["standing", *_LAST, "exposed_to", "without_exposed", "audit_state"]
+    return [*columns, "floor", *by_task, *last]
 
 
 def _row(entry: Entry, basis: Basis, columns: Sequence[str], tasks: Sequence[str]) -> list[object]:
@@ -51,7 +53,7 @@ def _row(entry: Entry, basis: Basis, columns: Sequence[str], tasks: Sequence[str
     last = [entry.status and entry.status.standing, *(getattr(entry, name) for name in _LAST)]
     seen = entry.exposure
     exposure = [" ".join(seen.tasks), seen.ratio_without] if seen else [None, None]
-    return [*facts, basis.floor, *scores, *last, *exposure]
+    return [*facts, basis.floor, *scores, *last, *exposure, entry.audit_state]
 
 
 def _text(header: list[str], rows: Iterable[list[object]]) -> str:

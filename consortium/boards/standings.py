@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from django.db.models import Count, Max, QuerySet, Sum
+from django.db.models import Count, Max, Q, QuerySet, Sum
 
 from consortium.boards import summaries
 from consortium.boards.models import Board, Summary
@@ -33,6 +33,7 @@ def advance() -> None:
         Count("model__unavailable_since"),
         Max("model__unavailable_since"),
         Sum("model__parameters"),
+        audited=Max("audit_state_at", filter=Q(published_at__isnull=False)),
     )
     seen, stale = exposure.by_version(), {}
     for suite_id, known, *counts in tallies:

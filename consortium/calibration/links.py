@@ -9,8 +9,8 @@ from consortium.calibration import panels
 from consortium.calibration.data import Dropped, LinkData, PanelScores, Side, fit
 from consortium.calibration.models import Link, Panel
 from consortium.members import audit, bylaws, setbacks
-from consortium.results.issuing import task_scores
 from consortium.results.models import Result
+from consortium.results.scores import task_scores
 from consortium.runs.models import Grading, HubModel, Run
 from consortium.stats import linking
 from consortium.suites.models import SuiteVersion

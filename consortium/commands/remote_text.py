@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 Answer = dict[str, Any]
+DOUBTS = {"unchecked": "No other worker has checked it.", "disputed": "Another worker disputes it."}
 
 
 def checked(model: Answer) -> str:
@@ -47,6 +48,8 @@ def result(found: Answer) -> str:
         )
         if seen["ratio_without"]:
             lines[-1] += " Without them its ratio is {ratio_without:.4f}.".format(**seen)
+    if doubt := DOUBTS.get(found.get("audit_state", "")):
+        lines.append(doubt)
     if status := found.get("status"):
         lines.append("{label}. {reason}".format(**status).strip())
     return "\n".join(lines)

@@ -45,12 +45,13 @@ def run(arguments: argparse.Namespace) -> int:
             sealed = [task.name for task in manifest.tasks if opened.still_sealed(task)]
     except Refusal as refusal:
         if arguments.json:
-            print(json.dumps({"verified": False, "problems": [str(refusal)]}))
+            print(json.dumps({"verified": False, "consistent": False, "problems": [str(refusal)]}))
         raise
     if trusted and fingerprint not in trusted:
         problems.append(f"key: {fingerprint} is not among the keys that you trust.")
     findings = {
-        "verified": not problems,
+        "verified": fingerprint in trusted and not problems,
+        "consistent": not problems,
         "problems": problems,
         "key": fingerprint,
         "trusted": fingerprint in trusted,
@@ -131,12 +132,16 @@ def _in_words(manifest: Manifest, findings: dict[str, Any]) -> Iterator[str]:
     yield ""
     ratio = "Ratio over the public tasks" if manifest.suite.tasks else "Ratio"
     peak = f" Peak ratio {manifest.peak_ratio:.4f}." if manifest.peak_ratio else ""
-    yield f"Verified: signature, digests and scores all hold. {ratio} {manifest.ratio:.4f}.{peak}"
+    headline = f"{ratio} {manifest.ratio:.4f}.{peak}"
+    if findings["verified"]:
+        yield f"Verified: signature, digests and scores all hold. {headline}"
+    else:
+        yield f"Consistent: its digests and scores hold, and its own key signed it. {headline}"
+        yield "NOT CHECKED: who made it. Anyone can sign a bundle with a key of their own."
+        yield "Give --key the consortium's keys.pem, from a source that you trust."
     if sealed := findings["not_graded_again"]:
         yield f"Sealed, so counted from their marks and not graded again: {', '.join(sealed)}."
         yield "Once they are opened, give --opening the file from the result's page."
-    if not findings["trusted"]:
-        yield "The key came with the bundle, so it does not show who made it. Give --key for that."
     if manifest.caveat:
         yield f"This result is {manifest.caveat}: nothing here shows how its answers came about."
         yield f"For what became of it, see {manifest.site}/self-runs/{manifest.result}/"

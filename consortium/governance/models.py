@@ -57,13 +57,16 @@ class Proposal(models.Model):
 
     kind = models.CharField(max_length=20, choices=Kind)
     status = models.CharField(max_length=10, choices=Status, default=Status.DRAFT, db_index=True)
-    organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="proposals")
+    # None where an audit has called for the vote.
+    organisation = models.ForeignKey(
+        Organisation, models.PROTECT, null=True, related_name="proposals"
+    )
     revision = models.PositiveIntegerField(default=1)
     title = models.CharField(max_length=250)
     motion = models.JSONField()
     rationale = models.TextField()
     seconded_by = models.ForeignKey(Organisation, models.PROTECT, null=True, related_name="+")
-    objection = models.OneToOneField(Objection, models.PROTECT, null=True, related_name="proposal")
+    objection = models.ForeignKey(Objection, models.PROTECT, null=True, related_name="proposals")
     created_at = models.DateTimeField(default=timezone.now)
     introduced_at = models.DateTimeField(null=True, help_text="When it stopped being a draft.")
     decided_at = models.DateTimeField(null=True)
@@ -116,8 +119,8 @@ class Proposal(models.Model):
     @property
     def is_seconded(self) -> bool:
         """A second counts only while it comes from a voting member of another bloc."""
-        seconder = self.seconded_by
-        return bool(seconder and seconder.can_vote and seconder.bloc != self.organisation.bloc)
+        seconder, bloc = self.seconded_by, self.organisation and self.organisation.bloc
+        return bool(seconder and seconder.can_vote and seconder.bloc != bloc)
 
     def require_revision(self, read: int | None) -> None:
         if read not in (None, self.revision):

@@ -1,13 +1,15 @@
 """The mail that a proposal causes. None of it says anything of a ballot before the count."""
 
+from collections.abc import Set
+
 from consortium.governance.models import Proposal, Vote
 from consortium.governance.tally import Tally
 from consortium.members import mail, roles
 from consortium.members.models import Organisation
 
 
-def _send(to: set[Organisation], proposal: Proposal, news: str, body: str) -> None:
-    mail.notify(to, f"{news}: {proposal}", body, proposal.get_absolute_url())
+def _send(to: Set[Organisation | None], proposal: Proposal, news: str, body: str) -> None:
+    mail.notify(filter(None, to), f"{news}: {proposal}", body, proposal.get_absolute_url())
 
 
 def _deadline(vote: Vote) -> str:
@@ -32,7 +34,7 @@ def seconded(proposal: Proposal, obstacle: str | None = None) -> None:
     _send({proposal.organisation}, proposal, "Seconded", body)
 
 
-def second_dropped(proposal: Proposal, to: set[Organisation], why: str) -> None:
+def second_dropped(proposal: Proposal, to: Set[Organisation | None], why: str) -> None:
     _send(to, proposal, "Second dropped", f"{why} The proposal needs a second again.")
 
 

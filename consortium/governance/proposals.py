@@ -44,7 +44,7 @@ def _write(proposal: Proposal, motion: Motion, rationale: str) -> None:
     proposal.title, proposal.motion = motion.heading()[:250], motion.to_json()
     proposal.rationale = rationale
     proposal.save()
-    if isinstance(motion, PilotedMotion):
+    if isinstance(motion, PilotedMotion) and proposal.organisation:
         sealing.entrust(motion.entering.task, proposal.organisation)
 
 

@@ -71,7 +71,7 @@ def to_comment(delegate: Delegate, proposal: Proposal) -> None:
 
 def to_second(delegate: Delegate, proposal: Proposal) -> None:
     roles.require_voter(delegate)
-    if delegate.organisation.bloc == proposal.organisation.bloc:
+    if proposal.organisation and delegate.organisation.bloc == proposal.organisation.bloc:
         raise Forbidden("A second must come from outside the proposer and its affiliates.")
     _require_status(proposal, "seconded", Status.DISCUSSION)
     if proposal.is_seconded:

@@ -19,7 +19,9 @@ def advance() -> None:
     # Of two motions that conflict, the one whose vote closed first is enacted.
     setbacks.each_act("Keeping a vote's deadline", due.order_by("closes_at", "pk"), _keep_deadline)
 
-    seconded = Objection.objects.filter(state=Objection.State.SECONDED, proposal=None)
+    seconded = Objection.objects.filter(state=Objection.State.SECONDED).exclude(
+        proposals__status=Status.VOTING
+    )
     setbacks.each_act("Putting an objection to the vote", seconded, _put_to_vote)
 
     moot = Q(status=Status.VOTING, objection__closed_at__isnull=False, votes__closes_at__gt=now)
@@ -59,11 +61,9 @@ def _tell_of_pilot(pilot: Pilot) -> None:
 
 def _put_to_vote(objection: Objection) -> None:
     motion = UpholdObjection(objection_id=objection.pk)
-    sponsor = objection.organisation or objection.seconded_by
-    assert sponsor
     proposal = Proposal.objects.create(
         kind=motion.kind,
-        organisation=sponsor,
+        organisation=objection.organisation or objection.seconded_by,
         seconded_by=objection.seconded_by,
         objection=objection,
         title=motion.heading(),

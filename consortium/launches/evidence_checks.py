@@ -6,13 +6,12 @@ from typing import IO
 from pydantic import ValidationError
 
 from consortium.runs import report_checks
-from consortium.runs.models import QueueState, Run
+from consortium.runs.models import Run
 from consortium.spec import archive, grading
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.manifest import RunEntry
 from consortium.spec.records import digest_of, explain
-from consortium.spec.release import UNRECORDED_PROCEDURE
 from consortium.spec.terminal import printable
 from consortium.suites import store
 from consortium.suites.models import SuiteVersion, Task
@@ -65,9 +64,6 @@ class Upload:
         content, *adapter = (self._read(*each) for each in own.files().items())
         run = Run(task=task, protocol=self.suite.protocol, seed=own.seed)
         report = report_checks.check(run, content, adapter[0] if adapter else None)
-        least = QueueState.read().least_procedure
-        if (report.environment.procedure or UNRECORDED_PROCEDURE) < least:
-            raise Refusal(f"This consortium requires procedure {least}. Upgrade, and run it again.")
         scoring, items = task.spec.definition.scoring, store.items(task, "test")
         return RunEntry(
             seed=own.seed,

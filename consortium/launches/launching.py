@@ -37,7 +37,7 @@ def _open(result: Result) -> None:
     Hold.objects.filter(submission=result.submission_id, review_opened_at=None).update(
         review_opened_at=now
     )
-    audits.draw(result)
+    audits.draw(result.submission)
     review.begin(result)
 
 
@@ -58,7 +58,9 @@ def _try_launch(result: Result) -> None:
         return
     with audit.one_act_at_a_time():
         ready = _due().filter(pk=result.pk).first()
-        if ready is None or review.scrutiny(ready) or not unchanged.update(cause=""):
+        if ready is None or review.scrutiny(ready) or not audits.have_ended(ready.submission):
+            return
+        if not unchanged.update(cause=""):
             return
         if public != ready.model:
             _move(ready, public)

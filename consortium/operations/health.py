@@ -17,6 +17,7 @@ from consortium import storage
 from consortium.members.models import Letter, Setback
 from consortium.operations.models import Pulse
 from consortium.results import visibility
+from consortium.results.models import Outvoted
 from consortium.runs import routing
 from consortium.runs.models import Attempt, QueueState, Run, Submission
 
@@ -69,17 +70,20 @@ class Metrics(Collector):
     """Read from the database at each scrape, so that every web process gives the same answer."""
 
     def collect(self) -> Iterator[Metric]:
+        outvoted = Outvoted.objects.filter(worker__revoked_at=None)
         yield _counted("runs", "Runs.", Run.objects.all(), "state")
         yield _counted("submissions", "Submissions.", Submission.objects.all(), "state")
         yield _counted("attempts", "Attempts at runs.", Attempt.objects.all(), "outcome")
         yield _counted("setbacks", "Rows whose work is put off.", Setback.objects.all(), "work")
+        yield _counted("outvoted", "Disputes that a worker lost.", outvoted, "worker__name")
         now, pulse = timezone.now(), Pulse.objects.first()
-        queued = Run.objects.filter(state=Run.State.QUEUED)
+        # With one worker, audits wait for good.
+        queued = Run.objects.filter(state=Run.State.QUEUED, original=None)
         oldest = queued.aggregate(at=Min("created_at", default=now))["at"]
         gauges = {
             "published_results": ("Published results.", visibility.published().count()),
             "longest_wait_seconds": (
-                "Age of the oldest queued run.",
+                "Age of the oldest queued run, audits aside.",
                 (now - oldest).total_seconds(),
             ),
             "devices": ("Devices that are present.", routing.present_devices().count()),

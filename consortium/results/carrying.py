@@ -50,14 +50,8 @@ def carry_over(delegate: Delegate, result: Result, suite: SuiteVersion) -> submi
         raise Conflict("Only a result that is on its board can be carried over.")
     if result.suite == suite:
         raise Conflict(f"This result is on {suite} already.")
-    return submissions.take(
-        delegate,
-        suite,
-        result.model.hub_id,
-        result.model.revision,
-        trained_on_suite=result.submission.trained_on_suite,
-        carried=True,
-    )
+    model = result.model
+    return submissions.take(delegate, suite, model.hub_id, model.revision, carried=True)
 
 
 def coming(slug: str, most: int | None = None) -> list[Coming]:

@@ -9,7 +9,7 @@ from django.conf import settings
 from pydantic import BaseModel, Field
 
 from consortium.results import exposure, status
-from consortium.results.models import Result
+from consortium.results.models import AuditState, Result
 from consortium.spec.errors import Conflict
 from consortium.suites.models import Task
 
@@ -85,7 +85,7 @@ def _note(result: Result) -> str:
     if seen := exposure.of(result):
         note += f" ({seen})"
     if (now := status.of(result)).stands:
-        return note
+        return note + ", disputed by an audit" * (result.audit_state == AuditState.DISPUTED)
     return (
         f"{note}, superseded by result {now.see}"
         if now.see
@@ -112,7 +112,8 @@ def _model_index(result: Result) -> str:
     entries = [entry({"name": suite.title, "type": f"lm-consortium-{suite.slug}"}, headline)]
     for task in suite.ordered_tasks():
         metric = task.spec.definition.scoring.score_name
-        trained = (metric, f"{metric}, after fine-tuning", result.scores[task.name])
+        # Under the plain name, the Hub would show it beside others' zero-shot scores.
+        trained = (f"fine_tuned_{metric}", f"{metric}, after fine-tuning", result.scores[task.name])
         direct = (f"direct_{metric}", f"{metric}, zero-shot", result.direct_scores[task.name])
         entries.append(entry(_dataset(task), trained, direct))
     card = {"model-index": [{"name": result.model.hub_id, "results": entries}]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from consortium.members import audit
-from consortium.results import issuing, review, statements, visibility
+from consortium.results import issuing, objections, review, statements, visibility
 from consortium.results.models import Mark, Objection, Rerun, Result, Standing
 from consortium.runs import evidence
 from consortium.runs.models import Grading, Run
@@ -39,7 +39,8 @@ def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
         return new
     issuing.end_objections(still_open, Objection.State.MOOT)
     if marked and not reinstate:
-        Mark.objects.create(result=new, reason=old.mark.reason)
+        Mark.objects.create(result=new, reason=old.mark.reason, of_weights=old.mark.of_weights)
+    objections.follow_audits(new)
     issuing.publish(new)
     return new
 

@@ -10,13 +10,14 @@ from consortium import blobs
 from consortium.members import roles
 from consortium.results import audits, exposure, provenance, review, status, visibility
 from consortium.results.exposure import Exposure
-from consortium.results.models import Audit, Objection, Result, Standing
+from consortium.results.models import Audit, AuditState, Objection, Result, Standing
+from consortium.results.provenance import Declaration
 from consortium.results.status import Status
 from consortium.runs.models import Run
 from consortium.spec.job import ModelFile
 from consortium.spec.manifest import Manifest, RunEntry, TaskEntry
-from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
-from consortium.spec.report import Checkpoint, Environment, Report
+from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
+from consortium.spec.report import Checkpoint, Environment, Layers, Report, Unspelled
 from consortium.spec.task import Sizes, Snapshots
 from consortium.stats import contamination, ratios
 from consortium.stats.ratios import Scores
@@ -36,6 +37,8 @@ class Conditions(BaseModel):
     seconds: dict[str, float]
     peak_memory_bytes: int
     environment: Environment
+    layers: Layers | None = None
+    unspelled: dict[str, Unspelled] | None = Field(None, description="Null before procedure 3.")
 
 
 class RunDetails(RunEntry):
@@ -83,7 +86,7 @@ class ObjectionDetails(BaseModel):
     state: Objection.State
     from_audit: bool
     created_at: datetime
-    lapses_at: datetime
+    lapses_at: datetime | None = Field(description="One from an audit never lapses.")
     closed_at: datetime | None
     raised_by: str | None = None
     seconded_by: str | None = None
@@ -131,7 +134,10 @@ class Details(BaseModel):
     peak_ratio: float | None = None
     expanded_from: str | None = Field(None, description="FP8 or MXFP4, if the weights are so.")
     submitter_owns_model: bool = Field(False, description="It has proved the Hub namespace.")
-    held_back: int = Field(0, description="Held results that the submitter never published.")
+    held_back: int = Field(0, description="Results that the submitter's bloc saw and kept back.")
+    audit_state: AuditState
+    other_declarations: list[Declaration] = Field(description="Made of the same weights.")
+    earlier_procedure: int | None = Field(description="The oldest of its runs', if not today's.")
 
 
 def of(result: Result, viewer: roles.Viewer) -> Details:
@@ -184,6 +190,9 @@ def of(result: Result, viewer: roles.Viewer) -> Details:
         expanded_from=model.expanded_from or None,
         submitter_owns_model=provenance.submitter_owns_model(result),
         held_back=provenance.held_back(result),
+        audit_state=AuditState(result.audit_state),
+        other_declarations=provenance.other_declarations(result),
+        earlier_procedure=min((n for *_, n in ran if n and n < PROCEDURE), default=None),
     )
 
 

@@ -4,7 +4,6 @@ The callers hold the lock, and have decided that the step is due.
 """
 
 import secrets
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,16 +13,10 @@ from django.utils import timezone
 from consortium.members import audit, bylaws, mail, roles
 from consortium.members.models import Delegate
 from consortium.results import audits, disclosure, peaks, visibility
-from consortium.results.models import Objection, Reference, Rerun, Result
+from consortium.results.models import Mark, Objection, Reference, Rerun, Result
+from consortium.results.scores import task_scores
 from consortium.runs.models import Grading, Hold, Submission
 from consortium.stats import ratios
-
-
-def task_scores(gradings: Iterable[Grading], field: str = "score") -> dict[str, float]:
-    by_task = defaultdict(list)
-    for grading in gradings:
-        by_task[grading.run.task.name].append(getattr(grading, field))
-    return {name: ratios.task_score(scores) for name, scores in by_task.items()}
 
 
 def draw_up(submission: Submission, supersedes: Result | None = None, because: str = "") -> Result:
@@ -58,10 +51,10 @@ def draw_up(submission: Submission, supersedes: Result | None = None, because: s
         review_ends_at=now + timedelta(days=bylaws.current().review_days if reviewed else 0),
     )
     result.gradings.set(every)
-    # The reference is the unit of measure, and drops out of every comparison. A held result waits
-    # for its review, since the audits of a new leader would show in the queue that it is one.
-    if submission.organisation is not None and not result.held:
-        audits.draw(result)
+    # A held result waits for its review, since the audits of a new leader would show in the queue
+    # that it is one.
+    if not result.held:
+        audits.draw(submission)
     return result
 
 
@@ -73,6 +66,8 @@ def publish(result: Result) -> None:
         result.supersedes, result.corrected_because = base, "It adds the peak result."
     if result.supersedes:
         unrank(result.supersedes, now)
+    elif result.organisation and (mark := _mark_on_its_weights(result)):
+        mark.pass_to(result)
     result.published_at = now
     if hasattr(result, "mark") or (first and first.submission_id != _origin(result).submission_id):
         result.unranked_at = now
@@ -86,7 +81,14 @@ def publish(result: Result) -> None:
     news = f"Result {result} is public, with a ratio of {result.ratio:.2f} on {result.suite}."
     if result.supersedes:
         news += f" It supersedes result {result.supersedes}: {result.corrected_because}"
+    if hasattr(result, "mark"):
+        news += f" It is not ranked. {result.mark.reason}"
     tell_submitter(result, f"{result.model} is published", news)
+
+
+def _mark_on_its_weights(result: Result) -> Mark | None:
+    in_force = Mark.objects.filter(of_weights=True, result__correction=None)
+    return in_force.filter(result__model__weights=result.model.weights).order_by("pk").first()
 
 
 def _own_base(result: Result) -> Result | None:

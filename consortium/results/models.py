@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from consortium.members.models import Organisation
 from consortium.permanence import Permanent
-from consortium.runs.models import Grading, HubModel, Run, Submission
+from consortium.runs.models import Grading, HubModel, Run, Submission, Worker
 from consortium.suites.models import SuiteVersion
 
 
@@ -29,6 +29,15 @@ class Standing(models.TextChoices):
     REPEAT = "repeat", "Published, repeats an earlier result"
     SUPERSEDED = "superseded", "Superseded"
     NON_COMPLIANT = "non_compliant", "Non-compliant"
+    DISPROVED = "disproved", "Disproved"
+
+
+class AuditState(models.TextChoices):
+    """What other workers have found of a result's runs."""
+
+    UNCHECKED = "unchecked", "No other worker has checked it"
+    CHECKED = "checked", "Another worker has checked it"
+    DISPUTED = "disputed", "Another worker disputes it"
 
 
 class Result(models.Model):
@@ -59,9 +68,14 @@ class Result(models.Model):
     unranked_at = models.DateTimeField(
         null=True, help_text="When it left the board: at publication, if it never stood there."
     )
+    audit_state = models.CharField(
+        max_length=10, choices=AuditState, default=AuditState.UNCHECKED, db_index=True
+    )
+    audit_state_at = models.DateTimeField(null=True, help_text="When that last changed.")
 
     permanent = Permanent(
-        "{row}.published_at IS NOT NULL OR {row}.withdrawn_at IS NOT NULL", but=("unranked_at",)
+        "{row}.published_at IS NOT NULL OR {row}.withdrawn_at IS NOT NULL",
+        but=("unranked_at", "audit_state", "audit_state_at"),
     )
 
     class Meta:
@@ -92,7 +106,10 @@ class Result(models.Model):
             return Standing.RANKED
         if hasattr(self, "correction"):
             return Standing.SUPERSEDED
-        return Standing.NON_COMPLIANT if hasattr(self, "mark") else Standing.REPEAT
+        if hasattr(self, "mark"):
+            return Standing.NON_COMPLIANT
+        is_disproved = hasattr(self, "rerun") and self.rerun.disproved
+        return Standing.DISPROVED if is_disproved else Standing.REPEAT
 
     def runs(self) -> models.QuerySet[Run]:
         return Run.objects.filter(gradings__results=self)
@@ -110,6 +127,9 @@ class Mark(models.Model):
 
     result = models.OneToOneField(Result, models.PROTECT, related_name="mark")
     reason = models.TextField()
+    of_weights = models.BooleanField(
+        default=True, help_text="It was made for the model's weights, and so follows them."
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     permanent = Permanent()
@@ -117,12 +137,20 @@ class Mark(models.Model):
     def __str__(self) -> str:
         return f"mark on result {self.result_id}"
 
+    def pass_to(self, twin: Result) -> "Mark":
+        """The copy goes no further, so lifting this one is enough for all later results."""
+        source = self.result
+        whose = f"{source.model}, submitted by {source.organisation or 'the consortium'}"
+        reason = f"Result {source} ({whose}) has the same weights, and was marked: {self.reason}"
+        return Mark.objects.create(result=twin, reason=reason, of_weights=False)
+
 
 class Rerun(models.Model):
     """A result that rests on discarded runs. The row lasts until their replacements are done."""
 
     result = models.OneToOneField(Result, models.PROTECT, related_name="rerun")
     reason = models.TextField()
+    disproved = models.BooleanField(default=False, help_text="It is off the board meanwhile.")
 
     def __str__(self) -> str:
         return f"rerun of result {self.result_id}"
@@ -134,7 +162,10 @@ class Audit(models.Model):
     class Reason(models.TextChoices):
         RANDOM = "random", "Drawn at random"
         LEADER = "leader", "New leader"
+        REFERENCE = "reference", "The reference model"
         ORDERED = "ordered", "Ordered by an operator"
+        DISPUTE = "dispute", "To settle a dispute"
+        SUSPECT = "suspect", "Its worker was outvoted"
 
     class Outcome(models.TextChoices):
         PENDING = "pending", "Not finished"
@@ -143,12 +174,17 @@ class Audit(models.Model):
         DIFFERENT = "different", "Different"
         FAILED = "failed", "Could not be repeated"
 
+    PASSING = (Outcome.IDENTICAL, Outcome.WITHIN_TOLERANCE)
+
     run = models.OneToOneField(Run, models.PROTECT, related_name="audit")
     reason = models.CharField(max_length=10, choices=Reason)
     outcome = models.CharField(
         max_length=20, choices=Outcome, default=Outcome.PENDING, db_index=True
     )
     finding = models.TextField(blank=True)
+    agrees_with = models.ForeignKey(
+        "self", models.PROTECT, null=True, help_text="Another worker's audit that did not pass."
+    )
     concluded_at = models.DateTimeField(null=True)
 
     permanent = Permanent("{row}.concluded_at IS NOT NULL")
@@ -158,7 +194,25 @@ class Audit(models.Model):
 
     @property
     def passed(self) -> bool:
-        return self.outcome in (self.Outcome.IDENTICAL, self.Outcome.WITHIN_TOLERANCE)
+        return self.outcome in self.PASSING
+
+
+class Outvoted(models.Model):
+    """A worker that was on the losing side of a dispute over a run."""
+
+    worker = models.ForeignKey(Worker, models.PROTECT, related_name="outvoted")
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    permanent = Permanent()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["worker", "run"], name="outvoted_once_a_run")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.worker}, outvoted on {self.run}"
 
 
 class Objection(models.Model):
@@ -192,7 +246,7 @@ class Objection(models.Model):
     seconded_by = models.ForeignKey(Organisation, models.PROTECT, null=True, related_name="+")
     state = models.CharField(max_length=10, choices=State, default=State.OPEN)
     created_at = models.DateTimeField(default=timezone.now)
-    lapses_at = models.DateTimeField()
+    lapses_at = models.DateTimeField(null=True, help_text="One from an audit never lapses.")
     closed_at = models.DateTimeField(null=True, db_index=True)
 
     permanent = Permanent("{row}.closed_at IS NOT NULL")
@@ -200,7 +254,11 @@ class Objection(models.Model):
     class Meta:
         ordering = ["pk"]
         constraints = [
-            models.UniqueConstraint(fields=["result", "audit"], name="one_objection_an_audit"),
+            models.UniqueConstraint(
+                fields=["result", "audit"],
+                condition=Q(closed_at=None),
+                name="one_open_objection_an_audit",
+            ),
             models.CheckConstraint(
                 condition=Q(organisation=None) ^ Q(audit=None), name="objection_has_one_source"
             ),

@@ -7,11 +7,13 @@ from django.utils import timezone
 
 from consortium.members import audit, bylaws, mail, roles, setbacks
 from consortium.members.models import Delegate, Organisation
-from consortium.results import audits, issuing, marks, statements
-from consortium.results.models import Audit, Objection, Result, Standing
+from consortium.results import audits, disputes, issuing, marks, statements
+from consortium.results.models import Audit, AuditState, Objection, Result, Standing
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
 State = Objection.State
+# What is found under these holds for the weights, whoever submits them and under whatever name.
+OF_WEIGHTS = (Objection.Rule.DECLARATION, Objection.Rule.TEST_ITEMS)
 
 # Time for a vote to be opened and counted, beyond its own length.
 COUNTING = timedelta(days=1)
@@ -72,37 +74,49 @@ def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Ob
         grounds=grounds,
         delays_publication=timezone.now() < result.review_ends_at,
     )
-    _lodge(objection, delegate)
+    objection.lapses_at = objection.created_at + timedelta(days=bylaws.current().objection_days)
+    lapse = f"it lapses on {objection.lapses_at:%-d %B %Y, %H:%M} UTC"
+    _lodge(objection, delegate, f"Unless another member seconds it, {lapse}.")
     return objection
 
 
 def follow_audits(result: Result) -> None:
-    """Object for each audit that the result has not passed, and drop what no longer stands."""
-    concluded = list(audits.of(result).exclude(concluded_at=None))
-    repeated = {(each.run.original_id, each.run.mode) for each in concluded if each.passed}
-    # Passing later makes up for an audit that could not be carried out, never for a mismatch.
-    adverse = [
-        each
-        for each in concluded
-        if each.outcome == Audit.Outcome.DIFFERENT
-        or (each.run.original_id, each.run.mode) not in repeated
-    ]
-    raised = result.objections.exclude(audit=None)
-    issuing.end_objections(raised.filter(closed_at=None).exclude(audit__in=adverse), State.MOOT)
-    for each in adverse:
-        if not raised.filter(audit=each).exists():
-            objection = Objection(
-                result=result,
-                audit=each,
-                rule=Objection.Rule.REPEATABLE,
-                grounds=f"An audit of {each.run.task}, seed {each.run.seed}. {each.finding}",
-                delays_publication=True,
-            )
-            _lodge(objection, None)
+    """Keep an objection open for each dispute over its runs, and note how its audits stand."""
+    overruled = Objection.objects.filter(state=State.DISMISSED)
+    unsettled = {
+        each.adverse[0]: each
+        for each in disputes.over(result.runs())
+        if not each.run_stands and not overruled.filter(audit__in=each.adverse).exists()
+    }
+    checked = AuditState.CHECKED if audits.has_been_checked(result) else AuditState.UNCHECKED
+    if (state := AuditState.DISPUTED if unsettled else checked) != result.audit_state:
+        result.audit_state, result.audit_state_at = state, timezone.now()
+        result.save(update_fields=["audit_state", "audit_state_at"])
+
+    # A run that has been discarded is being done again, and nothing is left to decide.
+    at_issue = {first: each for first, each in unsettled.items() if not each.run.discarded_at}
+    raised = result.objections.filter(closed_at=None).exclude(audit=None)
+    issuing.end_objections(raised.exclude(audit__in=at_issue), State.MOOT)
+    if result.standing in (Standing.REVIEW, Standing.RANKED) and not hasattr(result, "mark"):
+        for first, dispute in at_issue.items():
+            objection = raised.filter(audit=first).first() or _raise_for(first, result)
+            if objection.state == State.OPEN and not dispute.awaits_a_worker():
+                _call_vote(objection, None, "No third worker can settle it.")
 
 
-def _lodge(objection: Objection, actor: Delegate | None) -> None:
-    objection.lapses_at = objection.created_at + timedelta(days=bylaws.current().objection_days)
+def _raise_for(adverse: Audit, result: Result) -> Objection:
+    objection = Objection(
+        result=result,
+        audit=adverse,
+        rule=Objection.Rule.REPEATABLE,
+        grounds=f"An audit of {adverse.run.task}, seed {adverse.run.seed}. {adverse.finding}",
+        delays_publication=True,
+    )
+    _lodge(objection, None, "A third worker settles it, or if there is none, a vote.")
+    return objection
+
+
+def _lodge(objection: Objection, actor: Delegate | None, outlook: str) -> None:
     objection.save()
     sealed = {"rule": objection.rule, "grounds": objection.grounds}
     audit.record(actor, "objection.raised", str(objection), sealed=sealed)
@@ -112,15 +126,14 @@ def _lodge(objection: Objection, actor: Delegate | None) -> None:
         f"An objection to the result of {result.model}",
         f"Raised by: {objection.organisation or 'an audit'}\n"
         f"Rule: {objection.get_rule_display()}\n\n{objection.grounds}\n\n"
-        f"The submitter can answer. Unless another member seconds it, it lapses on "
-        f"{objection.lapses_at:%-d %B %Y, %H:%M} UTC.",
+        f"The submitter can answer. {outlook}",
         objection.get_absolute_url(),
     )
 
 
 def _require_open(objection: Objection) -> None:
     objection.refresh_from_db()
-    if not objection.is_open or objection.lapses_at <= timezone.now():
+    if not objection.is_open or (objection.lapses_at and objection.lapses_at <= timezone.now()):
         raise Conflict("This objection has ended.")
 
 
@@ -158,15 +171,21 @@ def second(delegate: Delegate, objection: Objection) -> None:
     _require_open(objection)
     if objection.state != State.OPEN:
         raise Conflict("This objection has already been seconded.")
-    counted = timezone.now() + timedelta(days=bylaws.current().vote_days) + COUNTING
-    objection.state, objection.seconded_by = State.SECONDED, delegate.organisation
-    objection.lapses_at = max(objection.lapses_at, counted)
+    if objection.lapses_at:
+        counted = timezone.now() + timedelta(days=bylaws.current().vote_days) + COUNTING
+        objection.lapses_at = max(objection.lapses_at, counted)
+    objection.seconded_by = delegate.organisation
+    _call_vote(objection, delegate, f"{delegate.organisation} has seconded it.")
+
+
+def _call_vote(objection: Objection, actor: Delegate | None, because: str) -> None:
+    objection.state = State.SECONDED
     objection.save()
-    audit.record(delegate, "objection.seconded", str(objection))
+    audit.record(actor, "objection.seconded" if actor else "objection.put_to_vote", str(objection))
     issuing.tell_submitter(
         objection.result,
         f"An objection to the result of {objection.result.model} goes to a vote",
-        f"{delegate.organisation} has seconded {objection}. You have no vote on it.",
+        f"{because} You have no vote on {objection}.",
     )
 
 
@@ -187,12 +206,13 @@ def decide(objection: Objection, *, upheld: bool) -> None:
     if objection.state != State.SECONDED:
         return
     issuing.end_objections([objection], State.UPHELD if upheld else State.DISMISSED)
-    if not upheld:
-        return
     result = objection.result
+    if not upheld:
+        follow_audits(result)
+        return
     reason = f"The members upheld an objection under this rule: {objection.get_rule_display()}"
     if result.published_at:
-        marks.mark([result], reason)
+        marks.mark([result], reason, of_weights=objection.rule in OF_WEIGHTS)
     else:
         issuing.withdraw(result, reason)
 

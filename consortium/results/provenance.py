@@ -1,11 +1,24 @@
-"""What a reader should know of a result's submitter: whose model it is, and what it kept back."""
+"""What a reader should know of a result's origin: whose model it is, what was kept back, and what
+others have declared of its weights.
+"""
 
-from django.db.models import Exists, OuterRef
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q
+from pydantic import BaseModel
 
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs import namespaces
+from consortium.runs import namespaces, terms
 from consortium.runs.models import Submission
+
+
+class Declaration(BaseModel):
+    """Training on a suite's data, as declared with another submission of the same weights."""
+
+    organisation: str
+    suite: str
+    text: str
 
 
 def submitter_owns_model(result: Result) -> bool:
@@ -13,20 +26,45 @@ def submitter_owns_model(result: Result) -> bool:
 
 
 def held_back(result: Result) -> int:
-    """How many held results its submitter had seen when this was published, and has not published.
+    """How many results its submitter's bloc had seen when this was published, and has kept back.
 
-    Later ones are left out: they cannot have guided the choice, and would betray a coming launch.
+    Those are the held, the withdrawn and the postponed. Later ones are left out: they cannot have
+    guided the choice, and would betray a coming launch.
     """
-    if result.organisation is None:
-        return 0
     # The same runs may have been published through another submission.
     shown = visibility.published().filter(
         suite=OuterRef("suite"), gradings__run__submissions=OuterRef("pk")
     )
+    in_force = visibility.in_force().filter(submission=OuterRef("pk"))
+    kept = Q(hold__isnull=False) | ~Exists(in_force) | Q(publish_after__gt=_moment(result))
     seen = Submission.objects.filter(
-        ~Exists(shown),
-        organisation=result.organisation,
-        hold__isnull=False,
-        results__created_at__lte=result.published_at or result.created_at,
+        _of_its_bloc(result), kept, ~Exists(shown), results__created_at__lte=_moment(result)
     )
-    return seen.exclude(pk=result.submission_id).distinct().count()
+    others = seen.exclude(suite=result.suite_id, model=result.model_id)
+    return others.values("suite", "model").distinct().count()
+
+
+def other_declarations(result: Result) -> list[Declaration]:
+    """Those that are public, and those that its submitter's bloc had made before it."""
+    public = Exists(visibility.published().filter(submission=OuterRef("pk")))
+    known = public | (_of_its_bloc(result) & Q(created_at__lte=_moment(result)))
+    same = Submission.objects.filter(known, model__weights=result.model.weights)
+    rows = same.exclude(trained_on_suite="").order_by("created_at")
+    found: dict[tuple[str, str], Declaration] = {}
+    for by, suite, text in rows.values_list(
+        "organisation__name", "suite__slug", "trained_on_suite"
+    ):
+        if not terms.declares(result.submission, text):
+            found.setdefault((by, text), Declaration(organisation=by, suite=suite, text=text))
+    return list(found.values())
+
+
+def _of_its_bloc(result: Result) -> Q:
+    if result.organisation is None:
+        return Q(pk__in=[])
+    bloc = result.organisation.bloc
+    return Q(organisation=bloc) | Q(organisation__affiliate_of=bloc)
+
+
+def _moment(result: Result) -> datetime:
+    return result.published_at or result.created_at

@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from consortium.members import audit, setbacks
-from consortium.results import audits, issuing, objections, reruns, review, visibility
-from consortium.results.models import Audit, Rerun, Result, Standing
+from consortium.results import audits, issuing, objections, reruns, review, settling, visibility
+from consortium.results.models import Audit, Rerun, Result
 from consortium.runs.models import Submission
 from consortium.spec.errors import Unavailable
 
@@ -19,7 +19,9 @@ def advance() -> None:
     references = _finished().filter(organisation=None)
     others = _finished().filter(suite__reference__isnull=False)
     errors = [
+        *audits.pass_on_stopped(),
         *setbacks.each("Judging an audit", audits.ready(), _judge),
+        *settling.advance(),
         *setbacks.each_act("Drawing up a result", references, _draw_up),
         *setbacks.each_act("Drawing up a result", others, _draw_up),
         *setbacks.each_act("Correcting a result", Rerun.objects.all(), reruns.complete),
@@ -44,21 +46,21 @@ def _due() -> QuerySet[Result]:
 
 
 def _judge(pending: Audit) -> None:
-    outcome, finding = audits.judge(pending.run)
+    audits.judge(pending)
     with audit.one_act_at_a_time():
-        if not audits.ready().filter(pk=pending.pk).exists():
-            return
-        audits.conclude(pending, outcome, finding)
-        for result in visibility.in_force().filter(gradings__run=pending.run.original):
-            if result.standing in (Standing.REVIEW, Standing.RANKED):
-                objections.follow_audits(result)
+        if audits.ready().filter(pk=pending.pk).exists():
+            assert pending.run.original
+            audits.conclude(pending)
+            settling.follow(pending.run.original)
 
 
 def _draw_up(submission: Submission) -> None:
-    if reruns.renew_runs(submission):
+    # A reference's scores are frozen as it is drawn up, so its audits come first.
+    is_reference = submission.organisation_id is None
+    if reruns.renew_runs(submission) and (not is_reference or audits.have_ended(submission)):
         review.begin(issuing.draw_up(submission))
 
 
 def _publish(result: Result) -> None:
-    if not review.holds(result):
+    if not review.holds(result) and audits.have_ended(result.submission):
         issuing.publish(result)

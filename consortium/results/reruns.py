@@ -1,5 +1,7 @@
 """Doing again what a revoked worker, or a faulty release, produced."""
 
+from collections.abc import Collection
+
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -40,7 +42,7 @@ def requeue(worker: Worker, reason: str) -> int:
     reason = statements.checked(reason, "the public reason")
     if worker.revoked_at is None:
         raise Conflict(f"Revoke {worker} first, or it could be given the same runs again.")
-    count = _redo(runs_by(worker), reason)
+    count = redo(runs_by(worker), reason)
     audit.record(None, "worker.requeued", worker.name, runs=count, reason=reason)
     return count
 
@@ -53,32 +55,33 @@ def requeue_under(software: Software, reason: str) -> int:
     if device := routing.available_devices().filter(**software).first():
         raise Conflict(
             f"{device} still takes runs under {name}, and could be given the same ones again. "
-            "Upgrade it, or see `consortium queue require`."
+            "Upgrade it."
         )
     failed = runs_under(software).filter(state=Run.State.FAILED)
     # An audit that has been judged stays on record as it ended, so another takes its place.
     count = completion.retry_runs(failed.filter(audit__concluded_at=None))
-    count += _redo(
-        runs_under(software).filter(state__in=[Run.State.DONE, Run.State.FAILED]), reason
-    )
+    count += redo(runs_under(software).filter(state__in=[Run.State.DONE, Run.State.FAILED]), reason)
     audit.record(None, "software.requeued", name, runs=count, reason=reason)
     return count
 
 
-def _redo(distrusted: QuerySet[Run], reason: str) -> int:
+def redo(distrusted: QuerySet[Run], reason: str, not_by: Collection[int] = ()) -> int:
+    """Discard these runs, and queue others in their place. The caller holds the lock."""
     runs = list(distrusted.filter(discarded_at=None).select_related(None))
     distrusted.filter(discarded_at=None).update(discarded_at=timezone.now())
     completion.stop_runs(Run.objects.filter(original__in=distrusted))
     for run in runs:
         if run.original is None:
-            _replacement(run)
+            new = Run.objects.filter(pk=_replacement(run).pk).exclude(state=Run.State.DONE)
+            new.update(not_by=sorted({*run.not_by, *not_by}))
         elif run.original.discarded_at is None:
-            audits.order(run.original, Run.Mode(run.mode), Audit.Reason.ORDERED)
+            audits.order(run.original, Run.Mode(run.mode), Audit.Reason.ORDERED, run.not_by)
     for result in resting_on(distrusted):
         Rerun.objects.get_or_create(result=result, defaults={"reason": reason})
         renew_runs(result.submission)
         completion.requeue(result.submission.runs.all())
-    for result in visibility.in_force().filter(objections__audit__run__in=distrusted).distinct():
+    audited = Q(gradings__run__in=distrusted) | Q(gradings__run__replicates__in=distrusted)
+    for result in visibility.in_force().filter(audited).distinct():
         objections.follow_audits(result)
     return len(runs)
 
@@ -108,6 +111,12 @@ def renew_runs(submission: Submission) -> bool:
 
 @audit.one_act_at_a_time()
 def complete(rerun: Rerun) -> None:
-    """Correct the result, if it still waits for that and its new runs are done."""
-    if Rerun.objects.filter(pk=rerun.pk).exists() and renew_runs(rerun.result.submission):
-        corrections.correct(rerun.result, rerun.reason)
+    """Correct the result, if it still waits for that and its new runs are done.
+
+    A published result's correction has no review, so its audits come first.
+    """
+    result = rerun.result
+    if not Rerun.objects.filter(pk=rerun.pk).exists() or not renew_runs(result.submission):
+        return
+    if result.published_at is None or audits.have_ended(result.submission):
+        corrections.correct(result, rerun.reason)

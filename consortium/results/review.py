@@ -1,14 +1,14 @@
 """The review period: how it opens, what the submitter can do in it, and what prolongs it."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.utils import timezone
 
-from consortium.members import audit, bylaws, mail, roles
+from consortium.members import audit, mail, roles
 from consortium.members.models import Delegate
 from consortium.results import audits, disclosure, issuing, objections
 from consortium.results.models import Audit, Rerun, Result, Standing
-from consortium.runs import terms
+from consortium.runs import routing, terms
 from consortium.runs.models import Hold, Submission
 from consortium.spec.errors import Conflict, Forbidden
 
@@ -28,6 +28,8 @@ def begin(result: Result) -> None:
         return
     disclosure.sign(result)
     audit.record(None, "result.under_review", result.pk, until=result.review_ends_at)
+    if result.review_ends_at <= result.created_at:
+        return  # The bylaws give the members no time in which to object.
     mail.notify(
         {*roles.members(), result.organisation},
         f"{result.model} is under review",
@@ -60,17 +62,20 @@ def scrutiny(result: Result) -> list[str]:
         reasons.append("An objection is open.")
     if Rerun.objects.filter(result=result).exists():
         reasons.append("Some of its runs are being done again.")
-    if _waits_for_audits(result, now):
+    if _waits_for_audits(result):
         reasons.append("An audit is not finished.")
     return reasons
 
 
-def _waits_for_audits(result: Result, now: datetime) -> bool:
-    """Only where there is a review, and no longer than an objection could hold it up."""
-    if result.review_ends_at <= result.created_at:
-        return False
-    patient = now < result.review_ends_at + timedelta(days=bylaws.current().objection_days)
-    return patient and audits.of(result).filter(outcome=Audit.Outcome.PENDING).exists()
+def _waits_for_audits(result: Result) -> bool:
+    """However long they take, unless there is no other worker to do them.
+
+    While no worker at all is known, that cannot be told, and a result that has a review waits.
+    """
+    runs = result.runs()
+    if result.review_ends_at > result.created_at and not routing.known_devices().exists():
+        return audits.unfinished(runs).exclude(reason=Audit.Reason.DISPUTE).exists()
+    return audits.are_awaited(runs)
 
 
 def require_own_and_unpublished(delegate: Delegate, result: Result) -> None:

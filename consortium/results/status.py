@@ -45,6 +45,9 @@ def of(result: Result) -> Status:
         return _status(standing, reason, correction.created_at, see=correction.pk)
     if standing == Standing.NON_COMPLIANT:
         return _status(standing, result.mark.reason, result.mark.created_at)
+    if standing == Standing.DISPROVED:
+        reason = f"{result.rerun.reason} It is being done again, and a correction will follow."
+        return _status(standing, reason, result.unranked_at or published_at)
     if standing == Standing.REPEAT:
         first = str(issuing.first_of_commit(result))
         reason = f"A commit has one place on the board, and result {first} was published first."
@@ -53,7 +56,7 @@ def of(result: Result) -> Status:
 
 
 def of_each(result_ids: Iterable[str]) -> dict[str, Status]:
-    results = Result.objects.select_related("correction", "mark", "submission")
+    results = Result.objects.select_related("correction", "mark", "rerun", "submission")
     return {pk: of(result) for pk, result in results.in_bulk(result_ids).items()}
 
 

@@ -26,11 +26,11 @@ from consortium.runs import (
 )
 from consortium.runs.endings import MOST_DELAYS as MOST_DELAYS
 from consortium.runs.endings import storable
-from consortium.runs.models import Attempt, Device, QueueState, Run, Worker
+from consortium.runs.models import Attempt, Device, Run, Worker
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
-from consortium.spec.job import Job, PinnedModel
+from consortium.spec.job import PinnedModel
 from consortium.spec.queue import Claim, Ending, Heartbeat, Lease
-from consortium.spec.release import UNRECORDED_PROCEDURE
+from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Report
 from consortium.suites import sealing
 
@@ -47,13 +47,14 @@ class LeaseOver(Conflict):
 def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
     """Take the run that is on offer to this device. Asking again gives the same lease."""
     device = worker.devices.filter(machine=claim.machine, name=claim.device, process=claim.process)
-    if device.filter(offer=run_id).exists():  # A stale message need not wait for the lock.
+    # A stale message need not wait for the lock.
+    if device.filter(offer=run_id, procedure=PROCEDURE).exists():
         _start(device, run_id)
     attempt = _live(worker).filter(run=run_id, device__in=device).first()
     if attempt is None:
         raise Conflict("This run is not on offer to this device.")
     with _hindrance_is_ours(attempt, hold=False):
-        job = _job(attempt)
+        job = planning.job_for(attempt.run)
     return Lease(
         attempt=str(attempt.pk),
         job=job,
@@ -64,7 +65,7 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
 
 def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
     attempt = held(worker, attempt_id)
-    if digest not in _job(attempt).files():
+    if digest not in planning.job_for(attempt.run).files():
         raise Forbidden("This file is no part of the job.")
     reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
     sealing.admit(reader, attempt.run.task, "a job's files")
@@ -181,10 +182,6 @@ def _why_not_held(worker: Worker, attempt_id: int) -> Conflict | Forbidden:
     return LeaseOver(f"This attempt is over. {attempt.cause or 'Its lease has ended.'}")
 
 
-def _job(attempt: Attempt) -> Job:
-    return planning.job_for(attempt.run, attempt.device.procedure)
-
-
 def _expire(attempt: Attempt) -> None:
     if attempt.excused_until and attempt.lease_until <= attempt.excused_until:
         cause = "The worker lost touch while the server was failing."
@@ -195,15 +192,11 @@ def _expire(attempt: Attempt) -> None:
 
 
 def _require_procedure(attempt: Attempt, report: Report) -> None:
-    """A newer one may have been required while the run was under way: it goes back at no cost."""
-    followed = report.environment.procedure or UNRECORDED_PROCEDURE
-    if followed != attempt.device.procedure:  # Audits are more lenient with an older procedure.
-        raise Refusal(
-            f"The report names procedure {followed}, and its worker {attempt.device.procedure}."
-        )
-    if followed < (required := QueueState.read().least_procedure):
-        cause = f"The run followed procedure {followed}, and {required} is now required."
-        lose(Attempt.objects.filter(pk=attempt.pk), cause, Outcome.RELEASED)
+    """The server may have been upgraded while the run was under way: it goes back at no cost."""
+    if (followed := report.environment.followed) != PROCEDURE:
+        cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
+        if attempt.device.procedure != PROCEDURE:
+            lose(Attempt.objects.filter(pk=attempt.pk), cause, Outcome.RELEASED)
         raise Refusal(f"{cause} Upgrade this worker.")
 
 

@@ -107,7 +107,7 @@ def retry_runs(runs: QuerySet[Run]) -> int:
 def requeue(runs: QuerySet[Run], **changes: object) -> int:
     """Give those of these runs that failed or were cancelled a fresh start."""
     afresh = {"fault": "", "cause": "", "faults": 0, "delays": 0, "not_before": None}
-    afresh |= {"can_pass": False, "release": "", "procedure": None}
+    afresh |= {"can_pass": False, "worker": None, "release": "", "procedure": None}
     stopped = runs.filter(state__in=[Run.State.FAILED, Run.State.CANCELLED])
     if count := stopped.update(state=Run.State.QUEUED, finished_at=None, **afresh, **changes):
         dispatch.soon()

@@ -6,7 +6,6 @@ from consortium.members import audit
 from consortium.runs import dispatch
 from consortium.runs.models import Device, QueueState
 from consortium.spec.errors import Refusal
-from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE
 
 LONGEST_NOTICE = 300
 
@@ -28,14 +27,3 @@ def resume() -> None:
         QueueState.write(paused_at=None, notice="")
         audit.record(None, "queue.resumed", "queue")
         dispatch.soon()
-
-
-@audit.one_act_at_a_time()
-def require_procedure(version: int) -> None:
-    """Give no run to a worker of an older procedure, and take no report that one has made."""
-    if not UNRECORDED_PROCEDURE <= version <= PROCEDURE:
-        raise Refusal(f"This release knows procedures {UNRECORDED_PROCEDURE} to {PROCEDURE}.")
-    QueueState.write(least_procedure=version)
-    Device.objects.filter(procedure__lt=version).update(offer=None)
-    audit.record(None, "queue.procedure_required", f"procedure {version}")
-    dispatch.soon()

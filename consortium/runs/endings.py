@@ -89,7 +89,7 @@ def storable(text: str) -> str:
 
 def _fail(run: Run, device: Device, fault: Run.Fault, cause: str) -> None:
     run.state, run.fault, run.cause = Run.State.FAILED, fault, cause
-    run.release, run.procedure = device.release, device.procedure
+    run.worker, run.release, run.procedure = device.worker, device.release, device.procedure
     run.finished_at = timezone.now()
 
 

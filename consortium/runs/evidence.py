@@ -1,5 +1,6 @@
 """A run's report: graded here on the server, stored whole, and read back."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.db import transaction
@@ -10,7 +11,7 @@ from consortium.runs.models import Grading, Run, Worker
 from consortium.spec import grading, peak
 from consortium.spec.commitments import Commitments
 from consortium.spec.items import Item
-from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
+from consortium.spec.release import UNRECORDED_RELEASE
 from consortium.spec.report import Report
 from consortium.suites import sealing, store
 from consortium.suites.sealing import SERVER
@@ -56,7 +57,7 @@ def keep(run: Run, graded: Graded, worker: Worker) -> None:
     run.adapter = report.adapter or ""
     run.seconds = sum(report.seconds.values())
     run.release = report.environment.release or UNRECORDED_RELEASE
-    run.procedure = report.environment.procedure or UNRECORDED_PROCEDURE
+    run.procedure = report.environment.followed
     run.worker, run.state, run.finished_at = worker, Run.State.DONE, timezone.now()
     run.save()
 
@@ -72,8 +73,9 @@ def _grading(run: Run, values: dict[str, Any]) -> Grading:
 
 def _values(run: Run, report: Report) -> dict[str, Any]:
     scoring, items = run.task.spec.definition.scoring, tested_items(run, SERVER)
-    direct = grading.grade(scoring, items, report.direct)
-    trained = direct if report.trained is None else grading.grade(scoring, items, report.trained)
+    graded = partial(grading.grade, scoring, items, version=grading.GRADER_VERSION)
+    direct = graded(report.direct)
+    trained = direct if report.trained is None else graded(report.trained)
     sealed = run.task.is_sealed and run.mode == Run.Mode.TRAIN and not run.original_id
     return {
         "score": trained.score,

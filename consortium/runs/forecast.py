@@ -13,6 +13,7 @@ from django.utils import timezone
 from consortium.runs import routing
 from consortium.runs.models import Attempt, Device, QueueState, Run
 from consortium.runs.speeds import Speeds
+from consortium.spec.release import PROCEDURE
 
 # Where nothing is measured yet, runs are put in order as if each took this long.
 UNMEASURED_SECONDS = 3600
@@ -27,7 +28,8 @@ class Wait(StrEnum):
     NO_WORKER = "No worker has joined."
     NO_TRUST = "This task is sealed, and no trusted worker fits this model."
     NO_FIT = "No worker fits this model."
-    OUTDATED = "The workers that fit follow an older procedure than is required."
+    NO_OTHER = "It needs a worker that has had no part in the run, and no such worker fits."
+    OUTDATED = "The workers that fit follow another procedure than is required."
     UNFIT = "The workers that fit have not passed their self-check."
     AWAY = "The workers that fit are offline or paused."
     SERVER = "Our storage is failing. The work is kept, at no cost to the submitter."
@@ -111,15 +113,15 @@ def _waits(
         if queue.paused_at:
             return Wait.PAUSED
         if not size.fitting(known):
-            if size._replace(procedure=0).fitting(known):
-                return Wait.OUTDATED
-            if size._replace(procedure=0, sealed=False).fitting(known):
+            if size._replace(not_by=()).fitting(known):
+                return Wait.NO_OTHER
+            if size._replace(not_by=(), sealed=False).fitting(known):
                 return Wait.NO_TRUST
             return Wait.NO_FIT if known else Wait.NO_WORKER
         if fitting := size.fitting(available):
             return Wait.UNHEARD if all(device.missed_offers for device in fitting) else Wait.TURN
         idle = size.fitting(present)
-        if any(device.procedure < queue.least_procedure for device in idle):
+        if any(device.procedure != PROCEDURE for device in idle):
             return Wait.OUTDATED
         return Wait.UNFIT if any(device.unfit for device in idle) else Wait.AWAY
 

@@ -50,6 +50,7 @@ def pin(name: ModelName, asker: Organisation | None = None) -> HubModel:
         "private": bool(info.private),
         "expanded_from": architectures.expanded_from(chosen.config),
         "files": [file.to_json() for file in (*companions, *weights)],
+        "weights": model_files.weights_fingerprint(weights),
     }
     # The same commit under an earlier name of the repository is the same model, unless that name
     # was a secret.

@@ -23,6 +23,9 @@ class HubModel(models.Model):
     licence = models.CharField(max_length=80, blank=True)
     gated = models.BooleanField(default=False)
     files = models.JSONField()
+    weights = models.CharField(
+        max_length=64, db_index=True, default="", help_text="Their fingerprint."
+    )
     checked_at = models.DateTimeField(default=timezone.now)
     unavailable_since = models.DateTimeField(null=True)
     counted = models.BooleanField(
@@ -69,7 +72,6 @@ class QueueState(models.Model):
 
     paused_at = models.DateTimeField(null=True)
     notice = models.CharField(max_length=300, blank=True, help_text="Why it is paused.")
-    least_procedure = models.PositiveIntegerField(default=UNRECORDED_PROCEDURE)
     heard_at = models.DateTimeField(null=True, help_text="When any worker last got through.")
     resumed_at = models.DateTimeField(null=True, help_text="When the last outage ended.")
 
@@ -189,6 +191,7 @@ class Run(models.Model):
     not_before = models.DateTimeField(null=True)
     awaits = models.CharField(max_length=10, choices=Awaited, default=Awaited.HUB)
     held_for = models.CharField(max_length=32, blank=True, help_text="The machine with its work.")
+    not_by = models.JSONField(default=list, help_text="The ids of workers that may not do it.")
     outgrew_bytes = models.PositiveBigIntegerField(default=0, help_text="Memory found too small.")
 
     worker = models.ForeignKey(Worker, models.PROTECT, null=True, related_name="runs")

@@ -1,13 +1,13 @@
 """Finding or making the runs that something needs, and the job that each run stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from django.db.models import Max, Q
 
 from consortium import blobs
 from consortium.members import audit
 from consortium.members.models import Organisation
-from consortium.runs import completion, dispatch, routing
+from consortium.runs import completion, dispatch
 from consortium.runs.models import HubModel, Purpose, Run
 from consortium.spec import peak
 from consortium.spec.errors import Conflict
@@ -102,8 +102,8 @@ def ensure_peak_runs(
 
 
 @audit.one_act_at_a_time()
-def replicate(original: Run, mode: Run.Mode) -> Run:
-    """Queue a finished run again for an audit: trained anew, or tested from its stored adapter."""
+def replicate(original: Run, mode: Run.Mode, not_by: Collection[int] = ()) -> Run:
+    """Queue a finished run for another worker: trained anew, or tested from its stored adapter."""
     content = {name: getattr(original, name) for name in ("model", "task", "protocol", "seed")}
     last = Run.objects.filter(**content).aggregate(last=Max("replicate"))["last"]
     dispatch.soon()
@@ -114,11 +114,11 @@ def replicate(original: Run, mode: Run.Mode) -> Run:
         replicate=last + 1,
         original=original,
         purpose=Purpose.AUDIT,
+        not_by=sorted(filter(None, {original.worker_id, *not_by})),
     )
 
 
-def job_for(run: Run, procedure: int = UNRECORDED_PROCEDURE) -> Job:
-    """As a worker of this procedure can read it."""
+def job_for(run: Run) -> Job:
     frozen = run.task.spec
     data = JobData(questions=run.questions)
     if run.mode == Run.Mode.TRAIN:
@@ -126,7 +126,8 @@ def job_for(run: Run, procedure: int = UNRECORDED_PROCEDURE) -> Job:
         data = JobData(questions=run.questions, train=splits.train, validation=splits.validation)
     stored = run.original.adapter if run.original and run.mode == Run.Mode.RETEST else ""
     repeat = None
-    if run.original and procedure >= routing.MEASURES_ROUNDING:
+    if run.original:
+        procedure = run.original.procedure or UNRECORDED_PROCEDURE
         repeat = Repeat.of(run.original.report, frozen.definition.scoring, procedure)
     return Job(
         mode=run.mode,

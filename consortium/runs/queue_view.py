@@ -15,7 +15,7 @@ from consortium.runs.forecast import Outlook
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
 from consortium.runs.standing import Standing
 from consortium.runs.submission_view import is_insider
-from consortium.spec.release import UNRECORDED_PROCEDURE
+from consortium.spec.release import PROCEDURE
 
 UNSHOWN = ("publish_after", "trained_on_suite", "model__files")
 
@@ -61,7 +61,7 @@ class QueueView(BaseModel):
     items: list[Entry]
     paused: bool = False
     notice: str | None = Field(None, description="Why an operator has paused the queue.")
-    required_procedure: int = UNRECORDED_PROCEDURE
+    required_procedure: int = PROCEDURE
 
 
 def queue_view(viewer: roles.Viewer) -> QueueView:
@@ -71,11 +71,10 @@ def queue_view(viewer: roles.Viewer) -> QueueView:
         key=lambda entry: (not entry.running, entry.place is None, entry.place or 0),
     )
     return QueueView(
-        devices=_device_views(outlooks, queue),
+        devices=_device_views(outlooks),
         items=entries,
         paused=queue.paused_at is not None,
         notice=queue.notice or None,
-        required_procedure=queue.least_procedure,
     )
 
 
@@ -115,7 +114,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             yield Entry(**together, **counts(runs), purpose=purpose)
 
 
-def _device_views(outlooks: dict[int, Outlook], queue: QueueState) -> list[DeviceView]:
+def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
     present = set(routing.present_devices().values_list("pk", flat=True))
     work = {
         each.device_id: Work(
@@ -134,7 +133,7 @@ def _device_views(outlooks: dict[int, Outlook], queue: QueueState) -> list[Devic
             return "offline"
         if device.pk in work:
             return "working"
-        return "paused" if routing.why_unavailable(device, queue) else "idle"
+        return "paused" if routing.why_unavailable(device) else "idle"
 
     return [
         DeviceView(
@@ -146,7 +145,7 @@ def _device_views(outlooks: dict[int, Outlook], queue: QueueState) -> list[Devic
             procedure=device.procedure,
             trusted=device.worker.trusted,
             state=state(device),
-            note=_note(device, queue) if device.pk in present else None,
+            note=_note(device) if device.pk in present else None,
             seen_at=device.seen_at,
             work=work.get(device.pk),
         )
@@ -154,8 +153,8 @@ def _device_views(outlooks: dict[int, Outlook], queue: QueueState) -> list[Devic
     ]
 
 
-def _note(device: Device, queue: QueueState) -> str | None:
-    if reason := routing.why_unavailable(device, queue):
+def _note(device: Device) -> str | None:
+    if reason := routing.why_unavailable(device):
         return reason
     if device.missed_offers:
         return "It is not receiving messages from the broker."

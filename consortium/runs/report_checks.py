@@ -12,7 +12,7 @@ from consortium.runs.models import Run
 from consortium.spec import grading
 from consortium.spec.errors import Refusal
 from consortium.spec.records import digest_of, explain
-from consortium.spec.report import Report
+from consortium.spec.report import Report, Unspelled
 from consortium.suites.sealing import SERVER
 
 MEBIBYTE = 2**20
@@ -64,6 +64,11 @@ def _check_outputs(run: Run, report: Report) -> None:
                 raise Refusal("An output is longer than the protocol lets a model write.")
             if max(tokens, default=0) > LARGEST_TOKEN_ID:
                 raise Refusal("An output names a token that no vocabulary has.")
+    lost = [output.unspelled for output in report.direct]
+    if report.trained and lost != [output.unspelled for output in report.trained]:
+        raise Refusal("Training changes no token, so both passes must spell the same items.")
+    if (report.unspelled or {}).get("test", Unspelled.of(())) != Unspelled.of(lost):
+        raise Refusal("The report's count of unspelled items is not that of its outputs.")
     if report.rounding and not run.original:
         raise Refusal("Only a repeat measures rounding.")
     for found in (report.rounding or {}).values():

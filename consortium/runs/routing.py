@@ -6,26 +6,19 @@ from datetime import timedelta
 from functools import cache
 from typing import NamedTuple, Self
 
-from django.db.models import Exists, F, Max, OuterRef, QuerySet
+from django.db.models import F, Max, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from consortium.runs import pace
 from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run
 from consortium.runs.turns import Lane, Turns, Waiting
-from consortium.spec.architectures import ENCODER_DECODERS
-from consortium.spec.memory import BYTES_A_PARAMETER as BYTES_A_PARAMETER
 from consortium.spec.memory import least_memory
 from consortium.spec.queue import WARM_SECONDS
-from consortium.spec.release import UNRECORDED_PROCEDURE
+from consortium.spec.release import PROCEDURE
 from consortium.suites.models import Task
 
 GIB = 2**30
-# The first procedure whose repeats can be judged against the model's own rounding.
-MEASURES_ROUNDING = 2
-# Workers of the first procedure know only these, and only plain causal models on public items.
-FIRST_METRICS = ("acc", "acc_norm", "exact_match")
-KNOWS_NEWER_KINDS = 2
 # A device that has been seen this recently is expected back.
 REMEMBERED = timedelta(days=7)
 FAULTS = (Attempt.Outcome.INFRASTRUCTURE, Attempt.Outcome.MEMORY, Attempt.Outcome.LOST)
@@ -42,16 +35,16 @@ def present_devices() -> QuerySet[Device]:
 
 
 def available_devices() -> QuerySet[Device]:
-    outdated = QueueState.objects.filter(least_procedure__gt=OuterRef("procedure"))
-    return present_devices().filter(~Exists(outdated), paused="", unfit="")
+    return present_devices().filter(procedure=PROCEDURE, paused="", unfit="")
 
 
-def why_unavailable(device: Device, queue: QueueState) -> str:
+def why_unavailable(device: Device) -> str:
     """Why a present device takes no new run; blank if it does."""
-    if device.procedure < queue.least_procedure:
+    if device.procedure != PROCEDURE:
+        older = "it" if device.procedure < PROCEDURE else "the server"
         return (
             f"It follows procedure {device.procedure} (release {device.release}), and "
-            f"{queue.least_procedure} is required. Upgrade it."
+            f"{PROCEDURE} is required. Upgrade {older}."
         )
     return device.paused or device.unfit
 
@@ -72,14 +65,13 @@ class Size(NamedTuple):
     parameters: int
     precision: str
     outgrew_bytes: int
-    procedure: int = UNRECORDED_PROCEDURE
     sealed: bool = False
+    not_by: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        model, precision = run.model, run.protocol.spec.precision
-        needs = _needs(run.task, model.architecture, model.expanded_from)
-        return cls(model.parameters, precision, run.outgrew_bytes, *needs)
+        size = run.model.parameters, run.protocol.spec.precision, run.outgrew_bytes
+        return cls(*size, run.task.is_sealed, tuple(run.not_by))
 
     @property
     def memory(self) -> int:
@@ -92,24 +84,9 @@ class Size(NamedTuple):
             for device in devices
             if memory <= device.memory_bytes
             and parameters <= (device.most_parameters or parameters)
-            and self.procedure <= device.procedure
+            and device.worker_id not in self.not_by
             and (not self.sealed or device.worker.trusted)
         ]
-
-
-def _needs(task: Task, architecture: str, expanded_from: str) -> tuple[int, bool]:
-    """The least procedure, and whether the worker must be trusted."""
-    definition = task.spec.definition
-    scoring = definition.scoring
-    is_new = (
-        definition.sealed
-        or scoring.metric not in FIRST_METRICS
-        or scoring.answer_filter == "unicode"
-        or scoring.ignore is not None
-        or architecture in ENCODER_DECODERS
-        or expanded_from
-    )
-    return KNOWS_NEWER_KINDS if is_new else UNRECORDED_PROCEDURE, task.is_sealed
 
 
 def memory_needed(run: Run) -> int:
@@ -118,7 +95,11 @@ def memory_needed(run: Run) -> int:
 
 
 def fits(run: Run, device: Device) -> bool:
-    return bool(Size.of(run).fitting([device]))
+    return can_be_taken(run, [device])
+
+
+def can_be_taken(run: Run, devices: Iterable[Device]) -> bool:
+    return bool(Size.of(run).fitting(devices))
 
 
 def preference(device: Device) -> tuple[int, bool, int, int]:
@@ -146,7 +127,7 @@ class Wishes(NamedTuple):
     """All that decides which devices a run may go to. A long queue has few different ones."""
 
     size: Size
-    audited_worker: int | None
+    gave_up: frozenset[int]  # On an audit, the workers that have tried it.
     held_for: str
     interruptions: tuple[tuple[str, bool], ...]  # Each one's machine, and whether it was at fault.
 
@@ -154,11 +135,15 @@ class Wishes(NamedTuple):
 def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[Lane]) -> Turns:
     """The turns of these runs on these devices, whether or not they are free just now."""
     history = defaultdict(list)
-    earlier = Attempt.objects.filter(run__state=Run.State.QUEUED, outcome__in=INTERRUPTIONS)
-    for run_id, machine, outcome, excused in earlier.order_by("pk").values_list(
-        "run", "device__machine", "outcome", "excused"
+    gave_up: dict[int, frozenset[int]] = defaultdict(frozenset)
+    earlier = Attempt.objects.filter(run__state=Run.State.QUEUED).order_by("pk")
+    for run_id, purpose, worker, machine, outcome, excused in earlier.values_list(
+        "run", "run__purpose", "device__worker", "device__machine", "outcome", "excused"
     ):
-        history[run_id].append((machine, outcome in FAULTS and not excused))
+        if outcome in INTERRUPTIONS:
+            history[run_id].append((machine, outcome in FAULTS and not excused))
+        if purpose == Purpose.AUDIT and not excused:
+            gave_up[run_id] |= {worker}
     # After an outage, machines come back one by one.
     resumed_at = QueueState.read().resumed_at
     returning = resumed_at is not None and timezone.now() < resumed_at + pace.silence()
@@ -171,16 +156,15 @@ def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[La
         return frozenset(device.pk for device in suitable), resuming
 
     rows = with_bloc(runs.prefetch_related(None)).values_list(
-        *("pk", "purpose", "bloc", "original__worker", "held_for", "model"),
-        *("model__parameters", "protocol__record__precision", "outgrew_bytes"),
-        *("task", "model__architecture", "model__expanded_from"),
+        *("pk", "purpose", "bloc", "held_for", "model", "not_by"),
+        *("model__parameters", "protocol__record__precision", "outgrew_bytes", "task"),
     )
-    tasks, warm, waiting = Task.objects.in_bulk({row[-3] for row in rows}), _warm_devices(), []
-    needs = cache(_needs)
-    for pk, purpose, bloc, audited_worker, held_for, model, *facts in rows:
-        parameters, precision, outgrew_bytes, task, *kind = facts
-        size = Size(parameters, precision, outgrew_bytes, *needs(tasks[task], *kind))
-        wishes = Wishes(size, audited_worker, held_for, tuple(history.get(pk, ())))
+    tasks, warm, waiting = Task.objects.in_bulk({row[-1] for row in rows}), _warm_devices(), []
+    is_sealed = {pk: task.is_sealed for pk, task in tasks.items()}
+    for pk, purpose, bloc, held_for, model, not_by, *facts in rows:
+        parameters, precision, outgrew_bytes, task = facts
+        size = Size(parameters, precision, outgrew_bytes, is_sealed[task], tuple(not_by))
+        wishes = Wishes(size, gave_up[pk], held_for, tuple(history.get(pk, ())))
         waiting.append(Waiting(pk, lane(purpose, bloc), *choices(wishes), warm[model]))
     return Turns(waiting, holding, _last_turns())
 
@@ -205,10 +189,9 @@ def _suitable(run: Wishes, devices: Sequence[Device], returning: bool) -> list[D
         return holders
     faults = Counter(machine for machine, at_fault in run.interruptions if at_fault)
     wishes: list[Callable[[Device], bool]] = [
+        lambda device: device.worker_id not in run.gave_up,
         # Processors are slow in bfloat16: such a run is better off waiting for a GPU.
         lambda device: device.is_gpu or run.size.precision == "float32",
-        lambda device: device.worker_id != run.audited_worker,
-        lambda device: not run.audited_worker or device.procedure >= MEASURES_ROUNDING,
         lambda device: faults[device.machine] < 2,
     ]
     for wish in wishes:

@@ -90,7 +90,6 @@ def take(
             organisation=organisation,
             delegate=delegate,
             requested=str(name),
-            trained_on_suite=earlier.trained_on_suite if earlier else "",
             publish_after=publish_after,
             carried=carried,
             peak=peak,
@@ -169,6 +168,7 @@ def _queue(submission: Submission, model: HubModel) -> None:
     if organisation:
         submission.price = quota.price(organisation, model, suite, submission.peak)
     submission.save()
+    terms.inherit(submission)
     submission.runs.set(planning.ensure_suite_runs(model, suite, submission.purpose, organisation))
     if submission.peak:
         submission.runs.add(*planning.ensure_peak_runs(model, suite, organisation))
@@ -211,8 +211,6 @@ def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> Non
         twins = submission.organisation.submissions.filter(suite=submission.suite, model=outcome)
         twin = twins.exclude(state=State.CANCELLED).order_by("-peak").first()
         if not (twin and _serves(twin, submission.peak)):
-            if twin:
-                terms.declare(submission, twin.trained_on_suite)
             _queue(submission, outcome)
             return
         notice = _pass_on_terms(submission, twin)

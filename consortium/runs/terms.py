@@ -72,10 +72,27 @@ def amend(
 
 def declare(submission: Submission, text: str) -> None:
     """Add to the declaration. The caller holds the lock."""
-    if not _declares(submission, text := text.strip()):
-        submission.trained_on_suite = f"{submission.trained_on_suite}\n\n{text}".strip()
+    if _add(submission, text.strip()):
         require_brief(submission.trained_on_suite)
         submission.save(update_fields=["trained_on_suite"])
+
+
+def inherit(submission: Submission) -> None:
+    """Take over all that its organisation has declared of the same weights, on any version."""
+    assert submission.model
+    same = Submission.objects.filter(
+        organisation=submission.organisation_id, model__weights=submission.model.weights
+    )
+    for text in same.order_by("created_at").values_list("trained_on_suite", flat=True):
+        for paragraph in text.replace("\r\n", "\n").split("\n\n"):
+            _add(submission, paragraph.strip())
+    submission.save(update_fields=["trained_on_suite"])
+
+
+def _add(submission: Submission, text: str) -> bool:
+    if is_new := not declares(submission, text):
+        submission.trained_on_suite = f"{submission.trained_on_suite}\n\n{text}".strip()
+    return is_new
 
 
 def require_brief(declaration: str) -> None:
@@ -90,7 +107,7 @@ def first_date(date: datetime | None) -> datetime | None:
     return date and storable_date(date)
 
 
-def _declares(submission: Submission, text: str) -> bool:
+def declares(submission: Submission, text: str) -> bool:
     """In whole paragraphs: “trained on it” is not said by “never trained on it”."""
     whole, part = (each.replace("\r\n", "\n") for each in (submission.trained_on_suite, text))
     return not part or f"\n\n{part}\n\n" in f"\n\n{whole}\n\n"
@@ -103,7 +120,7 @@ def restate(
 
     The date only ever moves later, so that rerunning an old script cannot publish a result early.
     """
-    addition = "" if _declares(submission, declaration.strip()) else declaration
+    addition = "" if declares(submission, declaration.strip()) else declaration
     present = max(submission.publish_after or EARLIEST_DATE, timezone.now())
     later = date if date and date > present else None
     if (addition or later) and (reason := obstacle(submission)):

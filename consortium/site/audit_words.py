@@ -41,6 +41,7 @@ WORDS = {
     "objection.dismissed": "dismissed {}",
     "objection.lapsed": "let lapse {}",
     "objection.moot": "dropped as moot {}",
+    "objection.put_to_vote": "put to the vote {}",
     "objection.raised": "raised {}",
     "objection.seconded": "seconded {}",
     "objection.upheld": "upheld {}",
@@ -75,6 +76,7 @@ WORDS = {
     "queue.resumed": "resumed the {}",
     "resolution.adopted": "adopted a new text of the {}",
     "result.amended": "amended the declaration of {}",
+    "result.disproved": "took off the board, as disproved, {}",
     "result.marked": "marked as non-compliant {}",
     "result.published": "published {}",
     "result.under_review": "opened the review of {}",
@@ -101,6 +103,7 @@ WORDS = {
     "worker.distrusted": "ceased to trust the worker {} with sealed tasks",
     "worker.trusted": "trusted the worker {} with sealed tasks",
     "worker.enrolled": "enrolled the worker {}",
+    "worker.outvoted": "found that two others had outvoted worker {}",
     "worker.requeued": "queued again the runs of the worker {}",
     "worker.revoked": "revoked the worker {}",
 }

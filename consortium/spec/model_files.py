@@ -5,11 +5,13 @@ Only weights, configuration and vocabulary are ever chosen: never code, and neve
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from consortium.spec.architectures import why_not_runnable
 from consortium.spec.errors import Refusal
+from consortium.spec.job import ModelFile
+from consortium.spec.records import canonical_json, digest_of
 
 CONFIG = "config.json"
 ADAPTER = "adapter_config.json"
@@ -126,6 +128,14 @@ def _why_no_weights(paths: Collection[str]) -> str:
         return f"has safetensors files, but neither {WEIGHTS} nor {INDEX}."
     lacking = "weights" if CONFIG in paths else f"{CONFIG} and no weights"
     return f"has no {lacking}: there is no {WEIGHTS} at its top level."
+
+
+def weights_fingerprint(files: Iterable[ModelFile]) -> str:
+    """The same for the same files of weights, whatever their names and whatever lies beside."""
+    hashes = (
+        file.sha256 or file.blob_id or "" for file in files if file.path.endswith(".safetensors")
+    )
+    return digest_of(canonical_json(sorted(hashes)))
 
 
 def json_object(content: bytes, name: str) -> dict[str, Any]:

@@ -13,8 +13,8 @@ def test_it_verifies_sealed_and_in_full_with_its_opening(capsys):
         json.loads(verify(capsys, FORMAT_2, "--json", *flags)[1])
         for flags in ([], ["--opening", OPENING])
     )
-    assert (sealed["verified"], sealed["not_graded_again"]) == (True, ["secret"])
-    assert (whole["verified"], whole["not_graded_again"]) == (True, [])
+    assert (sealed["consistent"], sealed["not_graded_again"]) == (True, ["secret"])
+    assert (whole["consistent"], whole["not_graded_again"]) == (True, [])
     assert whole["peak_ratio"] and ITEMS not in unpack(FORMAT_2)
 
 

@@ -121,7 +121,7 @@ def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
     review_early(vendor, best, clock)
     holding.release(vendor, best.submission)
     assert standing(best) == "ranked"
-    assert "1 other held result that it has not" in client.get(best.get_absolute_url()).text
+    assert "1 other result that it has not" in client.get(best.get_absolute_url()).text
 
 
 def test_what_the_members_have_seen_cannot_be_held(vendor, suite, hub):

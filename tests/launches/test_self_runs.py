@@ -8,8 +8,11 @@ from consortium.launches import evidence_checks, self_runs
 from consortium.launches.models import SelfRun
 from consortium.operations import holdings
 from consortium.operations.tick import tick
-from consortium.runs import quota, report_checks
-from consortium.runs.models import HubModel, QueueState, Run
+from consortium.results import corrections
+from consortium.runs import intake, quota, report_checks
+from consortium.runs.hub import with_both_hashes
+from consortium.runs.hub_names import ModelName, parse_name
+from consortium.runs.models import HubModel, Run
 from consortium.spec.errors import Conflict
 from consortium.spec.manifest import SELF_RUN
 from consortium.spec.records import digest_of
@@ -165,9 +168,44 @@ def test_bad_evidence_is_refused_with_its_cause_and_costs_nothing(
     assert "at most 512 MB" in refusal(
         zipped(good), 413, CONTENT_LENGTH=evidence_checks.LARGEST + 1
     )
-    QueueState.write(least_procedure=2)
-    assert "requires procedure 2" in refusal(zipped(good))
     monkeypatch.setattr(report_checks, "LARGEST_REPORT", 100)
     assert "report.json is over" in refusal(zipped(good))
     assert sorted(files.rglob("*")) == stored
     assert not SelfRun.objects.exists() and quota.ledger(vendor.organisation).spent == 0
+
+
+def test_evidence_of_an_earlier_procedure_is_still_taken(vendor, suite, monkeypatch):
+    monkeypatch.setattr(make, "PROCEDURE", 2)
+    assert listed(vendor, suite, local()).state == "unverified"
+
+
+@pytest.mark.parametrize("review_days", [0, 14], ids=["published", "under review"])
+def test_a_result_that_it_could_have_been_copied_from_confirms_nothing(
+    vendor, suite, clock, review_days
+):
+    make.set_bylaws(review_days=review_days)
+    model = make.make_model("other/model", files=weights("a"))
+    theirs = make.finish_submission(make.make_submission(suite, model), 0.9)
+    make.pass_audits(theirs)
+    copied = listed(vendor, suite, model, name="Our Own Model")
+    clock.skip(days=review_days)
+    after_a_tick(copied)
+    corrections.correct(theirs, "Drawn up again.")
+    assert after_a_tick(copied).state == "unverified"
+
+
+def test_only_a_model_with_all_its_files_settles_it(vendor, suite, hub):
+    def on_the_hub(name, tokenizer):
+        hub.add_model(name, make.model_files(**{"tokenizer.json": tokenizer}))
+        return intake.pin(parse_name(name))
+
+    true = on_the_hub("acme/true", {})
+    # A folder's files are known by their SHA-256, and small ones on the Hub by git's hash.
+    files = [with_both_hashes(ModelName(true.hub_id, true.revision), f) for f in true.spec.files]
+    in_folder = [file.model_copy(update={"blob_id": None}).to_json() for file in files]
+    honest = listed(vendor, suite, HubModel(hub_id="own", revision="1" * 40, files=in_folder), 0.6)
+
+    make.publish(suite, on_the_hub("rival/spoilt", {"normalizer": "spoilt"}), 0.25)
+    assert after_a_tick(honest).state == "unverified"
+    make.publish(suite, true, 0.6, delegate=vendor)
+    assert after_a_tick(honest).state == "confirmed"

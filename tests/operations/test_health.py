@@ -38,4 +38,4 @@ def test_metrics_count_runs_by_state(client):
     make_submission(make_suite(tasks=2))
     text = client.get("/metrics").text
     assert 'consortium_runs{state="queued"} 2.0' in text
-    assert 'consortium_runs{state="done"} 2.0' in text
+    assert 'consortium_runs{state="done"} 6.0' in text

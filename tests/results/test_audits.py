@@ -3,34 +3,47 @@ from django.core.management import call_command
 
 from consortium import blobs
 from consortium.members.models import Setback
-from consortium.results import audits, marks, objections, publication
-from consortium.results import review as reviewing
+from consortium.operations.tick import tick
+from consortium.results import audits, marks, publication, visibility
 from consortium.results.models import Audit
 from consortium.runs import evidence
 from consortium.runs.models import Run
 from tests.support import factories
 from tests.support.reviews import Review
+from tests.support.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 
 
-def contradict(result):
-    """The first audit finds a far lower score, and the others pass."""
-    run = audits.of(result).first().run
-    factories.finish_run(run, 0.3, worker=factories.make_worker("auditor"))
-    factories.pass_audits(result)
+def ordered(result):
+    return sorted((each.reason, each.run.mode, each.run.task.name) for each in audits.of(result))
 
 
-def test_a_new_leader_is_tested_again_and_a_follower_is_not():
-    suite = factories.make_suite(tasks=2)
+def test_a_leader_is_trained_again_on_every_task_and_any_other_result_on_one():
+    suite = factories.make_suite(tasks=[factories.make_task(name) for name in "ab"])
     leader, follower = factories.publish(suite, skill=0.8), factories.publish(suite, skill=0.6)
 
-    found = [(each.reason, each.run.mode, each.outcome) for each in audits.of(leader)]
-    assert found == [("leader", "retest", "identical")] * 2
-    assert not audits.of(follower)
+    every = [(mode, task) for mode in ("retest", "train") for task in "ab"]
+    assert ordered(leader) == [("leader", *each) for each in every]
+    assert ordered(suite.results.get(organisation=None)) == [("reference", *each) for each in every]
+    drawn = audits.of(follower).first().run.task.name
+    assert ordered(follower) == [("random", "retest", drawn), ("random", "train", drawn)]
 
     marks.mark([leader], "Trained on the test items.")
-    assert audits.of(follower).count() == 2
+    assert sorted(each[1:] for each in ordered(follower)) == every
+
+
+def test_a_result_that_comes_to_lead_during_its_review_is_audited_as_a_leader_first(clock):
+    suite = factories.make_suite(tasks=2)
+    leader = factories.publish(suite, skill=0.8)
+    factories.set_bylaws(review_days=14)
+    second = factories.finish_submission(factories.make_submission(suite), 0.6)
+    factories.pass_audits(second)
+    marks.mark([leader], "Trained on the test items.")
+    clock.skip(days=14)
+    SimulatedWorker()
+    publication.advance()
+    assert audits.of(second).count() == 4 and second not in visibility.published()
 
 
 def test_the_bylaws_shares_of_runs_are_drawn(settings):
@@ -47,49 +60,22 @@ def test_the_bylaws_shares_of_runs_are_drawn(settings):
     assert drawn == [("random", "retest")] * 2 + [("random", "train")] * 2
 
 
-def test_publication_waits_for_audits_but_not_for_ever():
+def test_publication_waits_for_audits_however_long_they_take():
     review = Review(audited=False)
-    assert review.standing_after(14 + 29) == "review"
-    assert review.standing_after(14 + 30) == "ranked"
-
-
-def test_a_mismatch_opens_an_objection_that_resubmitting_does_not_shake_off():
-    review = Review(audited=False)
-    contradict(review.result)
-    objection = review.result.objections.get()
-    assert (objection.organisation, objection.rule) == (None, "repeatable")
-    assert "0.6000, then 0.3000" in objection.grounds
-    assert list(objections.to_second(review.rival)) == [objection]
-    assert review.standing_after(20) == "review"
-
-    reviewing.withdraw(review.submitter, review.result)
-    again = factories.make_submission(review.suite, review.result.model, review.submitter)
-    assert factories.finish_submission(again).objections.get().audit == objection.audit
-
-
-def test_a_mismatch_after_publication_still_opens_an_objection():
-    suite = factories.make_suite(tasks=2)
-    factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
-    result = factories.finish_submission(factories.make_submission(suite), 0.6)
-    contradict(result)
-
-    assert (result.standing, result.objections.get().state) == ("ranked", "open")
-
-
-def test_passing_later_makes_up_for_an_audit_that_failed_but_not_for_a_mismatch():
-    review = Review(audited=False)
-    failed, contradicted = (each.run for each in audits.of(review.result))
-    Run.objects.filter(pk=failed.pk).update(state="failed", cause="The adapter does not load.")
-    factories.finish_run(contradicted, 0.3)
-    publication.advance()
-    assert review.result.objections.filter(state="open").count() == 2
-
-    call_command("audit_result", review.result.pk)
+    assert review.standing_after(400) == "review"
     factories.pass_audits(review.result)
-    assert dict(review.result.objections.values_list("audit__outcome", "state")) == {
-        Audit.Outcome.FAILED: "moot",
-        Audit.Outcome.DIFFERENT: "open",
-    }
+    assert review.standing_after(400) == "ranked"
+
+
+def test_a_lone_worker_audits_nothing_of_its_own_and_its_results_say_so(clock):
+    submission, worker = factories.make_submission(factories.make_suite()), SimulatedWorker()
+    while not tick() and worker.work():
+        pass
+    clock.skip(days=14)
+    assert not worker.work() and not tick()
+    result = submission.results.get()
+    assert (result.standing, result.audit_state) == ("ranked", "unchecked")
+    assert {each.outcome for each in audits.of(result)} == {"pending"}
 
 
 def test_a_missing_report_is_our_fault_and_the_audit_waits_for_it(files):

@@ -37,6 +37,7 @@ def test_the_hub_reads_the_model_card_snippet(client, result):
 
     assert (card.data.model_name, headline.dataset_name) == ("acme/big_one", AWKWARD)
     assert [each.metric_value for each in (headline, *tasks)] == [2, 0.6, 0.475, 0.6, 0.475]
+    assert {each.metric_type for each in tasks} == {"fine_tuned_acc", "direct_acc"}
 
 
 def test_a_badge_stops_showing_a_ratio_that_no_longer_stands(client, result):

@@ -46,7 +46,7 @@ def test_a_mark_outlasts_corrections_and_resubmission_until_it_is_reinstated(sui
     marked = factories.publish(suite)
     marks.mark([marked], "Trained on the test items.")
     corrected = corrections.correct(marked, "Graded again.")
-    assert factories.publish(suite, marked.model).standing == "repeat"
+    assert factories.publish(suite, marked.model).standing == "non_compliant"
     assert (fresh(corrected).standing, board(suite)) == ("non_compliant", set())
 
     call_command("correct_result", corrected.pk, reason="The mark was mistaken.", reinstate=True)
@@ -78,14 +78,14 @@ def test_a_grading_fix_corrects_the_results_it_changes_and_runs_nothing(
     perfect, changed = factories.publish(suite, None, 1.0, 1.0), factories.publish(suite, skill=0.6)
     factories.set_bylaws(review_days=14)
     unpublished = factories.finish_submission(factories.make_submission(suite), 0.6)
-    runs, marks_of = Run.objects.count(), grading.marks
+    runs, marks_of = Run.objects.filter(original=None).count(), grading.marks
 
-    def fixed(scoring, item, output):
-        excused = item.prompt.endswith(" 39:")
+    def fixed(scoring, item, output, version):
+        excused = version == 3 and item.prompt.endswith(" 39:")
         return {name: excused or right for name, right in marks_of(scoring, item, output).items()}
 
     monkeypatch.setattr(grading, "marks", fixed)
-    monkeypatch.setattr(grading, "GRADER_VERSION", 2)
+    monkeypatch.setattr(grading, "GRADER_VERSION", 3)
     call_command("regrade", reason="Item 39 has no wrong answer.")
 
     correction = fresh(changed).correction
@@ -93,11 +93,10 @@ def test_a_grading_fix_corrects_the_results_it_changes_and_runs_nothing(
     assert board(suite) == {perfect, correction}
     assert fresh(unpublished).standing == "withdrawn"
     assert visibility.under_review().get().submission == unpublished.submission
-    assert Run.objects.count() == runs
+    assert Run.objects.filter(original=None).count() == runs
     assert list(corrections.regrade("Once more.")) == []
-    assert bundles.verify(capsys, bundles.download(client, correction, tmp_path))[0] == 0
-    status, said = bundles.verify(capsys, bundles.download(client, changed, tmp_path))
-    assert status == 1 and "The claim is by grader 1" in said
+    for result in (changed, correction):  # Each by its own grader.
+        assert bundles.verify(capsys, bundles.download(client, result, tmp_path))[0] == 0
 
 
 def produced_by(worker, suite, skill):
@@ -159,5 +158,5 @@ def test_a_revoked_auditors_findings_are_set_aside_and_its_audits_redone():
     call_command("worker_output", "liar", requeue=True)
     factories.pass_audits(review.result)
 
-    assert [each.outcome for each in audits.of(review.result)] == ["identical"] * 2
+    assert {each.outcome for each in audits.of(review.result)} == {"identical"}
     assert review.standing_after(14) == "ranked"

@@ -120,7 +120,7 @@ def test_the_database_refuses_to_edit_a_published_result(edit):
 
 
 def test_an_idle_step_only_reads(review, django_assert_max_num_queries):
-    with django_assert_max_num_queries(6) as captured:
+    with django_assert_max_num_queries(8) as captured:
         publication.advance()
     assert all(query["sql"].startswith("SELECT") for query in captured)
 

@@ -13,6 +13,7 @@ from consortium.runs import attempts, dispatch, pace, planning
 from consortium.runs.models import Attempt, Device, Purpose, Run, Worker
 from consortium.runs.turns import Turns, Waiting
 from consortium.spec.queue import Claim
+from consortium.spec.release import PROCEDURE
 from tests.support.environment import free_port
 from tests.support.factories import (
     finish_run,
@@ -91,13 +92,12 @@ def test_a_bfloat16_run_takes_a_processor_only_where_there_is_no_gpu(db):
     assert cpu.take()
 
 
-def test_an_audit_avoids_the_originals_worker_where_there_is_another(suite):
+def test_an_audit_never_goes_to_the_originals_worker(suite):
     first = SimulatedWorker()
     originals = [finish_run(run, worker=first.worker) for run in make_submission(suite).runs.all()]
-    alone = planning.replicate(originals[0], Run.Mode.TRAIN)
-    assert first.work() == alone
+    audit = planning.replicate(originals[0], Run.Mode.TRAIN)
+    assert first.take() is None
     second = SimulatedWorker(gib=200)
-    audit = planning.replicate(originals[1], Run.Mode.RETEST)
     assert (first.take(), second.take()) == (None, audit)
 
 
@@ -155,7 +155,8 @@ def test_200_workers_claiming_at_once_never_share_a_run(transactional_db, settin
     identity = dict.fromkeys(("machine", "process"), "0" * 32)
     enrolled = Worker.objects.bulk_create(Worker(name=f"w{n}", token_digest=n) for n in range(200))
     Device.objects.bulk_create(
-        Device(worker=worker, name="cuda:0", memory_bytes=2**36, **identity) for worker in enrolled
+        Device(worker=worker, name="cuda:0", memory_bytes=2**36, procedure=PROCEDURE, **identity)
+        for worker in enrolled
     )
     monkeypatch.setattr(pace, "silence", lambda: timedelta(hours=1))
     at_once(*[dispatch.offer_runs] * 8)
@@ -203,7 +204,7 @@ def test_a_device_gets_the_model_that_it_has_loaded_but_never_out_of_turn(db):
     suite, vendor = make_suite(tasks=3), make_delegate()
     first, second = (make_submission(suite, delegate=vendor) for _ in range(2))
     first.runs.update(not_before=timezone.now() + timedelta(hours=1))
-    worker = SimulatedWorker(procedure=2)
+    worker = SimulatedWorker()
     assert worker.work().model == second.model
     first.runs.update(not_before=None)
     assert worker.take().model == second.model

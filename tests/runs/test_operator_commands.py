@@ -23,7 +23,11 @@ def test_a_workers_token_is_printed_once_and_works_until_it_is_revoked():
     assert workers.authenticate(token) is None
     SimulatedWorker("gpu-2")
     listing = command("worker", "list").splitlines()
-    assert listing == ["gpu-1 (revoked)", "gpu-2", "  cuda:0  A GPU  80 GiB  online"]
+    assert listing == [
+        "gpu-1 (revoked)",
+        "gpu-2",
+        "  cuda:0  A GPU  80 GiB  release 0.3.0, procedure 3  online",
+    ]
 
 
 @pytest.mark.parametrize(

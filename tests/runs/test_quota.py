@@ -21,7 +21,7 @@ def submission(hub):
 
 @pytest.fixture
 def worker():
-    return SimulatedWorker(procedure=2)
+    return SimulatedWorker()
 
 
 def cancel(submission):

@@ -5,11 +5,13 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
+from consortium import permanence
 from consortium.results import publication, visibility
 from consortium.runs import planning, submissions
-from consortium.runs.models import Attempt, Run
-from consortium.spec.errors import Conflict, Refusal
+from consortium.runs.models import Attempt, Device, Run
+from consortium.spec.errors import Conflict
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN
+from consortium.spec.release import PROCEDURE
 from tests.support import factories
 from tests.support.factories import make_delegate, make_submission, make_suite, model_files
 from tests.support.simulated_workers import SimulatedWorker, let_pass, sound_report
@@ -38,39 +40,47 @@ def suite():
     return make_suite(tasks=1, reference_skill=None)
 
 
-@pytest.mark.parametrize(("procedure", "shown"), [(None, ("0.1.0", 1)), (2, ("0.2.0", 2))])
-def test_a_result_says_which_release_and_procedure_made_each_run(suite, client, procedure, shown):
-    drain(SimulatedWorker(procedure=procedure))
+def as_stored_by(procedure, runs):
+    """The runs as a release of that procedure left them."""
+    permanence.drop_triggers()  # The test's rollback puts them back.
+    runs.update(release=f"0.{procedure}.0", procedure=procedure)
+
+
+@pytest.mark.parametrize("procedure", [1, 2, PROCEDURE])
+def test_a_result_says_which_release_and_procedure_made_each_run(suite, client, procedure):
+    drain(SimulatedWorker())
     result = visibility.published().get()
-    run = client.get(f"/api/v1/results/{result.pk}").json()["tasks"][0]["runs"][0]
-    assert (run["release"], run["procedure"]) == shown
-    assert "release {}, procedure {}".format(*shown) in client.get(result.get_absolute_url()).text
+    as_stored_by(procedure, Run.objects.filter(state="done"))
+    shown = client.get(f"/api/v1/results/{result.pk}").json()
+    run, page = shown["tasks"][0]["runs"][0], client.get(result.get_absolute_url()).text
+    assert (run["release"], run["procedure"]) == (f"0.{procedure}.0", procedure)
+    assert f"release 0.{procedure}.0, procedure {procedure}" in page
+    assert ("an earlier one" in page) == bool(shown["earlier_procedure"]) == (procedure < PROCEDURE)
 
 
-def test_an_older_worker_checks_in_but_gets_no_run_and_the_queue_says_why(suite, client):
-    old = SimulatedWorker()
-    assert old.offer()
-    command("queue", "require", "2")
-    assert old.take() is None
-    page = client.get("/queue/").text
-    assert "older procedure than is required" in page and "2 is required. Upgrade it." in page
-    assert "Upgrade it." in command("worker", "list")
-    assert SimulatedWorker(procedure=2).take()
-    with pytest.raises(Refusal, match="knows procedures"):
-        command("queue", "require", "99")
+@pytest.mark.parametrize(("procedure", "whom"), [(None, "it"), (2, "it"), (99, "the server")])
+def test_a_worker_of_another_procedure_gets_no_run_and_the_queue_says_why(
+    suite, client, procedure, whom
+):
+    assert SimulatedWorker(procedure=procedure).take() is None
+    page, advice = client.get("/queue/").text, f"{PROCEDURE} is required. Upgrade {whom}."
+    assert "another procedure than is required" in page and advice in page
+    assert advice in command("worker", "list")
+    assert SimulatedWorker().take()
 
 
-def test_a_report_under_an_older_procedure_is_no_result_and_costs_the_run_nothing(suite):
+def test_a_report_from_before_an_upgrade_is_no_result_and_costs_the_run_nothing(suite):
     old = SimulatedWorker()
     run = old.take()
-    command("queue", "require", "2")
+    old.software["procedure"] = 2
+    Device.objects.update(procedure=2)
     assert old.report().status_code == 422
     run.refresh_from_db()
     assert (run.state, run.faults, Attempt.objects.get().outcome) == ("queued", 0, "released")
 
 
 def test_an_unfit_device_gets_no_run_until_it_says_that_it_is_fit(suite, client):
-    worker = SimulatedWorker(procedure=2, unfit="Checking itself.")
+    worker = SimulatedWorker(unfit="Checking itself.")
     assert worker.take() is None
     worker.spec["unfit"] = "Training differs from the CPU's."
     assert worker.take() is None
@@ -81,45 +91,39 @@ def test_an_unfit_device_gets_no_run_until_it_says_that_it_is_fit(suite, client)
     assert worker.take()
 
 
-def test_an_audit_prefers_a_device_that_can_measure_rounding_and_tells_no_other_to(suite):
-    original = SimulatedWorker("first").work()
-    original.refresh_from_db()
-    old, new = SimulatedWorker(gib=16), SimulatedWorker(procedure=2)
-    planning.replicate(original, Run.Mode.TRAIN)
-    assert (old.take(), new.take().original) == (None, original)
-    assert new.lease["job"]["repeat"] == {}
-
-    new.check_in(devices=[])
-    planning.replicate(original, Run.Mode.TRAIN)
-    assert old.take() and "repeat" not in old.lease["job"]
+def test_an_audit_repeats_a_run_by_the_rules_of_its_own_procedure(suite):
+    original = SimulatedWorker().work()
+    as_stored_by(2, Run.objects.all())
+    planning.replicate(Run.objects.get(pk=original.pk), Run.Mode.TRAIN)
+    auditor = SimulatedWorker()
+    assert auditor.take() and auditor.lease["job"]["repeat"] == {"procedure": 2}
 
 
-@pytest.mark.parametrize("which", [["0.1.0"], ["--procedure", "1"]])
+@pytest.mark.parametrize("which", [["0.2.0"], ["--procedure", "2"]])
 def test_a_faulty_releases_runs_are_listed_redone_and_their_results_corrected(suite, which):
-    new, old = SimulatedWorker(procedure=2), SimulatedWorker()
-    new.work()
-    new.check_in(devices=[])
+    worker = SimulatedWorker()
+    worker.work()
     ranked = make_submission(suite)
-    drain(old)
+    drain(worker)
     blamed = make_submission(suite)
-    old.take()
-    old.give_up("model", "No kernel.")
+    worker.take()
+    worker.give_up("model", "No kernel.")
+    as_stored_by(2, Run.objects.filter(submissions__in=[ranked, blamed]))
     listing = command("release_output", *which)
     assert "(failed)" in listing and str(ranked.results.get()) in listing
     assert "acme/reference" not in listing
 
     with pytest.raises(Conflict, match="still takes runs"):
-        command("release_output", *which, "--requeue")
-    command("queue", "require", "2")
+        command("release_output", "--procedure", str(PROCEDURE), "--requeue")
     command("release_output", *which, "--requeue")
-    drain(new)
+    drain(worker)
     assert [result.standing for result in ranked.results.order_by("created_at")] == [
         "superseded",
         "ranked",
     ]
     assert blamed.results.get().standing == "ranked"
     in_use = Run.objects.filter(gradings__results__in=visibility.ranked(suite))
-    assert {run.procedure for run in in_use} == {2}
+    assert {run.procedure for run in in_use} == {PROCEDURE}
 
 
 @pytest.fixture
@@ -142,7 +146,7 @@ def test_a_repository_that_is_private_for_a_moment_runs(submit):
 @pytest.mark.parametrize("cause", [REPOSITORY_HIDDEN, COMMIT_GONE])
 @pytest.mark.parametrize("same_vendor", [False, True])
 def test_a_cause_that_can_pass_is_neither_charged_nor_remembered(submit, cause, same_vendor):
-    vendor, worker = make_delegate(), SimulatedWorker(procedure=2)
+    vendor, worker = make_delegate(), SimulatedWorker()
     submit(vendor)
     while worker.take():
         worker.give_up("model", f"It {cause}")
@@ -156,24 +160,25 @@ def test_a_cause_that_can_pass_is_neither_charged_nor_remembered(submit, cause, 
     assert again.state == "finished"
 
 
-@pytest.mark.parametrize(("procedure", "runs_again"), [(None, True), (2, False)])
+@pytest.mark.parametrize(("procedure", "runs_again"), [(1, True), (2, False)])
 @pytest.mark.parametrize("same_vendor", [False, True])
 def test_a_models_fault_is_final_only_after_a_self_check(
     submit, procedure, runs_again, same_vendor
 ):
-    vendor, worker = make_delegate(), SimulatedWorker(procedure=procedure)
+    vendor, worker = make_delegate(), SimulatedWorker()
     submit(vendor)
     worker.take()
     worker.give_up("model", "The loss is NaN.")
+    Run.objects.filter(state="failed").update(procedure=procedure)
     submit(vendor if same_vendor else make_delegate())
     assert bool(worker.take()) == runs_again
 
 
 def test_a_worker_cannot_claim_an_older_procedure_than_it_checked_in_with(suite):
-    worker = SimulatedWorker(procedure=2)
+    worker = SimulatedWorker()
     worker.take()
     worker.software = {}
-    assert "names procedure 1, and its worker 2" in worker.report().text
+    assert "followed procedure 1, and 3 is required" in worker.report().text
 
 
 @pytest.mark.parametrize(
@@ -185,7 +190,23 @@ def test_a_worker_cannot_claim_an_older_procedure_than_it_checked_in_with(suite)
     ],
 )
 def test_tokens_and_rounding_are_bounded(suite, tokens, rounding, cause):
-    worker = SimulatedWorker(procedure=2)
+    worker = SimulatedWorker()
     report = sound_report(worker.take(), rounding=rounding)
     report["direct"][0]["tokens"] = tokens
     assert cause in worker.report(report).text
+
+
+def test_unspelled_items_are_wrong_and_counted_on_the_results_page(suite, client):
+    worker = SimulatedWorker()
+    report = sound_report(worker.take())
+    for output in (*report["direct"], *report["trained"]):
+        output["unspelled"] = 2
+    assert "count of unspelled items" in worker.report(report).text
+    assert (
+        worker.report(report | {"unspelled": {"test": {"items": 40, "bytes": 80}}}).status_code
+        == 204
+    )
+    publication.advance()
+    result = visibility.published().get()
+    assert set(result.scores.values()) == {0}
+    assert "cannot spell 40 of the 40 test items" in client.get(result.get_absolute_url()).text

@@ -100,7 +100,7 @@ def test_no_marker_shows_before_the_opening_and_all_can_be_checked_after_it(
     vendor, operator = make.make_delegate(kind="vendor"), make.make_delegate(kind="associate")
     operator.is_staff = True
     operator.save()
-    stranger, trusted = SimulatedWorker(procedure=2), SimulatedWorker(procedure=2)
+    stranger, trusted = SimulatedWorker(), SimulatedWorker()
 
     proposal = assembly.propose("add_task", definition=DEFINITION, files=FILES)
     task = Task.objects.get(name="secret")

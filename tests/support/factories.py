@@ -13,11 +13,15 @@ from consortium.members import bylaws, delegates, organisations, tokens
 from consortium.results import publication
 from consortium.results.models import Result
 from consortium.runs import completion, evidence, planning, submissions, workers
-from consortium.runs.models import HubModel, Purpose, Run, Submission, Worker
+from consortium.runs.models import Device, HubModel, Purpose, Run, Submission, Worker
 from consortium.spec import fixtures
 from consortium.spec.grading import Output
 from consortium.spec.items import Item, write_snapshot
+from consortium.spec.job import ModelFile
+from consortium.spec.model_files import weights_fingerprint
 from consortium.spec.protocol import Protocol
+from consortium.spec.records import digest_of
+from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Checkpoint, Environment, Report
 from consortium.spec.task import FrozenTask
 from consortium.suites import store, versions
@@ -94,13 +98,15 @@ def make_protocol(**changes):
 
 def make_model(hub_id=None, **facts):
     hub_id = hub_id or f"acme/model-{next(_numbers)}"
+    weights = {"path": "model.safetensors", "size": 4, "sha256": digest_of(hub_id.encode())}
     facts = {
         "revision": hashlib.sha1(hub_id.encode()).hexdigest(),
         "parameters": 100_000_000,
         "architecture": "gpt2",
         "licence": "mit",
-        "files": [{"path": "model.safetensors", "size": 4, "sha256": "0" * 64}],
+        "files": [weights],
     } | facts
+    facts["weights"] = weights_fingerprint(ModelFile(**file) for file in facts["files"])
     return HubModel.objects.get_or_create(
         hub_id=hub_id, revision=facts.pop("revision"), defaults=facts
     )[0]
@@ -129,7 +135,9 @@ def make_suite(slug=None, tasks=3, *, protocol=None, reference=None, reference_s
     versions.release(suite)
     submissions.submit_references()
     if reference_skill is not None:
-        finish_submission(suite.submissions.get(), reference_skill)
+        reference = suite.submissions.get()
+        finish_submission(reference, reference_skill)
+        pass_audits_of(reference.runs.all())
     return suite
 
 
@@ -155,7 +163,13 @@ def make_report(run, skill=0.5, direct_skill=None):
         f"{run.model.hub_id} {run.task.name} {run.seed}",
     )
     environment = Environment(
-        device="cpu", threads=1, precision="float32", platform="tests", libraries={"torch": "0"}
+        device="cpu",
+        threads=1,
+        precision="float32",
+        platform="tests",
+        libraries={"torch": "0"},
+        release=release(),
+        procedure=PROCEDURE,
     )
     common = {"environment": environment, "seconds": {"test": 2.0}}
     if run.mode == Run.Mode.DIRECT:
@@ -215,17 +229,22 @@ def finish_submission(submission, skill=0.5, direct_skill=None):
 
 
 def pass_audits(result):
-    """An honest worker does the result's queued audits. A new leader has one for each run."""
-    audits = Run.objects.filter(original__in=result.runs(), state=Run.State.QUEUED)
+    """An honest worker does the result's queued audits."""
+    pass_audits_of(result.runs())
+    result.refresh_from_db()
+
+
+def pass_audits_of(runs, worker="auditor"):
+    audits = Run.objects.filter(original__in=runs, state=Run.State.QUEUED)
     for audit in audits:
-        evidence.finish(audit, evidence.report_of(audit.original, SERVER), make_worker("auditor"))
+        evidence.finish(audit, evidence.report_of(audit.original, SERVER), make_worker(worker))
     if audits:
+        Device.objects.filter(offer__in=[audit.pk for audit in audits]).update(offer=None)
         publication.advance()
-        result.refresh_from_db()
 
 
 def publish(suite, model=None, skill=0.5, direct_skill=None, delegate=None):
-    """A published result. It ends review and random audits for the rest of the test."""
+    """A published result. It ends review, and audits by share, for the rest of the test."""
     if bylaws.current().review_days:
         set_bylaws(review_days=0, retest_share=0, retrain_share=0)
     result = finish_submission(make_submission(suite, model, delegate), skill, direct_skill)

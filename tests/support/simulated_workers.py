@@ -11,6 +11,7 @@ from django.test import Client
 from consortium.runs import dispatch, workers
 from consortium.runs.models import Attempt, Device, Run
 from consortium.spec.records import digest_of
+from consortium.spec.release import PROCEDURE
 from tests.support.factories import make_report
 from tests.support.hub import fake_weights
 
@@ -38,10 +39,10 @@ def let_pass(seconds):
 
 
 class SimulatedWorker:
-    """One machine with one device. Without a `procedure` it speaks as release 0.1.0 does."""
+    """One machine with one device. With no `procedure` it speaks as release 0.1.0 does."""
 
     def __init__(
-        self, name=None, device="cuda:0", gib=80, description="A GPU", procedure=None, **spec
+        self, name=None, device="cuda:0", gib=80, description="A GPU", procedure=PROCEDURE, **spec
     ):
         self.software = {"release": f"0.{procedure}.0", "procedure": procedure} if procedure else {}
         self.worker, token = workers.enrol(name or f"worker-{uuid.uuid4().hex[:6]}")
@@ -90,8 +91,9 @@ class SimulatedWorker:
 
     def report(self, report=None, adapter=ADAPTER, log=b"Trained."):
         report = sound_report(self.run) if report is None else report
-        if self.software:
-            report = report | {"environment": report["environment"] | self.software}
+        if isinstance(report, dict) and "environment" in report:
+            software = {"release": None, "procedure": None} | self.software
+            report = report | {"environment": report["environment"] | software}
         content = report if isinstance(report, bytes) else json.dumps(report).encode()
         parts = {"report": content, "adapter": adapter, "log": log}
         files = {name: SimpleUploadedFile(name, part) for name, part in parts.items() if part}

@@ -14,7 +14,8 @@ import tempfile
 from functools import cache
 
 from consortium.operations.tick import tick
-from consortium.runs import intake, workers
+from consortium.runs import intake, routing, workers
+from consortium.runs.completion import UNFINISHED
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import Attempt, Device, Run
 from tests.support import factories
@@ -51,8 +52,7 @@ class Stack:
         return factories.make_suite(
             tasks=tasks,
             reference=intake.pin(parse_name("acme/reference")),
-            reference_skill=None if run_reference else 0.3,
-            **{"protocol": protocol} | fields,
+            **{"protocol": protocol, "reference_skill": None if run_reference else 0.3} | fields,
         )
 
     def start_worker(self, *flags, name=None, trusted=False, **environment):
@@ -65,6 +65,11 @@ class Stack:
         self.workers.append(worker.start())
         self.wait(Device.objects.filter(worker=enrolled).exists, "the worker", ticking=False)
         return worker
+
+    def wait_until_fit(self):
+        """Until every worker has passed its self-check."""
+        fit = routing.available_devices
+        self.wait(lambda: fit().count() == len(self.workers), "the self-checks", ticking=False)
 
     def wait(self, condition, what="the queue", seconds=240, *, ticking=True):
         """Tick until `condition` gives a true value, and return that."""
@@ -81,7 +86,12 @@ class Stack:
 
     def finish(self, submission=None):
         """Wait until no run is left to do; then the submission, if given, must have finished."""
-        self.wait(lambda: not Run.objects.filter(state__in=["queued", "running"]).exists())
+
+        def is_idle():
+            devices, left = routing.known_devices(), Run.objects.filter(state__in=UNFINISHED)
+            return not any(not run.original or routing.can_be_taken(run, devices) for run in left)
+
+        self.wait(is_idle)
         tick()
         if submission:
             submission.refresh_from_db()

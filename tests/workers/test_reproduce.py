@@ -55,10 +55,11 @@ def test_a_real_result_verifies_reproduces_identically_and_passes_its_audit(
     submission = submit(stack)
     stack.start_worker()
     stack.finish(submission)
+    stack.start_worker()
     stack.finish()
     result = submission.results.get()
     assert result.runs().get().adapter
-    assert [audit.outcome for audit in audits.of(result)] == ["identical"]
+    assert [audit.outcome for audit in audits.of(result)] == ["identical"] * 2
     path = fetch_bundle(stack, result)
     assert bundles.verify(capsys, path)[0] == 0
 
@@ -75,10 +76,10 @@ def test_a_worker_that_falsifies_its_report_is_caught_by_an_audit_and_by_a_stran
     run = submission.runs.get()
     false = factories.make_report(run, 1.0, 1.0).model_copy(update={"adapter": None})
     evidence.finish(run, false, factories.make_worker("liar"))
+    result = stack.wait(submission.results.first)
     stack.start_worker(name="honest")
-    result = stack.wait(lambda: submission.results.exclude(objections=None).first())
+    objection = stack.wait(result.objections.first)
 
-    objection = result.objections.get()
     assert (objection.audit.outcome, objection.audit.run.worker.name) == ("different", "honest")
     assert not Run.objects.filter(state="failed")
     repeated = reproduce(stack, fetch_bundle(stack, result), "--test-only")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
-from consortium.governance.models import Kind
+from consortium.governance.models import Kind, Vote
 from consortium.governance.motions.base import Clause, Motion
 from consortium.members.bylaws import Bylaws
 from consortium.results import objections
@@ -47,7 +47,11 @@ class UpholdObjection(Motion):
         objections.decide(self.objection, upheld=True)
 
     def fall(self) -> None:
-        objections.decide(self.objection, upheld=False)
+        """Only the members' word outweighs an audit. Without a quorum, they are asked again."""
+        objection = self.objection
+        rejected = Vote.objects.filter(proposal__objection=objection, outcome=Vote.Outcome.REJECTED)
+        if objection.audit_id is None or rejected.exists():
+            objections.decide(objection, upheld=False)
 
     def barred_bloc(self) -> int | None:
         submitter = self.objection.result.organisation

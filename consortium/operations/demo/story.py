@@ -62,7 +62,7 @@ class Story:
         standings.advance()
         self.say(f"{suite}:")
         for result in visibility.ranked(suite).order_by("-ratio"):
-            self.say(f"  {result.ratio:.2f}  {result.model}")
+            self.say(f"  {result.ratio:.2f}  {result.model}  ({result.get_audit_state_display()})")
 
     def release_a_second_version(self) -> None:
         first = SuiteVersion.objects.get(slug=cast.CHARTER.suite)

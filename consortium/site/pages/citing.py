@@ -12,7 +12,7 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
 from consortium.results import citing, exposure, status, visibility
-from consortium.results.models import Mark, Result
+from consortium.results.models import AuditState, Mark, Result
 from consortium.spec.terminal import printable
 
 FEED_ENTRIES = 50
@@ -24,7 +24,8 @@ CHARACTER_WIDTH, MARGIN = 6.6, 6
 def badge(request: HttpRequest, id: str) -> HttpResponse:
     result = visibility.result_for(None, id)
     now = status.of(result)
-    warning = None if now.stands else now.label.lower()
+    doubt = "disputed" if result.audit_state == AuditState.DISPUTED else None
+    warning = doubt if now.stands else now.label.lower()
     value = warning or f"ratio {result.ratio:.2f}"
     if not warning and (seen := exposure.of(result)):
         value += ", saw sealed items"

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
@@ -15,7 +16,7 @@ from consortium.operations.models import Pulse
 from consortium.results import following
 from consortium.runs import completion, quota, routing
 from consortium.runs.forecast import Wait
-from consortium.runs.models import Run, Submission
+from consortium.runs.models import Run, Submission, Worker
 from consortium.runs.queue_view import queue_view
 from consortium.runs.submission_view import attempt_views, is_insider
 from consortium.site.forms import ask_first
@@ -92,6 +93,9 @@ def operator(request: HttpRequest) -> HttpResponse:
         "pulse": Pulse.objects.first(),
         "setbacks": setbacks[:MOST_SETBACKS_SHOWN],
         "count": setbacks.count(),
+        "outvoted": Worker.objects.filter(revoked_at=None, outvoted__isnull=False)
+        .annotate(count=Count("outvoted"), last=Max("outvoted__created_at"))
+        .order_by("name"),
         "stopped": Run.objects.filter(state=Run.State.FAILED).exclude(completion.BLAMED).count(),
     }
     return render(request, "site/queue/operator.html", context)

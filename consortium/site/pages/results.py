@@ -1,6 +1,7 @@
 """A result's page, its bundle, and the keys that sign bundles."""
 
 import shlex
+from collections.abc import Iterator
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -27,8 +28,9 @@ from consortium.results import (
     visibility,
 )
 from consortium.results.details import TaskDetails
-from consortium.results.models import Audit, Result
+from consortium.results.models import Result
 from consortium.site import charts
+from consortium.spec.report import Unspelled
 from consortium.suites.models import SuiteVersion
 
 
@@ -46,7 +48,7 @@ def result_page(request: HttpRequest, id: str) -> HttpResponse:
         "commands": _commands(result, shown),
         "citation": citing.of(result) if result.published_at else None,
         "objections": _objections(result, shown, viewer),
-        "in_doubt": any(each.outcome == Audit.Outcome.DIFFERENT for each in shown.audits),
+        "unspelled": list(_unspelled(shown)),
         "may_change": is_submitter and shown.standing in review.PENDING,
         "is_on_hold": holding.view(viewer, result.submission) is not None,
         "was_sealed": bool(sealed),
@@ -86,6 +88,14 @@ def _curve(task: TaskDetails) -> str:
     return charts.lines(task.title, series, x=x, y=y)
 
 
+def _unspelled(shown: details.Details) -> Iterator[tuple[TaskDetails, Unspelled]]:
+    """Spelling is the same under every seed."""
+    for task in shown.tasks:
+        conditions = task.runs[0].conditions
+        if (lost := conditions and (conditions.unspelled or {}).get("test")) and lost.items:
+            yield task, lost
+
+
 def _commands(result: Result, shown: details.Details) -> dict[str, str]:
     site, name = settings.SITE_URL, disclosure.bundle_name(result)
     download = shlex.join(["curl", "-fo", name, f"{site}/api/v1/results/{result.pk}/bundle"])
@@ -110,7 +120,7 @@ def _objections(
     return [
         {
             "shown": each,
-            "vote": getattr(rows[each.id], "proposal", None),
+            "vote": rows[each.id].proposals.first(),
             "may_answer": rows[each.id] in to_answer,
             "may_second": rows[each.id] in to_second,
             "may_withdraw": each.state == "open"
@@ -122,7 +132,7 @@ def _objections(
 
 def _unpublished_before(result: Result, viewer: roles.Viewer) -> list[Result]:
     """So that withdrawing and submitting again does not shake off what reviewers found."""
-    same = visibility.visible_to(viewer).filter(suite=result.suite, model=result.model)
+    same = visibility.visible_to(viewer).filter(model__weights=result.model.weights)
     withdrawn = same.filter(withdrawn_at__isnull=False, created_at__lt=result.created_at)
     return list(withdrawn.order_by("created_at"))
 

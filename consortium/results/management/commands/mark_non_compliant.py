@@ -33,7 +33,11 @@ class Command(BaseCommand):
         chosen = _matching(options) if filtered else [result_named(name) for name in results]
         if not chosen:
             raise Refusal("No published result without a mark matches.")
-        marked = chosen if options["dry_run"] else marks.mark(chosen, reason)
+        of_weights = not options["worker"]  # A worker's fault says nothing of them.
+        if options["dry_run"]:
+            marked = chosen + marks.twins_of(chosen) if of_weights else chosen
+        else:
+            marked = marks.mark(chosen, reason, of_weights=of_weights)
         for result in marked:
             self.stdout.write(f"{result}  {result.suite.slug}  {result.model}")
         self.stdout.write(f"{'Would mark' if options['dry_run'] else 'Marked'}: {len(marked)}.")

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from consortium.runs import routing, workers
-from consortium.runs.models import QueueState, Worker
+from consortium.runs.models import Worker
 from consortium.spec.errors import Refusal
 from consortium.spec.release import UNRECORDED_RELEASE
 
@@ -36,12 +36,13 @@ class Command(BaseCommand):
 
     def _list(self) -> None:
         known, present = list(routing.known_devices()), set(routing.present_devices())
-        queue = QueueState.read()
         for worker in Worker.objects.order_by("name"):
             remark = " (revoked)" if worker.revoked_at else " (trusted)" * worker.trusted
+            if lost := worker.outvoted.count():
+                remark += f" (outvoted by other workers on {lost} of its runs and audits)"
             self.stdout.write(f"{worker}{remark}")
             for device in (each for each in known if each.worker_id == worker.pk):
-                state = routing.why_unavailable(device, queue) or "online"
+                state = routing.why_unavailable(device) or "online"
                 if device not in present:
                     state = "offline"
                 if device.release != UNRECORDED_RELEASE:
