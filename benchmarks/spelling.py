@@ -14,14 +14,20 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+from consortium.spec.job import PinnedModel
 from tests.support.environment import real_data
-from tests.support.jobs import founding_protocol, lay_out_job
+from tests.support.jobs import founding_protocol
 from tests.support.tiny_models import small_model
+from workers.child import prepare
+from workers.evaluation import job_for
 from workers.protocol.startup import load_protocol
 from workers.suite_source import from_files
+from workers.workspace import Workspace
 
 REAL = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m-deduped")
 CANNOT_SPELL_ALL = "google/flan-t5-small"
+# The shortest runs with choices and with written answers.
+TIMED = ("winogrande", "nq_open")
 MOST_SHARE = 0.02
 
 
@@ -73,10 +79,9 @@ def share_of_a_run(task, model, folder):
 
         return call
 
-    definition = task.task.definition
-    job = {"scoring": definition.scoring, "schedule": definition.schedule}
-    job |= {"train": task.train[:128], "test": task.test[:128], "written": task.test[0].written}
-    workspace = lay_out_job(folder, protocol=founding_protocol(), **job)
+    pinned = PinnedModel(id=REAL[-1], revision="0" * 40, files=())
+    job, workspace = job_for(task.task, "train", pinned, founding_protocol(), 0), Workspace(folder)
+    prepare(workspace, job, task.snapshots.__getitem__)
     checks = [(Spelling, name) for name in ("__init__", "left_out", "bytes_lost", "written")]
     with ExitStack() as patches:
         for owner, name in (*checks, (probes, "require_causal")):
@@ -84,8 +89,8 @@ def share_of_a_run(task, model, folder):
         started = time.perf_counter()
         load_protocol()(workspace, model, lambda _: None)
     whole = time.perf_counter() - started
-    print(f"{definition.name}: {spent:.2f} s of {whole:.1f} s, {spent / whole:.2%}", flush=True)
-    return spent, whole
+    print(f"{job.task_name}: {spent:.2f} s of {whole:.1f} s, {spent / whole:.2%}", flush=True)
+    return spent / whole
 
 
 def main():
@@ -101,10 +106,9 @@ def main():
         folders |= {f"toy {n}": save_family_model(Path(scratch, n), n) for n in FAMILIES}
         losses = sum(count(name, folder, tasks) for name, folder in folders.items())
         count(CANNOT_SPELL_ALL, small_model(CANNOT_SPELL_ALL), tasks)
-        runs = [share_of_a_run(task, folders[REAL[-1]], Path(scratch, "job")) for task in tasks]
-    spent, whole = map(sum, zip(*runs, strict=True))
-    print(f"The checks took {spent / whole:.2%} of those runs.")
-    sys.exit(bool(losses) or spent / whole > MOST_SHARE)
+        timed = {task.task.definition.name: task for task in tasks}
+        shares = [share_of_a_run(timed[n], folders[REAL[-1]], Path(scratch, n)) for n in TIMED]
+    sys.exit(bool(losses) or max(shares) > MOST_SHARE)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ def test_a_hub_model_submitted_over_http_is_trained_tested_and_ranked(tmp_path):
                 rows = api.get("suites/arc-sample/leaderboard").json()["items"]
                 return len(rows) == 2 and {row["model"]: row for row in rows}
 
-            board = wait_until(ranked, "both models to be ranked", seconds=1200, pause=2)
+            # The server closes a connection that has been idle for two seconds.
+            board = wait_until(ranked, "both models to be ranked", seconds=1200, pause=1)
             row = board["HuggingFaceTB/SmolLM2-135M"]
             logs = api.get(f"submissions/{receipt['id']}/logs", headers=vendor).json()["items"]
             page = api.get(f"{site.url}/suites/arc-sample/board/").text

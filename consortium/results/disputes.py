@@ -51,7 +51,7 @@ class Dispute:
     def pending(self) -> list[Audit]:
         return [each for each in self.audits if not each.concluded_at]
 
-    def awaits_a_worker(self) -> bool:
+    def has_a_third_worker(self) -> bool:
         """Whether one that has had no part in it is there to repeat the run."""
         return routing.can_be_taken(
             self.run, routing.known_devices().exclude(worker__in=self.parties)

@@ -100,7 +100,7 @@ def follow_audits(result: Result) -> None:
     if result.standing in (Standing.REVIEW, Standing.RANKED) and not hasattr(result, "mark"):
         for first, dispute in at_issue.items():
             objection = raised.filter(audit=first).first() or _raise_for(first, result)
-            if objection.state == State.OPEN and not dispute.awaits_a_worker():
+            if objection.state == State.OPEN and not dispute.has_a_third_worker():
                 _call_vote(objection, None, "No third worker can settle it.")
 
 

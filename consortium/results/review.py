@@ -7,7 +7,7 @@ from django.utils import timezone
 from consortium.members import audit, mail, roles
 from consortium.members.models import Delegate
 from consortium.results import audits, disclosure, issuing, objections
-from consortium.results.models import Audit, Rerun, Result, Standing
+from consortium.results.models import Rerun, Result, Standing
 from consortium.runs import routing, terms
 from consortium.runs.models import Hold, Submission
 from consortium.spec.errors import Conflict, Forbidden
@@ -74,7 +74,7 @@ def _waits_for_audits(result: Result) -> bool:
     """
     runs = result.runs()
     if result.review_ends_at > result.created_at and not routing.known_devices().exists():
-        return audits.unfinished(runs).exclude(reason=Audit.Reason.DISPUTE).exists()
+        return audits.unfinished(runs).exists()
     return audits.are_awaited(runs)
 
 

@@ -47,7 +47,7 @@ def _settle(dispute: Dispute) -> None:
     elif dispute.run_is_disproved:
         _tell_operators(dispute.supporters, dispute.run, "its report on")
         _overturn(dispute)
-    elif not dispute.pending:
+    elif not dispute.pending and dispute.has_a_third_worker():
         audits.order(dispute.run, dispute.mode, Audit.Reason.DISPUTE, not_by=dispute.parties)
 
 

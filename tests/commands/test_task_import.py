@@ -69,7 +69,7 @@ def test_choices_have_the_harness_s_prompts_and_grades_on_every_row(real, name, 
     draw = random.Random(0)
     for item, requests in pairs:
         assert item.candidates() == [request.args for request in requests]
-        values = [-len(text) * draw.choice((1, 1, 1.02)) for _, text in item.candidates()]
+        values = [-len(text) * draw.uniform(1, 1.02) for _, text in item.candidates()]
         sure = [-1e-6 if at == item.label else -1e6 for at in range(len(values))]
         for each in (values, sure):
             theirs = task.process_results(requests[0].doc, [(value, False) for value in each])

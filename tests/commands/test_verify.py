@@ -55,14 +55,6 @@ def test_the_stored_bundle_verifies_without_django_or_torch():
     assert not {b"django", b"torch", b"numpy"} & set(done.stderr.split())
 
 
-def test_without_a_trusted_key_nothing_is_called_verified(parts, capsys, tmp_path):
-    forged = pack(resign(parts, lambda fields: fields["model"].update(id="forger/model")), tmp_path)
-    status, said = verify(capsys, forged)
-    assert status == 0 and "verified" not in said.lower() and "NOT CHECKED: who made it" in said
-    found = json.loads(verify(capsys, forged, "--json")[1])
-    assert (found["verified"], found["consistent"]) == (False, True)
-
-
 def test_the_stored_manifest_fits_the_schema(parts):
     jsonschema.Draft202012Validator.check_schema(schema := manifest.json_schema())
     jsonschema.validate(json.loads(parts["manifest.json"]), schema)
@@ -71,6 +63,9 @@ def test_the_stored_manifest_fits_the_schema(parts):
 def test_a_bundles_own_key_is_shown_and_never_trusted(parts, refusal, capsys):
     status, said = verify(capsys, FORMAT_1)
     assert status == 0 and KEY in said and "NOT CHECKED: who made it" in said
+    assert "verified" not in said.lower()
+    found = json.loads(verify(capsys, FORMAT_1, "--json")[1])
+    assert (found["verified"], found["consistent"]) == (False, True)
 
     forged = resign(parts, lambda fields: fields.update(consortium="Another"))
     assert "not among the keys that you trust" in refusal(forged, "--key", KEY)

@@ -209,6 +209,7 @@ def test_passing_later_makes_up_for_an_audit_that_failed_but_not_for_a_mismatch(
     Run.objects.filter(pk=failed.pk).update(state="failed", worker=auditor)
     make.finish_run(contradicted, 0.3, worker=auditor)
     assert not tick()
+    call_command("audit_result", result.pk)
     make.pass_audits(result)
     assert dict(result.objections.values_list("audit__outcome", "closed_at"))["different"] is None
     assert result.objections.get(audit__outcome=Audit.Outcome.FAILED).state == "moot"

@@ -13,6 +13,7 @@ from consortium.results import audits
 from consortium.results.models import Audit, Objection, Result
 from consortium.runs.models import HubModel, Run
 from tests.support import factories as make
+from tests.support.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 MIGRATIONS = ("runs.0008_fingerprint_stored_models", "results.0004_audit_states_of_stored_results")
@@ -61,4 +62,5 @@ def test_a_mismatch_whose_objection_had_lapsed_is_taken_up_again(result):
     upgrade()
     assert not tick() and not tick()
     assert state_of(result) == "disputed" and Proposal.objects.get().status == "voting"
+    assert SimulatedWorker().take() is None and not tick()
     assert audits.of(result).filter(reason="dispute").count() == 1

@@ -8,7 +8,7 @@ import pytest
 
 from consortium.spec import fixtures
 from consortium.spec.data_files import read_rows
-from consortium.spec.grading import Output, marks
+from consortium.spec.grading import GRADER_VERSION, Output, marks
 from consortium.spec.rendering import render
 from tests.support import harness
 
@@ -51,12 +51,15 @@ def test_choice_tasks_have_the_harness_s_prompts_targets_and_grades(name):
         sure = [(-1e-6 if i == item.label else -1e6, False) for i in range(len(requests))]
         assert task.process_results(doc, sure)["acc"] == 1
         for _ in range(4):
-            # Near to proportional to length, so that the way of normalising decides; with ties.
-            values = [-len(text) * draw.choice((1, 1, 1.02)) for _, text in item.candidates()]
-            theirs = task.process_results(doc, [(value, False) for value in values])
-            ours = marks(definition.scoring, item, Output(loglikelihoods=values))
-            assert definition.scoring.metric in theirs
-            assert {metric: float(ours[metric]) for metric in theirs} == theirs
+            # Near to proportional to length, so that the way of normalising decides. Only grader 1
+            # gives a tie to the first choice, as the harness does.
+            tied = [-len(text) * draw.choice((1, 1, 1.02)) for _, text in item.candidates()]
+            apart = [value - 1e-6 * draw.random() for value in tied]
+            for values, grader in ((tied, 1), (apart, GRADER_VERSION)):
+                theirs = task.process_results(doc, [(value, False) for value in values])
+                ours = marks(definition.scoring, item, Output(loglikelihoods=values), grader)
+                assert definition.scoring.metric in theirs
+                assert {metric: float(ours[metric]) for metric in theirs} == theirs
 
 
 def spellings(answer):

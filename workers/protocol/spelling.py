@@ -119,7 +119,8 @@ class Spelling:
     def _spoken(self, tokens: Sequence[int], text: str) -> list[int]:
         """Without those that spell nothing, as the mark for an unknown character does."""
         markers = {each: self._text([each]).strip() for each in set(tokens) if self.is_marker(each)}
-        silent = {token for token, sign in markers.items() if not sign or sign not in text}
+        said = _plain(text)
+        silent = {token for token, sign in markers.items() if not sign or _plain(sign) not in said}
         return [token for token in tokens if token not in silent]
 
     def _spell_alone(self, character: str) -> str:
