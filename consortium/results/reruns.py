@@ -28,9 +28,10 @@ def resting_on(runs: QuerySet[Run]) -> QuerySet[Result]:
     return visibility.in_force().filter(gradings__run__in=runs).distinct()
 
 
-def runs_under(software: Software) -> QuerySet[Run]:
-    """Those that were finished under it, and those that failed."""
-    return Run.objects.filter(**software).select_related("model", "task").order_by("pk")
+def runs_under(software: Software, model: str = "") -> QuerySet[Run]:
+    """Those that were finished under it, and those that failed. `model` is a Hub id."""
+    runs = Run.objects.filter(**software).select_related("model", "task").order_by("pk")
+    return runs.filter(model__hub_id__iexact=model) if model else runs
 
 
 @audit.one_act_at_a_time()
@@ -48,7 +49,7 @@ def requeue(worker: Worker, reason: str) -> int:
 
 
 @audit.one_act_at_a_time()
-def requeue_under(software: Software, reason: str) -> int:
+def requeue_under(software: Software, reason: str, model: str = "") -> int:
     """As for a revoked worker; and what failed under this software gets a fresh start too."""
     reason = statements.checked(reason, "the public reason")
     name = ", ".join(f"{key} {value}" for key, value in software.items())
@@ -57,10 +58,10 @@ def requeue_under(software: Software, reason: str) -> int:
             f"{device} still takes runs under {name}, and could be given the same ones again. "
             "Upgrade it."
         )
-    failed = runs_under(software).filter(state=Run.State.FAILED)
+    runs = runs_under(software, model)
     # An audit that has been judged stays on record as it ended, so another takes its place.
-    count = completion.retry_runs(failed.filter(audit__concluded_at=None))
-    count += redo(runs_under(software).filter(state__in=[Run.State.DONE, Run.State.FAILED]), reason)
+    count = completion.retry_runs(runs.filter(state=Run.State.FAILED, audit__concluded_at=None))
+    count += redo(runs.filter(state__in=[Run.State.DONE, Run.State.FAILED]), reason)
     audit.record(None, "software.requeued", name, runs=count, reason=reason)
     return count
 

@@ -112,6 +112,7 @@ def test_a_faulty_releases_runs_are_listed_redone_and_their_results_corrected(su
     listing = command("release_output", *which)
     assert "(failed)" in listing and str(ranked.results.get()) in listing
     assert "acme/reference" not in listing
+    assert "(failed)" not in command("release_output", *which, "--model", ranked.model.hub_id)
 
     with pytest.raises(Conflict, match="still takes runs"):
         command("release_output", "--procedure", str(PROCEDURE), "--requeue")

@@ -72,6 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         heading = "The environment differs:" if changes else "The environment is the same."
         print(heading, *map(printable, changes), sep="\n  ")
+        if any(change.startswith("procedure: ") for change in changes):
+            print("Tokens and adapters followed the original's own procedure, faults included.")
         print(f"Result {opened.manifest.result} repeated: {VERDICTS[worst]}.")
     return 1 if worst == "different" else 0
 

@@ -102,12 +102,13 @@ class Spelling:
         """A model may have more embeddings than its tokenizer has entries."""
         if token in self._added:
             return self._added[token].content
-        known = token < self._tokenizer.vocab_size
+        known = self._tokenizer.is_fast or token < self._tokenizer.vocab_size
         return (known and self._tokenizer.convert_ids_to_tokens(token)) or ""
 
     def _read(self, token: int) -> bytes:
         entry = self._entry(token)
-        as_it_stands = self._notation is _byte_level and token >= self._tokenizer.vocab_size
+        is_appended = token in self._added and token >= self._tokenizer.vocab_size
+        as_it_stands = is_appended and self._notation is _byte_level
         return entry.encode() if as_it_stands or not entry else self._notation(entry)
 
     def _text(self, tokens: Sequence[int]) -> str:

@@ -92,6 +92,7 @@ def context(listing: Listing, board: Contents, asked: QueryDict) -> dict[str, An
         "ticked_elsewhere": sorted(set(ticked) - {entry.key for entry in page}),
         "headings": {column.name: _heading(column, sort) for column in fixed},
         "extra_headings": [_heading(column, sort) for column in extra],
+        "has_doubts": any(entry.audit_state in ("unchecked", "disputed") for entry in page),
         "has_floored": any(entry.floored for entry in page),
         "rows": _rows(list(page), board, shape, ticked, is_own=bool(own_tasks or query.as_of)),
     }

@@ -13,6 +13,7 @@ class Command(BaseCommand):
         which = parser.add_mutually_exclusive_group(required=True)
         which.add_argument("release", nargs="?", help="of the workers, such as 0.1.0")
         which.add_argument("--procedure", type=int, metavar="N", help="instead of a release")
+        parser.add_argument("--model", default="", metavar="HUB_ID", help="only this model's runs")
         parser.add_argument(
             "--requeue", action="store_true", help="discard the runs, and redo them and the failed"
         )
@@ -22,10 +23,12 @@ class Command(BaseCommand):
             help="shown on each correction",
         )
 
-    def handle(self, *args: Any, requeue: bool, reason: str, **options: Any) -> None:
+    def handle(self, *args: Any, model: str, requeue: bool, reason: str, **options: Any) -> None:
         key = "procedure" if options["release"] is None else "release"
         software = {key: options[key]}
-        for line in describe_output(f"under {key} {options[key]}", reruns.runs_under(software)):
+        runs = reruns.runs_under(software, model)
+        for line in describe_output(f"under {key} {options[key]}", runs):
             self.stdout.write(line)
         if requeue:
-            self.stdout.write(f"Runs queued again: {reruns.requeue_under(software, reason)}.")
+            count = reruns.requeue_under(software, reason, model)
+            self.stdout.write(f"Runs queued again: {count}.")
