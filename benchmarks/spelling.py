@@ -82,7 +82,9 @@ def share_of_a_run(task, model, folder):
     pinned = PinnedModel(id=REAL[-1], revision="0" * 40, files=())
     job, workspace = job_for(task.task, "train", pinned, founding_protocol(), 0), Workspace(folder)
     prepare(workspace, job, task.snapshots.__getitem__)
-    checks = [(Spelling, name) for name in ("__init__", "left_out", "bytes_lost", "written")]
+    checks = [
+        (Spelling, name) for name in ("__init__", "left_out", "bytes_lost", "gaps", "written")
+    ]
     with ExitStack() as patches:
         for owner, name in (*checks, (probes, "require_causal")):
             patches.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))

@@ -62,7 +62,7 @@ def write_task(out: Path, done: Done, more: Mapping[str, Any] | None = None) -> 
 
 
 def _answer(output: Output) -> dict[str, Any]:
-    lost = {"unspelled": output.unspelled} if output.unspelled else {}
+    lost = output.model_dump(include={"unspelled", "gaps"}, exclude_none=True)
     if output.text is None:
         return {"loglikelihoods": output.loglikelihoods} | lost
     return {"output": output.text} | lost

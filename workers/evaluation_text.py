@@ -61,7 +61,7 @@ def _unspelled(task: str, by_split: dict[str, dict[str, int]]) -> Iterator[str]:
     if (test := by_split["test"])["items"]:
         yield (
             f"The tokenizer cannot spell {test['items']:,} of the test items of {task}, by "
-            f"{test['bytes']:,} bytes. Such an item is wrong; in a text, each byte costs 8 bits."
+            f"{test['bytes']:,} bytes. That makes an item wrong, and costs a text bits."
         )
     if left_out := by_split.get("train", {}).get("items"):
         yield f"It changes {left_out:,} of the training items of {task}, so those were not learnt."

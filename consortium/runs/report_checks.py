@@ -64,9 +64,10 @@ def _check_outputs(run: Run, report: Report) -> None:
                 raise Refusal("An output is longer than the protocol lets a model write.")
             if max(tokens, default=0) > LARGEST_TOKEN_ID:
                 raise Refusal("An output names a token that no vocabulary has.")
-    lost = [output.unspelled for output in report.direct]
-    if report.trained and lost != [output.unspelled for output in report.trained]:
+    passes = zip(report.direct, report.trained or report.direct, strict=True)
+    if any(before.spelling != after.spelling for before, after in passes):
         raise Refusal("Training changes no token, so both passes must spell the same items.")
+    lost = [output.unspelled for output in report.direct]
     if (report.unspelled or {}).get("test", Unspelled.of(())) != Unspelled.of(lost):
         raise Refusal("The report's count of unspelled items is not that of its outputs.")
     if report.rounding and not run.original:

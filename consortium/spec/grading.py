@@ -17,6 +17,7 @@ from consortium.spec.records import Record
 # Grader 1 gave a tie to the first choice, and is kept to check the results that it graded.
 GRADER_VERSION = 2
 BITS_A_BYTE = 8
+Count = Annotated[int, Field(gt=0, lt=2**40)]
 
 _NUMBER_LIKE = re.compile(r"-?[$0-9.,]{2,}|-?[0-9]+")
 _NO_NUMBER = "[invalid]"
@@ -66,13 +67,19 @@ class Output(Record):
     them; no grade depends on them.
 
     `unspelled` counts the bytes in which the tokens that the model was given depart from the item.
-    Each costs a text 8 bits, and any other item with such bytes is wrong.
+    They cost a text bits, and make any other item wrong. `gaps` counts the places inside a text
+    where they lie.
     """
 
     loglikelihoods: tuple[float, ...] | None = None
     text: str | None = None
     tokens: tuple[NonNegativeInt, ...] | None = None
-    unspelled: Annotated[int, Field(gt=0, lt=2**40)] | None = None
+    unspelled: Count | None = None
+    gaps: Count | None = None
+
+    @property
+    def spelling(self) -> tuple[int | None, int | None]:
+        return self.unspelled, self.gaps
 
 
 def marks(
@@ -210,7 +217,8 @@ def grade(
     if len(items) != len(outputs):
         raise Refusal(f"There are {len(outputs)} outputs for {len(items)} items.")
     if not scoring.marked:
-        return text_grades(list(map(_bits, outputs)), [len(i.prompt.encode()) for i in items])
+        sizes = [len(item.prompt.encode()) for item in items]
+        return text_grades(list(map(_bits, outputs, sizes)), sizes)
     rows = [marks(scoring, *each, version) for each in zip(items, outputs, strict=True)]
     return Grades(
         correct=tuple(row[scoring.metric] for row in rows),
@@ -224,8 +232,17 @@ def text_grades(bits: Sequence[float], sizes: Sequence[int]) -> Grades:
     return Grades(correct=(), metrics=metrics, bits=tuple(bits), sizes=tuple(sizes))
 
 
-def _bits(output: Output) -> float:
+def _bits(output: Output, size: int) -> float:
     values = output.loglikelihoods or ()
     if len(values) != 1 or not -1e12 < values[0] <= 0:
         raise Refusal("A text needs one log-likelihood as its output, which cannot be above 0.")
-    return -values[0] / math.log(2) + BITS_A_BYTE * (output.unspelled or 0)
+    return -values[0] / math.log(2) + _bits_to_mend(output, size)
+
+
+def _bits_to_mend(output: Output, size: int) -> float:
+    """Sending the bytes that the tokens lack, and saying where they go; or sending the whole text.
+
+    Were their places free, a tokenizer would gain by leaving out whatever surprises its model.
+    """
+    places = math.log2(math.comb(size, min(output.gaps or 0, size // 2)))
+    return min(BITS_A_BYTE * (output.unspelled or 0) + places, BITS_A_BYTE * size)

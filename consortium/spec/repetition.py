@@ -95,7 +95,7 @@ def compare(
 def _evidence(report: Report) -> object:
     """Without the tokens, which the first procedure did not record."""
     outputs = (*report.direct, *(report.trained or ()))
-    return report.adapter, [(each.loglikelihoods, each.text, each.unspelled) for each in outputs]
+    return report.adapter, [(each.loglikelihoods, each.text, each.spelling) for each in outputs]
 
 
 def environment_changes(original: Environment, repeated: Environment) -> list[str]:

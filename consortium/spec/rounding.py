@@ -91,9 +91,7 @@ def judge(
     else:
         moved = [math.inf if each is None else each for each in rounding.shortfalls]
     # Spelling involves no rounding.
-    alike = [
-        one.unspelled == other.unspelled for one, other in zip(original, repeated, strict=True)
-    ]
+    alike = [one.spelling == other.spelling for one, other in zip(original, repeated, strict=True)]
     distances, own = np.where(alike, moved, math.inf), max(rounding.typical, LEAST_ROUNDING)
     # Few written texts differ at all, so a lie in some would set the spread. Every choice moves,
     # and leaving out those that turned would leave out the very ones that rounding moved most.

@@ -25,13 +25,14 @@ LEAST_WINDOW = 8
 class Passage:
     """Tokens for a model to read, of which the last `scored` are to be predicted.
 
-    `unspelled` counts the bytes of the item that they fail to spell, as `Output.unspelled` does.
+    `unspelled` and `gaps` say how far they fail to spell the item, as in an `Output`.
     """
 
     tokens: Tokens
     scored: int = 0
     truncated: bool = False
     unspelled: int = 0
+    gaps: int = 0
 
 
 class Encoder:
@@ -117,7 +118,8 @@ class Encoder:
         if not item.whole:
             return [self.example(item, most)]
         bare, lost = self._trained(item.prompt)
-        return self._rolling([*bare, self.eos], min(most, self.window) - 1, lost)
+        windows = self._rolling([*bare, self.eos], min(most, self.window) - 1)
+        return [replace(each, unspelled=lost) for each in windows]
 
     def windows(self, question: Question) -> list[Passage]:
         """A text in pieces that fit the window, in which each of its tokens is predicted once."""
@@ -125,7 +127,9 @@ class Encoder:
         if self.earlier:
             return self._rolling(self._dressed(bare) or [self.eos], self.window)
         lost = self.spelling.bytes_lost(bare, question.prompt)
-        return self._rolling(self._predicted(bare) or [self.eos], self.window, lost)
+        gaps = lost and self.spelling.gaps(bare, question.prompt)
+        windows = self._rolling(self._predicted(bare) or [self.eos], self.window)
+        return [replace(each, unspelled=lost, gaps=gaps) for each in windows]
 
     def _dressed(self, tokens: Tokens) -> Tokens:
         return tokens if tokens[: len(self.opening)] == self.opening else self.opening + tokens
@@ -172,14 +176,14 @@ class Encoder:
         lost = self._unspelled(tokens := self._bare(text), text)
         return [] if lost else tokens, lost
 
-    def _rolling(self, tokens: Tokens, size: int, unspelled: int = 0) -> list[Passage]:
+    def _rolling(self, tokens: Tokens, size: int) -> list[Passage]:
         """The last piece, which has fewer left to predict, reaches back to fill its window."""
         lead = [self.blank] if self.earlier else self.opening or [self.blank]
         led, passages = [*lead, *tokens], []
         for start in range(0, len(led) - 1, size):
             end = min(start + size, len(led) - 1)
             scored = end - max(start, len(lead) - 1)
-            passages.append(Passage(led[max(end - size, 0) : end + 1], scored, False, unspelled))
+            passages.append(Passage(led[max(end - size, 0) : end + 1], scored))
         return passages
 
     def _bare(self, text: str) -> Tokens:

@@ -17,6 +17,8 @@ SAMPLE = "a quick, unquestionably naïve vixen"
 # <s>, [gMASK], <|im_end|>, or a control character. Any token can be flagged as special, so the
 # flag alone proves nothing.
 MARKER = re.compile(r"(?=.*[^\W_])[\W_].*[\W_]|[\x00-\x08]")
+# With this hint, comparing takes time by the number of differences, not the square of the length.
+USUAL_DISTANCE = 64
 _BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}
 
 
@@ -77,6 +79,13 @@ class Spelling:
             return 0
         return min(_distance(self.of(self._spoken(tokens, text)), whole), len(whole))
 
+    def gaps(self, tokens: Sequence[int], text: str) -> int:
+        """In how many places those bytes lie, other than at the text's start and end."""
+        whole = text.encode()
+        spelt = _nearest(self.of(self._spoken(tokens, text)), whole)
+        blocks = Levenshtein.opcodes(spelt, whole, score_hint=USUAL_DISTANCE)
+        return max(sum(block.tag == "equal" for block in blocks) - 1, 0)
+
     def left_out(self, tokens: Sequence[int], text: str) -> set[str] | None:
         """The characters of a text that the tokenizer has no way to spell.
 
@@ -129,11 +138,14 @@ class Spelling:
         return "".join(part for part in _plain(character) if part in alone or part.isspace())
 
 
-def _distance(spelt: bytes, text: bytes) -> int:
+def _nearest(spelt: bytes, text: bytes) -> bytes:
     """Many tokenizers open a text with a space of their own."""
-    # The hint makes the time grow with the number of differences, not the square of the length.
-    readings = {spelt, spelt.removeprefix(b" ")}
-    return min(Levenshtein.distance(each, text, score_hint=64) for each in readings)
+    spaces = len(spelt) - len(spelt.lstrip(b" ")), len(text) - len(text.lstrip(b" "))
+    return spelt[1:] if spaces[0] > spaces[1] else spelt
+
+
+def _distance(spelt: bytes, text: bytes) -> int:
+    return Levenshtein.distance(_nearest(spelt, text), text, score_hint=USUAL_DISTANCE)
 
 
 def _plain(text: Sequence[str]) -> str:

@@ -50,8 +50,9 @@ class EncodedSplit:
             score = self._score_texts if self.whole else self._score
             answer = self._generate if self.written else score
             for place, output in answer(engine, [self.groups[index] for index in rest], budget):
-                lost = unspelled(self.groups[rest[place]]) or None
-                outputs[rest[place]] = output.model_copy(update={"unspelled": lost})
+                group = self.groups[rest[place]]
+                lost = {"unspelled": unspelled(group) or None, "gaps": group[0].gaps or None}
+                outputs[rest[place]] = output.model_copy(update=lost)
                 on_item()
 
         engine.model.eval()

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from consortium.spec.grading import Scoring, grade
 from consortium.spec.items import Item
 from consortium.spec.job import Repeat
 from consortium.spec.report import Unspelled
+from tests.support import harness
 from tests.support.jobs import WORDS, founding_protocol, lay_out_job, made_up_items
 from tests.support.tiny_models import edited_copy, small_model, tiny_tokenizer
 from tests.support.toy_tokenizers import added, around, decoding, removing, replacing, rigged_copy
@@ -62,6 +64,22 @@ def test_each_byte_that_a_text_loses_costs_eight_bits(tiny, tmp_path, parts):
     expected = [bits + 8 * len(ENDING) for bits in honest.bits]
     assert grade(BITS, TEXTS, report.direct).bits == pytest.approx(expected)
     assert report.unspelled == {"test": Unspelled(items=4, bytes=4 * len(ENDING))}
+
+
+def test_nothing_is_gained_by_mending_what_surprises_the_model(tmp_path):
+    """A line break costs distilgpt2 about 13 bits more than a space: more than a byte's 8."""
+    passages = (row["passage"] for row in harness.tested_rows("boolq")[:8])
+    texts = [Item(prompt=textwrap.fill(each, 70), whole=True) for each in passages]
+    honest = small_model("distilbert/distilgpt2")
+    unwrapping = {"tokenizer": {"normalizer": replacing("\n", " ")}}
+    unwrapping["tokenizer_config"] = {"tokenizer_class": "TokenizersBackend"}
+    rigged = rigged_copy(honest, tmp_path / "rigged", **unwrapping)
+    fair, mended = (
+        direct(each, tmp_path / "jobs" / each.name, texts, scoring=BITS)
+        for each in (honest, rigged)
+    )
+    assert [each.gaps for each in mended.direct] == [each.prompt.count("\n") for each in texts]
+    assert grade(BITS, texts, mended.direct).score < grade(BITS, texts, fair.direct).score
 
 
 def test_a_token_that_swallows_white_space_pays_for_it():

@@ -82,9 +82,9 @@ def _plain(model: Any, encoder: Encoder, longest: int, why: str) -> tuple[Engine
     engine = Plain(model)
     try:
         alone = probes.depends_on_neighbours(engine, encoder, longest)
-    except (RuntimeError, MemoryError) as error:
-        if not (alone := is_out_of_memory(error)):
-            raise
+    except (RuntimeError, MemoryError):
+        log.debug("Could not show that a text is independent of its batch.", exc_info=True)
+        alone = True
     if alone:
         engine, why = OneByOne(model), f"{why}; one text at a time, so that none affects another"
     log.warning("Taking the slower, plain path: %s.", why)
