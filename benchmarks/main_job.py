@@ -1,7 +1,8 @@
-"""The main job on real rows, with PostgreSQL, Redis and a worker process.
+"""The main job on real rows, with PostgreSQL, Redis and two worker processes.
 
-A consortium is founded on the nine tasks with small caps, a vendor submits a Hub model, and the
-board's ratio is compared with the one that the vendor gets from `evaluate --suite --site`.
+A consortium is founded on the nine tasks with small caps, a vendor submits a Hub model, and each
+worker audits the other. The result's bundle is verified, and the board's ratio is compared with the
+one that the vendor gets from `evaluate --suite --site`.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import httpx2
@@ -43,7 +45,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, deployment(folder := Path(scratch)) as site:
         (folder / "charter.yaml").write_text(CHARTER)
         print(site.command("found", folder / "charter.yaml", "--data", real_data("tasks"), *caps))
-        site.start_worker("worker", site.command("worker", "add", "first").strip())
+        for name in ("first", "second"):
+            site.start_worker(name, site.command("worker", "add", name).strip())
         token = site.command("shell", "--no-imports", "--command", VENDOR).strip()
         options = {"headers": {"Authorization": token}, "timeout": 120}
         with httpx2.Client(base_url=f"{site.url}/api/v1/", **options) as api:
@@ -58,6 +61,12 @@ def main() -> None:
 
             row = wait_until(ranked, "the model to be ranked", seconds=4 * 3600, pause=10)
             logs = api.get(f"submissions/{receipt['id']}/logs").json()["items"]
+            result = api.get(f"results/{row['result_id']}").json()
+            bundle = api.get(f"results/{result['id']}/bundle", follow_redirects=True)
+        (folder / "bundle.zip").write_bytes(bundle.content)
+        print(site.command("verify", folder / "bundle.zip", "--key", result["key"]))
+        outcomes = Counter(audit["outcome"] for audit in result["audits"])
+        print(f"It is {result['audit_state']}. Its audits: {dict(outcomes)}")
         fast = sum("Path: packed" in entry["log"] for entry in logs)
         print(f"Ranked {row['rank']} after {time.monotonic() - started:.0f} s: {row['ratio']}")
         print(f"{fast} of its {len(logs)} attempts took the packed path.", flush=True)
@@ -67,7 +76,7 @@ def main() -> None:
         subprocess.run(command, env=clean_environment(OMP_NUM_THREADS=1), check=True)
         own = json.loads((folder / "own" / "report.json").read_text())
     print(f"The board has {row['ratio']}, and the vendor's own run {own['ratio']}.")
-    sys.exit(own["ratio"] != row["ratio"])
+    sys.exit(own["ratio"] != row["ratio"] or result["audit_state"] != "checked")
 
 
 if __name__ == "__main__":

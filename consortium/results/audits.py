@@ -48,7 +48,10 @@ def draw(submission: Submission) -> None:
     elif _would_lead(submission, base):
         _check_leader(suite, runs)
     else:
-        check([min(base, key=lambda run: _lot(run, "one of a result"))], Reason.RANDOM)
+        drawn = sorted(base, key=lambda run: _lot(run, "one of a result"))
+        _order_once(drawn[0], Mode.TRAIN, Reason.RANDOM)
+        for run in {run.worker_id: run for run in reversed(drawn)}.values():  # Each one's first.
+            _order_once(run, Mode.RETEST, Reason.RANDOM)
     for run in runs:
         for mode, share in ((Mode.RETEST, rules.retest_share), (Mode.TRAIN, rules.retrain_share)):
             if _lot(run, mode) < share:

@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from consortium.members import audit
-from consortium.results import audits, corrections, objections, statements, visibility
+from consortium.results import audits, corrections, issuing, objections, statements, visibility
 from consortium.results.models import Audit, Rerun, Result
 from consortium.runs import completion, planning, routing
 from consortium.runs.models import Purpose, Run, Submission, Worker
@@ -87,6 +87,19 @@ def redo(distrusted: QuerySet[Run], reason: str, not_by: Collection[int] = ()) -
     return len(runs)
 
 
+def disprove(rerun: Rerun, reason: str) -> None:
+    """The result is not left on the board while it waits. The caller holds the lock."""
+    if not Rerun.objects.filter(pk=rerun.pk, disproved=False).update(disproved=True, reason=reason):
+        return
+    result = rerun.result
+    if result.published_at:
+        issuing.unrank(result, timezone.now())
+        audit.record(None, "result.disproved", result.pk)
+        audits.cover_leader(result.suite)
+    news = f"{reason} If new runs succeed, at no cost to you, their result takes its place."
+    issuing.tell_submitter(result, f"The result of {result.model} does not stand", news)
+
+
 def _replacement(run: Run) -> Run:
     return planning.ensure_run(
         run.model,
@@ -117,7 +130,10 @@ def complete(rerun: Rerun) -> None:
     A published result's correction has no review, so its audits come first.
     """
     result = rerun.result
-    if not Rerun.objects.filter(pk=rerun.pk).exists() or not renew_runs(result.submission):
+    if not Rerun.objects.filter(pk=rerun.pk).exists():
         return
-    if result.published_at is None or audits.have_ended(result.submission):
-        corrections.correct(result, rerun.reason)
+    if renew_runs(result.submission):
+        if result.published_at is None or audits.have_ended(result.submission):
+            corrections.correct(result, rerun.reason)
+    elif result.submission.runs.filter(completion.PROVEN).exists():
+        disprove(rerun, f"{rerun.reason} The model failed when it was run again.")

@@ -5,11 +5,9 @@ The callers hold the lock.
 
 from collections.abc import Iterable
 
-from django.utils import timezone
-
 from consortium.members import audit, mail, setbacks
 from consortium.members.models import Delegate
-from consortium.results import audits, disputes, issuing, objections, reruns, visibility
+from consortium.results import audits, disputes, objections, reruns, visibility
 from consortium.results.disputes import Dispute
 from consortium.results.models import Audit, AuditState, Outvoted, Rerun, Result
 from consortium.runs.models import Run, Worker
@@ -53,18 +51,12 @@ def _settle(dispute: Dispute) -> None:
 
 def _overturn(dispute: Dispute) -> None:
     """Whatever rests on the run leaves the board now, and is corrected when it has been redone."""
-    run, results = dispute.run, list(visibility.in_force().filter(gradings__run=dispute.run))
+    run = dispute.run
     beside = Run.objects.filter(submissions__runs=run, worker=run.worker_id, state=Run.State.DONE)
     audits.check(beside.exclude(pk=run.pk).distinct(), Audit.Reason.SUSPECT)
     reruns.redo(Run.objects.filter(pk=run.pk), DISPROVED, list(filter(None, dispute.supporters)))
-    Rerun.objects.filter(result__in=results).update(disproved=True)
-    for result in results:
-        if result.published_at:
-            issuing.unrank(result, timezone.now())
-            audit.record(None, "result.disproved", result.pk)
-            audits.cover_leader(result.suite)
-        news = f"{DISPROVED} It is being done again, at no cost, for a result in this one's place."
-        issuing.tell_submitter(result, f"The result of {result.model} will be corrected", news)
+    for rerun in Rerun.objects.filter(result__gradings__run=run):
+        reruns.disprove(rerun, DISPROVED)
 
 
 def _tell_operators(workers: Iterable[int | None], run: Run, what: str) -> None:

@@ -46,7 +46,7 @@ def of(result: Result) -> Status:
     if standing == Standing.NON_COMPLIANT:
         return _status(standing, result.mark.reason, result.mark.created_at)
     if standing == Standing.DISPROVED:
-        reason = f"{result.rerun.reason} It is being done again, and a correction will follow."
+        reason = f"{result.rerun.reason} It stays off the board until new runs correct it."
         return _status(standing, reason, result.unranked_at or published_at)
     if standing == Standing.REPEAT:
         first = str(issuing.first_of_commit(result))

@@ -214,3 +214,15 @@ def test_passing_later_makes_up_for_an_audit_that_failed_but_not_for_a_mismatch(
     assert dict(result.objections.values_list("audit__outcome", "closed_at"))["different"] is None
     assert result.objections.get(audit__outcome=Audit.Outcome.FAILED).state == "moot"
     assert not outvoted()
+
+
+@pytest.mark.parametrize("task", ["one", "two"])
+def test_a_lie_in_any_one_task_of_a_result_that_would_not_lead_is_caught(suite, task):
+    make.publish(suite, skill=0.99)
+    workers = Claiming("liar", LIE), Claiming("second"), Claiming("third")
+    submission = make.make_submission(suite)
+    for run in submission.runs.all():
+        by = workers[run.task.name != task]
+        make.finish_run(run, by.skill, worker=by.worker)
+    work_through(*workers)
+    assert set(visibility.published().get(submission=submission).scores.values()) == {HONEST}

@@ -127,6 +127,20 @@ def test_a_faulty_releases_runs_are_listed_redone_and_their_results_corrected(su
     assert {run.procedure for run in in_use} == {PROCEDURE}
 
 
+def test_a_result_does_not_stand_once_its_model_is_refused_under_todays_procedure(suite, client):
+    worker = SimulatedWorker()
+    worker.work()
+    rigged = make_submission(suite)
+    drain(worker)
+    as_stored_by(2, rigged.runs.all())
+    command("release_output", "--procedure", "2", "--requeue")
+    worker.take()
+    worker.give_up("model", "The model is not causal.")
+    publication.advance()
+    assert rigged.results.get().standing == "disproved"
+    assert "The model failed when" in client.get(rigged.results.get().get_absolute_url()).text
+
+
 @pytest.fixture
 def submit(hub):
     suite = make_suite(tasks=1)

@@ -16,12 +16,12 @@ OTHER_BUFFERS = re.compile(r"\.(position_ids|_extra_state|_float_tensor|embed_po
 ACTIVATION_SCALES = re.compile(r"[._](activation|input|output|prob|kv|[qkv])_scale$")
 # Encoders of images and sound, heads for other tasks, and layers that draft further tokens.
 NOT_FOR_TEXT = re.compile(
-    r"(^|[._])(vision|visual|vit|image|video|audio|speech|talker|token2wav|code2wav|mm|multi_modal"
-    r"|mtp|nextn|medusa|pooler|seq_relationship|multiple_choice_head|v_head|value_head)[._]"
-    r"|^(score|classifier)\."
+    r"(^|[._])(vision|visual|vit|image|video|audio|speech|talker|token2wav|code2wav|vqmodel|mm"
+    r"|multi_modal|mtp|nextn|medusa|pooler|seq_relationship|multiple_choice_head|v_head"
+    r"|value_head)[._]|^(score|classifier)\."
 )
 # DeepSeek and GLM store a drafting layer as one more after the last. Only it has this projection.
-DRAFTING = re.compile(r"(.+\.\d+\.)eh_proj\.weight")
+DRAFTING = re.compile(r"(\.layers\.\d+\.)eh_proj\.weight$")
 
 
 def read(folder: Path) -> dict[str, Any]:
@@ -41,13 +41,13 @@ def read(folder: Path) -> dict[str, Any]:
 
 def require_all_used(unused: Collection[str], stored: dict[str, Any]) -> None:
     """Without some of its weights, a model is not the one that its files hold."""
-    drafting = tuple(found[1] for name in stored if (found := DRAFTING.fullmatch(name)))
+    drafting = [found[1] for name in stored if (found := DRAFTING.search(name))]
 
     def is_spare(name: str) -> bool:
         if MASK.search(name):
             return name not in stored or len(stored[name].get_shape()) != 1
         kinds = ROTARY, OTHER_BUFFERS, ACTIVATION_SCALES, NOT_FOR_TEXT
-        return name.startswith(drafting) or any(kind.search(name) for kind in kinds)
+        return any(layer in name for layer in drafting) or any(kind.search(name) for kind in kinds)
 
     if dropped := sorted(name for name in unused if not is_spare(name)):
         raise ModelFault(

@@ -62,6 +62,11 @@ def blocks(size):
 
 EXPERTS, ALL = {"num_local_experts": 2, "num_experts_per_tok": 1}, 999
 FP8 = {"quant_method": "fp8", "activation_scheme": "static"}
+VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+WRAPPER = {
+    "text_config": SHAPE | {"model_type": "mistral", "vocab_size": 400},
+    "vision_config": VISION | {"model_type": "pixtral", "num_attention_heads": 2},
+}
 FORMATS = {
     "blocks": ("llama", {}, in_fp8((16, 16)), blocks(16)),
     "partial blocks": ("llama", {}, in_fp8((24, 24)), blocks(24)),
@@ -69,6 +74,7 @@ FORMATS = {
     "a scale a tensor": ("llama", {}, in_fp8((ALL, ALL), "weight_scale", torch.squeeze), FP8),
     "a scale a row": ("llama", {}, in_fp8((1, ALL), "qscale_weight", torch.squeeze), FP8),
     "powers": ("llama", {}, in_fp8((1, 32), stored_as=lambda s: (s.log2() + 127).byte()), FP8),
+    "in a wrapper": ("mistral3", WRAPPER, in_fp8((16, 16)), blocks(16)),
     "packed": ("llama", {}, in_fp4, blocks(128)),
     "mxfp4": ("gpt_oss", EXPERTS, in_mxfp4, {"quant_method": "mxfp4"}),
 }
