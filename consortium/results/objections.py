@@ -8,6 +8,7 @@ from django.utils import timezone
 from consortium.members import audit, bylaws, mail, roles, setbacks
 from consortium.members.models import Delegate, Organisation
 from consortium.results import audits, disputes, issuing, marks, statements
+from consortium.results.disputes import Dispute
 from consortium.results.models import Audit, AuditState, Objection, Result, Standing
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
@@ -81,27 +82,32 @@ def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Ob
 
 
 def follow_audits(result: Result) -> None:
-    """Keep an objection open for each dispute over its runs, and note how its audits stand."""
-    overruled = Objection.objects.filter(state=State.DISMISSED)
-    unsettled = {
-        each.adverse[0]: each
-        for each in disputes.over(result.runs())
-        if not each.run_stands and not overruled.filter(audit__in=each.adverse).exists()
-    }
+    """Note how its audits stand, and keep one objection open while any of its runs is disputed."""
+    unsettled = [each for each in disputes.over(result.runs()) if not _is_settled(each)]
     checked = AuditState.CHECKED if audits.has_been_checked(result) else AuditState.UNCHECKED
     if (state := AuditState.DISPUTED if unsettled else checked) != result.audit_state:
         result.audit_state, result.audit_state_at = state, timezone.now()
         result.save(update_fields=["audit_state", "audit_state_at"])
 
     # A run that has been discarded is being done again, and nothing is left to decide.
-    at_issue = {first: each for first, each in unsettled.items() if not each.run.discarded_at}
+    at_issue = [each for each in unsettled if not each.run.discarded_at]
     raised = result.objections.filter(closed_at=None).exclude(audit=None)
-    issuing.end_objections(raised.exclude(audit__in=at_issue), State.MOOT)
-    if result.standing in (Standing.REVIEW, Standing.RANKED) and not hasattr(result, "mark"):
-        for first, dispute in at_issue.items():
-            objection = raised.filter(audit=first).first() or _raise_for(first, result)
-            if objection.state == State.OPEN and not dispute.has_a_third_worker():
-                _call_vote(objection, None, "No third worker can settle it.")
+    if not at_issue:
+        issuing.end_objections(raised, State.MOOT)
+    elif result.standing in (Standing.REVIEW, Standing.RANKED) and not hasattr(result, "mark"):
+        objection = raised.first() or _raise_for(at_issue[0].adverse[0], result)
+        if objection.state == State.OPEN and not all(d.has_a_third_worker() for d in at_issue):
+            _call_vote(objection, None, "No third worker can settle it.")
+
+
+def _is_settled(dispute: Dispute) -> bool:
+    """For the run: by workers, or by a vote that the members took knowing of it."""
+    votes = Objection.objects.filter(state=State.DISMISSED, audit__isnull=False)
+    since = dispute.adverse[0].concluded_at
+    return (
+        dispute.run_stands
+        or votes.filter(result__gradings__run=dispute.run, closed_at__gte=since).exists()
+    )
 
 
 def _raise_for(adverse: Audit, result: Result) -> Objection:

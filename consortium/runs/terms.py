@@ -1,13 +1,15 @@
 """What a submitter says beside the model: its declaration, and the earliest date of publication."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
 from consortium.members import audit, roles
-from consortium.members.models import Delegate
-from consortium.runs.models import Submission
+from consortium.members.models import Delegate, Organisation
+from consortium.runs.models import HubModel, Submission
 from consortium.spec.errors import Conflict, Forbidden, Refusal
+from consortium.spec.model_files import weights_fingerprint
 
 State = Submission.State
 LONGEST_DELAY = timedelta(days=365)
@@ -79,14 +81,23 @@ def declare(submission: Submission, text: str) -> None:
 
 def inherit(submission: Submission) -> None:
     """Take over all that its organisation has declared of the same weights, on any version."""
-    assert submission.model
-    same = Submission.objects.filter(
-        organisation=submission.organisation_id, model__weights=submission.model.weights
-    )
-    for text in same.order_by("created_at").values_list("trained_on_suite", flat=True):
-        for paragraph in text.replace("\r\n", "\n").split("\n\n"):
-            _add(submission, paragraph.strip())
-    submission.save(update_fields=["trained_on_suite"])
+    if submission.organisation and submission.model:
+        for text in _declared(submission.organisation, submission.model):
+            for paragraph in text.replace("\r\n", "\n").split("\n\n"):
+                _add(submission, paragraph.strip())
+        submission.save(update_fields=["trained_on_suite"])
+
+
+def _declared(organisation: Organisation, model: HubModel) -> Iterator[str]:
+    same = organisation.submissions.filter(model__weights=model.weights).order_by("created_at")
+    yield from same.values_list("trained_on_suite", flat=True)
+    for own in organisation.self_runs.exclude(trained_on_suite="").order_by("created_at"):
+        claimed = own.model
+        if (
+            claimed.revision == model.revision
+            or weights_fingerprint(claimed.files) == model.weights
+        ):
+            yield own.trained_on_suite
 
 
 def _add(submission: Submission, text: str) -> bool:

@@ -9,7 +9,7 @@ from consortium.launches.models import SelfRun
 from consortium.operations import holdings
 from consortium.operations.tick import tick
 from consortium.results import corrections
-from consortium.runs import intake, quota, report_checks
+from consortium.runs import intake, quota, report_checks, submissions
 from consortium.runs.hub import with_both_hashes
 from consortium.runs.hub_names import ModelName, parse_name
 from consortium.runs.models import HubModel, Run
@@ -209,3 +209,12 @@ def test_only_a_model_with_all_its_files_settles_it(vendor, suite, hub):
     assert after_a_tick(honest).state == "unverified"
     make.publish(suite, true, 0.6, delegate=vendor)
     assert after_a_tick(honest).state == "confirmed"
+
+
+def test_what_it_declares_passes_to_a_later_submission_of_the_weights(vendor, suite, hub):
+    hub.add_model("acme/true", make.model_files())
+    files = intake.pin(parse_name("acme/true")).files
+    own = HubModel(hub_id="own", revision="1" * 40, files=files)
+    listed(vendor, suite, own, trained_on_suite="It was trained on task one.")
+    submission = submissions.take(vendor, suite, "acme/true").submission
+    assert submission.trained_on_suite == "It was trained on task one."

@@ -7,9 +7,9 @@ from django.core.management import call_command
 
 from consortium.governance.models import Proposal
 from consortium.operations.tick import tick
-from consortium.results import audits, visibility
+from consortium.results import audits, disputes, visibility
 from consortium.results import review as reviewing
-from consortium.results.models import Audit, Outvoted, Result
+from consortium.results.models import Outvoted, Result
 from consortium.runs.models import Run
 from tests.support import factories as make
 from tests.support.simulated_workers import SimulatedWorker, sound_report
@@ -150,8 +150,7 @@ def stalemate(suite, assembly):
     """Two workers that disagree, and no third."""
     first, second = Claiming("first", LIE), Claiming("second")
     submission = make.make_submission(suite)
-    make.finish_run(submission.runs.first(), LIE, worker=first.worker)
-    make.finish_run(submission.runs.last(), HONEST, worker=first.worker)
+    run_by(first, submission)
     work_through(first, second)
     assert not tick()
     return submission.results.get()
@@ -165,20 +164,20 @@ def test_with_no_third_worker_a_vote_opens_by_itself_until_the_members_decide(
     stalemate, assembly, client
 ):
     for _ in range(4):
-        votes = open_votes()
-        assert votes and stalemate.standing == "review"
-        assert "by an audit" in client.get(votes[0].get_absolute_url()).text
-        assert client.get(f"/api/v1/proposals/{votes[0].pk}").json()["proposer"] is None
-        assembly.conclude(*votes)
-        assert not tick() and {vote.status for vote in votes} == {"no_quorum"}
+        (vote,) = open_votes()
+        assert stalemate.standing == "review"
+        assert "by an audit" in client.get(vote.get_absolute_url()).text
+        assert client.get(f"/api/v1/proposals/{vote.pk}").json()["proposer"] is None
+        assembly.conclude(vote)
+        assert not tick() and vote.status == "no_quorum"
         stalemate = fresh(stalemate)
 
 
 @pytest.mark.parametrize(("choice", "standing"), [("yes", "withdrawn"), ("no", "ranked")])
 def test_the_members_vote_settles_it(stalemate, assembly, choice, standing):
-    for vote in (votes := open_votes()):
-        assembly.vote(vote, *[choice] * 3)
-    assembly.conclude(*votes)
+    (vote,) = open_votes()
+    assembly.vote(vote, *[choice] * 3)
+    assembly.conclude(vote)
     assert not tick() and not tick()
     assert (fresh(stalemate).standing, open_votes()) == (standing, [])
 
@@ -211,8 +210,9 @@ def test_passing_later_makes_up_for_an_audit_that_failed_but_not_for_a_mismatch(
     assert not tick()
     call_command("audit_result", result.pk)
     make.pass_audits(result)
-    assert dict(result.objections.values_list("audit__outcome", "closed_at"))["different"] is None
-    assert result.objections.get(audit__outcome=Audit.Outcome.FAILED).state == "moot"
+    found = {each.run: each.run_stands for each in disputes.over(result.runs())}
+    assert found == {failed.original: True, contradicted.original: False}
+    assert result.objections.get().is_open
     assert not outvoted()
 
 
