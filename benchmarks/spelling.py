@@ -65,6 +65,7 @@ def count(name, folder, tasks):
 
 def share_of_a_run(task, model, folder):
     from workers.protocol import probes
+    from workers.protocol.encoding import Encoder
     from workers.protocol.spelling import Spelling
 
     spent = 0.0
@@ -82,11 +83,11 @@ def share_of_a_run(task, model, folder):
     pinned = PinnedModel(id=REAL[-1], revision="0" * 40, files=())
     job, workspace = job_for(task.task, "train", pinned, founding_protocol(), 0), Workspace(folder)
     prepare(workspace, job, task.snapshots.__getitem__)
-    checks = [
-        (Spelling, name) for name in ("__init__", "left_out", "bytes_lost", "gaps", "written")
-    ]
+    checks = [(Spelling, name) for name in ("__init__", "left_out", "bytes_lost", "written")]
+    # Each choice is encoded twice. Both times count, though one would be needed in any case.
+    checks += [(Encoder, "_answer"), (probes, "require_causal")]
     with ExitStack() as patches:
-        for owner, name in (*checks, (probes, "require_causal")):
+        for owner, name in checks:
             patches.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))
         started = time.perf_counter()
         load_protocol()(workspace, model, lambda _: None)

@@ -60,7 +60,11 @@ BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "
 
 
 def removing(pattern):
-    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Removed", "invert": False}
+    return splitting(pattern, "Removed")
+
+
+def splitting(pattern, behaviour):
+    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behaviour, "invert": False}
     return {"type": "Sequence", "pretokenizers": [split, BYTES]}
 
 

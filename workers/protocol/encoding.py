@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 from consortium.spec.items import Item, Question
@@ -87,13 +88,18 @@ class Encoder:
     def choices(self, question: Question) -> list[Passage]:
         """One passage per choice. The last token is never read, so it may overhang the window."""
         candidates = question.candidates()
-        contexts = {text: self._bare(text) for text in {each.rstrip() for each, _ in candidates}}
+        tokens_of = cache(self._bare)
         passages = []
         for choice, (context, continuation) in zip(question.choices or (), candidates, strict=True):
             start = context.rstrip()
-            rest = context[len(start) :] + continuation
-            before, answer = contexts[start], self._answer(contexts[start], start, rest)
+            rest, before = context[len(start) :] + continuation, tokens_of(start)
+            answer = self._answer(before, start, rest)
             lost = self._unspelled(before, start, choice) + self._unspelled(answer, rest, choice)
+            if not lost and not self.earlier:
+                # Shown the question, a tokenizer could cut its wrong choices into unlikely tokens.
+                # An honest one gives the same tokens after the question's last character alone.
+                answer = self._answer(tokens_of(start[-1:]), start[-1:], rest)
+                lost = self._unspelled(answer, rest, choice)
             passages.append(replace(self._choice(before, answer or [self.eos]), unspelled=lost))
         return passages
 

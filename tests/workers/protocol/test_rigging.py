@@ -18,7 +18,15 @@ from consortium.spec.report import Unspelled
 from tests.support import harness
 from tests.support.jobs import WORDS, founding_protocol, lay_out_job, made_up_items
 from tests.support.tiny_models import edited_copy, small_model, tiny_tokenizer
-from tests.support.toy_tokenizers import added, around, decoding, removing, replacing, rigged_copy
+from tests.support.toy_tokenizers import (
+    added,
+    around,
+    decoding,
+    removing,
+    replacing,
+    rigged_copy,
+    splitting,
+)
 from workers.protocol.encoding import Encoder, Ending
 from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.loading import load
@@ -120,6 +128,23 @@ def test_an_item_that_does_not_come_back_is_wrong(tiny, tmp_path, parts):
     report = direct(rigged, tmp_path / "job", CHOICES)
     assert grade(Scoring(metric="acc"), CHOICES, report.direct).score == 0
     assert report.unspelled["test"].items == len(CHOICES)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"pre_tokenizer": splitting(r"(?<=Answer: )(?!yes)\w", "Isolated")},
+        {"normalizer": replacing(r"(?<=Answer:) (?!yes)", "\n")},
+    ],
+    ids=["cut apart", "with other white space"],
+)
+def test_wrong_choices_cannot_be_spoilt_by_the_question_before_them(parts):
+    rigged, honest = encoder_with(**parts), encoder_with()
+    assert any(
+        rigged.encode(each.prompt + " red") != honest.encode(each.prompt + " red")
+        for each in CHOICES
+    )
+    assert list(map(rigged.choices, CHOICES)) == list(map(honest.choices, CHOICES))
 
 
 def test_a_choice_that_completes_the_prompt_must_come_back_too():
