@@ -39,15 +39,13 @@ def _in_folder(folder: Path) -> tuple[PinnedModel, Path]:
 
 def _on_hub(name: str) -> tuple[PinnedModel, Path]:
     hub_id, _, revision = re.sub(r"^https://[^/]+/|/$", "", name).partition("@")
-    folder = _download(hub_id, revision, PATTERNS)
-    # Shards beside a whole set of weights are fetched too, for that to be seen and refused.
-    wanted = ["model-*-of-*.safetensors"] if (folder / WEIGHTS).is_file() else []
+    # Shards are fetched even beside a whole set of weights, for that to be seen and refused.
+    folder = _download(hub_id, revision, [*PATTERNS, "model-*-of-*.safetensors"])
     if (folder / INDEX).is_file():
         listed = _read_json(hub_id, folder / INDEX).get("weight_map")
         shards = {str(shard) for shard in listed.values()} if isinstance(listed, dict) else set()
-        wanted += [glob.escape(shard) for shard in shards if shard.endswith(".safetensors")]
-    if wanted:
-        _download(hub_id, folder.name, wanted)
+        wanted = [glob.escape(shard) for shard in shards if shard.endswith(".safetensors")]
+        _download(hub_id, folder.name, [INDEX, *wanted])
     _choose(hub_id, folder)
     return PinnedModel(id=hub_id, revision=folder.name, files=()), folder
 
