@@ -21,6 +21,7 @@ from consortium.operations.models import Pulse
 from consortium.runs import attempts, dispatch, workers
 from consortium.runs.models import Device, Run, Worker
 from consortium.spec.queue import CheckIn, Claim, DeviceSpec
+from consortium.spec.release import PROCEDURE
 from tests.support import factories
 from tests.support.deployment import Deployment
 from tests.support.services import wait_until
@@ -141,7 +142,7 @@ class Crowd:
         identity = {"machine": uuid.uuid4().hex, "process": uuid.uuid4().hex}
         gib = (24, 48, 80)[number % 3]
         spec = DeviceSpec(name="cuda:0", description=f"{gib} GiB", memory_bytes=gib * 2**30)
-        workers.check_in(worker, CheckIn(**identity, devices=(spec,)))
+        workers.check_in(worker, CheckIn(**identity, devices=(spec,), procedure=PROCEDURE))
         return Busy(worker, token, Claim(**identity, device=spec.name))
 
     def _all_present(self) -> None:

@@ -83,7 +83,8 @@ def pool_of(models, items):
     task = factories.make_task(test=items)
     suite, random = factories.make_suite(tasks=[task]), np.random.default_rng(0)
     difficulties = random.normal(size=items)
-    graded, vendor = Grading.objects.get(run__task=task), factories.make_delegate(kind="vendor")
+    graded = Grading.objects.get(run__task=task, run__original=None)
+    vendor = factories.make_delegate(kind="vendor")
     for _ in range(models - 1):
         right = random.logistic(size=items) < random.normal() - difficulties
         submission = factories.make_submission(suite, delegate=vendor)
