@@ -154,7 +154,9 @@ class World:
         return self.wait(find, "a run to be under way")
 
     def _at_work(self, name: str) -> Victim | None:
-        attempt = routing.open_attempts().filter(device__worker__name=name).first()
+        # Of two workers only one may do an audit, and some faults need the other to take over.
+        own = routing.open_attempts().filter(device__worker__name=name)
+        attempt = own.filter(run__original=None).first()
         worker = self.workers[name]
         with suppress(psutil.Error, OSError, ValueError):
             for child in psutil.Process(worker.process.pid).children() if attempt else ():
