@@ -22,7 +22,8 @@ def large_bundle() -> str:
     run, adapter = submission.runs.get(), blobs.store(os.urandom(ADAPTER_BYTES))
     report = factories.make_report(run, skill=0.1).model_copy(update={"adapter": adapter})
     evidence.finish(run, report, factories.make_worker())
-    return f"/api/v1/results/{factories.finish_submission(submission).pk}/bundle"
+    factories.pass_audits(result := factories.finish_submission(submission))
+    return f"/api/v1/results/{result.pk}/bundle"
 
 
 @contextmanager

@@ -77,7 +77,8 @@ def _plant(side: SuiteVersion) -> Iterator[Poison]:
         factories.finish_run(submission.runs.get(), skill=0.1)
         return submission
 
-    yield Summary, "result_id", factories.finish_submission(trained()).pk
+    factories.pass_audits(result := factories.finish_submission(trained()))
+    yield Summary, "result_id", result.pk
     undrawn = trained()
     completion.settle()
     yield Result, "submission_id", undrawn.pk
