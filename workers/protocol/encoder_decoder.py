@@ -42,10 +42,10 @@ class PairEncoder(Encoder):
         return text + self.closing
 
     def _answer(self, before: Tokens, context: str, continuation: str) -> Tokens:
-        return self._bare(continuation)
+        """One that outruns the window loses its start, and so no longer spells its choice."""
+        return self._bare(continuation)[-self.window :]
 
     def _choice(self, before: Tokens, answer: Tokens) -> Passage:
-        self._require_room(answer, self.window)
         return self._pair(before, answer, self.window)
 
     def _pair(self, before: Tokens, answer: Tokens, most: int) -> Passage:

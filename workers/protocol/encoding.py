@@ -158,17 +158,14 @@ class Encoder:
         return answer
 
     def _choice(self, before: Tokens, answer: Tokens) -> Passage:
-        self._require_room(answer, self.window + 1 - max(len(self.opening), 1))
-        tokens = (self._dressed(before) or [self.blank]) + answer
-        kept = self._keep_end(tokens, self.window + 1)
-        return Passage(kept, len(answer), truncated=len(kept) < len(tokens))
-
-    def _require_room(self, answer: Tokens, room: int) -> None:
-        if len(answer) > room:
+        if len(answer) + max(len(self.opening), 1) > self.window + 1:
             raise ModelFault(
                 f"An answer of {len(answer)} tokens does not fit the model's window of "
                 f"{self.window}."
             )
+        tokens = (self._dressed(before) or [self.blank]) + answer
+        kept = self._keep_end(tokens, self.window + 1)
+        return Passage(kept, len(answer), truncated=len(kept) < len(tokens))
 
     def _unspelled(self, tokens: Tokens, text: str, choice: str = "") -> int:
         """A text may lack characters that the tokenizer can never spell, but none of a choice's."""

@@ -48,3 +48,11 @@ def test_a_long_prompt_loses_its_start_and_only_the_answer_is_predicted():
     assert passage.truncated and len(read) == encoder.window == 512
     assert encoder.tokenizer.decode(read).endswith("one two</s>")
     assert encoder.tokenizer.decode(predicted) == "yes</s>"
+
+
+def test_a_choice_longer_than_the_window_costs_its_item_and_not_the_run():
+    _, encoder = load(small_model(MODEL), "float32")
+    item = Item(prompt="Which?", choices=("one " * 600 + "two", "three"), label=0)
+    long, short = encoder.choices(item)
+    assert (long.scored, long.unspelled > 0, short.unspelled) == (encoder.window, True, 0)
+    assert encoder.as_earlier().choices(item)[0].unspelled == 0
