@@ -3,7 +3,7 @@
 from typing import TypeGuard
 
 from django.contrib.auth.models import AnonymousUser
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Forbidden
@@ -70,3 +70,9 @@ def voting_members() -> QuerySet[Organisation]:
 
 def chair() -> Delegate | None:
     return Delegate.objects.filter(is_chair=True).select_related("organisation").first()
+
+
+def in_bloc(field: str, organisation: Organisation) -> Q:
+    """Selects the rows whose `field` names this organisation, or another of its bloc."""
+    bloc = organisation.bloc
+    return Q(**{field: bloc}) | Q(**{f"{field}__affiliate_of": bloc})

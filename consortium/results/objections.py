@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from consortium.members import audit, bylaws, mail, roles, setbacks
@@ -18,11 +18,6 @@ OF_WEIGHTS = (Objection.Rule.DECLARATION, Objection.Rule.TEST_ITEMS)
 
 # Time for a vote to be opened and counted, beyond its own length.
 COUNTING = timedelta(days=1)
-
-
-def _in_bloc(field: str, delegate: Delegate) -> Q:
-    bloc = delegate.organisation.bloc
-    return Q(**{field: bloc}) | Q(**{f"{field}__affiliate_of": bloc})
 
 
 def _is_allied(delegate: Delegate, organisation: Organisation | None) -> bool:
@@ -46,7 +41,8 @@ def to_answer(delegate: Delegate) -> QuerySet[Objection]:
 def to_second(delegate: Delegate) -> QuerySet[Objection]:
     if not roles.is_member(delegate):
         return Objection.objects.none()
-    interested = _in_bloc("organisation", delegate) | _in_bloc("result__organisation", delegate)
+    own = delegate.organisation
+    interested = roles.in_bloc("organisation", own) | roles.in_bloc("result__organisation", own)
     return Objection.objects.filter(state=State.OPEN, closed_at=None).exclude(interested)
 
 
@@ -66,7 +62,8 @@ def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Ob
     if rule not in Objection.Rule.values:
         raise Refusal(f"Cite one of the rules: {', '.join(Objection.Rule.values)}.")
     grounds = statements.checked(grounds, "the grounds of the objection")
-    if result.objections.filter(_in_bloc("organisation", delegate), rule=rule).exists():
+    allied = roles.in_bloc("organisation", delegate.organisation)
+    if result.objections.filter(allied, rule=rule).exists():
         raise Conflict("You, or an affiliate, have already objected to this result on that rule.")
     objection = Objection(
         result=result,

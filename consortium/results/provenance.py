@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef, Q
 from pydantic import BaseModel
 
+from consortium.members import roles
 from consortium.results import visibility
 from consortium.results.models import Result
 from consortium.runs import namespaces, terms
@@ -60,10 +61,8 @@ def other_declarations(result: Result) -> list[Declaration]:
 
 
 def _of_its_bloc(result: Result) -> Q:
-    if result.organisation is None:
-        return Q(pk__in=[])
-    bloc = result.organisation.bloc
-    return Q(organisation=bloc) | Q(organisation__affiliate_of=bloc)
+    submitter = result.organisation
+    return roles.in_bloc("organisation", submitter) if submitter else Q(pk__in=[])
 
 
 def _moment(result: Result) -> datetime:

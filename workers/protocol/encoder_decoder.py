@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from consortium.spec.items import Item, Question
 from workers.protocol.budget import batches
-from workers.protocol.encoding import Encoder, Ending, Passage, Tokens
+from workers.protocol.encoding import Encoder, Ending, Passage, Tokens, space_to_the_answer
 from workers.protocol.engine import Group
 from workers.protocol.plain import Plain
 
@@ -28,9 +28,7 @@ class PairEncoder(Encoder):
 
     def example(self, item: Item, most: int) -> Passage:
         """Only the answer and its EOS are predicted."""
-        context, continuation = item.example()
-        start = context.rstrip()
-        rest = context[len(start) :] + continuation
+        start, rest = space_to_the_answer(*item.example())
         (read, lost), (answer, more) = self._trained(start), self._trained(rest)
         passage = self._pair(read, [*answer, self.eos], min(most, self.window))
         return replace(passage, unspelled=lost + more)

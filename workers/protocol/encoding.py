@@ -36,6 +36,11 @@ class Passage:
     gaps: int = 0
 
 
+def space_to_the_answer(context: str, continuation: str) -> tuple[str, str]:
+    start = context.rstrip()
+    return start, context[len(start) :] + continuation
+
+
 class Encoder:
     """A model's tokenizer, with its window, its number of embeddings and its end tokens."""
 
@@ -91,8 +96,8 @@ class Encoder:
         tokens_of = cache(self._bare)
         passages = []
         for choice, (context, continuation) in zip(question.choices or (), candidates, strict=True):
-            start = context.rstrip()
-            rest, before = context[len(start) :] + continuation, tokens_of(start)
+            start, rest = space_to_the_answer(context, continuation)
+            before = tokens_of(start)
             answer = self._answer(before, start, rest)
             lost = self._unspelled(before, start, choice) + self._unspelled(answer, rest, choice)
             if not lost and not self.earlier:
