@@ -8,7 +8,15 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
 
-from consortium.api.base import Body, DelegateToken, Moment, Paging, delegate_of, viewer_of
+from consortium.api.base import (
+    Body,
+    DelegateToken,
+    Moment,
+    Paging,
+    Unauthorised,
+    delegate_of,
+    viewer_of,
+)
 from consortium.api.results import ZIP
 from consortium.launches import holding, self_run_view, self_runs
 from consortium.launches.holding import HoldView
@@ -34,8 +42,15 @@ class Namespaces(Schema):
     items: list[ProvedNamespace]
 
 
-class Release(Body):
-    model: str = Field("", max_length=400, description="The public id, if it is another.")
+class Timing(Schema):
+    """With neither of these, nor a time, the time stays as it is."""
+
+    now: bool = Field(False, description="Publish it as soon as can be. That cannot be undone.")
+    hold: bool = Field(False, description="Drop its time, and keep it until you give another.")
+
+
+class Release(Timing, Body):
+    model: str | None = Field(None, max_length=400, description="The public id, if it is another.")
     at: Moment | None = None
 
 
@@ -43,10 +58,14 @@ class Released(Followed):
     hold: HoldView | None = Field(description="Null once it is published.")
 
 
-class SelfRunTerms(Schema):
-    name: str = Field("", description="By default the name in the evidence.")
-    trained_on_suite: str = ""
+class SelfRunTerms(Timing):
+    name: str = Field("", description="At first, the name in the evidence.")
+    trained_on_suite: str = Field("", description="Is added to the declaration.")
     publish_after: Moment | None = None
+
+
+class SelfRunAmendment(SelfRunTerms, Body):
+    pass
 
 
 class SelfRuns(Schema):
@@ -94,9 +113,13 @@ def open_review(request: HttpRequest, id: UUID) -> Released:
 
 @router.post("/submissions/{id}/release", response=Released, auth=DelegateToken())
 def release(request: HttpRequest, id: UUID, body: Release | None = None) -> Released:
-    """From now, or from `at`: publish it once it is reviewed and the same files are public."""
-    submission = get_object_or_404(Submission, pk=id)
-    holding.release(delegate_of(request), submission, **(body.dict() if body else {}))
+    """From `now`, or from `at`: publish it once it is reviewed and the same files are public.
+
+    Until then, send it again to change the name or the time. What you leave out stays as it is.
+    """
+    submission, asked = get_object_or_404(Submission, pk=id), body or Release()
+    asked.model = asked.model or None
+    holding.release(delegate_of(request), submission, **asked.dict())
     return _released(request, submission)
 
 
@@ -109,7 +132,10 @@ def _released(request: HttpRequest, submission: Submission) -> Released:
 def upload_self_run(
     request: HttpRequest, terms: Form[SelfRunTerms], evidence: File[UploadedFile | None] = None
 ) -> Status[SelfRunView]:
-    """Send the `evidence.zip` of your own run. Until it is listed, a repeat changes its terms."""
+    """Send the `evidence.zip` of your own run, with `publish_after`, `now` or `hold`.
+
+    Sending the same file again is an amendment.
+    """
     self_runs.require_right_to_upload(delegate_of(request))
     if evidence is None:
         raise Refusal("The upload has no file called evidence.")
@@ -118,9 +144,16 @@ def upload_self_run(
 
 
 @router.get("/self-runs", response=SelfRuns)
-def list_self_runs(request: HttpRequest, paging: Query[Paging.Input], suite: str = "") -> SelfRuns:
-    """Newest first. They are no part of any ranking."""
-    listed = self_runs.listed().filter(**{"suite__slug": suite} if suite else {})
+def list_self_runs(
+    request: HttpRequest, paging: Query[Paging.Input], suite: str = "", own: bool = False
+) -> SelfRuns:
+    """Newest first, and no part of any ranking. With `own`, yours, whether listed or not."""
+    listed = self_runs.listed()
+    if own:
+        if (viewer := viewer_of(request)) is None:
+            raise Unauthorised("Listing your own self-run results needs your token.")
+        listed = self_runs.sent_by(viewer.organisation)
+    listed = listed.filter(**{"suite__slug": suite} if suite else {})
     page = Paging().paginate_queryset(listed, paging, request)
     return SelfRuns(items=list(map(self_run_view.in_brief, page["items"])), count=page["count"])
 
@@ -128,6 +161,22 @@ def list_self_runs(request: HttpRequest, paging: Query[Paging.Input], suite: str
 @router.get("/self-runs/{id}", response=SelfRunView)
 def get_self_run(request: HttpRequest, id: str) -> SelfRunView:
     return self_run_view.in_full(self_runs.find(viewer_of(request), id))
+
+
+@router.post("/self-runs/{id}/amendments", response=SelfRunView, auth=DelegateToken())
+def amend_self_run(request: HttpRequest, id: str, body: SelfRunAmendment) -> SelfRunView:
+    """Until it is listed. What you leave out stays as it is."""
+    self_run = self_runs.find(delegate_of(request), id)
+    self_runs.amend(delegate_of(request), self_run, **body.dict())
+    return self_run_view.in_full(self_run)
+
+
+@router.post("/self-runs/{id}/withdrawal", response=SelfRunView, auth=DelegateToken())
+def withdraw_self_run(request: HttpRequest, id: str) -> SelfRunView:
+    """Until it is listed."""
+    self_run = self_runs.find(delegate_of(request), id)
+    self_runs.withdraw(delegate_of(request), self_run)
+    return self_run_view.in_full(self_run)
 
 
 @router.get("/self-runs/{id}/bundle", openapi_extra={"responses": {200: ZIP}})

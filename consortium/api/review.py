@@ -31,7 +31,8 @@ class Amendment(Body):
     trained_on_suite: str = Field(
         "", max_length=LONGEST_DECLARATION, description="Is added to the declaration."
     )
-    publish_after: Moment | None = Field(None, description="One that has passed lifts the delay.")
+    publish_after: Moment | None = None
+    now: bool = Field(False, description="Drop the date, and publish as soon as the review allows.")
 
 
 @router.post("/results/{id}/objections", response={201: ObjectionDetails})

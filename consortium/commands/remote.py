@@ -59,26 +59,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     submitting = action(submit)
     submitting("model", nargs="?", help="a Hub id; with --evidence, the name to list it under")
     submitting("--evidence", type=Path, metavar="FILE", help="the evidence.zip of your own run")
-    submitting("--hold", action="store_true", help="only you see the result until you release it")
     for add in (checking, submitting):
         add("--peak", action="store_true", help="also run it at the version's peak rates")
     action(prove, "repository")
     action(review, "submission")
     releasing = action(release, "submission")
-    releasing("--model", default="", metavar="ID", help="its public name, if that is another")
-    releasing("--at", metavar="TIME", help="such as 2030-01-31T09:00Z (default: now)")
+    releasing("--model", metavar="ID", help="its public name, if that is another")
+    releasing("--at", metavar="TIME", help="such as 2030-01-31T09:00Z")
+    amending = action(amend, "id")
+    amending("--name", help="the name to list a self-run result under")
+    action(withdraw, "id")
+    for add in (submitting, releasing, amending):
+        add("--hold", action="store_true", help="publish nothing until you give a time, or --now")
+        add("--now", action="store_true", help="publish without waiting; it cannot be undone")
     carrying = action(carry, "result")
     watching, fetching = action(watch, "submission"), action(result, "result")
     for act in (logs, cancel, retry):
         action(act, "submission")
-    action(list_own)("--limit", type=int, default=100, metavar="N", help="the newest N")
+    listing = action(list_own)
+    listing("--limit", type=int, default=100, metavar="N", help="the newest N")
+    listing("--self-runs", action="store_true", help="your self-run results, listed or not")
     action(quota)
     for add in (checking, previewing, submitting):
         add("--revision", help="a branch, tag or commit (default: main)")
     for add in (checking, previewing, submitting, carrying):
         add("--suite", help="a suite version's slug (default: the newest open one)")
-    submitting("--trained-on-suite", default="", metavar="TEXT", help="declare any such training")
-    submitting("--publish-after", metavar="TIME", help="such as 2030-01-31 or 2030-01-31T09:00Z")
+    for add in (submitting, amending):
+        add("--trained-on-suite", default="", metavar="TEXT", help="declare any such training")
+        add("--publish-after", metavar="TIME", help="such as 2030-01-31 or 2030-01-31T09:00Z")
     for add in (previewing, submitting, carrying):
         add("--watch", action="store_true", help="wait until it ends")
     for add in (previewing, submitting, carrying, watching):
@@ -115,15 +123,25 @@ def _path(arguments: argparse.Namespace, ending: str = "") -> str:
     return f"/submissions/{quote(arguments.submission, safe='')}{ending}"
 
 
-def _switches(arguments: argparse.Namespace, *names: str) -> dict[str, bool]:
-    """Only those that are on, since a site of an earlier release refuses keys that it lacks."""
-    return {name: True for name in names if getattr(arguments, name)}
+def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Only these are sent: the rest stays as it is, and an earlier release may lack its keys."""
+    return {name: value for name in names if (value := getattr(arguments, name))}
+
+
+def _refuse_flags(arguments: argparse.Namespace, other: str, *names: str) -> None:
+    if flags := _given(arguments, *names):
+        raise Refusal(f"--{min(flags).replace('_', '-')} cannot go with {other}.")
+
+
+def _is_submission(id: str) -> bool:
+    """Its id is a UUID, and that of a self-run result has no hyphen."""
+    return "-" in id
 
 
 def check(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     """say whether a model could run, and what it would cost"""
     named = {"suite": arguments.suite} if arguments.suite else {}
-    named |= _switches(arguments, "peak")
+    named |= _given(arguments, "peak")
     found = site.post("/checks", model=arguments.model, revision=arguments.revision, **named)
     return found, remote_text.checked(found), Exit.DONE
 
@@ -151,6 +169,7 @@ def submit(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
         return _send_evidence(site, arguments)
     if not arguments.model:
         raise Refusal("Name a model, or give --evidence.")
+    _refuse_flags(arguments, "a model on the Hub, which the members review first", "now")
     receipt = site.post(
         "/submissions",
         model=arguments.model,
@@ -158,16 +177,19 @@ def submit(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
         suite=arguments.suite or _newest_suite(site),
         trained_on_suite=arguments.trained_on_suite,
         publish_after=arguments.publish_after,
-        **_switches(arguments, "hold", "peak"),
+        **_given(arguments, "hold", "peak"),
     )
     return _submitted(site, arguments, receipt)
 
 
 def _send_evidence(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
-    if flags := _switches(arguments, "hold", "peak", "revision", "suite", "watch", "min_ratio"):
-        raise Refusal(f"--{min(flags).replace('_', '-')} cannot go with --evidence.")
-    said = {name: getattr(arguments, name) for name in ("trained_on_suite", "publish_after")}
+    _refuse_flags(arguments, "--evidence", "peak", "revision", "suite", "watch", "min_ratio")
+    said = _given(arguments, "trained_on_suite", "publish_after", "now", "hold")
     found = site.upload("/self-runs", "evidence", arguments.evidence, name=arguments.model, **said)
+    return _self_run(site, found)
+
+
+def _self_run(site: RemoteSite, found: dict[str, Any]) -> Outcome:
     return found, f"{remote_text.self_run(found)}\n{site.url}/self-runs/{found['id']}/", Exit.DONE
 
 
@@ -184,9 +206,32 @@ def review(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
 
 
 def release(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
-    """publish a held result, once it is reviewed and its files are public"""
-    found = site.post(_path(arguments, "/release"), model=arguments.model, at=arguments.at)
-    return found, remote_text.hold("Released.", found["hold"]), Exit.DONE
+    """release a held result, now or at a time; or change only its name or its time"""
+    asked = _given(arguments, "model", "at", "now", "hold")
+    found = site.post(_path(arguments, "/release"), **asked)
+    return found, remote_text.release(found), Exit.DONE
+
+
+def amend(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """change the date or add to the declaration of a submission or a self-run result"""
+    id = quote(arguments.id, safe="")
+    said = _given(arguments, "trained_on_suite", "publish_after", "now", "name", "hold")
+    if not _is_submission(id):
+        return _self_run(site, site.post(f"/self-runs/{id}/amendments", **said))
+    _refuse_flags(arguments, "a submission; see `release`", "name", "hold")
+    found = site.post(f"/submissions/{id}/amendments", **said)
+    return found, remote_text.amended(found), Exit.DONE
+
+
+def withdraw(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
+    """withdraw a submission's result, or a self-run result, before it is published"""
+    id = quote(arguments.id, safe="")
+    path = f"/self-runs/{id}"
+    if _is_submission(id):
+        if not (result_id := site.get(f"/submissions/{id}")["result_id"]):
+            raise Refusal("It has no result to withdraw. To stop its runs, cancel it.")
+        path = f"/results/{result_id}"
+    return site.post(f"{path}/withdrawal"), "Withdrawn.", Exit.DONE
 
 
 def carry(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
@@ -200,7 +245,7 @@ def _submitted(site: RemoteSite, arguments: argparse.Namespace, receipt: dict[st
     arguments.submission = receipt["id"]
     text = f"Submission {receipt['id']}: {site.url}/submissions/{receipt['id']}/"
     if receipt.get("held"):
-        text += f"\nIt is held until `consortium remote release {receipt['id']}`."
+        text += f"\nIt is held until `consortium remote release {receipt['id']} --now`, or --at."
     if notice := receipt.get("notice"):
         text += f"\nThis commit had been submitted already. {notice}"
     if not (arguments.watch or arguments.min_ratio or arguments.timeout):
@@ -268,6 +313,9 @@ def result(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
 
 def list_own(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     """list your organisation's submissions, newest first"""
+    if arguments.self_runs:
+        found = site.get(f"/self-runs?own=true&limit={arguments.limit}")
+        return found, remote_text.self_runs(found), Exit.DONE
     found = site.get(f"/submissions?limit={arguments.limit}")
     return found, remote_text.submissions(found), Exit.DONE
 

@@ -30,7 +30,7 @@ class RemoteSite:
     def post(self, path: str, **body: Any) -> Any:
         return self._send(path, json=body)
 
-    def upload(self, path: str, field: str, file: Path, **fields: str | None) -> Any:
+    def upload(self, path: str, field: str, file: Path, **fields: object) -> Any:
         given = {name: value for name, value in fields.items() if value}
         try:
             with file.open("rb") as content:

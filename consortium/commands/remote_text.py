@@ -1,6 +1,6 @@
 """A site's answers in words. A site of an earlier release gives fewer keys."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 Answer = dict[str, Any]
@@ -61,9 +61,43 @@ def _task(task: Answer) -> str:
 
 
 def self_run(found: Answer) -> str:
+    return "\n".join([_claim(found), *map(_task, found["tasks"]), _listing(found)])
+
+
+def self_runs(page: Answer) -> str:
+    lines = [f"{each['id']}  {_claim(each)}. {_listing(each)}" for each in page["items"]]
+    return _paged(lines, page) or "Your organisation has sent no self-run result."
+
+
+def _claim(found: Answer) -> str:
     ratio = "ratio" if found["ratio"] else "ratio over the public tasks"
-    headline = f"{{model}} on suite {{suite}}: {ratio} {{public_ratio:.4f}} ({{label}})"
-    return "\n".join([headline.format(**found), *map(_task, found["tasks"])])
+    return f"{{model}} on suite {{suite}}: {ratio} {{public_ratio:.4f}} ({{label}})".format(**found)
+
+
+def _listing(found: Answer) -> str:
+    if found["published_at"]:
+        return f"It was listed on {_time(found['published_at'])}."
+    if found["publish_after"]:
+        return f"It is listed from {_time(found['publish_after'])}."
+    return "Only you see it."
+
+
+def _time(text: str) -> str:
+    return f"{datetime.fromisoformat(text):%-d %B %Y, %H:%M} UTC"
+
+
+def release(found: Answer) -> str:
+    held = found["hold"]
+    name = held and (held["public_name"] or found["model"]).removesuffix("@main")
+    return hold(f"Its public name is {name}.", held)
+
+
+def amended(found: Answer) -> str:
+    date = found["publish_after"]
+    return (
+        f"Declaration: {found['trained_on_suite'] or 'none'}\n"
+        f"Not published before: {_time(date) if date else 'no date'}"
+    )
 
 
 def hold(done: str, held: Answer | None) -> str:
@@ -88,15 +122,19 @@ def preview(found: Answer) -> str:
 def submissions(page: Answer) -> str:
     lines = []
     for each in page["items"]:
-        line = "{id}  {created_at:.10}  {model} on {suite}: ".format(**each)
+        commit = f" at {each['revision'][:7]}" if each["revision"] else ""
+        line = f"{{id}}  {{created_at:.10}}  {{model}}{commit} on {{suite}}: ".format(**each)
         if status := each["result_status"]:
             line += f"{status['label']}, ratio {each['ratio']:.4f}"
             lines.append(f"{line}, result {each['result_id']}")
         else:
             lines.append(line + ("running" if each["running"] else each["state"]))
-    if more := page["count"] - len(lines):
-        lines.append(f"There are {more:,} earlier ones.")
-    return "\n".join(lines) or "Your organisation has submitted nothing yet."
+    return _paged(lines, page) or "Your organisation has submitted nothing yet."
+
+
+def _paged(lines: list[str], page: Answer) -> str:
+    more = page["count"] - len(lines)
+    return "\n".join([*lines, f"There are {more:,} earlier ones."] if more else lines)
 
 
 def ledger(book: Answer) -> str:

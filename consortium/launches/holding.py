@@ -29,14 +29,19 @@ def view(viewer: roles.Viewer, submission: Submission) -> HoldView | None:
     own = roles.acts_for(viewer, submission.organisation_id)
     if not (hold and own) or terms.obstacle(submission):
         return None
-    result = visibility.in_force().filter(submission=submission).first()
     return HoldView(
         review_opened_at=hold.review_opened_at,
         released_at=hold.released_at,
         public_name=hold.public_name or None,
-        waiting_for=review.holds(result) if result else ["It has no result yet.", hold.wait()],
+        waiting_for=[*unready(submission), hold.wait()],
         cause=hold.cause or None,
     )
+
+
+def unready(submission: Submission) -> list[str]:
+    """What it waits for, its release and its public commit aside."""
+    result = visibility.in_force().filter(submission=submission).first()
+    return review.scrutiny(result) if result else ["It has no result yet."]
 
 
 def _own_hold(delegate: Delegate, submission: Submission) -> Hold:
@@ -66,39 +71,63 @@ def open_review(delegate: Delegate, submission: Submission) -> None:
 
 
 def release(
-    delegate: Delegate, submission: Submission, *, model: str = "", at: datetime | None = None
+    delegate: Delegate,
+    submission: Submission,
+    *,
+    model: str | None = None,
+    at: datetime | None = None,
+    now: bool = False,
+    hold: bool = False,
 ) -> None:
-    """From now, or from `at`: review it if that is still to do, and publish it once `model` is
-    public. Until then, releasing it again changes the time or the name.
+    """From `now`, or from `at`: review it if that is still to do, and publish it once `model` is
+    public. Until then either can be changed alone, and `hold` takes the release back. An empty
+    `model` is the repository that was submitted.
     """
-    if at and at > submission.created_at + terms.LONGEST_DELAY:
-        raise Refusal(f"A release can be at most {terms.LONGEST_DELAY.days} days after submission.")
-    at = at and terms.storable_date(at)
-    hold = _own_hold(delegate, submission)
-    if not (model or at) and visibility.published().filter(submission=submission).exists():
+    timing, name = terms.Timing(at, now, hold), model and str(parse_name(model))
+    planned = _own_hold(delegate, submission)
+    is_repeat = name in (None, planned.public_name) and not timing.delays
+    if is_repeat and visibility.published().filter(submission=submission).exists():
         return  # So that a launch script can be run again.
     require_pending(delegate, submission)
-    name = str(parse_name(model)) if model else hold.public_name
-    hold.public_name = name
-    cause = _first_look(hold, due=not at or at <= timezone.now()) if submission.model else ""
+    _change(planned, name, timing)
+    cause = _amiss(planned)
     with audit.one_act_at_a_time():
-        hold, now = require_pending(delegate, submission), timezone.now()
-        if not at and hold.released_at and hold.released_at <= now and hold.public_name == name:
-            return
-        hold.released_at = max(at or now, now)
-        hold.public_name, hold.cause = name, cause
-        hold.save()
-        _record(delegate, "hold.released", hold, at=hold.released_at, model=name)
+        # A colleague may have changed the other term while we asked the Hub.
+        present = require_pending(delegate, submission)
+        if _change(present, name, timing):
+            act = "hold.released" if present.released_at else "hold.kept"
+            _record(delegate, act, present, at=present.released_at, model=present.public_name)
+        if present.public_name == planned.public_name:
+            present.cause = cause
+        present.save()
 
 
-def _first_look(hold: Hold, *, due: bool) -> str:
+def _change(hold: Hold, name: str | None, timing: terms.Timing) -> bool:
+    """Apply what was asked for and nothing else, without saving. Says whether anything changed."""
+    before = hold.public_name, hold.released_at
+    if not timing and hold.released_at is None:
+        raise terms.NoTime("It has no time of release yet.")
+    if not timing and name is None and hold.released_at and terms.is_ahead(hold.released_at):
+        raise terms.NoTime(f"Its release stays at {terms.in_words(hold.released_at)}.")
+    hold.released_at = timing.applied_to(hold.released_at, hold.submission.created_at)
+    hold.public_name = hold.public_name if name is None else name
+    return (hold.public_name, hold.released_at) != before
+
+
+def look_again(hold: Hold) -> None:
+    Hold.objects.filter(pk=hold.pk, public_name=hold.public_name).update(cause=_amiss(hold))
+
+
+def _amiss(hold: Hold) -> str:
     """What is amiss on the Hub today. That stops only a release that is meant for now."""
+    if hold.submission.model is None:
+        return ""
     try:
         public_commits.find(hold)
     except Unavailable:
         return ""
     except Refusal as refusal:
-        if due and isinstance(refusal, public_commits.OtherFiles):
+        if terms.is_due(hold.released_at) and isinstance(refusal, public_commits.OtherFiles):
             raise
         return str(refusal)
     return ""

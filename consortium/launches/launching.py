@@ -2,31 +2,35 @@
 
 from datetime import timedelta
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from consortium.boards import standings
 from consortium.boards.models import Summary
-from consortium.launches import public_commits
-from consortium.members import audit, bylaws, setbacks
+from consortium.launches import holding, public_commits
+from consortium.launches.models import Delay
+from consortium.members import audit, bylaws, mail, setbacks
 from consortium.results import audits, issuing, review, visibility
 from consortium.results.models import Result
 from consortium.runs.models import Attempt, Hold, HubModel, Run, Submission
 from consortium.spec.errors import Refusal, Unavailable
 
+State = Submission.State
+
 
 def advance() -> None:
-    asked = Q(submission__hold__review_opened_at__isnull=False) | _released()
+    released = Q(submission__hold__released_at__lte=timezone.now())
+    asked = Q(submission__hold__review_opened_at__isnull=False) | released
     setbacks.each_act("Opening a held result's review", visibility.held().filter(asked), _open)
-    setbacks.each("Launching a held result", _due(), _try_launch)
+    setbacks.each("Launching a held result", _pending(), _try_launch)
 
 
-def _released() -> Q:
-    return Q(submission__hold__released_at__lte=timezone.now())
-
-
-def _due() -> QuerySet[Result]:
-    return visibility.under_review().filter(_released(), review_ends_at__lte=timezone.now())
+def _pending() -> QuerySet[Hold]:
+    """Released, and neither published nor ended."""
+    results = Result.objects.filter(submission=OuterRef("submission"))
+    unpublished = ~Exists(results) | Exists(results.filter(published_at=None, withdrawn_at=None))
+    released = Hold.objects.filter(unpublished, released_at__lte=timezone.now())
+    return released.exclude(submission__state__in=[State.REFUSED, State.CANCELLED])
 
 
 def _open(result: Result) -> None:
@@ -41,31 +45,56 @@ def _open(result: Result) -> None:
     review.begin(result)
 
 
-def _try_launch(result: Result) -> None:
-    if review.scrutiny(result):
+def _try_launch(hold: Hold) -> None:
+    if waits := holding.unready(hold.submission):
+        _report_delay(hold, waits)
         return
-    hold = result.submission.hold
-    unchanged = Hold.objects.filter(pk=hold.pk, public_name=hold.public_name)
     try:
         public = public_commits.find(hold)
     except Unavailable:
+        _report_delay(hold, ["The Hub does not answer."])
         raise
     except Refusal as refusal:
-        with audit.one_act_at_a_time():
-            news = unchanged.exclude(cause=str(refusal)).update(cause=str(refusal))
-            if news and not isinstance(refusal, public_commits.NotPublic):
-                issuing.tell_submitter(result, f"{result.model} cannot be published", str(refusal))
+        _unchanged(hold).update(cause=str(refusal))
+        _report_delay(hold, [str(refusal)])
         return
     with audit.one_act_at_a_time():
-        ready = _due().filter(pk=result.pk).first()
+        ready = visibility.under_review().filter(submission=hold.submission_id).first()
         if ready is None or review.scrutiny(ready) or not audits.have_ended(ready.submission):
             return
-        if not unchanged.update(cause=""):
+        if not _unchanged(hold).update(cause=""):
             return
         if public != ready.model:
             _move(ready, public)
         issuing.publish(ready)
     standings.advance()
+
+
+def _unchanged(hold: Hold) -> QuerySet[Hold]:
+    """It, unless its submitter has changed a term while we asked the Hub."""
+    return Hold.objects.filter(
+        pk=hold.pk, public_name=hold.public_name, released_at=hold.released_at
+    )
+
+
+def _report_delay(hold: Hold, causes: list[str]) -> None:
+    """The submitter is told of each cause once, and once more if it moves the release."""
+    told = hold.delays.filter(released_at=hold.released_at).values_list("cause", flat=True)
+    if set(causes) <= set(told):
+        return
+    submission = hold.submission
+    assert submission.organisation
+    with audit.one_act_at_a_time():
+        if _unchanged(hold).exists() and (news := set(causes) - set(told.all())):
+            for cause in news:
+                Delay.objects.create(hold=hold, released_at=hold.released_at, cause=cause)
+            mail.notify(
+                [submission.organisation],
+                f"{submission} is released, but cannot be published yet",
+                f"{' '.join(causes)}\n\nWe keep trying, and publish it as soon as we can. Until "
+                "then you can change its name or its time, or hold it again:",
+                f"{submission.get_absolute_url()}release/",
+            )
 
 
 def _move(result: Result, public: HubModel) -> None:

@@ -6,9 +6,21 @@ from django.utils import timezone
 from consortium.members.models import Organisation
 from consortium.permanence import Permanent
 from consortium.results.models import Result, SigningKey
+from consortium.runs.models import Hold
 from consortium.spec.job import PinnedModel
 from consortium.spec.manifest import SELF_RUN
 from consortium.suites.models import SuiteVersion
+
+
+class Delay(models.Model):
+    """Why a release that was due did not publish its result, as its submitter has been told."""
+
+    hold = models.ForeignKey(Hold, models.PROTECT, related_name="delays")
+    released_at = models.DateTimeField()
+    cause = models.TextField()
+
+    def __str__(self) -> str:
+        return f"delay of the {self.hold}"
 
 
 class SelfRun(models.Model):
@@ -22,6 +34,7 @@ class SelfRun(models.Model):
         CONFIRMED = "confirmed", "self-run, confirmed"
         CONTRADICTED = "contradicted", "self-run, contradicted"
         STRUCK = "struck", "self-run, struck by vote"
+        WITHDRAWN = "withdrawn", "self-run, withdrawn"
 
     OPEN = (State.UNVERIFIED, State.LAPSED)
 
@@ -37,7 +50,7 @@ class SelfRun(models.Model):
     direct_scores = models.JSONField()
     ratio = models.FloatField(help_text="Over the tasks in `scores`.")
     created_at = models.DateTimeField(default=timezone.now)
-    publish_after = models.DateTimeField(null=True)
+    publish_after = models.DateTimeField(null=True, help_text="Without one it is not listed.")
 
     published_at = models.DateTimeField(null=True)
     lapses_at = models.DateTimeField(null=True)

@@ -20,6 +20,7 @@ class ListedSelfRun(BaseModel):
     label: str = Field(description="To be quoted with any of its figures.")
     ratio: float | None = Field(description="Null on a version with sealed tasks.")
     public_ratio: float = Field(description="Over the public tasks.")
+    publish_after: datetime | None = Field(description="Null while it is held.")
     published_at: datetime | None
 
 
@@ -41,7 +42,6 @@ class SelfRunView(ListedSelfRun):
     files: tuple[ModelFile, ...]
     submitter_owns_model: bool
     trained_on_suite: str
-    publish_after: datetime | None
     lapses_at: datetime | None
     finding: str | None
     result: str | None = Field(description="The ordinary result that it was compared with.")
@@ -59,6 +59,7 @@ def in_brief(self_run: SelfRun) -> ListedSelfRun:
         label=self_run.get_state_display(),
         ratio=None if self_run.is_partial else self_run.ratio,
         public_ratio=self_run.ratio,
+        publish_after=self_run.publish_after,
         published_at=self_run.published_at,
     )
 
@@ -71,7 +72,6 @@ def in_full(self_run: SelfRun) -> SelfRunView:
         files=self_run.model.files,
         submitter_owns_model=namespaces.owns(self_run.organisation, self_run.name),
         trained_on_suite=self_run.trained_on_suite,
-        publish_after=self_run.publish_after,
         lapses_at=self_run.lapses_at,
         finding=self_run.finding or None,
         result=self_run.result_id,

@@ -1,12 +1,12 @@
-"""Taking in a self-run result, listing it, and who may see it."""
+"""Taking in a self-run result, changing or withdrawing it, listing it, and who may see it."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import IO
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.utils import timezone
@@ -17,17 +17,27 @@ from consortium.members import audit, bylaws, mail, roles, setbacks
 from consortium.members.models import Delegate, Organisation
 from consortium.results import bundles, disclosure, keys
 from consortium.runs import quota, terms
-from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.spec.manifest import SELF_RUN, Manifest, RunEntry
 from consortium.stats import ratios
 from consortium.suites import store
 
+State = SelfRun.State
 LONGEST_NAME = 200
 
 
+def _for_lists() -> QuerySet[SelfRun]:
+    joined = SelfRun.objects.select_related("organisation", "suite__reference")
+    return joined.defer("manifest", "runs")
+
+
 def listed() -> QuerySet[SelfRun]:
-    public = SelfRun.objects.exclude(published_at=None).order_by("-published_at", "pk")
-    return public.select_related("organisation", "suite__reference").defer("manifest", "runs")
+    return _for_lists().exclude(published_at=None).order_by("-published_at", "pk")
+
+
+def sent_by(organisation: Organisation) -> QuerySet[SelfRun]:
+    """Listed or not, newest first."""
+    return _for_lists().filter(organisation=organisation).order_by("-created_at", "pk")
 
 
 def newest(slug: str, most: int) -> Iterable[SelfRun]:
@@ -58,40 +68,125 @@ def upload(
     name: str = "",
     trained_on_suite: str = "",
     publish_after: datetime | None = None,
+    now: bool = False,
+    hold: bool = False,
+    needs_time: bool = True,
 ) -> tuple[SelfRun, bool]:
-    """The result, and whether it is new. Until it is listed, sending it again changes its terms."""
+    """The result, and whether it is new. Sending the same file again is an amendment.
+
+    A new one must say when it is listed. Without `needs_time`, it is held if it does not.
+    """
     require_right_to_upload(delegate)
+    timing = terms.Timing(publish_after, now, hold)
     terms.require_brief(trained_on_suite)
     sent, organisation = Upload(evidence), delegate.organisation
-    said = {
-        "name": name.strip(),
-        "trained_on_suite": trained_on_suite.strip(),
-        "publish_after": terms.first_date(publish_after),
-    }
-    _require_plain(name.strip(), trained_on_suite, sent)
+    model = sent.index.model
+    _require_plain(model.id, *(file.path for file in model.files))
+    if not (name.strip() or model.id.strip()):
+        raise Refusal("Give the model a name.")
     same = organisation.self_runs.filter(evidence=sent.index.digest())
-    new = None if same.exists() else _draw_up(organisation, sent)
+    if needs_time and not timing and not same.exclude(state=State.WITHDRAWN).exists():
+        raise terms.NoTime("Say when it is to be listed.")
+    new = None
+    if not same.exists():
+        _change(SelfRun(), name, trained_on_suite, timing)  # Refuse these before the slow part.
+        new = _draw_up(organisation, sent)
     with audit.one_act_at_a_time():
         if earlier := same.first():
-            return _restate(earlier, said), False
+            _restate(delegate, earlier, name, trained_on_suite, timing)
+            return earlier, False
         assert new
         _require_room(organisation)
-        sealed = {"self_run": new.pk}
-        audit.record(delegate, "self_run.uploaded", sent.suite.slug, sealed=sealed)
-        return _restate(new, said), True
+        _change(new, name, trained_on_suite, timing)
+        new.trained_on_suite = terms.inherited(new.trained_on_suite, organisation, model)
+        new.save()
+        _record(delegate, "self_run.uploaded", new)
+        return new, True
 
 
-def _require_plain(name: str, declaration: str, sent: Upload) -> None:
-    model = sent.index.model
-    for text in filter(None, (name, model.id, *(file.path for file in model.files))):
-        if len(text) > LONGEST_NAME or not text.isprintable():
-            raise Refusal(
-                f"The name of a model or a file is one line of at most {LONGEST_NAME} characters."
-            )
-    if not (name or model.id.strip()):
-        raise Refusal("Give the model a name.")
-    if "\0" in declaration:
+def require_own(delegate: Delegate, self_run: SelfRun) -> None:
+    if not roles.acts_for(delegate, self_run.organisation_id):
+        raise Forbidden("Only the organisation that sent this result can do this.")
+    self_run.refresh_from_db()
+
+
+def require_pending(delegate: Delegate, self_run: SelfRun) -> None:
+    require_own(delegate, self_run)
+    if self_run.published_at:
+        raise Conflict("This result is listed, so it can be neither withdrawn nor changed.")
+    if self_run.state == State.WITHDRAWN:
+        raise Conflict("This result has been withdrawn. To have it back, send its file again.")
+
+
+@audit.one_act_at_a_time()
+def amend(
+    delegate: Delegate,
+    self_run: SelfRun,
+    *,
+    name: str = "",
+    trained_on_suite: str = "",
+    publish_after: datetime | None = None,
+    now: bool = False,
+    hold: bool = False,
+) -> None:
+    """What is left out stays as it is, and the declaration is only added to."""
+    require_pending(delegate, self_run)
+    timing = terms.Timing(publish_after, now, hold)
+    if not (name.strip() or trained_on_suite.strip() or timing):
+        raise Refusal("Give a name, a time, or something to add to the declaration.")
+    if now or publish_after:
+        require_right_to_upload(delegate)
+    _restate(delegate, self_run, name, trained_on_suite, timing)
+
+
+@audit.one_act_at_a_time()
+def withdraw(delegate: Delegate, self_run: SelfRun) -> None:
+    """Its row stays, since its declaration follows the weights. Doing it twice is harmless."""
+    require_own(delegate, self_run)
+    if self_run.state != State.WITHDRAWN:
+        require_pending(delegate, self_run)
+        self_run.state, self_run.publish_after = State.WITHDRAWN, None
+        self_run.save()
+        _record(delegate, "self_run.withdrawn", self_run)
+
+
+def _restate(
+    delegate: Delegate, self_run: SelfRun, name: str, addition: str, timing: terms.Timing
+) -> None:
+    if self_run.published_at:
+        if timing.delays or _change(self_run, name, addition, terms.Timing()):
+            raise Conflict(f"This evidence is listed already, as {self_run}, and cannot change.")
+    elif _change(self_run, name, addition, timing) or self_run.state == State.WITHDRAWN:
+        self_run.state = State.UNVERIFIED
+        self_run.save()
+        _record(delegate, "self_run.amended", self_run)
+
+
+def _change(self_run: SelfRun, name: str, addition: str, timing: terms.Timing) -> bool:
+    """Apply what was asked for and nothing else, without saving. Says whether anything changed."""
+    _require_plain(name.strip())
+    if "\0" in addition:
         raise Refusal("Text cannot hold a NUL character.")
+    before = self_run.name, self_run.trained_on_suite, self_run.publish_after
+    after = (
+        name.strip() or self_run.name,
+        terms.extended(self_run.trained_on_suite, addition),
+        timing.applied_to(self_run.publish_after, self_run.created_at),
+    )
+    self_run.name, self_run.trained_on_suite, self_run.publish_after = after
+    return after != before
+
+
+def _record(delegate: Delegate, act: str, self_run: SelfRun) -> None:
+    said = {term: getattr(self_run, term) for term in ("name", "trained_on_suite", "publish_after")}
+    audit.record(delegate, act, self_run.suite.slug, sealed={"self_run": self_run.pk} | said)
+
+
+def _require_plain(*names: str) -> None:
+    if any(len(name) > LONGEST_NAME or not name.isprintable() for name in names):
+        raise Refusal(
+            f"The name of a model or a file is one line of at most {LONGEST_NAME} characters."
+        )
 
 
 def _require_room(organisation: Organisation) -> None:
@@ -130,22 +225,10 @@ def _draw_up(organisation: Organisation, sent: Upload) -> SelfRun:
     )
 
 
-def _restate(self_run: SelfRun, said: Mapping[str, object]) -> SelfRun:
-    changes = {field: v for field, v in said.items() if v and v != getattr(self_run, field)}
-    if self_run.published_at is None:
-        vars(self_run).update(changes)
-        self_run.save()
-    elif changes.keys() - {"publish_after"}:
-        raise Conflict(f"This evidence is listed already, as {self_run}, and cannot be changed.")
-    return self_run
-
-
 def list_due() -> None:
     """The tick's step, since only the tick holds the signing key."""
-    due = Q(publish_after=None) | Q(publish_after__lte=timezone.now())
-    setbacks.each_act(
-        "Listing a self-run result", SelfRun.objects.filter(due, published_at=None), _list
-    )
+    due = SelfRun.objects.filter(publish_after__lte=timezone.now(), published_at=None)
+    setbacks.each_act("Listing a self-run result", due, _list)
 
 
 def _list(self_run: SelfRun) -> None:

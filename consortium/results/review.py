@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-from django.utils import timezone
-
 from consortium.members import audit, mail, roles
 from consortium.members.models import Delegate
 from consortium.results import audits, disclosure, issuing, objections
@@ -19,8 +17,11 @@ def begin(result: Result) -> None:
     """Publish a new result at once if nothing holds it back, or else put it before the members."""
     if result.held:
         disclosure.sign(result)
-        news = "Only you can see it. Open its review, or release it, when you choose."
-        issuing.tell_submitter(result, f"{result.model} has a held result", news)
+        if terms.is_held(result.submission):
+            news = "Only you can see it. Open its review, or release it, when you choose."
+        else:
+            news = " ".join(holds(result))
+        issuing.tell_submitter(result, f"{result.model} has a result", news)
         return
     objections.follow_audits(result)
     if result.organisation is None or not holds(result):
@@ -35,7 +36,7 @@ def begin(result: Result) -> None:
         f"{result.model} is under review",
         f"{result.organisation} submitted {result.model} to {result.suite}. Its result is "
         f"confidential until it is published. Members can object until "
-        f"{result.review_ends_at:%-d %B %Y, %H:%M} UTC.",
+        f"{terms.in_words(result.review_ends_at)}.",
         result.get_absolute_url(),
     )
 
@@ -48,16 +49,13 @@ def holds(result: Result) -> list[str]:
 
 def scrutiny(result: Result) -> list[str]:
     """What it waits for, a release aside."""
+    reasons, not_before = [], result.submission.publish_after
+    if not_before and terms.is_ahead(not_before):
+        reasons.append(f"The submitter asked for {terms.in_words(not_before)} at the earliest.")
     if result.held:
-        return ["Only its submitter sees it, until its review begins."]
-    now, not_before = timezone.now(), result.submission.publish_after
-    reasons = []
-    if result.review_ends_at > now:
-        reasons.append(f"The review period ends on {result.review_ends_at:%-d %B %Y, %H:%M} UTC.")
-    if not_before and not_before > now:
-        reasons.append(
-            f"The submitter asked for {not_before:%-d %B %Y, %H:%M} UTC at the earliest."
-        )
+        return ["Only its submitter sees it, until its review begins.", *reasons]
+    if terms.is_ahead(result.review_ends_at):
+        reasons.insert(0, f"The review period ends on {terms.in_words(result.review_ends_at)}.")
     if result.objections.filter(closed_at=None, delays_publication=True).exists():
         reasons.append("An objection is open.")
     if Rerun.objects.filter(result=result).exists():
@@ -107,9 +105,14 @@ def amend(
     *,
     trained_on_suite: str = "",
     publish_after: datetime | None = None,
+    now: bool = False,
 ) -> None:
     """Move the earliest date of publication, or add to the declaration, which never shrinks."""
     require_own_and_unpublished(delegate, result)
     terms.amend(
-        delegate, result.submission, trained_on_suite=trained_on_suite, publish_after=publish_after
+        delegate,
+        result.submission,
+        trained_on_suite=trained_on_suite,
+        publish_after=publish_after,
+        now=now,
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from consortium.results import issuing, review
 from consortium.results.models import Objection, Result, Standing
+from consortium.runs import terms
 
 
 class Status(BaseModel, frozen=True):
@@ -38,7 +39,7 @@ def of(result: Result) -> Status:
         return _status(standing, reason, result.withdrawn_at, label="Barred by vote" * barred)
     if published_at is None:
         reason = " ".join(review.holds(result)) or "It is about to be published."
-        return _status(standing, reason, result.created_at)
+        return _status(standing, reason, result.created_at, label=_label_of_release(result))
     if standing == Standing.SUPERSEDED:
         correction = result.correction
         reason = f"Result {correction} corrects it: {correction.corrected_because}"
@@ -53,6 +54,13 @@ def of(result: Result) -> Status:
         reason = f"A commit has one place on the board, and result {first} was published first."
         return _status(standing, reason, published_at, label="Repeat", see=first)
     return ranked(published_at)
+
+
+def _label_of_release(result: Result) -> str:
+    """Its standing is `held` until its review begins, though its submitter may have released it."""
+    if result.held and (time := result.submission.hold.released_at):
+        return "Scheduled" if terms.is_ahead(time) else "Released"
+    return ""
 
 
 def of_each(result_ids: Iterable[str]) -> dict[str, Status]:

@@ -1,20 +1,84 @@
-"""What a submitter says beside the model: its declaration, and the earliest date of publication."""
+"""What a submitter says beside the model: its declaration, and when it is to be published."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
 from consortium.members import audit, roles
 from consortium.members.models import Delegate, Organisation
-from consortium.runs.models import HubModel, Submission
+from consortium.runs.models import Hold, Submission
 from consortium.spec.errors import Conflict, Forbidden, Refusal
+from consortium.spec.job import PinnedModel
 from consortium.spec.model_files import weights_fingerprint
 
 State = Submission.State
 LONGEST_DELAY = timedelta(days=365)
 LONGEST_DECLARATION = 4000
 EARLIEST_DATE = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class NoTime(Refusal):
+    """It might have meant "now", which cannot be undone, and so is never guessed."""
+
+    code = "no_time"
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause} Give a time that lies ahead. To publish without waiting, send "
+            '"now": true, or --now from the command line.'
+        )
+
+
+@dataclass(frozen=True)
+class Timing:
+    """When something is to be published: at a time, now, or not until further notice.
+
+    With none of the three, it stays as it is.
+    """
+
+    at: datetime | None = None
+    now: bool = False
+    hold: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.at) + self.now + self.hold > 1:
+            raise Refusal("Ask for only one of a time, now and hold.")
+
+    def __bool__(self) -> bool:
+        return bool(self.at or self.now or self.hold)
+
+    @property
+    def delays(self) -> bool:
+        return self.hold or is_ahead(self.at)
+
+    def applied_to(self, present: datetime | None, sent_at: datetime) -> datetime | None:
+        """The new time, where None is never. One that is due stays, so a script can run twice."""
+        if self.hold:
+            return None
+        if self.at and is_ahead(self.at):
+            if self.at > sent_at + LONGEST_DELAY:
+                days = LONGEST_DELAY.days
+                raise Refusal(f"Publication can be at most {days} days after submission.")
+            return self.at.astimezone(UTC)
+        if not self or is_due(present):
+            return present
+        if self.at:
+            raise NoTime("That time has passed.")
+        return timezone.now()
+
+
+def is_ahead(time: datetime | None) -> bool:
+    return time is not None and time > timezone.now()
+
+
+def is_due(time: datetime | None) -> bool:
+    return time is not None and not is_ahead(time)
+
+
+def in_words(time: datetime) -> str:
+    return f"{time:%-d %B %Y, %H:%M} UTC"
 
 
 def storable_date(date: datetime) -> datetime:
@@ -37,6 +101,29 @@ def obstacle(submission: Submission) -> str:
     return ""
 
 
+def is_held(submission: Submission) -> bool:
+    """Whether it waits for a release that its submitter has neither given nor scheduled."""
+    unreleased = Hold.objects.filter(submission=submission, released_at=None)
+    return unreleased.exists() and not obstacle(submission)
+
+
+def publication(submission: Submission) -> str:
+    """When it will be published, in words for its submitter; nothing once that is settled."""
+    if obstacle(submission):
+        return ""
+    hold = Hold.objects.filter(submission=submission).first()
+    dates = [submission.publish_after, hold.released_at if hold else None]
+    if date := max((each for each in dates if each and is_ahead(each)), default=None):
+        when = f"No earlier than {in_words(date)}"
+    else:
+        when = "As soon as the review ends"
+    if hold is None:
+        return when
+    if hold.released_at is None:
+        return f"{when}, once you have released it" if date else "Once you have released it"
+    return f"{when}, once {hold.public_name.removesuffix('@main') or submission} is public"
+
+
 def require_amendable(delegate: Delegate, submission: Submission) -> None:
     if not roles.acts_for(delegate, submission.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can do this.")
@@ -52,20 +139,22 @@ def amend(
     *,
     trained_on_suite: str = "",
     publish_after: datetime | None = None,
+    now: bool = False,
 ) -> None:
-    """Move the date, or add to the declaration, which never shrinks. A past date lifts it."""
+    """Move the date, drop it with `now`, or add to the declaration, which never shrinks."""
     require_amendable(delegate, submission)
-    addition = trained_on_suite.strip()
-    if not addition and not publish_after:
+    addition, timing = trained_on_suite.strip(), Timing(publish_after, now)
+    if not (addition or timing):
         raise Refusal("Give a date, or something to add to the declaration.")
-    if publish_after and publish_after > submission.created_at + LONGEST_DELAY:
-        raise Refusal(f"Publication can be at most {LONGEST_DELAY.days} days after submission.")
+    present = submission.publish_after or submission.created_at
+    date = timing.applied_to(present, submission.created_at)
     declare(submission, addition)
-    if publish_after:
-        submission.publish_after = max(publish_after, timezone.now()).astimezone(UTC)
+    if date != present:
+        submission.publish_after = date
         submission.save(update_fields=["publish_after"])
-    sealed = {"trained_on_suite": addition, "publish_after": publish_after}
-    if result := submission.results.filter(withdrawn_at=None).first():
+    sealed = {"trained_on_suite": addition, "publish_after": submission.publish_after}
+    # A held result's id in the public log would show that there is one.
+    if result := submission.results.filter(withdrawn_at=None, held=False).first():
         audit.record(delegate, "result.amended", result.pk, sealed=sealed)
     else:
         sealed["submission"] = str(submission.pk)
@@ -74,36 +163,45 @@ def amend(
 
 def declare(submission: Submission, text: str) -> None:
     """Add to the declaration. The caller holds the lock."""
-    if _add(submission, text.strip()):
-        require_brief(submission.trained_on_suite)
-        submission.save(update_fields=["trained_on_suite"])
+    submission.trained_on_suite = extended(submission.trained_on_suite, text)
+    submission.save(update_fields=["trained_on_suite"])
+
+
+def extended(declaration: str, addition: str) -> str:
+    longer = _joined(declaration, addition)
+    if longer != declaration:
+        require_brief(longer)
+    return longer
 
 
 def inherit(submission: Submission) -> None:
-    """Take over all that its organisation has declared of the same weights, on any version."""
     if submission.organisation and submission.model:
-        for text in _declared(submission.organisation, submission.model):
-            for paragraph in text.replace("\r\n", "\n").split("\n\n"):
-                _add(submission, paragraph.strip())
+        own = submission.trained_on_suite
+        submission.trained_on_suite = inherited(own, submission.organisation, submission.model.spec)
         submission.save(update_fields=["trained_on_suite"])
 
 
-def _declared(organisation: Organisation, model: HubModel) -> Iterator[str]:
-    same = organisation.submissions.filter(model__weights=model.weights).order_by("created_at")
+def inherited(declaration: str, organisation: Organisation, model: PinnedModel) -> str:
+    """With all else that the organisation has declared of the same weights, on any version."""
+    for text in _declared(organisation, model):
+        for paragraph in text.replace("\r\n", "\n").split("\n\n"):
+            declaration = _joined(declaration, paragraph)
+    return declaration
+
+
+def _declared(organisation: Organisation, model: PinnedModel) -> Iterator[str]:
+    weights = weights_fingerprint(model.files)
+    same = organisation.submissions.filter(model__weights=weights).order_by("created_at")
     yield from same.values_list("trained_on_suite", flat=True)
     for own in organisation.self_runs.exclude(trained_on_suite="").order_by("created_at"):
         claimed = own.model
-        if (
-            claimed.revision == model.revision
-            or weights_fingerprint(claimed.files) == model.weights
-        ):
+        if claimed.revision == model.revision or weights_fingerprint(claimed.files) == weights:
             yield own.trained_on_suite
 
 
-def _add(submission: Submission, text: str) -> bool:
-    if is_new := not declares(submission, text):
-        submission.trained_on_suite = f"{submission.trained_on_suite}\n\n{text}".strip()
-    return is_new
+def _joined(declaration: str, addition: str) -> str:
+    addition = addition.strip()
+    return declaration if _says(declaration, addition) else f"{declaration}\n\n{addition}".strip()
 
 
 def require_brief(declaration: str) -> None:
@@ -119,8 +217,12 @@ def first_date(date: datetime | None) -> datetime | None:
 
 
 def declares(submission: Submission, text: str) -> bool:
+    return _says(submission.trained_on_suite, text)
+
+
+def _says(declaration: str, text: str) -> bool:
     """In whole paragraphs: “trained on it” is not said by “never trained on it”."""
-    whole, part = (each.replace("\r\n", "\n") for each in (submission.trained_on_suite, text))
+    whole, part = (each.replace("\r\n", "\n") for each in (declaration, text))
     return not part or f"\n\n{part}\n\n" in f"\n\n{whole}\n\n"
 
 
@@ -140,8 +242,8 @@ def restate(
         amend(delegate, submission, trained_on_suite=addition, publish_after=later)
     news = ["What you declared now is added to its declaration."] if addition else []
     if later:
-        news.append(f"It will not be published before {later:%-d %B %Y, %H:%M} UTC.")
+        news.append(f"It will not be published before {in_words(later)}.")
     elif date and submission.publish_after == present != date:
-        kept = f"{present:%-d %B %Y, %H:%M} UTC"
+        kept = in_words(present)
         news.append(f"Its date stays {kept}. To bring that forward, amend the submission.")
     return " ".join(news)

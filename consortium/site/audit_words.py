@@ -30,6 +30,7 @@ WORDS = {
     "delegate.removed": "removed {}",
     "delegate.renamed": "corrected the name of {}",
     "delegate.uninvited": "withdrew an invitation to act for {}",
+    "hold.kept": "was told to keep holding a result on {}",
     "hold.released": "was told to release a held result on {}",
     "hold.review_opened": "was told to open the review of a held result on {}",
     "key.adopted": "adopted the signing key {}",
@@ -75,7 +76,7 @@ WORDS = {
     "queue.procedure_required": "required {} of its workers",
     "queue.resumed": "resumed the {}",
     "resolution.adopted": "adopted a new text of the {}",
-    "result.amended": "amended the declaration of {}",
+    "result.amended": "changed the terms of {}",
     "result.disproved": "took off the board, as disproved, {}",
     "result.marked": "marked as non-compliant {}",
     "result.published": "published {}",
@@ -83,9 +84,11 @@ WORDS = {
     "result.withdrawn": "withdrew {}",
     "runs.retried": "queued {} again",
     "software.requeued": "queued again the runs of release {}",
+    "self_run.amended": "changed the terms of a self-run result on {}",
     "self_run.concluded": "concluded {}",
     "self_run.published": "listed {}",
     "self_run.uploaded": "sent a self-run result on {}",
+    "self_run.withdrawn": "withdrew a self-run result on {}",
     "submission.amended": "changed the terms of a submission to {}",
     "submission.cancelled": "cancelled a submission to {}",
     "submission.made": "made a submission to {}",
@@ -135,7 +138,8 @@ def _subject(entry: AuditEntry) -> Named:
         with suppress(Http404):
             return Named(f"the task {rights.task_for(None, subject)}", f"/tasks/{subject}/")
         return Named("a task that is not public")
-    if topic in ("suite", "submission", "preview", "hold") or entry.act == "self_run.uploaded":
+    is_unlisted = topic == "self_run" and " " not in subject
+    if topic in ("suite", "submission", "preview", "hold") or is_unlisted:
         suite = SuiteVersion.objects.filter(slug=subject).first()
         return Named(suite.title, f"/suites/{subject}/") if suite else Named(subject)
     if topic in ("result", "objection"):

@@ -1,6 +1,7 @@
 from consortium.site.pages import (
     about,
     accounts,
+    amending,
     audit_log,
     boards,
     calibration,
@@ -31,6 +32,7 @@ from consortium.site.pages import (
 urlpatterns = [
     *about.urlpatterns,
     *accounts.urlpatterns,
+    *amending.urlpatterns,
     *audit_log.urlpatterns,
     *boards.urlpatterns,
     *calibration.urlpatterns,

@@ -11,8 +11,10 @@ from consortium.previews import progress
 from consortium.previews.models import Preview
 from consortium.runs.models import Submission
 from consortium.spec.commandline import run_subcommand
+from consortium.suites.models import SuiteVersion
 from tests.support import factories as make
 from tests.support.environment import free_port
+from tests.support.launches import evidence_parts, zipped
 from tests.support.previews import finish_preview
 from tests.support.processes import consortium
 from tests.support.simulated_workers import SimulatedWorker
@@ -116,3 +118,37 @@ def test_a_vendor_asks_for_a_preview_and_waits_for_it(remote, monkeypatch):
     monkeypatch.setattr("consortium.commands.remote.time", Mock(sleep=work, monotonic=lambda: 0))
     status, out, _ = remote("preview", "acme/tiny", "--watch")
     assert (status, out.count("before training")) == (0, 2) and "not a result" in out
+
+
+def test_a_launch_is_scheduled_renamed_and_released_only_by_name(remote, hub):
+    make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
+    hub.add_model("acme/one", make.model_files())
+    id = json.loads(remote("submit", "acme/tiny", "--hold", "--json")[1])["id"]
+    assert "no result to withdraw" in remote("withdraw", id)[2]
+    result = make.finish_submission(Submission.objects.get(pk=id))
+    status, _, said = remote("release", id)
+    assert status == 1 and "--now" in said
+
+    day = timezone.now() + timedelta(days=30)
+    assert "onne is not public" in remote("release", id, "--model=acme/onne", "--at", day.date())[1]
+    said = remote("release", id, "--model", "acme/one")[1]
+    assert "acme/one." in said and f"{day:%-d %B %Y}, 00:00 UTC" in said
+    assert "Declaration: Saw one." in remote("amend", id, "--trained-on-suite", "Saw one.")[1]
+    assert not tick() and remote("list")[1].count(": Scheduled, ratio") == 1
+    assert remote("release", id, "--now")[0] == 0 and not tick()
+    assert f"acme/one at {hub.repositories['model', 'acme/one'].main[:7]}" in remote("list")[1]
+    assert "Published" in remote("result", result.pk)[1]
+    assert "neither withdrawn nor changed" in remote("withdraw", id)[2]
+
+
+def test_a_self_run_is_sent_found_renamed_and_withdrawn(remote, tmp_path):
+    parts = evidence_parts(SuiteVersion.objects.get(), make.make_model("own"))
+    (file := tmp_path / "evidence.zip").write_bytes(zipped(parts).read())
+    assert "--now" in remote("submit", "--evidence", file)[2]
+    day = timezone.now() + timedelta(days=30)
+    remote("submit", "--evidence", file, "--publish-after", day.date())
+    id = remote("list", "--self-runs")[1].split()[0]
+    said = remote("amend", id, "--name", "Acme One")[1]
+    assert said.startswith("Acme One") and f"listed from {day:%-d %B %Y}" in said
+    assert remote("withdraw", id)[0] == 0 and "withdrawn" in remote("list", "--self-runs")[1]
+    assert "It is listed from" in remote("submit", "--evidence", file, "--now")[1]

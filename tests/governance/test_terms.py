@@ -51,7 +51,7 @@ def examples(assembly, suite, hub):
     closed = make_suite("0.9", [sealed])
     SuiteVersion.objects.filter(pk=closed.pk).update(closes_at=timezone.now())
     evidence = zipped(evidence_parts(suite, make_model()))
-    self_run, _ = self_runs.upload(make_delegate(kind="vendor"), evidence)
+    self_run, _ = self_runs.upload(make_delegate(kind="vendor"), evidence, now=True)
     self_runs.list_due()
     return {
         "name_custodians": {"task": "secret", "custodians": [first]},

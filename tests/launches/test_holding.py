@@ -72,7 +72,7 @@ def test_it_waits_for_release_review_and_the_same_public_files(held, vendor, hub
     review_early(vendor, held, clock)
     assert standing(held) == "review" and "yet to release" in status.of(held).reason
 
-    holding.release(vendor, held.submission, model="acme/launched")
+    holding.release(vendor, held.submission, model="acme/launched", now=True)
     assert standing(held) == "review"
     assert "acme/launched is not public" in holding.view(vendor, held.submission).cause
 
@@ -92,7 +92,7 @@ def test_it_waits_for_release_review_and_the_same_public_files(held, vendor, hub
         client, (at for at in every_address() if "hushed" not in at and "bundle" not in at)
     )
     assert [address for address, (_, body) in pages.items() if "hushed" in body] == []
-    holding.release(vendor, held.submission)  # A launch script can be run again.
+    holding.release(vendor, held.submission, model="acme/launched", now=True)  # It can run twice.
 
 
 def test_a_release_at_a_set_time_opens_the_review_then(held, vendor, hub, clock):
@@ -119,7 +119,7 @@ def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
         submissions.take(vendor, suite, "acme/best", hold=True).submission
     )
     review_early(vendor, best, clock)
-    holding.release(vendor, best.submission)
+    holding.release(vendor, best.submission, now=True)
     assert standing(best) == "ranked"
     assert "1 other result that it has not" in client.get(best.get_absolute_url()).text
 

@@ -25,7 +25,7 @@ def test_a_private_model_is_run_by_its_vendor_then_held_reviewed_and_published_a
     settings.HUB_TOKEN, suite = TOKEN, stack.make_suite()
     vendor, files = make.make_delegate(kind="vendor"), tiny_files()
     secret = stack.hub.add_model("acme/codename", files, **PRIVATE)
-    stack.start_worker(HF_TOKEN=TOKEN)
+    stack.start_worker(trusted=True, HF_TOKEN=TOKEN)
     environment = {"CONSORTIUM_URL": stack.site, "CONSORTIUM_TOKEN": tokens.issue(vendor, "ci")}
     page = visit(vendor)
 
@@ -58,7 +58,7 @@ def test_a_private_model_is_run_by_its_vendor_then_held_reviewed_and_published_a
     page.get_by_label("Evidence").set_input_files(tmp_path / "own/evidence.zip")
     press("Send it")
     expect(page.get_by_role("heading", level=1)).to_have_text("checkpoint-7 self-run, unverified")
-    again = ("submit", "Acme One", "--evidence", tmp_path / "own/evidence.zip")
+    again = ("submit", "Acme One", "--evidence", tmp_path / "own/evidence.zip", "--now")
     assert "Acme One on suite" in consortium("remote", *again, **environment).stdout
 
     stack.finish(submission)
@@ -75,14 +75,13 @@ def test_a_private_model_is_run_by_its_vendor_then_held_reviewed_and_published_a
     weights[-2] ^= 1
     public = stack.hub.add_model("acme/one", files | {"model.safetensors": bytes(weights)})
     page.get_by_label("Its public name").fill("acme/one")
-    press("Release it")
-    expect(
-        page.get_by_text("is not the model that was tested: model.safetensors differs")
-    ).to_be_visible()
+    press("Release it now…")
+    press("Release it now")
+    expect(page.locator(".errorlist")).to_contain_text("model.safetensors differs")
 
     public.private = True
     public.commit(files)
-    press("Release it")
+    press("Release it now")
     assert not tick()
     said = consortium("remote", "release", submission.pk, **environment).stdout
     assert "waits for a public commit" in said

@@ -34,6 +34,7 @@ def local(name="own", letter="a"):
 
 
 def listed(vendor, suite, model, skill=0.9, **terms):
+    terms = terms if "publish_after" in terms else terms | {"now": True}
     self_run, _ = self_runs.upload(vendor, zipped(evidence_parts(suite, model, skill)), **terms)
     return after_a_tick(self_run)
 
@@ -116,14 +117,14 @@ def test_a_members_objection_is_shown_at_once_and_a_vote_strikes_it(
     assert after_a_tick(it).state == "struck"
 
 
-def test_until_its_date_it_is_the_vendors_alone_and_can_be_sent_again(vendor, suite, client, clock):
-    it = listed(vendor, suite, local(), publish_after=timezone.now() + timedelta(days=2))
-    assert client.get(it.get_absolute_url()).status_code == 404
+def test_it_cannot_change_once_listed_and_needs_its_bylaw(vendor, suite):
+    it = listed(vendor, suite, local(), name="Acme 1")
     assert listed(vendor, suite, local(), name="Acme 1") == it
-    clock.skip(days=2)
-    assert (after_a_tick(it).name, client.get(it.get_absolute_url()).status_code) == ("Acme 1", 200)
-    with pytest.raises(Conflict, match="listed already"):
-        listed(vendor, suite, local(), name="Acme 2")
+    for terms in ({"name": "Acme 2"}, {"publish_after": timezone.now() + timedelta(days=2)}):
+        with pytest.raises(Conflict, match="listed already"):
+            listed(vendor, suite, local(), **terms)
+    with pytest.raises(Conflict, match="neither withdrawn nor changed"):
+        self_runs.withdraw(vendor, it)
     make.set_bylaws(self_run_results=False)
     with pytest.raises(Conflict, match="allow no self-run"):
         listed(vendor, suite, local("other"))
@@ -137,7 +138,9 @@ def test_bad_evidence_is_refused_with_its_cause_and_costs_nothing(
     stored = sorted(files.rglob("*"))
 
     def refusal(file, status=422, **more):
-        answer = client.post("/api/v1/self-runs", {"evidence": file}, headers=headers, **more)
+        answer = client.post(
+            "/api/v1/self-runs", {"evidence": file, "now": True}, headers=headers, **more
+        )
         assert answer.status_code == status
         return answer.json()["error"]["message"]
 

@@ -28,7 +28,7 @@ def archive(tmp_path):
     for skill in (0.4, 0.7):
         make.publish(suite, skill=skill)
     vendor, own = make.make_delegate(kind="vendor"), make.make_model(files=[])
-    self_runs.upload(vendor, zipped(evidence_parts(suite, own)))
+    self_runs.upload(vendor, zipped(evidence_parts(suite, own)), now=True)
     holds.place(make.make_submission(suite, delegate=vendor))
     assembly = Assembly([make.make_delegate(), make.make_delegate()], clock=None)
     assembly.vote(assembly.put("close_suite", suite="1.0"))

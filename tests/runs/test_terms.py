@@ -102,16 +102,33 @@ def test_every_body_that_a_delegate_sends_refuses_unknown_keys():
     assert len(bodies) > 10 and lenient == []
 
 
-def test_a_past_date_lifts_no_embargo_unless_that_is_asked_for(vendor, post):
-    submission = post(publish_after=SOON).json()["id"]
-    again = Visitor(vendor).form(f"/submissions/{submission}/amend/").refused(publish_after=PAST)
-    assert "tick the box" in again.text and date_of(vendor) == SOON
-    again.accepted(lift="on")
+def test_a_date_is_dropped_only_when_that_is_asked_for_by_name(vendor, post):
+    route = f"/submissions/{post(publish_after=SOON).json()['id']}/amendments"
+    assert '"now": true' in post(route, publish_after=PAST).json()["error"]["message"]
+    assert post(route, trained_on_suite="Saw task one.").status_code == 200
+    assert date_of(vendor) == SOON
+    assert post(route, now=True).status_code == 200
+    assert make.finish_submission(vendor.submissions.get()).published_at
+
+
+def test_the_page_keeps_the_time_to_the_second_and_asks_before_it_drops_it(vendor, post):
+    page = f"/submissions/{post(publish_after=f'{SOON}T09:00:30Z').json()['id']}/amend/"
+    visitor, time = Visitor(vendor), vendor.submissions.get().publish_after
+    assert visitor.form(page).fields["publish_after"] == f"{SOON}T09:00"
+    assert "has passed" in visitor.form(page).refused(publish_after=PAST).text
+    visitor.form(page).accepted(trained_on_suite="Saw task one.")
+    assert "cannot be undone" in visitor.form(page).accepted(publish_after="")
+    assert "cannot be undone" in visitor.form(page, "Drop the date…").accepted()
+    assert vendor.submissions.get().publish_after == time
+    visitor.form(f"{page}now/").accepted()
     assert make.finish_submission(vendor.submissions.get()).published_at
 
 
 def test_a_form_opened_before_a_colleague_moved_the_date_shows_the_new_one(vendor, post):
-    submission = post(publish_after=SOON).json()["id"]
-    form = Visitor(vendor).form(f"/submissions/{submission}/amend/")
-    post(f"/submissions/{submission}/amendments", publish_after=LATER)
-    assert "has changed since" in form.refused(lift="on").text and date_of(vendor) == LATER
+    page = f"/submissions/{post(publish_after=SOON).json()['id']}"
+    form, drop = (Visitor(vendor).form(f"{page}/amend/{end}") for end in ("", "now/"))
+    post(f"{page}/amendments", publish_after=LATER)
+    again = form.refused(trained_on_suite="Saw task one.")
+    assert "has changed since" in again.text and "has changed since" in drop.refused().text
+    again.accepted()
+    assert date_of(vendor) == LATER

@@ -2,20 +2,23 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import timedelta
 from types import SimpleNamespace
 
 from django.contrib.auth.tokens import default_token_generator
 from django.test import Client
+from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 
 from consortium.governance import proposals
+from consortium.launches import self_runs
 from consortium.members import delegates, organisations, particulars
 from consortium.members.models import Invitation, Letter
 from consortium.previews import asking
 from consortium.results import objections
 from consortium.runs import completion, holds
 from tests.support import factories as make
-from tests.support.launches import prove
+from tests.support.launches import evidence_parts, prove, zipped
 from tests.support.simulated_workers import SimulatedWorker
 from tests.support.voting import Assembly
 
@@ -97,8 +100,15 @@ ACTS = [
         method="DELETE",
     ),
     Act("submissions/{held}/review/", "submissions/{held}/review", {"vendor"}),
-    Act("submissions/{held}/release/", "submissions/{held}/release", {"vendor"}),
+    Act("submissions/{held}/release/", None, {"vendor"}, {"model": "acme/one"}),
+    Act("submissions/{held}/release/now/", "submissions/{held}/release", {"vendor"}, {"now": True}),
+    Act("submissions/{queued}/amend/now/", None, {"vendor"}),
     Act("self-runs/new/", "self-runs", ADMITTED, then=422),
+    Act(
+        "self-runs/{self_run}/amend/", "self-runs/{self_run}/amendments", {"vendor"}, {"name": "B"}
+    ),
+    Act("self-runs/{self_run}/list/", None, {"vendor"}),
+    Act("self-runs/{self_run}/withdraw/", "self-runs/{self_run}/withdrawal", {"vendor"}),
     Act("suites/{slug}/carry/", None, {"vendor"}, {"result": "{published}"}),
     Act(None, "results/{published}/carry-over", {"vendor"}, {"suite": "{slug}"}),
     Act("previews/new/", "previews", ADMITTED, MODEL),
@@ -173,7 +183,11 @@ def make_world(hub):
     failed = make.make_submission(suite, delegate=vendor)
     failed.runs.update(state="failed", fault="infrastructure", cause="The disk was full.")
     completion.settle()
-    queued = make.make_submission(suite, delegate=vendor)
+    later = timezone.now() + timedelta(days=30)
+    queued = make.make_submission(suite, delegate=vendor, publish_after=later)
+    self_run, _ = self_runs.upload(
+        vendor, zipped(evidence_parts(suite, older)), publish_after=later
+    )
     held = make.make_submission(suite, delegate=vendor)
     holds.place(held)
     machines = {role: SimulatedWorker() for role in sorted(WORKERS, reverse=True)}
@@ -200,6 +214,7 @@ def make_world(hub):
         "queued": queued.pk,
         "failed": failed.pk,
         "held": held.pk,
+        "self_run": self_run.pk,
         "namespace": prove(hub, vendor, "own").pk,
         "preview": asking.ask(vendor, suite, "acme/tiny")[0].pk,
         "result": result.pk,

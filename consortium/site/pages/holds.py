@@ -1,5 +1,6 @@
 """The pages of a launch: proving a Hub namespace, and reviewing and releasing a held result."""
 
+from collections.abc import Iterator
 from uuid import UUID
 
 from django import forms
@@ -11,14 +12,18 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_http_methods
 
 from consortium.launches import holding
-from consortium.members import roles
-from consortium.runs import namespaces
-from consortium.runs.models import Namespace, Submission
+from consortium.members import bylaws, roles
+from consortium.results import visibility
+from consortium.runs import namespaces, terms
+from consortium.runs.models import Hold, Namespace, Submission
+from consortium.site import scheduling
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
+from consortium.spec.errors import Conflict
 
 get_or_post = require_http_methods(["GET", "POST"])
+SEEN_BY_MEMBERS = "The members will see the model's name, its size and its scores, in confidence."
 
 
 class ProofForm(PageForm):
@@ -28,19 +33,14 @@ class ProofForm(PageForm):
     )
 
 
-class ReleaseForm(PageForm):
+class ReleaseForm(scheduling.TermsForm):
     model = forms.CharField(
         label="Its public name",
         max_length=400,
         required=False,
         help_text="If the same files will be public in another repository, or as id@revision.",
     )
-    at = forms.DateTimeField(
-        label="Release it at",
-        required=False,
-        widget=forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M"),
-        help_text="In UTC. Blank means now.",
-    )
+    at = scheduling.TimeField("Release it at", "Blank keeps it on hold.")
 
 
 @login_required
@@ -84,12 +84,11 @@ def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
     back = reverse("release", args=[id])
     if request.method == "GET":
         consequence = (
-            "The members will see the model's name, its size and its scores, in confidence. That "
-            "cannot be undone. The public sees nothing until you release it."
+            f"{SEEN_BY_MEMBERS} That cannot be undone. The public sees nothing until its release."
         )
         return ask_first(request, "Open the review?", consequence, "Open the review", back)
     holding.open_review(delegate, submission)
-    messages.success(request, "The review opens as soon as there is a result.")
+    messages.success(request, "The review opens within a minute, or as soon as there is a result.")
     return redirect(back)
 
 
@@ -98,20 +97,73 @@ def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
 def release(request: HttpRequest, id: UUID) -> HttpResponse:
     delegate, submission = delegate_of(request), get_object_or_404(Submission, pk=id)
     hold = holding.require_pending(delegate, submission)
-    form = ReleaseForm.of(request, initial={"model": hold.public_name}, record=hold.released_at)
+    initial = {"model": hold.public_name.removesuffix("@main"), "at": hold.released_at}
+    form = ReleaseForm.of(request, initial=initial)
     if form.is_valid():
         with shown_on(form):
-            holding.release(delegate, submission, **form.cleaned_data)
-            messages.success(request, "It is released, and is published once nothing is awaited.")
-            return redirect(submission)
+            if changes := form.changes():
+                holding.release(delegate, submission, **changes, hold=not form.cleaned_data["at"])
+            else:
+                holding.look_again(hold)
+            if scheduling.NOW in request.POST:
+                return redirect("release_now", id)
+            messages.success(request, f"Saved. Publication: {terms.publication(submission)}.")
+            return redirect("release", id)
     context = {
         "form": form,
-        "heading": f"Release {submission}",
-        "button": "Release it",
+        "heading": f"The launch of {submission}",
+        "button": "Save",
+        "now_button": "" if terms.is_due(hold.released_at) else "Release it now…",
         "submission": submission,
         "hold": holding.view(delegate, submission),
+        "review_days": bylaws.current().review_days,
     }
     return render(request, "site/launches/release.html", context)
+
+
+@login_required
+@get_or_post
+def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
+    delegate, submission = delegate_of(request), get_object_or_404(Submission, pk=id)
+    hold = holding.require_pending(delegate, submission)
+    if terms.is_due(hold.released_at):
+        raise Conflict("It is released already, and is published once nothing is awaited.")
+
+    def publish() -> HttpResponse:
+        holding.release(delegate, submission, now=True)
+        messages.success(request, "It is released.")
+        return redirect(submission)
+
+    result = visibility.in_force().filter(submission=submission).first()
+    facts = {
+        "Public name": hold.public_name.removesuffix("@main") or submission,
+        "Suite version": submission.suite,
+        "Ratio": f"{result.ratio:.4f}" if result else "Not known yet",
+        "Declaration": scheduling.declared(submission.trained_on_suite),
+    }
+    if hold.released_at:
+        facts["The time to drop"] = terms.in_words(hold.released_at)
+    return scheduling.ask_before_publishing(
+        request,
+        publish,
+        question=f"Release {submission} now?",
+        facts=facts,
+        consequences=list(_consequences(hold)),
+        warning=hold.cause and f"At our last look: {hold.cause}",
+        button="Release it now",
+        back=reverse("release", args=[id]),
+    )
+
+
+def _consequences(hold: Hold) -> Iterator[str]:
+    if hold.review_opened_at is None:
+        days = bylaws.current().review_days
+        yield f"Its review opens. {SEEN_BY_MEMBERS}" + f" They have {days} days." * bool(days)
+    if waits := holding.unready(hold.submission):
+        yield "It is published once its review has ended and its files are public under that name."
+        yield f"As things stand: {' '.join(waits)}"
+    else:
+        yield "It is published within a minute of its files being public under that name."
 
 
 urlpatterns = [
@@ -119,4 +171,5 @@ urlpatterns = [
     path("account/namespaces/<str:name>/give-up/", give_up, name="give_up_namespace"),
     path("submissions/<uuid:id>/review/", open_review, name="open_review"),
     path("submissions/<uuid:id>/release/", release, name="release"),
+    path("submissions/<uuid:id>/release/now/", release_now, name="release_now"),
 ]

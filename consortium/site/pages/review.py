@@ -10,8 +10,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from consortium.results import objections, review, statements, visibility
 from consortium.results.models import Objection
 from consortium.site.forms import PageForm, ask_first
-from consortium.site.pages.submitting import AmendmentForm as AmendmentForm
-from consortium.site.pages.submitting import amendment_page
+from consortium.site.pages.amending import amendment_page
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 
@@ -76,8 +75,9 @@ def withdraw(request: HttpRequest, id: str) -> HttpResponse:
         review.withdraw(delegate, result)
         return redirect(result)
     introduction = (
-        "This result will never be published, and still counts against your quota. Its runs are "
-        "kept: whoever submits the same commit, you included, will get the same numbers."
+        "This result will never be published, and that cannot be undone. It still counts against "
+        "your quota, and your later results count it among those that you have kept back. Its "
+        "runs are kept, so if you submit the same commit again you get the same numbers."
     )
     back = result.get_absolute_url()
     return ask_first(request, f"Withdraw {result.model}?", introduction, "Withdraw", back)
