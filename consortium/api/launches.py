@@ -45,12 +45,12 @@ class Namespaces(Schema):
 class Timing(Schema):
     """With neither of these, nor a time, the time stays as it is."""
 
-    now: bool = Field(False, description="Publish it as soon as can be. That cannot be undone.")
-    hold: bool = Field(False, description="Drop its time, and keep it until you give another.")
+    now: bool = Field(default=False, description="Publish without waiting. That cannot be undone.")
+    hold: bool = Field(default=False, description="Keep it back until you give a time.")
 
 
 class Release(Timing, Body):
-    model: str | None = Field(None, max_length=400, description="The public id, if it is another.")
+    model: str | None = Field(default=None, max_length=400, description="Its public id.")
     at: Moment | None = None
 
 

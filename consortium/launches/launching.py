@@ -79,11 +79,11 @@ def _unchanged(hold: Hold) -> QuerySet[Hold]:
 
 def _report_delay(hold: Hold, causes: list[str]) -> None:
     """The submitter is told of each cause once, and once more if it moves the release."""
+    submission = hold.submission
+    assert submission.organisation and hold.released_at
     told = hold.delays.filter(released_at=hold.released_at).values_list("cause", flat=True)
     if set(causes) <= set(told):
         return
-    submission = hold.submission
-    assert submission.organisation
     with audit.one_act_at_a_time():
         if _unchanged(hold).exists() and (news := set(causes) - set(told.all())):
             for cause in news:

@@ -22,7 +22,8 @@ from tests.support.pages import Visitor
 
 pytestmark = pytest.mark.django_db
 FILES = make.model_files()
-SOON, LATER, PAST = (timezone.now() + timedelta(days=days) for days in (30, 60, -3))
+START = timezone.now().replace(second=30, microsecond=0)
+SOON, LATER, PAST = (START + timedelta(days=days) for days in (30, 60, -3))
 
 
 @pytest.fixture
