@@ -197,7 +197,7 @@ def write_evidence(path: Path, slug: str, digest: str, runs: Sequence[Done]) -> 
             yield from ((each, done.workspace.adapter.read_bytes()) for each in adapter)
 
     with path.open("wb") as file:
-        archive.write(file, parts())
+        archive.write(file, parts(), deflate=False)  # A site refuses what packs too well.
 
 
 def _own_run(done: Done) -> OwnRun:

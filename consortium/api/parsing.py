@@ -9,6 +9,9 @@ from django.http import HttpRequest
 from ninja.errors import HttpError
 from ninja.parser import Parser
 
+from consortium.spec import bounded_json
+from consortium.spec.errors import Refusal
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WORKER_ROUTES = "/api/v1/worker/"
 
@@ -20,8 +23,15 @@ def _refusal(status: int, place: tuple[object, ...], cause: str) -> HttpError:
 
 class StorableJson(Parser):
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        body = request.body
+        if not (encoding := json.detect_encoding(body)).startswith("utf-8"):
+            body = body.decode(encoding).encode()  # Values can be counted only in UTF-8.
+        try:
+            bounded_json.require_few_values(body, "The body")
+        except Refusal as refusal:
+            raise HttpError(413, str(refusal)) from refusal
         # A worker's logs may hold NULs, and are worth more mended than refused.
-        return _storable(json.loads(request.body), (), request.path.startswith(_WORKER_ROUTES))
+        return _storable(json.loads(body), (), request.path.startswith(_WORKER_ROUTES))
 
 
 def _storable(value: Any, place: tuple[object, ...], mend: bool) -> Any:

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router, Status
 from ninja.security import HttpBearer
 
-from consortium.runs import attempts, hearing, report_checks, workers
+from consortium.runs import adapter_checks, attempts, hearing, report_checks, workers
 from consortium.runs.models import Worker
 from consortium.spec.errors import Refusal
 from consortium.spec.job import PinnedModel
@@ -16,7 +16,7 @@ from consortium.spec.queue import LOG_CHARACTERS, CheckIn, Claim, Ending, Heartb
 LARGEST_MESSAGE = report_checks.MEBIBYTE
 PARTS = {
     "report": report_checks.LARGEST_REPORT,
-    "adapter": report_checks.LARGEST_ADAPTER,
+    "adapter": adapter_checks.LARGEST_ADAPTER,
     "log": 4 * LOG_CHARACTERS,
 }
 Id = Annotated[int, Path(ge=1, lt=2**63)]

@@ -1,22 +1,25 @@
 """Reading the `evidence.zip` of a vendor's own run, as strictly as a worker's reports."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import IO
 
-from pydantic import ValidationError
+from django.core.files import File
 
-from consortium.runs import report_checks
-from consortium.runs.models import Run
-from consortium.spec import archive, grading
+from consortium.runs.models import HubModel, Run
+from consortium.runs.report_checks import Checker
+from consortium.spec import archive, bounded_json, grading
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.evidence import INDEX, Evidence, OwnRun
+from consortium.spec.job import PinnedModel
 from consortium.spec.manifest import RunEntry
-from consortium.spec.records import digest_of, explain
-from consortium.spec.terminal import printable
-from consortium.suites import store
-from consortium.suites.models import SuiteVersion, Task
+from consortium.spec.records import digest_of
+from consortium.spec.report_file import ReportFile
+from consortium.suites.models import SuiteVersion
 
 LARGEST = 512 * archive.MIB
+LARGEST_UNPACKED = 2 * LARGEST
+MOST_PARAMETERS = 10**12
 ADVICE = "Send the evidence.zip that `consortium-worker evaluate --suite --site` wrote."
 
 
@@ -24,13 +27,13 @@ class Upload:
     """Making one checks its index, which is quick. `graded` checks the rest."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.files = archive.in_file(file, f"The file is cut short, or is no ZIP file. {ADVICE}")
+        unreadable = f"The file is cut short, or is no ZIP file. {ADVICE}"
+        self.files = archive.in_file(file, unreadable, spare=archive.MIB)
+        if self.files.unpacked > LARGEST_UNPACKED:
+            raise Refusal(f"The evidence unpacks to over {LARGEST_UNPACKED // archive.MIB:,} MB.")
         if INDEX not in self.files.paths:
             raise Refusal(f"The archive has no {INDEX}. {ADVICE}")
-        try:
-            self.index = Evidence.model_validate_json(self.files.read(INDEX))
-        except ValidationError as error:
-            raise Refusal(f"{INDEX} is malformed: {printable(explain(error))}.") from error
+        self.index = bounded_json.parse(Evidence, self.files.read(INDEX), INDEX)
         self.suite = _version(self.index)
         self.tasks = {task.name: task for task in self.suite.ordered_tasks() if not task.is_sealed}
         self._require_every_run()
@@ -50,25 +53,34 @@ class Upload:
             raise Refusal(f"The evidence holds {stray[0][:100]!r}, which its index does not name.")
 
     def graded(self) -> dict[str, list[RunEntry]]:
+        """Grading takes most of the time, so it waits until every run has passed its checks."""
+        in_order = sorted(self.index.runs, key=lambda run: run.seed)
+        for own in in_order:
+            with _blamed_on(own):
+                self._check(own)
         runs: dict[str, list[RunEntry]] = {name: [] for name in self.tasks}
-        for own in sorted(self.index.runs, key=lambda run: run.seed):
-            try:
-                runs[own.task].append(self._grade(own, self.tasks[own.task]))
-            except Refusal as refusal:
-                if refusal.status != Refusal.status:  # Such as a fault of our storage.
-                    raise
-                raise Refusal(f"{own.task}, seed {own.seed}: {refusal}") from refusal
+        for own in in_order:
+            with _blamed_on(own):
+                runs[own.task].append(self._grade(own))
         return runs
 
-    def _grade(self, own: OwnRun, task: Task) -> RunEntry:
-        content, *adapter = (self._read(*each) for each in own.files().items())
-        run = Run(task=task, protocol=self.suite.protocol, seed=own.seed)
-        report = report_checks.check(run, content, adapter[0] if adapter else None)
-        scoring, items = task.spec.definition.scoring, store.items(task, "test")
+    def _check(self, own: OwnRun) -> None:
+        checker, (path, *adapter_path) = self._checker(own), own.files()
+        content = self._report(own, checker)
+        if digest_of(content) != own.report:
+            raise Refusal(f"{path} is not the file that {INDEX} names.")
+        with self.files.open(*adapter_path) if adapter_path else nullcontext() as adapter:
+            report = checker.check(content, adapter).description
+        if report.adapter != own.adapter:
+            raise Refusal(f"The adapter is not the file that {INDEX} names.")
+
+    def _grade(self, own: OwnRun) -> RunEntry:
+        checker = self._checker(own)
+        report = ReportFile(self._report(own, checker), len(checker.items))
         return RunEntry(
             seed=own.seed,
-            score=grading.grade(scoring, items, report.trained or ()).score,
-            direct_score=grading.grade(scoring, items, report.direct).score,
+            score=grading.grade(checker.scoring, checker.items, report.trained or ()).score,
+            direct_score=grading.grade(checker.scoring, checker.items, report.direct).score,
             grader_version=grading.GRADER_VERSION,
             report=own.report,
             adapter=own.adapter,
@@ -77,17 +89,37 @@ class Upload:
             audits=(),
         )
 
-    def _read(self, path: str, digest: str) -> bytes:
-        is_report = path.endswith(".json")
-        limit = report_checks.LARGEST_REPORT if is_report else report_checks.LARGEST_ADAPTER
-        if self.files.size(path) > limit:
-            raise Refusal(f"{path} is over {limit // archive.MIB} MB.")
-        if digest_of(content := self.files.read(path)) != digest:
-            raise Refusal(f"{path} is not the file that {INDEX} names.")
-        return content
+    def _checker(self, own: OwnRun) -> Checker:
+        """For the run that our workers would do, which is not saved."""
+        task, model = self.tasks[own.task], _claimed(self.index.model)
+        work = {"protocol": self.suite.protocol, "questions": task.spec.snapshots.questions}
+        return Checker(Run(model=model, task=task, seed=own.seed, **work))
+
+    def _report(self, own: OwnRun, checker: Checker) -> bytes:
+        path, *_ = own.files()
+        with self.files.open(path) as content:
+            file = File(content)
+            file.size = self.files.size(path)
+            return checker.read(file, path)
 
     def contents(self) -> Iterator[bytes]:
         return (self.files.read(path) for run in self.index.runs for path in run.files())
+
+
+@contextmanager
+def _blamed_on(own: OwnRun) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.status != Refusal.status:  # Such as a fault of our storage.
+            raise
+        raise Refusal(f"{own.task}, seed {own.seed}: {refusal}") from refusal
+
+
+def _claimed(model: PinnedModel) -> HubModel:
+    """A byte holds two parameters at most. A model from the Hub comes with no list of files."""
+    parameters = 2 * sum(file.size for file in model.files) or MOST_PARAMETERS
+    return HubModel(hub_id=model.id, revision=model.revision, parameters=parameters, files=[])
 
 
 def _version(index: Evidence) -> SuiteVersion:

@@ -1,80 +1,145 @@
 """What a report must satisfy before it is kept. A worker is trusted no further than this."""
 
-import json
-import math
+from io import BytesIO
 from itertools import pairwise
+from typing import IO
 
-import numpy as np
-from pydantic import ValidationError
+from django.core.files import File
 
-from consortium.runs import evidence
+from consortium.runs import adapter_checks, evidence, planning
 from consortium.runs.models import Run
-from consortium.spec import grading
 from consortium.spec.errors import Refusal
-from consortium.spec.records import digest_of, explain
-from consortium.spec.report import Report, Unspelled
+from consortium.spec.grading import Output
+from consortium.spec.items import Item
+from consortium.spec.report import Report, Unspelled, job_digest
+from consortium.spec.report_file import (
+    LARGEST_DESCRIPTION,
+    NUMBER_BYTES,
+    ReportFile,
+    largest_description,
+)
 from consortium.suites.sealing import SERVER
 
 MEBIBYTE = 2**20
 LARGEST_REPORT = 128 * MEBIBYTE
-LARGEST_ADAPTER = 512 * MEBIBYTE
-LARGEST_DESCRIPTION = MEBIBYTE // 4
 LONGEST_TOKEN = 512
 LARGEST_TOKEN_ID = 2**31
 MOST_SECONDS = 10**9
+# An output's names, brackets and counts.
+OUTPUT_BYTES = 160
+# A token's id and its text, on average. Prose takes about 11, and few items may take far more.
+TOKEN_BYTES, SPARE_FOR_LONG_TOKENS = 32, 4 * MEBIBYTE
 
 
 def check(run: Run, content: bytes, adapter: bytes | None) -> Report:
-    try:
-        report = Report.model_validate_json(content)
-    except ValidationError as error:
-        raise Refusal(f"The report is malformed: {explain(error)}.") from None
-    _check_description(report)
-    _check_outputs(run, report)
-    if run.mode == Run.Mode.TRAIN:
-        _check_choice(report)
-        _check_adapter(report, adapter)
-    elif adapter is not None:
-        raise Refusal("Only a run that trains has an adapter to upload.")
-    elif report.adapter not in (None, run.original and run.original.adapter):
-        raise Refusal("The report names an adapter that the job did not give.")
-    return report
+    checker = Checker(run)
+    content = checker.read(File(BytesIO(content)))
+    return checker.check(content, None if adapter is None else BytesIO(adapter)).whole()
+
+
+class Checker:
+    """Holds an upload to what a run's job implies, in little more memory than the report's size."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.items = run, evidence.tested_items(run, SERVER)
+        self.protocol, self.scoring = run.protocol.spec, run.task.spec.definition.scoring
+
+    def largest_report(self) -> int:
+        count = len(self.items)
+        if self.scoring.written:
+            answers = count * self.protocol.max_new_tokens * TOKEN_BYTES + SPARE_FOR_LONG_TOKENS
+        else:
+            answers = sum(map(_loglikelihoods_due, self.items)) * NUMBER_BYTES
+        passes = 1 if self.run.mode == Run.Mode.DIRECT else 2
+        implied = passes * (answers + count * OUTPUT_BYTES) + largest_description(count)
+        return min(implied, LARGEST_REPORT)
+
+    def read(self, report: "File[bytes]", name: str = "The report") -> bytes:
+        if report.size > (largest := self.largest_report()):
+            raise Refusal(
+                f"{name} is over {largest:,} bytes, the most that the protocol can give on "
+                f"{len(self.items):,} items of this task."
+            )
+        content = BytesIO()  # Inflating it all at once would take twice its size.
+        content.writelines(report.chunks())
+        return content.getvalue()
+
+    def check(self, content: bytes, adapter: IO[bytes] | None) -> ReportFile:
+        run, file = self.run, ReportFile(content, len(self.items))
+        report = file.description
+        _check_description(report)
+        self._check_job(report)
+        if (file.trained is None) != (run.mode == Run.Mode.DIRECT):
+            raise Refusal(
+                "A report has trained outputs unless, and only unless, its run is direct."
+            )
+        if run.mode == Run.Mode.TRAIN:
+            _check_choice(report)
+        self._check_outputs(file)
+        self._check_rounding(report)
+        self._check_adapter(report, adapter)
+        return file
+
+    def _check_job(self, report: Report) -> None:
+        if report.job not in (None, job_digest(planning.job_for(self.run))):
+            raise Refusal(
+                "The report is of another job: its model, task, protocol or seed differs."
+            )
+
+    def _check_outputs(self, file: ReportFile) -> None:
+        report, lost = file.description, []
+        passes = [file.direct] if file.trained is None else [file.direct, file.trained]
+        for outputs in passes:
+            if len(outputs) != len(self.items):
+                raise Refusal(f"There are {len(outputs)} outputs for {len(self.items)} items.")
+        untrained = self.run.mode == Run.Mode.TRAIN and report.chosen_step == 0
+        for item, *both in zip(self.items, *passes, strict=True):
+            for output in both:
+                _check_output(item, output, self.protocol.max_new_tokens)
+            before, after = both[0], both[-1]
+            if before.spelling != after.spelling:
+                raise Refusal(
+                    "Training changes no token, so both passes must spell the same items."
+                )
+            if untrained and before != after:
+                raise Refusal(
+                    "The untrained model was chosen, so both passes must give the same outputs."
+                )
+            lost.append(before.unspelled)
+        if (report.unspelled or {}).get("test", Unspelled.of(())) != Unspelled.of(lost):
+            raise Refusal("The report's count of unspelled items is not that of its outputs.")
+
+    def _check_rounding(self, report: Report) -> None:
+        if report.rounding and not self.run.original:
+            raise Refusal("Only a repeat measures rounding.")
+        for found in (report.rounding or {}).values():
+            if found.shortfalls is not None and len(found.shortfalls) != len(self.items):
+                raise Refusal("A repeat gives a shortfall for every item, or for none.")
+
+    def _check_adapter(self, report: Report, adapter: IO[bytes] | None) -> None:
+        run = self.run
+        if run.mode != Run.Mode.TRAIN:
+            if adapter is not None:
+                raise Refusal("Only a run that trains has an adapter to upload.")
+            if report.adapter not in (None, run.original and run.original.adapter):
+                raise Refusal("The report names an adapter that the job did not give.")
+            return
+        if (adapter is None) != (report.chosen_step == 0):
+            raise Refusal("A report comes with an adapter unless the untrained model was chosen.")
+        most = adapter_checks.most_weights(run.model.parameters, self.protocol.adapter.rank)
+        sent = None if adapter is None else adapter_checks.checked_digest(adapter, most)
+        if report.adapter != sent:
+            raise Refusal("The adapter is not the one that the report names.")
 
 
 def _check_description(report: Report) -> None:
-    by_item = {"direct": (), "trained": None, "rounding": None}
-    description = report.model_copy(update=by_item).to_bytes()
+    description = report.model_copy(update={"rounding": None}).to_bytes()
     if len(description) > LARGEST_DESCRIPTION:
         raise Refusal(f"Outputs aside, a report holds at most {LARGEST_DESCRIPTION:,} bytes.")
     if b"\\u0000" in description:
         raise Refusal("Outputs aside, a report cannot hold a NUL character.")
     if any(seconds > MOST_SECONDS for seconds in report.seconds.values()):
         raise Refusal("The report's timings are impossible.")
-
-
-def _check_outputs(run: Run, report: Report) -> None:
-    if (report.trained is None) != (run.mode == Run.Mode.DIRECT):
-        raise Refusal("A report has trained outputs unless, and only unless, its run is direct.")
-    items, most = evidence.tested_items(run, SERVER), run.protocol.spec.max_new_tokens
-    for outputs in (report.direct, *([] if report.trained is None else [report.trained])):
-        grading.grade(run.task.spec.definition.scoring, items, outputs)
-        for output in outputs:
-            tokens = output.tokens or ()
-            if len(output.text or "") > most * LONGEST_TOKEN or len(tokens) > most:
-                raise Refusal("An output is longer than the protocol lets a model write.")
-            if max(tokens, default=0) > LARGEST_TOKEN_ID:
-                raise Refusal("An output names a token that no vocabulary has.")
-    passes = zip(report.direct, report.trained or report.direct, strict=True)
-    if any(before.spelling != after.spelling for before, after in passes):
-        raise Refusal("Training changes no token, so both passes must spell the same items.")
-    lost = [output.unspelled for output in report.direct]
-    if (report.unspelled or {}).get("test", Unspelled.of(())) != Unspelled.of(lost):
-        raise Refusal("The report's count of unspelled items is not that of its outputs.")
-    if report.rounding and not run.original:
-        raise Refusal("Only a repeat measures rounding.")
-    for found in (report.rounding or {}).values():
-        if found.shortfalls is not None and len(found.shortfalls) != len(items):
-            raise Refusal("A repeat gives a shortfall for every item, or for none.")
 
 
 def _check_choice(report: Report) -> None:
@@ -84,29 +149,20 @@ def _check_choice(report: Report) -> None:
     best = max(report.curve, key=lambda checkpoint: checkpoint.validation_score)
     if report.chosen_step != best.step:
         raise Refusal(f"The protocol chooses step {best.step}, not {report.chosen_step}.")
-    if report.chosen_step == 0 and report.trained != report.direct:
-        raise Refusal("The untrained model was chosen, so both passes must give the same outputs.")
 
 
-def _check_adapter(report: Report, adapter: bytes | None) -> None:
-    if (adapter is None) != (report.chosen_step == 0):
-        raise Refusal("A report comes with an adapter unless the untrained model was chosen.")
-    if report.adapter != (None if adapter is None else digest_of(adapter)):
-        raise Refusal("The adapter is not the one that the report names.")
-    if adapter is not None and not np.isfinite(_weights(adapter)).all():
-        raise Refusal("The adapter holds a number that is not finite.")
+def _check_output(item: Item, output: Output, most_tokens: int) -> None:
+    tokens, due = output.tokens or (), _loglikelihoods_due(item)
+    if len(output.text or "") > most_tokens * LONGEST_TOKEN or len(tokens) > most_tokens:
+        raise Refusal("An output is longer than the protocol lets a model write.")
+    if max(tokens, default=0) > LARGEST_TOKEN_ID:
+        raise Refusal("An output names a token that no vocabulary has.")
+    if item.written and output.text is None:
+        raise Refusal("A generation item needs text as its output.")
+    if len(output.loglikelihoods or ()) != due:
+        what = f"An item with {due} choices" if item.choices else "This item"
+        raise Refusal(f"{what} needs {due} log-likelihoods as its output.")
 
 
-def _weights(adapter: bytes) -> np.typing.NDArray[np.float32]:
-    """Every number of a safetensors file: a length, a JSON header, then tensors back to back."""
-    length = int.from_bytes(adapter[:8], "little")
-    try:
-        header = json.loads(adapter[8 : 8 + min(length, 4 * MEBIBYTE)])
-        tensors = [tensor for name, tensor in header.items() if name != "__metadata__"]
-        weights = np.frombuffer(adapter, "<f4", offset=8 + length)
-        declared = sum(math.prod(map(int, tensor["shape"][:8])) for tensor in tensors)
-        if {tensor["dtype"] for tensor in tensors} == {"F32"} and declared == weights.size:
-            return weights
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-        pass
-    raise Refusal("The adapter is not a safetensors file of float32 tensors.")
+def _loglikelihoods_due(item: Item) -> int:
+    return 1 if item.whole else len(item.choices or ())

@@ -1,6 +1,7 @@
 """The ZIP file that evidence travels in. It may come from anyone, so nothing is ever unpacked."""
 
 import hashlib
+import io
 import stat
 import zipfile
 import zlib
@@ -17,26 +18,43 @@ MOST_BYTES = 16 * 1024 * MIB
 MOST_ADAPTER_BYTES = 1024 * MIB
 MOST_EVIDENCE_BYTES = 256 * MIB
 MOST_RECORD_BYTES = 8 * MIB
+# An entry of the list of files takes 46 bytes and its path.
+MOST_LIST_BYTES = 256 * MOST_FILES
+# Items and outputs unpack to a few times their size, and trained weights to hardly more than it.
+MOST_GROWTH, MOST_ADAPTER_GROWTH = 100, 4
+# A model that writes the same for every item leaves a report that packs to almost nothing.
+SPARE_BYTES = 32 * MIB
+REPACK = "If it is sound, zip its files again without compression."
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
 
 
-def write(file: IO[bytes], parts: Iterable[tuple[str, bytes]]) -> None:
+def write(file: IO[bytes], parts: Iterable[tuple[str, bytes]], *, deflate: bool = True) -> None:
     """The same parts always make the same archive: it holds no time."""
     with zipfile.ZipFile(file, "w") as archive:
         for path, content in parts:
             entry = zipfile.ZipInfo(path)
             entry.external_attr = (stat.S_IFREG | 0o644) << 16
-            method = zipfile.ZIP_STORED if _is_adapter(path) else zipfile.ZIP_DEFLATED
-            archive.writestr(entry, content, method)
+            packed = deflate and not _is_adapter(path)
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED)
+
+
+def listed(file: IO[bytes]) -> zipfile.ZipFile:
+    """`zipfile` lists every entry before any can be counted, so the list is measured first."""
+    # These names are private, but only they give the very record that `zipfile` will go by.
+    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    if not end or end[zipfile._ECD_SIZE] <= MOST_LIST_BYTES:  # type: ignore[attr-defined]
+        archive = zipfile.ZipFile(file)
+        if len(archive.infolist()) <= MOST_FILES:
+            return archive
+    raise Refusal(f"The archive is oversized: it can list at most {MOST_FILES:,} files.")
 
 
 class Archive:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        entries = archive.infolist()
-        if len(entries) > MOST_FILES:
-            raise Refusal(f"The archive is oversized: it holds more than {MOST_FILES:,} files.")
-        self._archive = archive
+    """It may unpack to `MOST_GROWTH` times its `size`, and to `spare` bytes more."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int, spare: int) -> None:
+        self._archive, entries = archive, archive.infolist()
         self.paths: set[str] = set()
         for entry in entries:
             _check(entry)
@@ -44,26 +62,36 @@ class Archive:
                 raise Refusal(f"The archive holds {entry.filename!r} twice.")
             if not entry.is_dir():
                 self.paths.add(entry.filename)
-        _require_at_most(MOST_BYTES, sum(entry.file_size for entry in entries), "its content")
+        if sum(entry.compress_size for entry in entries) > size:
+            raise Refusal("The archive is damaged: its files overlap, or reach beyond its end.")
+        self.unpacked = sum(entry.file_size for entry in entries)
+        _require_at_most(MOST_BYTES, self.unpacked, "its content")
+        if self.unpacked > MOST_GROWTH * size + spare:
+            growth = f"its {size:,} bytes unpack to {self.unpacked:,}"
+            raise Refusal(f"The archive is oversized: {growth}. {REPACK}")
 
     def read(self, path: str) -> bytes:
-        with self._open(path) as file:
+        with self.open(path) as file:
             # Without a size, the whole stream would be inflated before any of it is dropped.
             return file.read(self._archive.getinfo(path).file_size + 1)
 
     def size(self, path: str) -> int:
-        with self._open(path):
+        with self.open(path):
             return self._archive.getinfo(path).file_size
+
+    def packed_size(self, path: str) -> int:
+        with self.open(path):
+            return self._archive.getinfo(path).compress_size
 
     def digest(self, path: str) -> str:
         digest = hashlib.sha256()
-        with self._open(path) as file:
+        with self.open(path) as file:
             while chunk := file.read(MIB):
                 digest.update(chunk)
         return digest.hexdigest()
 
     @contextmanager
-    def _open(self, path: str) -> Iterator[IO[bytes]]:
+    def open(self, path: str) -> Iterator[IO[bytes]]:
         if path not in self.paths:
             raise Refusal(f"{path} is missing.")
         try:
@@ -85,12 +113,12 @@ def opened(path: Path) -> Iterator[Archive]:
         yield in_file(file, f"{path} is cut short, or is not a bundle at all. Download it again.")
 
 
-def in_file(file: IO[bytes], if_unreadable: str) -> Archive:
+def in_file(file: IO[bytes], if_unreadable: str, spare: int = SPARE_BYTES) -> Archive:
     try:
-        archive = zipfile.ZipFile(file)
+        archive = listed(file)
     except _DAMAGE as error:
         raise Refusal(if_unreadable) from error
-    return Archive(archive)
+    return Archive(archive, file.seek(0, io.SEEK_END), spare)
 
 
 def _check(entry: zipfile.ZipInfo) -> None:
@@ -109,6 +137,11 @@ def _check(entry: zipfile.ZipInfo) -> None:
     else:
         limit = MOST_EVIDENCE_BYTES if len(steps) > 1 else MOST_RECORD_BYTES
     _require_at_most(limit, entry.file_size, repr(path))
+    if _is_adapter(path) and entry.file_size > MOST_ADAPTER_GROWTH * entry.compress_size:
+        raise Refusal(
+            f"The archive is oversized: {path!r} unpacks from {entry.compress_size:,} bytes to "
+            f"{entry.file_size:,}, which trained weights do not. {REPACK}"
+        )
 
 
 def _is_adapter(path: str) -> bool:

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic_core import from_json
 
-from consortium.spec import archive, grading, peak, signing
+from consortium.spec import archive, bounded_json, grading, peak, signing
+from consortium.spec.bounded_json import MOST_VALUES, parse
 from consortium.spec.commitments import Commitments
 from consortium.spec.errors import Refusal
-from consortium.spec.items import Item, Row, write_snapshot
+from consortium.spec.items import Item, write_snapshot
 from consortium.spec.manifest import (
     ENVELOPE,
     FORMAT,
@@ -25,12 +26,14 @@ from consortium.spec.manifest import (
     TaskEntry,
 )
 from consortium.spec.protocol import Protocol
-from consortium.spec.records import digest_of, explain
+from consortium.spec.records import digest_of
 from consortium.spec.report import Report
+from consortium.spec.report_file import ReportFile
 from consortium.spec.suite import version_digest
 from consortium.spec.task import FrozenTask
-from consortium.spec.terminal import printable
 
+# Ample for what the manifest says of a run, its attempts and its audits.
+_VALUES_A_FILE = 200
 _MEANINGS = {
     PROTOCOL: "the protocol",
     "task.json": "the task's definition",
@@ -60,7 +63,8 @@ class Bundle:
 
     def __init__(self, files: archive.Archive, opening: archive.Archive | None = None) -> None:
         self.files, self.opening = files, opening
-        self._envelope = _parse(signing.Envelope, files.read(ENVELOPE), f"signature: {ENVELOPE}")
+        self._most_in_manifest = MOST_VALUES + _VALUES_A_FILE * len(files.paths)
+        self._envelope = parse(signing.Envelope, files.read(ENVELOPE), f"signature: {ENVELOPE}")
         key = signing.from_pem(files.read(KEY), KEY)
         self.fingerprint = signing.fingerprint(key)
         self.is_signed = self._envelope.is_signed_by(key)
@@ -68,7 +72,7 @@ class Bundle:
 
     def _read_manifest(self) -> Manifest:
         content = self._envelope.content()
-        fields = _loose_json(content)
+        fields = self._loose_json(content, f"The manifest in {ENVELOPE}")
         version = fields.get("format") if isinstance(fields, dict) else None
         if self.is_signed and isinstance(version, int) and version > FORMAT:
             raise Refusal(
@@ -76,13 +80,20 @@ class Bundle:
                 "Upgrade lm-consortium."
             )
         name = "The manifest" if self.is_signed else "The signature fails, and the manifest"
-        return _parse(Manifest, content, f"{name} in {ENVELOPE}")
+        return parse(Manifest, content, f"{name} in {ENVELOPE}", self._most_in_manifest)
+
+    def _loose_json(self, content: bytes, name: str) -> Any:
+        bounded_json.require_few_values(content, name, self._most_in_manifest)
+        try:
+            return from_json(content)
+        except ValueError:
+            return None
 
     def protocol(self) -> Protocol:
-        return _parse(Protocol, self.files.read(PROTOCOL), PROTOCOL)
+        return parse(Protocol, self.files.read(PROTOCOL), PROTOCOL)
 
     def frozen(self, task: TaskEntry) -> FrozenTask:
-        return _parse(FrozenTask, self.files.read(task.path), task.path)
+        return parse(FrozenTask, self.files.read(task.path), task.path)
 
     def still_sealed(self, task: TaskEntry) -> bool:
         """Then its scores rest on its marks, and it can be neither graded nor run again."""
@@ -91,17 +102,35 @@ class Bundle:
 
     def test_items(self, task: TaskEntry) -> list[Item]:
         path = task.snapshot_path("test")
-        if items := [_parse(Item, line, path) for line in self.evidence(task, path).splitlines()]:
+        lines, count = BytesIO(self.evidence(task, path)), self._test_size(task)
+        items = [parse(Item, line, path) for line in islice(lines, count)]
+        if lines.read(1):
+            raise Refusal(f"{path} holds more than the {count:,} items of its task.")
+        if items:
             return items
         raise Refusal(f"{path} holds no item.")
 
     def report(self, task: TaskEntry, run: RunEntry) -> Report:
         path = task.report_path(run)
-        return _parse(Report, self.evidence(task, path), path)
+        return ReportFile(self.evidence(task, path), self._test_size(task), path).whole()
+
+    def _test_size(self, task: TaskEntry) -> int:
+        """Anyone can write a task, so it is believed no further than to a byte for each item."""
+        count, path = self.frozen(task).sizes.test, task.snapshot_path("test")
+        if self.still_sealed(task):
+            sent = self.files.packed_size(task.commitments_path(task.runs[0]))
+        else:
+            sent = self._holder(task).packed_size(path)
+        if count > sent:
+            raise Refusal(f"The bundle is too small for the {count:,} test items of {task.path}.")
+        return count
 
     def evidence(self, task: TaskEntry, path: str) -> bytes:
         """Its test items or a report, from wherever those are."""
-        return (self.opening if task.sealed and self.opening else self.files).read(path)
+        return self._holder(task).read(path)
+
+    def _holder(self, task: TaskEntry) -> archive.Archive:
+        return self.opening if task.sealed and self.opening else self.files
 
     def problems(self) -> list[str]:
         """Each names the part at fault. Scores are recomputed only from intact evidence."""
@@ -122,7 +151,8 @@ class Bundle:
             yield f"signature: {ENVELOPE} is not what the key in {KEY} signed."
         readable, signed = self.files.read(MANIFEST), self._envelope.content()
         if readable != signed:
-            fields = ", ".join(islice(_differences(_loose_json(readable), from_json(signed)), 5))
+            both = self._loose_json(readable, MANIFEST), from_json(signed)
+            fields = ", ".join(islice(_differences(*both), 5))
             where = f" in {fields}" if fields else ""
             yield f"{MANIFEST} differs from the manifest that was signed{where}."
 
@@ -184,7 +214,9 @@ class Bundle:
                 yield f"adapter of {name}: it is not the one that the report names."
         if task.sealed:
             path = task.commitments_path(run)
-            held = _parse(Commitments, self.files.read(path), path)
+            # Each item has three digests, and a digest is two pieces: its string and a comma.
+            most = MOST_VALUES + 6 * self._test_size(task)
+            held = parse(Commitments, self.files.read(path), path, most)
             grades, validation = (held.trained.grades, held.direct.grades), held.validation_score
             if any(len(each.each()) != frozen.sizes.test for each in grades):
                 yield f"marks of {name}: they are not one for each test item."
@@ -220,20 +252,6 @@ def _grader_note(run: RunEntry) -> str:
         f" The claim is by grader {run.grader_version}, and this release has grader "
         f"{grading.GRADER_VERSION}. Upgrade lm-consortium."
     )
-
-
-def _parse(kind: type[Row], content: bytes, name: str) -> Row:
-    try:
-        return kind.model_validate_json(content)
-    except ValidationError as error:
-        raise Refusal(f"{name} is malformed: {printable(explain(error))}.") from error
-
-
-def _loose_json(content: bytes) -> Any:
-    try:
-        return from_json(content)
-    except ValueError:
-        return None
 
 
 def _differences(one: Any, other: Any, place: str = "") -> Iterator[str]:

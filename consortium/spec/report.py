@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from consortium.spec.grading import Output
-from consortium.spec.records import Digest, Record
+from consortium.spec.job import Job
+from consortium.spec.records import Digest, Record, canonical_json, digest_of
 from consortium.spec.release import UNRECORDED_PROCEDURE, Procedure, Release
 
 Label = Annotated[str, Field(max_length=300)]
@@ -76,8 +77,8 @@ class Report(Record):
     """`trained` is absent from a direct job, and `adapter` where the untrained model was chosen.
 
     An adapter is one safetensors file, named by its digest. `truncated` counts items by split,
-    and `seconds` times the phases. Only a repeat has `rounding`. Procedure 3 added `layers` and
-    `unspelled`, which also goes by split.
+    and `seconds` times the phases. Only a repeat has `rounding`. Procedure 3 added `layers`,
+    `unspelled`, which also goes by split, and `job`, which is a `job_digest`.
     """
 
     direct: tuple[Output, ...]
@@ -93,6 +94,22 @@ class Report(Record):
     rounding: dict[Pass, Rounding] | None = None
     layers: Layers | None = None
     unspelled: dict[Label, Unspelled] | None = None
+    job: Digest | None = None
+
+
+def job_digest(job: Job) -> str:
+    """It covers the work, and not the model's name, which a launch may change and keep secret."""
+    work = {
+        "mode": job.mode,
+        "revision": job.model.revision,
+        "task": job.task_digest,
+        "questions": job.data.questions,
+        "protocol": job.protocol.digest(),
+        "seed": job.seed,
+        "adapter": job.adapter,
+        "repeat": job.repeat is not None,
+    }
+    return digest_of(canonical_json(work))
 
 
 class Progress(Record):

@@ -82,8 +82,13 @@ UNSOUND = {
     "no trained pass": (lambda r: r | {"trained": None}, "trained outputs"),
     "an endless text": (
         lambda r: with_first(r, r["trained"][0] | {"text": "x" * 10**6}),
+        "the most that the protocol can give on 40 items",
+    ),
+    "too long a text": (
+        lambda r: with_first(r, r["trained"][0] | {"text": "x" * 140_000}),
         "longer than",
     ),
+    "too many items": (lambda r: r | {"direct": [{}] * 41}, "more direct outputs than its 40"),
     "no curve": (lambda r: r | {"curve": []}, "start at step 0"),
     "a worse checkpoint": (lambda r: r | {"chosen_step": 1}, "chooses step 2"),
     "trained at step 0": (
@@ -91,7 +96,7 @@ UNSOUND = {
         "same outputs",
     ),
     "another adapter": (lambda r: r | {"adapter": "0" * 64}, "not the one"),
-    "padding": (lambda r: r | {"target_modules": ["x" * 300] * 1000}, "at most"),
+    "padding": (lambda r: r | {"target_modules": ["x" * 300] * 870}, "at most"),
     "a NUL": (lambda r: r | {"target_modules": ["\0"]}, "NUL"),
     "impossible timings": (lambda r: r | {"seconds": {"a": 1e308, "b": 1e308}}, "timings"),
 }

@@ -2,11 +2,12 @@
 
 import io
 
-from consortium.runs import namespaces
+from consortium.runs import namespaces, planning
 from consortium.runs.models import Run
 from consortium.spec import archive
 from consortium.spec.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.records import digest_of
+from consortium.spec.report import job_digest
 from tests.support import factories as make
 from tests.support.simulated_workers import ADAPTER
 
@@ -23,8 +24,10 @@ def evidence_parts(suite, model, skill=0.9, **changes):
     """The files of an `evidence.zip` by path. `model` is a `HubModel`, which need not be saved."""
     parts, runs = {}, []
     for task in (task for task in suite.ordered_tasks() if not task.is_sealed):
-        report = make.make_report(Run(model=model, task=task, seed=0), skill)
-        report = report.model_copy(update={"adapter": digest_of(ADAPTER)})
+        work = {"protocol": suite.protocol, "questions": task.spec.snapshots.questions}
+        done = Run(model=model, task=task, seed=0, **work)
+        of_its_job = {"adapter": digest_of(ADAPTER), "job": job_digest(planning.job_for(done))}
+        report = make.make_report(done, skill).model_copy(update=of_its_job)
         named = {"report": report.digest(), "adapter": report.adapter}
         runs.append(run := OwnRun(task=task.name, task_digest=task.digest, seed=0, **named))
         parts |= zip(run.files(), (report.to_bytes(), ADAPTER), strict=True)

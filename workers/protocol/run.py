@@ -19,7 +19,7 @@ from consortium.spec.grading import GRADER_VERSION, Output, grade
 from consortium.spec.job import Job
 from consortium.spec.records import digest_of
 from consortium.spec.release import CHECKS_SPELLING
-from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding
+from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding, job_digest
 from workers.protocol import machine, probes
 from workers.protocol.adapter import Adapter
 from workers.protocol.checkpoint import resume
@@ -180,6 +180,7 @@ class Run:
         self.meter.finish()
         paths = self.paths | self.engine.notes()
         return Report(
+            job=job_digest(self.job),
             direct=self.state.direct,
             trained=trained,
             curve=tuple(self.state.curve),
