@@ -3,6 +3,9 @@
 No form needs to ask for this. Django masks the CSRF token afresh for each page, so the same token
 with the same fields and files is the same sending. An answer can hold a new token or a session's
 cookie, so it is encrypted with a key made from the sending, which is not stored.
+
+A secret is shown once. It is sent again only after a double click, to a browser that lacks the
+cookie that came with it, and so never showed it.
 """
 
 import base64
@@ -18,6 +21,7 @@ from django.contrib import messages
 from django.contrib.messages.storage.cookie import CookieStorage
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -30,13 +34,14 @@ DOUBLE_CLICK = timedelta(seconds=30)
 # After this, the process that was answering is taken for dead.
 ABANDONED_AFTER = timedelta(minutes=5)
 PATIENCE_SECONDS = 60
+SEEN = "secret_seen"
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
-def carried_out(page: HttpResponse) -> HttpResponse:
-    """Mark a page as the outcome of an act, such as a new secret. A redirect needs no mark."""
-    page.carried_out = True  # type: ignore[attr-defined]
+def shown_once(page: HttpResponse) -> HttpResponse:
+    """Mark a page that holds a new secret. Any other act ends in a redirect, and needs no mark."""
+    page.shown_once = True  # type: ignore[attr-defined]
     return page
 
 
@@ -90,9 +95,19 @@ class _Sending:
     def _act(self, view: View, receipt: Receipt) -> HttpResponse:
         response = view(self.request)
         redirected = "Location" in response and not leads_to_login(response)
-        if not (redirected or hasattr(response, "carried_out")):
+        if not (redirected or hasattr(response, "shown_once")):
             receipt.delete()  # It was refused, and may fare better next time.
             return response
+        if not redirected:
+            response.set_cookie(
+                SEEN,
+                self.name,
+                max_age=2 * DOUBLE_CLICK,
+                path=self.request.path,
+                secure=settings.SESSION_COOKIE_SECURE,
+                httponly=True,
+                samesite="Strict",
+            )
         set_now = {name: cookie.value for name, cookie in response.cookies.items()}
         answer = {
             "browser": [_browser(self.request.COOKIES), _browser(self.request.COOKIES | set_now)],
@@ -113,15 +128,22 @@ class _Sending:
         answer = json.loads(self.cipher.decrypt(receipt.answer))
         if _browser(self.request.COOKIES) not in answer["browser"]:
             return None
+        is_secret = "Location" not in answer["headers"]
+        if is_secret and (late or self.request.COOKIES.get(SEEN) == self.name):
+            news = "That secret is shown only once. If you have not kept it, make a new one."
+            return self._with_notice(redirect("account"), news)
         response = HttpResponse(
             answer["content"], status=answer["status"], headers=answer["headers"]
         )
         for cookie in answer["cookies"]:
             response.cookies.load(cookie)
-        if late and "Location" in response:
-            notices = CookieStorage(self.request)
-            notices.add(messages.INFO, "You had sent that form already, so nothing was done twice.")
-            notices.update(response)
+        news = "You had sent that form already, so nothing was done twice."
+        return self._with_notice(response, news) if late else response
+
+    def _with_notice(self, response: HttpResponse, text: str) -> HttpResponse:
+        notices = CookieStorage(self.request)
+        notices.add(messages.INFO, text)
+        notices.update(response)
         return response
 
 

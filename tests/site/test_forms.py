@@ -77,12 +77,21 @@ def test_a_field_that_both_edited_shows_the_other_text(moved):
     assert "A colleague's words." in again.text and again.fields["rationale"] == "Mine."
 
 
-def test_reloading_a_new_token_shows_the_same_one_which_is_not_stored():
+def test_a_double_click_shows_the_same_new_token_which_is_not_stored():
     form = Visitor(make.make_delegate()).form("/account/tokens/new/")
-    first, second = form.send(name="script"), form.send(name="script")
+    first, second = form.send(name="script", dropped=True), form.send(name="script")
     secret = first.context["secret"]
     assert secret in second.text and ApiToken.objects.count() == 1
     assert secret not in str(Receipt.objects.values().get())
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_new_token_is_not_shown_again(later):
+    form = Visitor(make.make_delegate()).form("/account/tokens/new/")
+    secret = form.send(name="script", dropped=later).context["secret"]
+    Receipt.objects.update(sent_at=F("sent_at") - timedelta(minutes=later))
+    page = form.accepted(name="script")
+    assert "shown only once" in page and secret not in page and ApiToken.objects.count() == 1
 
 
 def test_an_answer_is_repeated_to_no_other_browser():

@@ -13,7 +13,7 @@ from consortium.governance import admissions
 from consortium.members import delegates, tokens
 from consortium.runs import submissions
 from consortium.site.forms import PageForm, ask_first
-from consortium.site.receipts import carried_out
+from consortium.site.receipts import shown_once
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 
@@ -61,7 +61,7 @@ def new_token(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         with shown_on(form):
             secret = tokens.issue(delegate_of(request), **form.cleaned_data)
-            return carried_out(render(request, "site/accounts/token.html", {"secret": secret}))
+            return shown_once(render(request, "site/accounts/token.html", {"secret": secret}))
     context = {"form": form, "heading": "A new API token", "button": "Create the token"}
     return render(request, "site/form.html", context)
 

@@ -17,7 +17,7 @@ from django.views.decorators.http import require_http_methods
 from consortium.members import second_factor
 from consortium.site.forms import PageForm
 from consortium.site.password_form import PasswordForm
-from consortium.site.receipts import carried_out
+from consortium.site.receipts import shown_once
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 
@@ -81,7 +81,7 @@ def _manage(request: HttpRequest) -> HttpResponse:
 
 
 def _recovery_codes(request: HttpRequest, codes: list[str]) -> HttpResponse:
-    return carried_out(render(request, "site/accounts/recovery_codes.html", {"codes": codes}))
+    return shown_once(render(request, "site/accounts/recovery_codes.html", {"codes": codes}))
 
 
 urlpatterns = [path("account/second-factor/", page, name="second_factor")]
