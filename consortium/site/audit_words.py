@@ -3,15 +3,18 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.http import Http404
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.text import Truncator
 
 from consortium.governance import rights
 from consortium.members import resolutions
 from consortium.members.models import AuditEntry, Delegate, Organisation
 from consortium.results import visibility
+from consortium.runs import terms
 from consortium.suites.models import SuiteVersion
 
 # Each follows the name of whoever acted, and `{}` is the entry's subject.
@@ -128,6 +131,35 @@ def sentence(entry: AuditEntry) -> SafeString:
     if words := WORDS.get(entry.act):
         return format_html(f"{{}} {words}.", actor.html(), _subject(entry).html())
     return format_html("{}: {} {}.", actor.html(), entry.act, _subject(entry).html())
+
+
+def details(entry: AuditEntry) -> list[str]:
+    """What else it says. Only a reason is given in full; the API has all of the rest."""
+    return [
+        _named(name, value) if name == "reason" else Truncator(_named(name, value)).chars(300)
+        for name, value in entry.details.items()
+    ]
+
+
+def _named(name: str, value: object) -> str:
+    return f"{name.replace('_', ' ')}: {_in_words(value)}"
+
+
+def _in_words(value: object) -> str:
+    match value:
+        case None | "" | []:
+            return "none"
+        case bool():
+            return "yes" if value else "no"
+        case dict():
+            pairs = (f"{name.replace('_', ' ')} {_in_words(each)}" for name, each in value.items())
+            return ", ".join(pairs) or "none"
+        case list():
+            return ", ".join(map(_in_words, value))
+        case str() if re.fullmatch(r"\d{4}-\d\d-\d\d[T ][\d:.]+\+00:00", value):
+            with suppress(ValueError):
+                return terms.in_words(datetime.fromisoformat(value))
+    return re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28,}\b", r"\1…", str(value))
 
 
 def _subject(entry: AuditEntry) -> Named:

@@ -1,4 +1,5 @@
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,20 @@ def test_entries_are_sentences_with_links(assembly, client):
         "/suites/1.0/",
     ):
         assert f'href="{path}"' in html
+
+
+def test_details_are_words_and_not_python():
+    details = {
+        "models": [f"acme/one@{'a' * 40}", "acme/two"],
+        "changes": {"held_results": False, "vote_days": 7},
+        "custodians": [],
+        "until": datetime(2030, 1, 31, 9, tzinfo=UTC),
+    }
+    audit.record(None, "later.act", "it", **details)
+    page = Visitor().read("/audit/")
+    assert "models: acme/one@aaaaaaaaaaaa…, acme/two" in page and "custodians: none" in page
+    assert "held results no" in page and "until: 31 January 2030, 09:00 UTC" in page
+    assert not set(page.partition("later.act")[2]) & set("[]{}")
 
 
 def test_the_log_names_no_draft_no_delegate_and_no_model_under_review(assembly):

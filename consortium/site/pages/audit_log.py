@@ -20,7 +20,9 @@ def audit_log(request: HttpRequest) -> HttpResponse:
     )
     context = {
         "page": page,
-        "rows": [(entry, audit_words.sentence(entry)) for entry in page],
+        "rows": [
+            (entry, audit_words.sentence(entry), audit_words.details(entry)) for entry in page
+        ],
         "wanted": wanted,
         "is_filtered": any(wanted.values()),
         "topics": [(topic, topic.replace("_", " ").capitalize()) for topic in audit_words.TOPICS],
