@@ -15,7 +15,7 @@ from consortium.spec.queue import Ending, Heartbeat, Lease
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Progress
-from workers.cache import FETCHING, ModelCache
+from workers.cache import FETCHING, SECRET, ModelCache
 from workers.child import LogTail, prepare
 from workers.devices import Device
 from workers.errors import Stopped
@@ -45,7 +45,20 @@ def workspace_for(runs: Path, run: str, lease: Lease) -> Workspace:
         with suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - kept_for:
                 shutil.rmtree(folder, ignore_errors=True)
-    return Workspace(runs / digest_of(f"{run} {PROCEDURE}".encode() + lease.job.to_bytes()))
+    name = digest_of(f"{run} {PROCEDURE}".encode() + lease.job.to_bytes())
+    # What a model writes can quote the items, and is in the checkpoint and the report.
+    may_quote = lease.sealed and lease.job.scoring.written
+    return Workspace(runs / (SECRET + name if may_quote else name))
+
+
+def remove_secrets(runs: Path) -> None:
+    """Whatever a process that was killed may have left of sealed items. Other work is kept."""
+    for folder in runs.glob("*/"):
+        if folder.name.startswith(SECRET):
+            shutil.rmtree(folder)
+        else:
+            Workspace(folder).remove_snapshots()
+            Workspace(folder).failure.unlink(missing_ok=True)
 
 
 class Attempt:
@@ -98,7 +111,8 @@ class Attempt:
                 self._note("Resuming from a checkpoint.")
             try:
                 prepare(workspace, job, self._fetch)
-                with cache.hold(job.model, self._watch) as model, self._fetching_ahead(cache):
+                fetched = cache.hold(job.model, self._watch, self.lease.secret)
+                with fetched as model, self._fetching_ahead(cache):
                     self._train(workspace, model, device)
             finally:
                 workspace.remove_snapshots()  # They may be sealed. Each attempt fetches its own.

@@ -16,12 +16,15 @@ from consortium.spec import deadlines
 from consortium.spec.hub_errors import refuses_token
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
+from consortium.spec.records import digest_of
 from consortium.spec.report import Progress
 from workers.errors import Stopped
 
 GIB = 2**30
 LEAST_SECONDS_A_FILE = 600
 SLOWEST_BYTES_A_SECOND = 2**19
+# How the folders are named that a worker keeps only for as long as its process lives.
+SECRET = "secret-"
 FETCHING = Progress(phase="fetching the model", fraction=0)
 
 
@@ -43,17 +46,30 @@ class ModelCache:
 
     @contextmanager
     def hold(
-        self, model: PinnedModel, watch: Callable[[Progress], None] = lambda _: None
+        self,
+        model: PinnedModel,
+        watch: Callable[[Progress], None] = lambda _: None,
+        secret: str | None = None,
     ) -> Iterator[Path]:
-        """The model's folder, fetched if need be. `watch` is called between files and may raise."""
+        """The model's folder, fetched if need be. `watch` is called between files and may raise.
+
+        A held model has a copy for each `secret`. If others found it here, or still loaded, their
+        logs and times would give it away.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
-        target = self.folder / model.digest()
+        name = SECRET + digest_of(secret.encode() + model.to_bytes()) if secret else model.digest()
+        target = self.folder / name
         with _locked(target.with_suffix(".use"), fcntl.LOCK_SH):
             with _locked(target.with_suffix(".fetch"), fcntl.LOCK_EX):
                 if not _whole(model, target):
                     self._fetch(model, target, watch)
             target.touch()
             yield target
+
+    def remove_secrets(self) -> None:
+        """For when no run is under way."""
+        for path in self.folder.glob(f"{SECRET}*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def fetch_beside(self, model: PinnedModel, in_use: PinnedModel) -> None:
         """For a later run, if both fit with room left for the present run's checkpoints."""

@@ -7,15 +7,16 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.queue import CheckIn, Claim
 from consortium.spec.release import PROCEDURE, release
-from workers.attempt import Attempt
+from workers.access import Access
+from workers.attempt import Attempt, remove_secrets
 from workers.cache import ModelCache
 from workers.devices import Device
+from workers.errors import Stopped
 from workers.fitness import Fitness
 from workers.logs import current_run
 from workers.server import Server
@@ -55,6 +56,7 @@ class Machine:
             name: Fitness(device, home / "checks" / name, self._release)
             for name, device in self.devices.items()
         }
+        self.access = Access(cache.endpoint)
         self._connected: bool | None = None
         self._has_joined = False
 
@@ -76,6 +78,7 @@ class Machine:
             paused=self._why_paused(),
             release=release(),
             procedure=PROCEDURE,
+            reads=self.access.reads or None,
         )
         try:
             pace = self.server.check_in(check_in)
@@ -92,6 +95,7 @@ class Machine:
             logger.info("Checked in at %s with %s.", self.server.url, ", ".join(self.devices))
         self._connected = self._has_joined = True
         self.heartbeat_seconds = pace.heartbeat_seconds
+        self.access.want(pace.try_to_read or ())
         if not self._release.is_set():
             self.server.patience = pace.lease_seconds
         with suppress(OSError):
@@ -119,7 +123,11 @@ class Machine:
             level = logging.DEBUG if isinstance(error, Conflict) else logging.WARNING
             logger.log(level, "Did not get the run: %s", error)
             return
-        review = partial(self.fitness[device.spec.name].review, lease.job.model.digest())
+
+        def review(stop: Stopped) -> Stopped:
+            self.access.doubt(lease.job.model.id)
+            return self.fitness[device.spec.name].review(lease.job.model.digest(), stop)
+
         child = self._children[device.spec.name]
         attempt = Attempt(self.server, lease, self._release, review, child)
         attempt.carry_out(run, self.home / "runs", self.cache, device)
@@ -143,6 +151,14 @@ class Machine:
             child.close()
         with suppress(Refusal):  # With no devices, it has left.
             self.server.check_in(CheckIn(machine=self.id, process=self.process, devices=()))
+
+    def remove_secrets(self) -> None:
+        """Sealed items and held models, as a worker starts and as it stops."""
+        try:
+            remove_secrets(self.home / "runs")
+            self.cache.remove_secrets()
+        except OSError as error:
+            raise Refusal(f"Cannot remove {error.filename}: {error.strerror}.") from None
 
     def _close_unused_children(self) -> None:
         for name, lock in self._in_use.items():

@@ -3,18 +3,17 @@
 from uuid import UUID
 
 from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
 from ninja import Router, Schema
 
 from consortium.api.base import DelegateToken, delegate_of, viewer_of
 from consortium.api.review import Amendment
 from consortium.results.following import Followed, follow
 from consortium.runs import completion, terms
-from consortium.runs.models import Submission
 from consortium.runs.queue_view import QueueView, queue_view
 from consortium.runs.submission_view import (
     AttemptView,
     attempt_views,
+    find,
 )
 
 router = Router(tags=["submissions"])
@@ -33,19 +32,19 @@ def queue(request: HttpRequest) -> QueueView:
 @router.get("/submissions/{id}", response=Followed)
 def submission(request: HttpRequest, id: UUID) -> Followed:
     """How far a submission has come. Its model and any cause of failure need your token."""
-    return follow(viewer_of(request), get_object_or_404(Submission, pk=id))
+    return follow(viewer_of(request), find(viewer_of(request), id))
 
 
 @router.get("/submissions/{id}/logs", response=Logs, auth=DelegateToken())
 def logs(request: HttpRequest, id: UUID) -> Logs:
     """The last 50 attempts at its runs, the latest first, each with the end of its log."""
-    return Logs(items=attempt_views(delegate_of(request), get_object_or_404(Submission, pk=id)))
+    return Logs(items=attempt_views(delegate_of(request), find(viewer_of(request), id)))
 
 
 @router.post("/submissions/{id}/cancel", response=Followed, auth=DelegateToken())
 def cancel(request: HttpRequest, id: UUID) -> Followed:
     """Stop it. A run that something else is waiting for goes on."""
-    submission = get_object_or_404(Submission, pk=id)
+    submission = find(viewer_of(request), id)
     completion.cancel(delegate_of(request), submission)
     return follow(delegate_of(request), submission)
 
@@ -53,7 +52,7 @@ def cancel(request: HttpRequest, id: UUID) -> Followed:
 @router.post("/submissions/{id}/retry", response=Followed, auth=DelegateToken())
 def retry(request: HttpRequest, id: UUID) -> Followed:
     """After a fault of ours, queue its unfinished runs again."""
-    submission = get_object_or_404(Submission, pk=id)
+    submission = find(viewer_of(request), id)
     completion.retry(delegate_of(request), submission)
     return follow(delegate_of(request), submission)
 
@@ -61,6 +60,6 @@ def retry(request: HttpRequest, id: UUID) -> Followed:
 @router.post("/submissions/{id}/amendments", response=Followed, auth=DelegateToken())
 def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> Followed:
     """Move its date or add to its declaration, until its result is published."""
-    submission = get_object_or_404(Submission, pk=id)
+    submission = find(viewer_of(request), id)
     terms.amend(delegate_of(request), submission, **body.dict())
     return follow(delegate_of(request), submission)

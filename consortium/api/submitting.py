@@ -37,6 +37,7 @@ class CheckedModel(Schema):
 class Check(NamedModel):
     suite: str | None = Field(None, max_length=60, description="By default the newest open one.")
     peak: bool = False
+    hold: bool = False
 
 
 class Destination(Body):
@@ -62,6 +63,7 @@ class Receipt(Schema):
     suite: str
     model: str
     revision: str | None = Field(description="Null while the Hub is down; we keep trying.")
+    waiting_because: str | None = Field(None, description="Why its first run has not started.")
     trained_on_suite: str = ""
     publish_after: datetime | None = None
     notice: str | None = Field(None, description="What came of terms given for an earlier one.")
@@ -84,7 +86,8 @@ def check_model(request: HttpRequest, body: Check) -> CheckedModel:
     suite = released_suite(body.suite) if body.suite else SuiteVersion.objects.open().first()
     model = intake.pin(parse_name(body.model, body.revision or ""), delegate.organisation)
     checked = CheckedModel.from_orm(model)
-    checked.expected = expect(delegate.organisation, model, suite, body.peak) if suite else None
+    if suite:
+        checked.expected = expect(delegate.organisation, model, suite, body.peak, body.hold)
     return checked
 
 

@@ -66,6 +66,7 @@ def _select(preview: Preview) -> None:
     with audit.one_act_at_a_time():
         if not _as_read(preview).update(state=State.TESTING):
             return
+        secret_to = preview.organisation if _is_secret(preview) else None
         for task, plan in plans.items():
             run = planning.ensure_run(
                 preview.model,
@@ -77,8 +78,15 @@ def _select(preview: Preview) -> None:
                 mode=Run.Mode.DIRECT,
                 subset=subsets[task],
                 questions=questions[task],
+                secret_to=secret_to,
             )
             preview.estimates.create(task=task, run=run, plan=plan.to_json())
+
+
+def _is_secret(preview: Preview) -> bool:
+    """Its model is private, or its own organisation holds a result of it."""
+    own = preview.organisation.submissions.filter(model__weights=preview.model.weights)
+    return not preview.model.is_public or any(each.secret_to for each in own)
 
 
 def _plan(preview: Preview, task: Task) -> Plan:

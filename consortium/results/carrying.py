@@ -7,7 +7,7 @@ from consortium.members import roles
 from consortium.members.models import Delegate, Organisation
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs import submissions
+from consortium.runs import expectation, reuse, submissions
 from consortium.runs.models import Submission
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites.models import SuiteVersion
@@ -43,15 +43,24 @@ def left_behind(organisation: Organisation, suite: SuiteVersion) -> QuerySet[Res
 
 
 def carry_over(delegate: Delegate, result: Result, suite: SuiteVersion) -> submissions.Taken:
-    """Submit the same commit with the same declaration, and let the new board say so."""
+    """Submit the same commit with its declaration and any peak, and let the new board say so."""
     if not roles.acts_for(delegate, result.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can carry it over.")
     if result.published_at is None or result.unranked_at:
         raise Conflict("Only a result that is on its board can be carried over.")
     if result.suite == suite:
         raise Conflict(f"This result is on {suite} already.")
-    model = result.model
-    return submissions.take(delegate, suite, model.hub_id, model.revision, carried=True)
+    model, peak = result.model, _keeps_peak(result, suite)
+    return submissions.take(delegate, suite, model.hub_id, model.revision, carried=True, peak=peak)
+
+
+def expect(result: Result, suite: SuiteVersion) -> expectation.Expectation:
+    assert result.organisation
+    return expectation.expect(result.organisation, result.model, suite, _keeps_peak(result, suite))
+
+
+def _keeps_peak(result: Result, suite: SuiteVersion) -> bool:
+    return bool(result.peak and reuse.peak_slots(suite))
 
 
 def coming(slug: str, most: int | None = None) -> list[Coming]:

@@ -1,5 +1,6 @@
 """A submission together with its result's status, and with what it costs its submitter."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
@@ -12,7 +13,7 @@ from consortium.members.models import Organisation
 from consortium.results import status, visibility
 from consortium.results.models import Result
 from consortium.results.status import Status
-from consortium.runs import quota, terms
+from consortium.runs import forecast, quota, standing, terms
 from consortium.runs.models import Run, Submission
 from consortium.runs.submission_view import SubmissionView, is_insider, submission_view
 
@@ -36,6 +37,7 @@ class ListedSubmission(BaseModel):
     suite_title: str
     state: Submission.State
     running: bool = Field(description="It is queued, and a worker is on one of its runs.")
+    waiting_because: str | None = Field(None, description="Why its next run has not started.")
     created_at: datetime
     result_id: str | None
     ratio: float | None
@@ -66,10 +68,17 @@ def listed(submissions: Iterable[Submission]) -> list[ListedSubmission]:
     results = Result.objects.filter(submission__in=submissions).order_by("created_at")
     latest = {of: (pk, ratio) for of, pk, ratio in results.values_list("submission", "pk", "ratio")}
     statuses = status.of_each([pk for pk, _ in latest.values()])
-    active = Submission.objects.filter(state=Submission.State.QUEUED, runs__state=Run.State.RUNNING)
-    running, rows = set(active.values_list("pk", flat=True)), []
+    unfinished, running, rows = defaultdict(list), set(), []
+    queued = [each for each in submissions if each.state == Submission.State.QUEUED]
+    runs = Run.objects.filter(submissions__in=queued, state__in=Run.UNFINISHED)
+    for of, pk, state in runs.values_list("submissions", "pk", "state"):
+        unfinished[of].append(pk)
+        if state == Run.State.RUNNING:
+            running.add(of)
+    outlooks = forecast.outlooks() if unfinished else {}
     for each in submissions:
         result_id, ratio = latest.get(each.pk, (None, None))
+        place = standing.of_submission(each, unfinished[each.pk], outlooks)
         rows.append(
             ListedSubmission(
                 id=each.pk,
@@ -79,6 +88,7 @@ def listed(submissions: Iterable[Submission]) -> list[ListedSubmission]:
                 suite_title=each.suite.title,
                 state=Submission.State(each.state),
                 running=each.pk in running,
+                waiting_because=place.get("waiting_because"),
                 created_at=each.created_at,
                 result_id=result_id,
                 ratio=ratio,

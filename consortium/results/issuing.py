@@ -15,6 +15,7 @@ from consortium.members.models import Delegate
 from consortium.results import audits, disclosure, peaks, visibility
 from consortium.results.models import Mark, Objection, Reference, Rerun, Result
 from consortium.results.scores import task_scores
+from consortium.runs import holds
 from consortium.runs.models import Grading, Hold, Submission
 from consortium.stats import ratios
 
@@ -72,6 +73,7 @@ def publish(result: Result) -> None:
     if hasattr(result, "mark") or (first and first.submission_id != _origin(result).submission_id):
         result.unranked_at = now
     result.save()
+    holds.lift(result.submission)
     disclosure.sign(result)
     audits.cover_leader(result.suite)
     details: dict[str, Any] = {"model": result.model.hub_id, "suite": result.suite.slug}
@@ -118,7 +120,10 @@ def withdraw(result: Result, because: str, actor: Delegate | None = None) -> Non
     result.save()
     Rerun.objects.filter(result=result).delete()
     end_objections(result.objections.filter(closed_at=None), Objection.State.MOOT)
-    audit.record(actor, "result.withdrawn", result.pk)
+    if result.held:
+        holds.record(actor, "result.withdrawn", result.submission, result=result.pk)
+    else:
+        audit.record(actor, "result.withdrawn", result.pk)
     tell_reviewers(result, f"Result {result} of {result.model} will not be published", because)
 
 

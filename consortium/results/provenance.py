@@ -41,8 +41,11 @@ def held_back(result: Result) -> int:
     seen = Submission.objects.filter(
         _of_its_bloc(result), kept, ~Exists(shown), results__created_at__lte=_moment(result)
     )
-    others = seen.exclude(suite=result.suite_id, model=result.model_id)
-    return others.values("suite", "model").distinct().count()
+    # The same files under several names are one model, and this one's are not kept back.
+    models = {
+        (each.suite_id, each.model.fetched) for each in seen.select_related("model") if each.model
+    }
+    return len(models - {(result.suite_id, result.model.fetched)})
 
 
 def other_declarations(result: Result) -> list[Declaration]:

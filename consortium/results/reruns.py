@@ -111,6 +111,7 @@ def _replacement(run: Run) -> Run:
         mode=Run.Mode(run.mode),
         subset=run.subset,
         questions=run.questions,
+        secret_to=run.secret_to,
     )
 
 
@@ -120,6 +121,7 @@ def renew_runs(submission: Submission) -> bool:
     for run in submission.runs.filter(lost):
         submission.runs.remove(run)
         submission.runs.add(_replacement(run))
+    completion.drop_failed_rates(submission)
     return not submission.runs.exclude(state=Run.State.DONE).exists()
 
 

@@ -7,8 +7,9 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from consortium import blobs
 from consortium.members import audit, setbacks
@@ -55,11 +56,14 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
         raise Conflict("This run is not on offer to this device.")
     with _hindrance_is_ours(attempt, hold=False):
         job = planning.job_for(attempt.run)
+    owner = attempt.run.secret_to_id
     return Lease(
         attempt=str(attempt.pk),
         job=job,
         pace=pace.pace(),
         time_limit_seconds=settings.RUN_TIME_LIMIT_SECONDS,
+        sealed=attempt.run.task.is_sealed or None,
+        secret=salted_hmac("hold", str(owner), algorithm="sha256").hexdigest() if owner else None,
     )
 
 
@@ -74,9 +78,9 @@ def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
 
 
 def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
-    """The next other model that the attempt's device would be given, were it the only one free."""
+    """The next other model that the device would be given if it alone were free. None is held."""
     attempt = held(worker, attempt_id)
-    others = routing.queued_runs().exclude(model=attempt.run.model_id).exclude(model__private=True)
+    others = routing.queued_runs().exclude(model=attempt.run.model_id).exclude(routing.SECRET_MODEL)
     turns = routing.line_up(others, list(routing.available_devices()), ())
     turn = turns.take([attempt.device_id])
     return Run.objects.get(pk=turn[0].run).model.spec if turn else None
@@ -135,6 +139,18 @@ def lose(attempts: QuerySet[Attempt], cause: str, outcome: Outcome = Outcome.LOS
         endings.end(attempt, outcome, cause)
 
 
+@audit.one_act_at_a_time()
+def recall_secrets(cause: str) -> None:
+    """Take back from untrusted workers all that only trusted ones may have."""
+    untrusted, secret = Device.objects.filter(worker__trusted=False), _secret_runs()
+    untrusted.filter(offer__in=secret).update(offer=None)
+    lose(Attempt.objects.filter(device__in=untrusted, run__in=secret), cause, Outcome.RELEASED)
+
+
+def _secret_runs() -> QuerySet[Run]:
+    return Run.objects.filter(routing.SECRET_MODEL | Q(task__in=sealing.sealed_tasks()))
+
+
 def expire_leases() -> None:
     now, open_attempts = hearing.lease_clock(), routing.open_attempts().order_by("pk")
     setbacks.each_act("Ending a lease", open_attempts.filter(lease_until__lte=now), _expire)
@@ -154,6 +170,8 @@ def held(worker: Worker, attempt_id: int) -> Attempt:
 
 @audit.one_act_at_a_time()
 def _start(claimant: QuerySet[Device], run_id: int) -> None:
+    # A run can be held, or a worker distrusted, while an offer is being planned.
+    claimant.filter(worker__trusted=False, offer__in=_secret_runs()).update(offer=None)
     on_offer = Run.objects.filter(pk=run_id, state=Run.State.QUEUED, offered_to__in=claimant)
     if on_offer.update(state=Run.State.RUNNING, not_before=None):
         claimant.update(offer=None, missed_offers=0)

@@ -23,7 +23,9 @@ def check(model: HubModel) -> None:
     own = [namespace_of(model.hub_id)] if model.private else []
     try:
         info = hub.model_info(ModelName(model.hub_id, model.revision), private_in=own)
-        model.gated, model.private = bool(info.gated), bool(info.private)
+        # A repository that is public under a new name leaves its old one a secret.
+        model.private = model.private and (bool(info.private) or info.id != model.hub_id)
+        model.gated = bool(info.gated)
         model.unavailable_since = None
     except hub.Gated:
         model.gated = True

@@ -5,12 +5,12 @@ from django.utils import timezone
 
 from consortium.members import audit, mail, roles, setbacks
 from consortium.members.models import Delegate
-from consortium.runs import dispatch, quota
+from consortium.runs import dispatch, holds, quota
 from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.spec.errors import Conflict, Forbidden
 
 State = Submission.State
-UNFINISHED = (Run.State.QUEUED, Run.State.RUNNING)
+UNFINISHED = Run.UNFINISHED
 BLAMED = Q(fault=Run.Fault.MODEL, can_pass=False)
 # The first procedure in which a worker blames a model only after passing its own self-check.
 CHECKS_ITSELF = 2
@@ -26,6 +26,7 @@ def settle(run: int | None = None) -> None:
 
 
 def _settle(submission: Submission) -> None:
+    drop_failed_rates(submission)
     failed = submission.runs.filter(state=Run.State.FAILED).order_by("pk")
     if blamed := failed.filter(BLAMED).last():
         _conclude(submission, State.FAILED, f"{blamed.task}: {blamed.cause}")
@@ -38,9 +39,24 @@ def _settle(submission: Submission) -> None:
         _conclude(submission, State.FAILED, f"{stopped.task}: {stopped.cause}")
         advice = "This costs you no quota. You can retry what is unfinished."
         _write(submission, "has stopped", f"{submission.cause}\n\n{advice}")
-    else:
+    elif not submission.runs.exclude(state=Run.State.DONE).exists():
         _conclude(submission, State.FINISHED)
-        _write(submission, "has finished", "Every task is trained and tested.")
+        left_out = (
+            f"\n\n{run.task} failed at the rate {run.peak_rate(submission.suite):g}, so its peak "
+            f"is chosen among the others. {run.cause}"
+            for run in submission.dropped_runs.filter(BLAMED).order_by("pk")
+        )
+        _write(submission, "has finished", "Every task is trained and tested." + "".join(left_out))
+
+
+def drop_failed_rates(submission: Submission) -> None:
+    """A peak rate at which the model fails a task is out of that task's choice, on every seed."""
+    at_peak = submission.runs.exclude(protocol=submission.suite.protocol_id)
+    for task, protocol in set(at_peak.filter(BLAMED).values_list("task", "protocol")):
+        runs = list(at_peak.filter(task=task, protocol=protocol).values_list("pk", flat=True))
+        submission.runs.remove(*runs)
+        submission.dropped_runs.add(*runs)
+        stop_runs(Run.objects.filter(pk__in=runs, kept=False))
 
 
 def can_cancel(submission: Submission) -> bool:
@@ -66,7 +82,7 @@ def cancel(delegate: Delegate, submission: Submission) -> None:
     submission.waiver = quota.waiver(submission)
     _conclude(submission, State.CANCELLED)
     stop_runs(submission.runs.filter(kept=False))
-    _record(delegate, "submission.cancelled", submission)
+    holds.record(delegate, "submission.cancelled", submission)
 
 
 @audit.one_act_at_a_time()
@@ -78,15 +94,17 @@ def retry(delegate: Delegate, submission: Submission) -> None:
         return
     if not can_retry(submission):
         raise Conflict("Only a submission that failed through a fault of ours can be retried.")
+    quota.require(delegate.organisation, quota.to_pay(submission, submission.price))
     _reopen(submission)
-    _record(delegate, "submission.retried", submission)
+    holds.record(delegate, "submission.retried", submission)
 
 
 def resubmit(delegate: Delegate, submission: Submission) -> None:
     """Submitting a failed commit again runs it again, unless the fault was proved the model's."""
-    if submission.state == State.FAILED and not submission.runs.filter(PROVEN).exists():
+    proven = submission.runs.filter(PROVEN, protocol=submission.suite.protocol_id)
+    if submission.state == State.FAILED and not proven.exists():
         _reopen(submission)
-        _record(delegate, "submission.retried", submission)
+        holds.record(delegate, "submission.retried", submission)
 
 
 @audit.one_act_at_a_time()
@@ -133,6 +151,7 @@ def stop_runs(runs: QuerySet[Run]) -> None:
 
 
 def _reopen(submission: Submission) -> None:
+    drop_failed_rates(submission)
     requeue(submission.runs.all())
     submission.state, submission.cause, submission.finished_at = State.QUEUED, "", None
     submission.save()
@@ -147,10 +166,6 @@ def _require_submitter(delegate: Delegate, submission: Submission) -> None:
 def _conclude(submission: Submission, state: State, cause: str = "") -> None:
     submission.state, submission.cause, submission.finished_at = state, cause, timezone.now()
     submission.save()
-
-
-def _record(delegate: Delegate, act: str, submission: Submission) -> None:
-    audit.record(delegate, act, submission.suite.slug, sealed={"submission": submission.pk})
 
 
 def _write(submission: Submission, what: str, body: str) -> None:

@@ -27,6 +27,14 @@ class Wait(StrEnum):
     PAUSED = "The queue is paused."
     NO_WORKER = "No worker has joined."
     NO_TRUST = "This task is sealed, and no trusted worker fits this model."
+    HELD = (
+        "A held or private model goes only to a worker that the operator trusts, and no such "
+        "worker fits it."
+    )
+    NO_READER = (
+        "The model is private, and no trusted worker has shown that it can read it. Ask the "
+        "operator which Hub accounts to admit."
+    )
     NO_FIT = "No worker fits this model."
     NO_OTHER = "It needs a worker that has had no part in the run, and no such worker fits."
     OUTDATED = "The workers that fit follow another procedure than is required."
@@ -113,13 +121,11 @@ def _waits(
         if queue.paused_at:
             return Wait.PAUSED
         if not size.fitting(known):
-            if size._replace(not_by=()).fitting(known):
-                return Wait.NO_OTHER
-            if size._replace(not_by=(), sealed=False).fitting(known):
-                return Wait.NO_TRUST
-            return Wait.NO_FIT if known else Wait.NO_WORKER
-        if fitting := size.fitting(available):
-            return Wait.UNHEARD if all(device.missed_offers for device in fitting) else Wait.TURN
+            return _why_none_fits(size, known)
+        if ready := size.ready(available):
+            return Wait.UNHEARD if all(device.missed_offers for device in ready) else Wait.TURN
+        if size.fitting(available):
+            return Wait.NO_READER
         idle = size.fitting(present)
         if any(device.procedure != PROCEDURE for device in idle):
             return Wait.OUTDATED
@@ -132,6 +138,19 @@ def _waits(
         if wait in (Wait.UNHEARD, Wait.TURN) and run.not_before and run.not_before > now:
             wait = Wait.HUB if run.awaits == Run.Awaited.HUB else Wait.SERVER
         yield run.pk, wait
+
+
+def _why_none_fits(size: routing.Size, known: Sequence[Device]) -> Wait:
+    """Its demands are given up one by one, until some device would do."""
+    if not known:
+        return Wait.NO_WORKER
+    if (lenient := size._replace(private="", held=size.held or bool(size.private))).fitting(known):
+        return Wait.NO_READER
+    if (lenient := lenient._replace(not_by=())).fitting(known):
+        return Wait.NO_OTHER
+    if lenient._replace(sealed=False, held=False).fitting(known):
+        return Wait.HELD if lenient.held else Wait.NO_TRUST
+    return Wait.NO_FIT
 
 
 def _seconds_left(attempt: Attempt, speeds: Speeds, now: datetime) -> float | None:

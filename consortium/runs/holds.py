@@ -1,7 +1,15 @@
-"""Putting a submission on hold, so that only its submitter sees the result until it says so."""
+"""Putting a submission on hold, so that nobody but its submitter knows of it until it says so.
 
-from consortium.members import bylaws
-from consortium.runs.models import Hold, HubModel, Submission
+The callers hold the lock.
+"""
+
+from django.db.models import Q, QuerySet
+
+from consortium.members import audit, bylaws
+from consortium.members.models import Delegate
+from consortium.runs import namespaces
+from consortium.runs.hub_names import parse_name
+from consortium.runs.models import Hold, HubModel, Run, Submission
 from consortium.spec.errors import Conflict
 
 
@@ -15,7 +23,7 @@ def is_due(asked: bool, model: HubModel | None) -> bool:
 
 
 def place(submission: Submission) -> None:
-    """The caller holds the lock. It is harmless to repeat."""
+    """It is harmless to repeat. The runs that nobody else has asked for become secret."""
     if Hold.objects.filter(submission=submission).exists():
         return
     if submission.results.exists():
@@ -25,3 +33,34 @@ def place(submission: Submission) -> None:
             "date or withdraw it."
         )
     Hold.objects.create(submission=submission)
+    others = Submission.objects.exclude(pk=submission.pk).exclude(
+        organisation=submission.organisation, state=Submission.State.CANCELLED
+    )
+    alone = submission.runs.filter(kept=False).exclude(submissions__in=others)
+    _with_audits(alone).update(secret_to=submission.organisation)
+
+
+def lift(submission: Submission) -> None:
+    """Its result is published, so anyone may use its runs, and any worker repeat them."""
+    _with_audits(submission.runs.all()).exclude(secret_to=None).update(secret_to=None)
+
+
+def _with_audits(runs: QuerySet[Run]) -> QuerySet[Run]:
+    return Run.objects.filter(Q(pk__in=runs) | Q(original__in=runs))
+
+
+def conceals(submission: Submission) -> bool:
+    """It is held; or the Hub has yet to say whether its model is private, and so would be."""
+    if submission.model_id is None and not hasattr(submission, "hold"):
+        return namespaces.owns(submission.organisation, parse_name(submission.requested).id)
+    return submission.secret_to is not None
+
+
+def record(delegate: Delegate | None, act: str, submission: Submission, **sealed: object) -> None:
+    """Of a held submission, the public log says neither what was done, nor where, nor by whom."""
+    sealed["submission"] = submission.pk
+    if not conceals(submission):
+        audit.record(delegate, act, submission.suite.slug, sealed=sealed)
+        return
+    sealed |= {"act": act, "organisation": delegate and delegate.organisation.slug}
+    audit.record(None, "hold.recorded", "a held submission", sealed=sealed)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from consortium.members.models import Delegate, Organisation
 from consortium.permanence import Permanent
-from consortium.spec.job import PinnedModel
+from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.suites.models import Protocol, SuiteVersion, Task
 
@@ -55,6 +55,11 @@ class HubModel(models.Model):
     def is_public(self) -> bool:
         return not self.private and self.unavailable_since is None
 
+    @property
+    def fetched(self) -> frozenset[ModelFile]:
+        """What a worker fetches, which is the same for a copy under another name."""
+        return frozenset(self.spec.files)
+
 
 class Namespace(models.Model):
     """The `acme` of `acme/model`, in small letters, which an organisation has proved its own."""
@@ -92,7 +97,9 @@ class Worker(models.Model):
     token_digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
-    trusted = models.BooleanField(default=False, help_text="It may be given sealed tasks.")
+    trusted = models.BooleanField(
+        default=False, help_text="It may be given sealed tasks, and held or private models."
+    )
 
     def __str__(self) -> str:
         return self.name
@@ -110,6 +117,7 @@ class Device(models.Model):
     release = models.CharField(max_length=40, default=UNRECORDED_RELEASE)
     procedure = models.PositiveIntegerField(default=UNRECORDED_PROCEDURE)
     unfit = models.CharField(max_length=200, blank=True, help_text="What its self-check says.")
+    reads = models.JSONField(default=dict, help_text="Of each private repository, whether it can.")
 
     process = models.CharField(max_length=32, help_text="Blank once the worker has left.")
     seen_at = models.DateTimeField(default=timezone.now)
@@ -167,6 +175,8 @@ class Run(models.Model):
         HUB = "hub"
         SERVER = "server"
 
+    UNFINISHED = (State.QUEUED, State.RUNNING)
+
     model = models.ForeignKey(HubModel, models.PROTECT, related_name="runs")
     task = models.ForeignKey(Task, models.PROTECT, related_name="runs")
     protocol = models.ForeignKey(Protocol, models.PROTECT, related_name="runs")
@@ -179,6 +189,13 @@ class Run(models.Model):
 
     purpose = models.CharField(max_length=12, choices=Purpose)
     organisation = models.ForeignKey(Organisation, models.PROTECT, null=True, related_name="runs")
+    secret_to = models.ForeignKey(
+        Organisation,
+        models.PROTECT,
+        null=True,
+        related_name="+",
+        help_text="No other may share it or learn of it, and only trusted workers do it.",
+    )
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
@@ -205,7 +222,7 @@ class Run(models.Model):
 
     # At a launch, a private model's runs pass to the public commit that has the same files.
     permanent = Permanent(
-        "{row}.state = 'done'", but=("grading", "discarded_at", "model", "replicate")
+        "{row}.state = 'done'", but=("grading", "discarded_at", "model", "replicate", "secret_to")
     )
 
     class Meta:
@@ -344,6 +361,9 @@ class Submission(models.Model):
     price = models.FloatField(default=1, help_text="Against the quota, unless it is waived.")
     waiver = models.CharField(max_length=10, choices=Waiver, blank=True)
     runs = models.ManyToManyField(Run, related_name="submissions")
+    dropped_runs = models.ManyToManyField(
+        Run, related_name="dropped_by", help_text="At a peak rate at which the model failed a task."
+    )
     state = models.CharField(max_length=10, choices=State, db_index=True)
     cause = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -371,6 +391,15 @@ class Submission(models.Model):
     @property
     def purpose(self) -> Purpose:
         return Purpose.SUBMISSION if self.organisation_id else Purpose.REFERENCE
+
+    @property
+    def is_published(self) -> bool:
+        return self.results.exclude(published_at=None).exists()
+
+    @property
+    def secret_to(self) -> Organisation | None:
+        """Its organisation, from when it is held until it is published."""
+        return self.organisation if hasattr(self, "hold") and not self.is_published else None
 
 
 class Hold(models.Model):

@@ -7,8 +7,8 @@ from django.db.models import Max, Q
 from consortium import blobs
 from consortium.members import audit
 from consortium.members.models import Organisation
-from consortium.runs import completion, dispatch
-from consortium.runs.models import HubModel, Purpose, Run
+from consortium.runs import completion, dispatch, reuse
+from consortium.runs.models import HubModel, Purpose, Run, Submission
 from consortium.spec import peak
 from consortium.spec.errors import Conflict
 from consortium.spec.items import write_snapshot
@@ -30,8 +30,9 @@ def ensure_run(
     mode: Run.Mode = Run.Mode.TRAIN,
     subset: Sequence[int] | None = None,
     questions: str | None = None,
+    secret_to: Organisation | None = None,
 ) -> Run:
-    """The one trusted run of this content, queued if it is new or had been cancelled.
+    """The trusted run of this content and secrecy, queued if it is new or had been cancelled.
 
     A new submission or preview also gives a fresh start to a run that failed, unless the fault was
     proved to be the model's. With a subset, get `questions` before taking the lock.
@@ -40,7 +41,10 @@ def ensure_run(
     content = {"model": model, "task": task, "protocol": protocol, "seed": seed}
     content |= {"mode": mode, "questions": questions}
     same = Run.objects.filter(**content)
-    trusted = same.filter(original=None, discarded_at=None)
+    usable = same.filter(original=None, discarded_at=None, secret_to=secret_to).order_by("pk")
+    # A launch brings its runs beside any that others had asked for meanwhile.
+    first = usable.filter(state=Run.State.DONE).first() or usable.first()
+    trusted = usable.filter(pk=first.pk) if first else usable
     asker = {"purpose": purpose, "organisation": organisation}
     revived = Q(state=Run.State.CANCELLED)
     if purpose in (Purpose.SUBMISSION, Purpose.PREVIEW):
@@ -54,6 +58,7 @@ def ensure_run(
     return Run.objects.create(
         **content,
         **asker,
+        secret_to=secret_to,
         subset=None if subset is None else [int(index) for index in subset],
         replicate=same.aggregate(last=Max("replicate", default=-1))["last"] + 1,
         kept=purpose != Purpose.SUBMISSION,
@@ -83,22 +88,19 @@ def require_peak_rates(suite: SuiteVersion) -> None:
         raise Conflict(f"{suite} lists no peak rates. The members set them by vote.")
 
 
-def peak_protocols(suite: SuiteVersion) -> list[Protocol]:
-    """The version's protocol at each of its other learning rates."""
-    base = suite.protocol.spec
-    rates = peak.other_rates(base, suite.peak_rates)
-    return [store.store_protocol(peak.at_rate(base, rate)) for rate in rates]
+def fill(submission: Submission, slots: Sequence[reuse.Slot]) -> None:
+    """Give it a run for each slot: the one that its quote counted on, if there is one."""
+    model, organisation, secret_to = submission.model, submission.organisation, submission.secret_to
+    assert model
 
+    def ensure(slot: reuse.Slot) -> Run:
+        content = model, slot.task, store.store_protocol(slot.protocol), slot.seed
+        return ensure_run(*content, submission.purpose, organisation, secret_to=secret_to)
 
-def ensure_peak_runs(
-    model: HubModel, suite: SuiteVersion, organisation: Organisation | None
-) -> list[Run]:
-    return [
-        ensure_run(model, task, protocol, seed, Purpose.SUBMISSION, organisation)
-        for protocol in peak_protocols(suite)
-        for task in suite.ordered_tasks()
-        for seed in protocol.spec.seeds
-    ]
+    found: Sequence[Run | None] = [None] * len(slots)
+    if organisation:
+        found = reuse.to_hand(organisation, model, slots, held=secret_to is not None)
+    submission.runs.add(*(run or ensure(slot) for slot, run in zip(slots, found, strict=True)))
 
 
 @audit.one_act_at_a_time()
@@ -113,6 +115,7 @@ def replicate(original: Run, mode: Run.Mode, not_by: Collection[int] = ()) -> Ru
         questions=original.questions,
         replicate=last + 1,
         original=original,
+        secret_to=original.secret_to,
         purpose=Purpose.AUDIT,
         not_by=sorted(filter(None, {original.worker_id, *not_by})),
     )

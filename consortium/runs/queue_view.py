@@ -10,7 +10,8 @@ from django.db.models import Count, Q
 from pydantic import BaseModel, Field
 
 from consortium.members import roles
-from consortium.runs import completion, forecast, routing, standing
+from consortium.members.models import Delegate
+from consortium.runs import completion, forecast, holds, routing, standing
 from consortium.runs.forecast import Outlook
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
 from consortium.runs.standing import Standing
@@ -36,15 +37,15 @@ class DeviceView(BaseModel):
     memory_bytes: int
     release: str
     procedure: int
-    trusted: bool = Field(False, description="It may be given sealed tasks.")
+    trusted: bool = Field(False, description="It may be given sealed tasks and held models.")
     state: Literal["working", "idle", "paused", "offline"]
     note: str | None
     seen_at: datetime
-    work: Work | None
+    work: Work | None = Field(description="Null too while it is on another's held submission.")
 
 
 class Entry(Standing):
-    """A submission, or all of the consortium's own runs of one purpose."""
+    """A submission, or all other runs of one purpose. Others' held submissions are among those."""
 
     purpose: Purpose
     organisation: str | None = None
@@ -71,7 +72,7 @@ def queue_view(viewer: roles.Viewer) -> QueueView:
         key=lambda entry: (not entry.running, entry.place is None, entry.place or 0),
     )
     return QueueView(
-        devices=_device_views(outlooks),
+        devices=_device_views(viewer, outlooks),
         items=entries,
         paused=queue.paused_at is not None,
         notice=queue.notice or None,
@@ -80,9 +81,13 @@ def queue_view(viewer: roles.Viewer) -> QueueView:
 
 def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Entry]:
     unfinished = Run.objects.filter(state__in=completion.UNFINISHED)
-    states, purposes = {}, {}
-    for pk, state, purpose in unfinished.values_list("pk", "state", "purpose"):
+    states, purposes, secret = {}, {}, set()
+    for pk, state, purpose, secret_to in unfinished.values_list(
+        "pk", "state", "purpose", "secret_to"
+    ):
         states[pk], purposes[pk] = state, purpose
+        if secret_to:
+            secret.add(pk)
 
     def counts(runs: Sequence[int]) -> dict[str, int]:
         running = sum(states[pk] == Run.State.RUNNING for pk in runs)
@@ -94,9 +99,12 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
     for submission_id, pk in submissions.values_list("pk", "runs"):
         if pk in states:
             runs_of[submission_id].append(pk)
-            purposes.pop(pk, None)
     counted = submissions.annotate(done=Count("runs", filter=Q(runs__state=Run.State.DONE)))
     for each in counted.select_related("organisation", "suite", "model", "hold").defer(*UNSHOWN):
+        if not roles.acts_for(viewer, each.organisation_id) and holds.conceals(each):
+            continue
+        for pk in runs_of[each.pk]:
+            purposes.pop(pk, None)
         named = each.organisation is None or is_insider(viewer, each)
         yield Entry(
             **standing.of_submission(each, runs_of[each.pk], outlooks),
@@ -108,13 +116,18 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             model=str(each) if named else None,
             done=each.done,
         )
+    is_operator = isinstance(viewer, Delegate) and viewer.is_staff
     for purpose in Purpose:
         if runs := [pk for pk, its_purpose in purposes.items() if its_purpose == purpose]:
-            together = standing.of_runs([outlooks.get(pk, Outlook()) for pk in runs])
+            # Why a secret run waits and when it will end tell of its model. An operator must know.
+            told = [pk for pk in runs if is_operator or pk not in secret]
+            together = standing.of_runs([outlooks.get(pk, Outlook()) for pk in told])
             yield Entry(**together, **counts(runs), purpose=purpose)
 
 
-def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
+def _device_views(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> list[DeviceView]:
+    attempts = list(routing.open_attempts().select_related("run__task"))
+    busy = {each.device_id for each in attempts}
     present = set(routing.present_devices().values_list("pk", flat=True))
     work = {
         each.device_id: Work(
@@ -125,13 +138,14 @@ def _device_views(outlooks: dict[int, Outlook]) -> list[DeviceView]:
             started_at=each.started_at,
             expected_finish=outlooks.get(each.run_id, Outlook()).finish,
         )
-        for each in routing.open_attempts().select_related("run__task")
+        for each in attempts
+        if each.run.secret_to_id is None or roles.acts_for(viewer, each.run.secret_to_id)
     }
 
     def state(device: Device) -> Literal["working", "idle", "paused", "offline"]:
         if device.pk not in present:
             return "offline"
-        if device.pk in work:
+        if device.pk in busy:
             return "working"
         return "paused" if routing.why_unavailable(device) else "idle"
 

@@ -1,21 +1,24 @@
 """An organisation's quota, as a ledger: what each recent submission costs, and why.
 
-A price is fixed when a submission is queued, and a waiver when it is cancelled. So nothing that
-later happens to the runs, which others share, can raise a cost.
+`quote` is the only source of prices: a check shows it, and a submission is charged it. A price is
+fixed when a submission is taken, and a waiver when it is cancelled. So nothing that later happens
+to the runs, which others share, can raise a cost.
 """
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from consortium.members import bylaws
 from consortium.members.models import Organisation
+from consortium.runs import repeats, reuse
+from consortium.runs.hub_names import ModelName
 from consortium.runs.models import Attempt, HubModel, Run, Submission
 from consortium.spec.errors import Refusal
-from consortium.spec.peak import other_rates
 from consortium.suites.models import SuiteVersion
 
 State, Waiver, Outcome = Submission.State, Submission.Waiver, Attempt.Outcome
@@ -39,6 +42,7 @@ class Charge(BaseModel):
 class Line(Charge):
     submission: UUID
     model: str
+    revision: str | None
     suite: str
     submitted_at: datetime
     counts_until: datetime
@@ -51,6 +55,16 @@ class Ledger(BaseModel):
     items: list[Line] = Field(description="The submissions of the last 30 days, newest first.")
 
 
+class Quote(NamedTuple):
+    """What would come of submitting a model now."""
+
+    earlier: Submission | None  # The one that it would repeat.
+    slots: list[reuse.Slot]
+    new: list[reuse.Slot]  # Those that no run is known to fill.
+    price: float  # Of the whole submission.
+    cost: float  # What it would add to the ledger.
+
+
 def ledger(organisation: Organisation) -> Ledger:
     recent = organisation.submissions.filter(created_at__gt=timezone.now() - PERIOD)
     lines = [
@@ -58,6 +72,7 @@ def ledger(organisation: Organisation) -> Ledger:
             **dict(charge(each)),
             submission=each.pk,
             model=str(each),
+            revision=each.model.revision if each.model else None,
             suite=each.suite.slug,
             submitted_at=each.created_at,
             counts_until=each.created_at + PERIOD,
@@ -81,8 +96,10 @@ def charge(submission: Submission) -> Charge:
         if submission.waiver:
             return Charge(cost=0, reason=submission.get_waiver_display())
         return Charge(cost=price, reason="It was called off after workers had spent time on it.")
+    if submission.state == State.CHECKING:
+        return Charge(cost=price, reason="It costs at most this, whatever the Hub answers.")
     if submission.peak:
-        return Charge(cost=price, reason="It pays for a run of every task at each new rate.")
+        return Charge(cost=price, reason="It pays for its new runs, at the peak rates too.")
     if price < 1:
         return Charge(cost=price, reason="It pays only for the runs that this version adds.")
     return Charge(cost=price, reason="It is run on every task.")
@@ -103,41 +120,39 @@ def waiver(submission: Submission) -> str:
     return "" if own.exists() else Waiver.UNUSED
 
 
-def runs_to_hand(model: HubModel, suite: SuiteVersion) -> QuerySet[Run]:
-    """Those of a submission's runs that are done already, or that others have asked for."""
-    return Run.objects.filter(
-        model=model,
-        task__suites=suite,
-        protocol=suite.protocol,
-        seed__in=suite.protocol.spec.seeds,
-        mode=Run.Mode.TRAIN,
-        original=None,
-        discarded_at=None,
-    ).exclude(state__in=[Run.State.FAILED, Run.State.CANCELLED])
+def quote(
+    organisation: Organisation,
+    suite: SuiteVersion,
+    model: HubModel | None,
+    *,
+    peak: bool = False,
+    hold: bool = False,
+    name: ModelName | None = None,
+) -> Quote:
+    """A run of every task costs 1. For a commit that it has had published, only new runs count.
+
+    With no `model`, as while the Hub is down, this is the most that it can come to.
+    """
+    earlier = repeats.earlier(organisation, suite, model, peak, name)
+    base, at_peak = reuse.base_slots(suite), reuse.peak_slots(suite) if peak else []
+    slots = unpaid = base + at_peak
+    if earlier:
+        model, hold = earlier.model or model, hold or earlier.secret_to is not None
+        unpaid = [] if earlier.peak else at_peak
+    new = slots
+    if model:
+        found = reuse.to_hand(organisation, model, slots, held=hold)
+        new = [slot for slot, run in zip(slots, found, strict=True) if run is None]
+        if model.results.filter(organisation=organisation).exclude(published_at=None).exists():
+            unpaid = [slot for slot in unpaid if slot in new]
+    price = len(unpaid) / len(base) + (earlier.price if earlier else 0)
+    return Quote(earlier, slots, new, price, to_pay(earlier, price) if earlier else price)
 
 
-def price(
-    organisation: Organisation, model: HubModel | None, suite: SuiteVersion, peak: bool = False
-) -> float:
-    """With no model, the most that it can come to."""
-    base = _base_price(organisation, model, suite, peak) if model else 1
-    return base + (peak_price(suite) if peak else 0)
-
-
-def peak_price(suite: SuiteVersion) -> int:
-    """1 for each rate beyond the base one."""
-    return len(other_rates(suite.protocol.spec, suite.peak_rates))
-
-
-def _base_price(
-    organisation: Organisation, model: HubModel, suite: SuiteVersion, peak: bool
-) -> float:
-    """1; or, for a commit that it has had published already, the share of new runs."""
-    published = organisation.submissions.filter(model=model, results__published_at__isnull=False)
-    if not (published if peak else published.exclude(suite=suite)).exists():
-        return 1
-    needed = suite.entries.count() * len(suite.protocol.spec.seeds)
-    return 1 - runs_to_hand(model, suite).count() / needed
+def to_pay(submission: Submission, price: float) -> float:
+    """What the ledger gains if it goes on at this price, beyond what it is charged now."""
+    counts = submission.created_at > timezone.now() - PERIOD
+    return round(price - charge(submission).cost, _DIGITS) if counts else 0
 
 
 def require(organisation: Organisation, cost: float) -> None:

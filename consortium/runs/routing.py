@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cache
 from typing import NamedTuple, Self
 
-from django.db.models import F, Max, QuerySet
+from django.db.models import Case, F, Max, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -23,6 +23,11 @@ GIB = 2**30
 REMEMBERED = timedelta(days=7)
 FAULTS = (Attempt.Outcome.INFRASTRUCTURE, Attempt.Outcome.MEMORY, Attempt.Outcome.LOST)
 INTERRUPTIONS = (*FAULTS, Attempt.Outcome.RELEASED)
+# The runs whose model only some Hub accounts can read. One that was public may have been hidden.
+PRIVATE = Q(model__private=True) | Q(
+    secret_to__isnull=False, model__unavailable_since__isnull=False
+)
+SECRET_MODEL = Q(model__private=True) | Q(secret_to__isnull=False)
 
 
 def known_devices() -> QuerySet[Device]:
@@ -59,6 +64,15 @@ def queued_runs() -> QuerySet[Run]:
     return queued.prefetch_related("model", "protocol", "task")
 
 
+def private_repositories(runs: QuerySet[Run]) -> QuerySet[Run, str]:
+    return (
+        runs.filter(PRIVATE)
+        .order_by("model__hub_id")
+        .values_list("model__hub_id", flat=True)
+        .distinct()
+    )
+
+
 class Size(NamedTuple):
     """All that decides whether a run fits a device: its size, and what it asks of a worker."""
 
@@ -67,17 +81,26 @@ class Size(NamedTuple):
     outgrew_bytes: int
     sealed: bool = False
     not_by: tuple[int, ...] = ()
+    held: bool = False
+    private: str = ""  # Its repository, if that opens only to some Hub accounts.
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        size = run.model.parameters, run.protocol.spec.precision, run.outgrew_bytes
-        return cls(*size, run.task.is_sealed, tuple(run.not_by))
+        model, held = run.model, run.secret_to_id is not None
+        size = model.parameters, run.protocol.spec.precision, run.outgrew_bytes
+        private = model.hub_id if model.private or (held and not model.is_public) else ""
+        return cls(*size, run.task.is_sealed, tuple(run.not_by), held, private)
+
+    @property
+    def is_secret(self) -> bool:
+        return self.sealed or self.held or bool(self.private)
 
     @property
     def memory(self) -> int:
         return max(least_memory(self.parameters, self.precision), self.outgrew_bytes + 1)
 
     def fitting(self, devices: Iterable[Device]) -> list[Device]:
+        """One that has yet to try a private repository counts, or an audit would not be awaited."""
         memory, parameters = self.memory, self.parameters
         return [
             device
@@ -85,8 +108,14 @@ class Size(NamedTuple):
             if memory <= device.memory_bytes
             and parameters <= (device.most_parameters or parameters)
             and device.worker_id not in self.not_by
-            and (not self.sealed or device.worker.trusted)
+            and (not self.is_secret or device.worker.trusted)
+            and (not self.private or device.reads.get(self.private, True))
         ]
+
+    def ready(self, devices: Iterable[Device]) -> list[Device]:
+        """Those that fit, and have shown that they can read the model."""
+        fitting = self.fitting(devices)
+        return [device for device in fitting if not self.private or self.private in device.reads]
 
 
 def memory_needed(run: Run) -> int:
@@ -155,35 +184,39 @@ def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[La
         resuming = frozenset(device.pk for device in suitable if device.machine == last)
         return frozenset(device.pk for device in suitable), resuming
 
+    repository = Case(When(PRIVATE, then="model__hub_id"), default=Value(""))
     rows = with_bloc(runs.prefetch_related(None)).values_list(
-        *("pk", "purpose", "bloc", "held_for", "model", "not_by"),
+        *("pk", "purpose", "bloc", "held_for", "model", "secret_to", repository, "not_by"),
         *("model__parameters", "protocol__record__precision", "outgrew_bytes", "task"),
     )
     tasks, warm, waiting = Task.objects.in_bulk({row[-1] for row in rows}), _warm_devices(), []
     is_sealed = {pk: task.is_sealed for pk, task in tasks.items()}
-    for pk, purpose, bloc, held_for, model, not_by, *facts in rows:
+    for pk, purpose, bloc, held_for, model, secret_to, private, not_by, *facts in rows:
         parameters, precision, outgrew_bytes, task = facts
-        size = Size(parameters, precision, outgrew_bytes, is_sealed[task], tuple(not_by))
+        asks = is_sealed[task], tuple(not_by), secret_to is not None, private
+        size = Size(parameters, precision, outgrew_bytes, *asks)
         wishes = Wishes(size, gave_up[pk], held_for, tuple(history.get(pk, ())))
-        waiting.append(Waiting(pk, lane(purpose, bloc), *choices(wishes), warm[model]))
+        waiting.append(Waiting(pk, lane(purpose, bloc), *choices(wishes), warm[model, secret_to]))
     return Turns(waiting, holding, _last_turns())
 
 
-def _warm_devices() -> dict[int, frozenset[int]]:
-    """By model, the devices that have just finished a run of it, and so still have it loaded."""
+def _warm_devices() -> dict[tuple[int, int | None], frozenset[int]]:
+    """By model and secrecy, the devices that have just finished such a run, and have it loaded."""
     recent = Attempt.objects.filter(ended_at__gt=timezone.now() - timedelta(seconds=WARM_SECONDS))
-    rows = recent.order_by("ended_at").values_list("device", "run__model", "outcome")
-    latest = {device: (model, outcome) for device, model, outcome in rows}
-    warm: dict[int, frozenset[int]] = defaultdict(frozenset)
-    for device, (model, outcome) in latest.items():
+    rows = recent.order_by("ended_at").values_list(
+        "device", "run__model", "run__secret_to", "outcome"
+    )
+    latest = {row[0]: row for row in rows}
+    warm: dict[tuple[int, int | None], frozenset[int]] = defaultdict(frozenset)
+    for device, model, secret_to, outcome in latest.values():
         if outcome == Attempt.Outcome.DONE:
-            warm[model] |= {device}
+            warm[model, secret_to] |= {device}
     return warm
 
 
 def _suitable(run: Wishes, devices: Sequence[Device], returning: bool) -> list[Device]:
     """Those that fit, narrowed by each wish in turn unless that would leave none."""
-    suitable = run.size.fitting(devices)
+    suitable = run.size.ready(devices)
     holders = [device for device in suitable if device.machine == run.held_for]
     if run.held_for and (holders or returning):
         return holders

@@ -37,6 +37,8 @@ class Speeds:
     def __init__(self) -> None:
         # A later attempt may have resumed, and would look faster than it was.
         whole = Attempt.objects.filter(outcome=Attempt.Outcome.DONE, number=1).defer("log")
+        # Everyone's estimates follow from these, and would show a secret run and its model's size.
+        whole = whole.filter(run__secret_to=None)
         whole = whole.select_related("run", "device").order_by("-ended_at")
         self._samples: dict[str, list[Sample]] = defaultdict(list)
         self._nearest: dict[tuple[str, int, float], Sample] = {}

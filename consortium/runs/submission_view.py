@@ -5,11 +5,12 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, QuerySet
+from django.http import Http404
 from pydantic import BaseModel, Field
 
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.runs import completion, discretion, forecast, routing, standing
+from consortium.runs import completion, discretion, forecast, holds, routing, standing
 from consortium.runs.forecast import Outlook
 from consortium.runs.models import Attempt, Run, Submission
 from consortium.runs.standing import Standing
@@ -71,9 +72,24 @@ class AttemptView(BaseModel):
     log: str
 
 
+def find(viewer: roles.Viewer, submission_id: UUID) -> Submission:
+    """A held submission gets the same answer as one that does not exist, until its review."""
+    found = Submission.objects.filter(pk=submission_id).first()
+    if found is None or not _may_know(viewer, found):
+        raise Http404("There is no such submission.")
+    return found
+
+
+def _may_know(viewer: roles.Viewer, submission: Submission) -> bool:
+    if roles.acts_for(viewer, submission.organisation_id) or not holds.conceals(submission):
+        return True
+    return roles.is_member(viewer) and submission.results.filter(held=False).exists()
+
+
 def is_insider(viewer: roles.Viewer, submission: Submission) -> bool:
     """Its own organisation, and unless it is held the operators; for a reference, the members."""
-    if isinstance(viewer, Delegate) and viewer.is_staff and not hasattr(submission, "hold"):
+    is_operator = isinstance(viewer, Delegate) and viewer.is_staff
+    if is_operator and not (hasattr(submission, "hold") or holds.conceals(submission)):
         return True
     if submission.organisation_id is None:
         return roles.is_member(viewer)
@@ -89,7 +105,8 @@ def submission_view(
     inside, own = is_insider(viewer, submission), roles.acts_for(viewer, submission.organisation_id)
     named = inside or result_id is not None or submission.organisation_id is None
     runs = (
-        submission.runs.select_related("task", "protocol")
+        _runs_of(submission)
+        .select_related("task", "protocol")
         .annotate(tries=Count("attempts"))
         .order_by("pk")
     )
@@ -112,6 +129,8 @@ def submission_view(
         )
         for run in runs
     ]
+    dropped = set(submission.dropped_runs.values_list("pk", flat=True))
+    needed = [view.progress for view in views if view.id not in dropped]
     return SubmissionView(
         **standing.of_submission(submission, unfinished, outlooks),
         id=submission.pk,
@@ -124,12 +143,17 @@ def submission_view(
         cause=submission.cause or None if inside else None,
         created_at=submission.created_at,
         finished_at=submission.finished_at,
-        progress=sum(view.progress for view in views) / max(1, len(views)),
+        progress=sum(needed) / max(1, len(needed)),
         can_cancel=own and completion.can_cancel(submission),
         can_retry=own and completion.can_retry(submission),
         result_id=result_id,
         runs=views,
     )
+
+
+def _runs_of(submission: Submission) -> QuerySet[Run]:
+    needed, dropped = submission.runs.all(), submission.dropped_runs.all()
+    return Run.objects.filter(pk__in=needed.values("pk").union(dropped.values("pk")))
 
 
 def _fault(submission: Submission) -> Run.Fault | None:
@@ -142,7 +166,7 @@ def attempt_views(viewer: roles.Viewer, submission: Submission) -> list[AttemptV
     """The latest first."""
     if not is_insider(viewer, submission):
         raise Forbidden("Only the organisation that made a submission can read its logs.")
-    attempts = Attempt.objects.filter(run__submissions=submission).order_by("-pk")
+    attempts = Attempt.objects.filter(run__in=_runs_of(submission)).order_by("-pk")
     shown = list(attempts.select_related("run__task", "device__worker")[:MOST_ATTEMPTS_SHOWN])
     logs = discretion.logs(viewer, shown)
     return [

@@ -4,14 +4,24 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from consortium.members import audit, mail, roles, setbacks
 from consortium.members.models import Delegate, Organisation
-from consortium.runs import completion, holds, intake, planning, quota, terms
-from consortium.runs.hub_names import ModelName, parse_name
-from consortium.runs.models import HubModel, Submission
+from consortium.runs import (
+    attempts,
+    completion,
+    holds,
+    intake,
+    planning,
+    quota,
+    repeats,
+    reuse,
+    terms,
+)
+from consortium.runs.hub_names import parse_name
+from consortium.runs.models import HubModel, Run, Submission
 from consortium.runs.quota import OverQuota as OverQuota
 from consortium.runs.terms import LONGEST_DECLARATION as LONGEST_DECLARATION
 from consortium.runs.terms import LONGEST_DELAY as LONGEST_DELAY
@@ -77,14 +87,15 @@ def take(
     except Unavailable:
         pinned = None
     hold = holds.is_due(hold, pinned)
+    known = pinned or repeats.known_commit(organisation, name)
 
     with audit.one_act_at_a_time():
-        earlier = _earlier(organisation, suite, name, pinned, peak)
-        if earlier and _serves(earlier, peak):
-            notice = _repeat(delegate, earlier, trained_on_suite, publish_after, hold, peak)
+        quote = quota.quote(organisation, suite, known, peak=peak, hold=hold, name=name)
+        quota.require(organisation, quote.cost)
+        if earlier := quote.earlier:
+            notice = _repeat(delegate, quote, trained_on_suite, publish_after, hold, peak)
             completion.resubmit(delegate, earlier)
-            return Taken(earlier, False, notice)
-        quota.require(organisation, quota.price(organisation, pinned, suite, peak))
+            return Taken(earlier, False, f"{_other_name(earlier, known)} {notice}".strip())
         submission = Submission.objects.create(
             suite=suite,
             organisation=organisation,
@@ -93,85 +104,81 @@ def take(
             publish_after=publish_after,
             carried=carried,
             peak=peak,
-            price=quota.price(organisation, None, suite, peak),
+            price=quote.price,
             state=State.CHECKING,
         )
         terms.declare(submission, trained_on_suite)
         if hold:
             holds.place(submission)
-        sealed = {"submission": submission.pk, "model": str(name)}
-        audit.record(delegate, "submission.made", suite.slug, sealed=sealed)
         if pinned:
             _queue(submission, pinned)
+        holds.record(delegate, "submission.made", submission, model=str(name))
     return Taken(submission, True)
 
 
-def _earlier(
-    organisation: Organisation,
-    suite: SuiteVersion,
-    name: ModelName,
-    pinned: HubModel | None,
-    peak: bool,
-) -> Submission | None:
-    same = Q(state=State.CHECKING, requested__iexact=str(name))
-    if pinned:
-        same |= Q(model=pinned)
-    own = organisation.submissions.filter(same, suite=suite).exclude(state=State.CANCELLED)
-    return own.order_by("-peak" if peak else "peak", "created_at").first()
-
-
-def _serves(earlier: Submission, peak: bool) -> bool:
-    """What is published never changes, so a peak for it takes a submission of its own."""
-    return earlier.peak or not peak or not earlier.results.exclude(published_at=None).exists()
+def _other_name(earlier: Submission, model: HubModel | None) -> str:
+    if model is None or earlier.model in (None, model):
+        return ""
+    advice = f" To publish it as {model}, release it under that name."
+    said = f"{model} has the same files as {earlier}, so it is neither run nor charged again."
+    return said + advice * (model.is_public and not earlier.is_published)
 
 
 def _repeat(
     delegate: Delegate,
-    earlier: Submission,
+    quote: quota.Quote,
     declaration: str,
     date: datetime | None,
     hold: bool,
     peak: bool,
 ) -> str:
     """Apply what is asked now to the earlier submission of the same commit."""
-    notice = terms.restate(delegate, earlier, declaration, date)
+    earlier = quote.earlier
+    assert earlier
     if hold:
-        holds.place(earlier)
+        _hold_late(earlier)
+    notice = terms.restate(delegate, earlier, declaration, date)
     if peak and not earlier.peak:
-        _add_peak(delegate, earlier)
+        _add_peak(delegate, earlier, quote.price)
         notice += " It is now run at the peak rates too."
     return notice.strip()
 
 
-def _add_peak(delegate: Delegate, submission: Submission) -> None:
+def _hold_late(submission: Submission) -> None:
+    """It leaves to others the unfinished runs that it shares, and gets secret ones instead."""
+    holds.place(submission)
+    if submission.secret_to is None:
+        return
+    shared = list(submission.runs.filter(secret_to=None).exclude(state=Run.State.DONE))
+    if shared:
+        submission.runs.remove(*shared)
+        completion.stop_runs(Run.objects.filter(pk__in=[run.pk for run in shared], kept=False))
+        slots = [reuse.Slot(run.task, run.protocol.spec, run.seed) for run in shared]
+        planning.fill(submission, slots)
+    attempts.recall_secrets("The submission is now held, and this worker is not trusted.")
+
+
+def _add_peak(delegate: Delegate, submission: Submission, price: float) -> None:
     if submission.results.exists() or submission.state == State.FAILED:
         raise Conflict(
             "Your organisation has already submitted this commit, and its runs have ended. Ask for "
             "the peak once its result is published, or withdraw or cancel it and submit it again."
         )
-    extra = quota.peak_price(submission.suite)
-    quota.require(delegate.organisation, extra)
-    submission.peak, submission.price = True, submission.price + extra
-    if model := submission.model:
+    submission.peak, submission.price = True, price
+    if submission.model:
         submission.state, submission.finished_at = State.QUEUED, None
-        submission.runs.add(
-            *planning.ensure_peak_runs(model, submission.suite, delegate.organisation)
-        )
+        planning.fill(submission, reuse.peak_slots(submission.suite))
     submission.save()
-    sealed = {"submission": submission.pk, "peak": True}
-    audit.record(delegate, "submission.amended", submission.suite.slug, sealed=sealed)
+    holds.record(delegate, "submission.amended", submission, peak=True)
 
 
 def _queue(submission: Submission, model: HubModel) -> None:
-    suite, organisation = submission.suite, submission.organisation
+    suite = submission.suite
     submission.model, submission.state = model, State.QUEUED
-    if organisation:
-        submission.price = quota.price(organisation, model, suite, submission.peak)
     submission.save()
     terms.inherit(submission)
-    submission.runs.set(planning.ensure_suite_runs(model, suite, submission.purpose, organisation))
-    if submission.peak:
-        submission.runs.add(*planning.ensure_peak_runs(model, suite, organisation))
+    at_peak = reuse.peak_slots(suite) if submission.peak else []
+    planning.fill(submission, reuse.base_slots(suite) + at_peak)
 
 
 def quota_left(organisation: Organisation) -> int:
@@ -200,35 +207,43 @@ def _check(submission: Submission) -> None:
         outcome = refusal
     with audit.one_act_at_a_time():
         if _unchecked().filter(pk=submission.pk).exists():
+            submission.refresh_from_db()
             if hold:
                 holds.place(submission)
             _conclude_intake(submission, outcome)
 
 
 def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> None:
-    assert submission.organisation
+    organisation, hold = submission.organisation, submission.secret_to is not None
+    assert organisation
+    quote = None
     if isinstance(outcome, HubModel):
-        twins = submission.organisation.submissions.filter(suite=submission.suite, model=outcome)
-        twin = twins.exclude(state=State.CANCELLED).order_by("-peak").first()
-        if not (twin and _serves(twin, submission.peak)):
+        quote = quota.quote(
+            organisation, submission.suite, outcome, peak=submission.peak, hold=hold
+        )
+        if quote.earlier is None:
+            submission.price = min(submission.price, quote.price)
             _queue(submission, outcome)
             return
-        notice = _pass_on_terms(submission, twin)
-        outcome = Conflict(f"Your organisation has already submitted this commit. {notice}".strip())
+        outcome = Conflict("Your organisation has already submitted this commit.")
     submission.state, submission.cause = State.REFUSED, str(outcome)
     submission.finished_at = timezone.now()
-    submission.save()
+    submission.save()  # This frees its quota, for a peak that it passes on.
+    if quote:
+        submission.cause = f"{outcome} {_pass_on_terms(submission, quote)}".strip()
+        submission.save()
     path = f"/submissions/{submission.pk}/"
-    mail.notify([submission.organisation], f"{submission} was refused", submission.cause, path)
+    mail.notify([organisation], f"{submission} was refused", submission.cause, path)
 
 
-def _pass_on_terms(submission: Submission, twin: Submission) -> str:
+def _pass_on_terms(submission: Submission, quote: quota.Quote) -> str:
     assert submission.delegate
     try:
         given = submission.trained_on_suite, submission.publish_after
         with transaction.atomic():
+            quota.require(submission.delegate.organisation, quote.cost)
             hold = hasattr(submission, "hold")
-            return _repeat(submission.delegate, twin, *given, hold, submission.peak)
+            return _repeat(submission.delegate, quote, *given, hold, submission.peak)
     except Refusal as refusal:
         return f"The declaration and date that you gave now were not applied. {refusal}"
 

@@ -5,11 +5,10 @@ from django.utils import timezone
 
 from consortium.members import audit, tokens
 from consortium.runs import attempts, dispatch, pace, routing
-from consortium.runs.models import Attempt, Device, Worker
+from consortium.runs.models import Attempt, Device, Run, Worker
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.queue import CheckIn, Pace
-from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
-from consortium.suites import sealing
+from consortium.spec.queue import MOST_REPOSITORIES, CheckIn, Pace
+from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 
 MOST_DEVICES = 512
 
@@ -37,15 +36,13 @@ def revoke(worker: Worker) -> None:
 
 @audit.one_act_at_a_time()
 def set_trust(worker: Worker, trusted: bool) -> None:
-    """Only a trusted worker is given sealed tasks. Losing trust takes back those that it has."""
+    """Only a trusted worker is given sealed tasks and held models. Losing trust takes them back."""
     if not Worker.objects.filter(pk=worker.pk).exclude(trusted=trusted).update(trusted=trusted):
         return
     worker.trusted = trusted
     audit.record(None, "worker.trusted" if trusted else "worker.distrusted", worker.name)
     if not trusted:
-        worker.devices.update(offer=None)
-        held = Attempt.objects.filter(device__worker=worker, run__task__in=sealing.sealed_tasks())
-        attempts.lose(held, "The worker is no longer trusted.", Attempt.Outcome.RELEASED)
+        attempts.recall_secrets("The worker is no longer trusted.")
     dispatch.soon()
 
 
@@ -54,20 +51,27 @@ def authenticate(secret: str) -> Worker | None:
 
 
 def check_in(worker: Worker, word: CheckIn) -> Pace:
-    """Note that a machine is there, with these devices and no others."""
+    """Note that a machine is there, with these devices and no others.
+
+    A trusted one is told which private repositories are wanted, to find out if it can read them.
+    """
     devices = worker.devices.filter(machine=word.machine)
     # In the usual case nothing has changed, and no lock is needed.
     as_described = (Q(name=spec.name, unfit=spec.unfit or "") for spec in word.devices)
     same = devices.filter(Q(*as_described, _connector=Q.OR), **_machine_state(word))
     if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
         _register(worker, word)
-    return pace.pace()
+    if not worker.trusted or word.procedure != PROCEDURE:
+        return pace.pace()
+    wanted = routing.private_repositories(Run.objects.filter(state__in=Run.UNFINISHED))
+    return pace.pace().model_copy(update={"try_to_read": tuple(wanted[:MOST_REPOSITORIES]) or None})
 
 
 def _machine_state(word: CheckIn) -> dict[str, object]:
     return {
         "process": word.process,
         "paused": word.paused or "",
+        "reads": dict(sorted((word.reads or {}).items())),
         "release": word.release or UNRECORDED_RELEASE,
         "procedure": word.procedure or UNRECORDED_PROCEDURE,
     }

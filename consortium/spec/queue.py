@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat
 
 from consortium.spec.job import Job
-from consortium.spec.records import Record
+from consortium.spec.records import Digest, Record
 from consortium.spec.release import Procedure, Release
 from consortium.spec.report import Progress
 
@@ -14,6 +14,7 @@ TASK = "worker.attempt"
 LOG_CHARACTERS = 64_000
 # For so long after a run, a device keeps its model loaded.
 WARM_SECONDS = 300
+MOST_REPOSITORIES = 1000
 
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 DeviceName = Annotated[str, Field(pattern=r"^(cpu(:\d+)?|cuda:\d+(,\d+)*)$", max_length=60)]
@@ -45,7 +46,8 @@ class DeviceSpec(Record):
 class CheckIn(Record):
     """A machine keeps its id with its checkpoints; `process` is new each time its worker starts.
 
-    `paused` says why the machine takes no new runs.
+    `paused` says why the machine takes no new runs. `reads` says, of each private repository that
+    it was asked about and has tried, whether its Hub account can read it.
     """
 
     machine: Identifier
@@ -54,13 +56,18 @@ class CheckIn(Record):
     paused: Line | None = None
     release: Release | None = None
     procedure: Procedure | None = None
+    reads: Annotated[dict[Line, bool], Field(max_length=MOST_REPOSITORIES)] | None = None
 
 
 class Pace(Record):
-    """How often to check in and send heartbeats, and how long a silence costs a lease."""
+    """How often to check in and send heartbeats, and how long a silence costs a lease.
+
+    In reply to a trusted worker's check-in, `try_to_read` names the private repositories in demand.
+    """
 
     heartbeat_seconds: PositiveFloat
     lease_seconds: PositiveFloat
+    try_to_read: tuple[Line, ...] | None = None
 
 
 class Claim(Record):
@@ -70,10 +77,16 @@ class Claim(Record):
 
 
 class Lease(Record):
+    """`sealed` is said of the task. `secret` is set for a held or private model, and stands for its
+    submitter: only runs with the same one may share a copy of the model.
+    """
+
     attempt: str
     job: Job
     pace: Pace
     time_limit_seconds: PositiveFloat
+    sealed: Literal[True] | None = None
+    secret: Digest | None = None
 
 
 class Heartbeat(Record):

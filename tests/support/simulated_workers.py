@@ -10,6 +10,7 @@ from django.test import Client
 
 from consortium.runs import dispatch, workers
 from consortium.runs.models import Attempt, Device, Run
+from consortium.spec.queue import REPOSITORY_HIDDEN
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE
 from tests.support.factories import make_report
@@ -39,13 +40,27 @@ def let_pass(seconds):
 
 
 class SimulatedWorker:
-    """One machine with one device. With no `procedure` it speaks as release 0.1.0 does."""
+    """One machine with one device. With no `procedure` it speaks as release 0.1.0 does.
+
+    `can_read` is what it finds when it is asked to try a private repository.
+    """
 
     def __init__(
-        self, name=None, device="cuda:0", gib=80, description="A GPU", procedure=PROCEDURE, **spec
+        self,
+        name=None,
+        device="cuda:0",
+        gib=80,
+        description="A GPU",
+        procedure=PROCEDURE,
+        *,
+        trusted=False,
+        can_read=True,
+        **spec,
     ):
         self.software = {"release": f"0.{procedure}.0", "procedure": procedure} if procedure else {}
         self.worker, token = workers.enrol(name or f"worker-{uuid.uuid4().hex[:6]}")
+        workers.set_trust(self.worker, trusted)
+        self.can_read, self.reads = can_read, {}
         self.client = Client(headers={"Authorization": f"Bearer {token}"})
         self.identity = {"machine": uuid.uuid4().hex, "process": uuid.uuid4().hex}
         self.spec = {"name": device, "description": description, "memory_bytes": gib * GIB} | spec
@@ -57,8 +72,12 @@ class SimulatedWorker:
 
     def check_in(self, **changes):
         word = self.identity | self.software | {"devices": [self.spec]} | changes
-        response = self.post("check-in", word)
+        response = self.post("check-in", word | ({"reads": self.reads} if self.reads else {}))
         assert response.status_code == 200, response.content
+        reads = dict.fromkeys(response.json().get("try_to_read", ()), self.can_read)
+        if reads != self.reads:
+            self.reads = reads
+            self.check_in(**changes)
 
     def restart(self):
         self.identity["process"] = uuid.uuid4().hex
@@ -87,6 +106,8 @@ class SimulatedWorker:
         return self.send("heartbeat", {"progress": {"phase": phase, "fraction": fraction}} | more)
 
     def give_up(self, reason, cause="It broke.", **more):
+        if cause.endswith(REPOSITORY_HIDDEN):
+            self.can_read = False
         return self.send("ending", {"reason": reason, "cause": cause} | more)
 
     def report(self, report=None, adapter=ADAPTER, log=b"Trained."):

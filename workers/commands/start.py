@@ -1,8 +1,8 @@
 """Join a consortium and work on its queue.
 
 The environment gives CONSORTIUM_URL, CONSORTIUM_WORKER_TOKEN and CELERY_BROKER_URL, and HF_TOKEN
-if gated models are to run here. SIGTERM lets the runs in hand finish, for a while; Ctrl-C or a
-second signal hands them back to the queue at once.
+if gated or private models are to run here. SIGTERM lets the runs in hand finish, for a while;
+Ctrl-C or a second signal hands them back to the queue at once.
 """
 
 import argparse
@@ -70,6 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     with _occupying(home):
         cache = ModelCache(home / "models", int(arguments.cache_gib * GIB))
         machine = Machine(server, home, cache, devices)
+        machine.remove_secrets()
         app = celery_app(broker, machine)
         stop, hurry = _catch_signals()
         machine.check_in()
@@ -81,6 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
                     machine.check_in()
             finally:
                 machine.drain(arguments.drain_seconds, hurry)
+                machine.remove_secrets()
     return 0
 
 

@@ -6,7 +6,7 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -16,9 +16,9 @@ from consortium.operations.models import Pulse
 from consortium.results import following
 from consortium.runs import completion, quota, routing
 from consortium.runs.forecast import Wait
-from consortium.runs.models import Run, Submission, Worker
+from consortium.runs.models import Run, Worker
 from consortium.runs.queue_view import queue_view
-from consortium.runs.submission_view import attempt_views, is_insider
+from consortium.runs.submission_view import attempt_views, find, is_insider
 from consortium.site.forms import ask_first
 from consortium.site.visitors import delegate_of
 from consortium.spec.errors import Forbidden
@@ -35,7 +35,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_safe
 def submission(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = get_object_or_404(Submission, pk=id)
+    found = find(request.user, id)
     view = following.follow(request.user, found)
     inside = is_insider(request.user, found)
     context = {"view": view, "suite": found.suite, "inside": inside}
@@ -50,7 +50,7 @@ def submission(request: HttpRequest, id: UUID) -> HttpResponse:
 @never_cache
 @require_safe
 def logs(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = get_object_or_404(Submission, pk=id)
+    found = find(request.user, id)
     context = {"submission": found, "attempts": attempt_views(request.user, found)}
     return render(request, "site/queue/logs.html", context)
 
@@ -58,7 +58,7 @@ def logs(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @require_http_methods(["GET", "POST"])
 def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = get_object_or_404(Submission, pk=id)
+    found = find(request.user, id)
     if request.method == "GET":
         completion.require_cancellable(delegate_of(request), found)
         cost = "Workers have spent time on it, so it still counts against your quota."
@@ -77,7 +77,7 @@ def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @require_POST
 def retry(request: HttpRequest, id: UUID) -> HttpResponse:
-    completion.retry(delegate_of(request), get_object_or_404(Submission, pk=id))
+    completion.retry(delegate_of(request), find(request.user, id))
     messages.success(request, "The unfinished runs are back in the queue.")
     return redirect("submission", id)
 

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_http_methods
 
 from consortium.members import bylaws, roles
 from consortium.results import carrying, visibility
-from consortium.runs import intake, quota, submissions, terms
+from consortium.runs import intake, quota, reuse, submissions, terms
 from consortium.runs.expectation import expect
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import Submission
@@ -98,7 +98,7 @@ class SubmissionForm(TermsForm, ModelAndSuiteForm):
         super().__init__(*arguments, **options)
         if not bylaws.current().held_results:
             del self.fields["hold"]
-        if not any(map(quota.peak_price, SuiteVersion.objects.open())):
+        if not any(map(reuse.peak_slots, SuiteVersion.objects.open())):
             del self.fields["peak"]
 
 
@@ -148,9 +148,8 @@ def submit(request: HttpRequest) -> HttpResponse:
             if "check" not in request.POST:
                 return _to_its_page(request, submissions.take(delegate, **given))
             model = intake.pin(parse_name(given["model"], given["revision"]), delegate.organisation)
-            expected = expect(
-                delegate.organisation, model, given["suite"], given.get("peak", False)
-            )
+            asked = given.get("peak", False), given.get("hold", False)
+            expected = expect(delegate.organisation, model, given["suite"], *asked)
             context |= {"checked": model, "expected": expected}
     return render(request, "site/submit.html", context)
 
@@ -199,7 +198,7 @@ def carry_over(request: HttpRequest, slug: str) -> HttpResponse:
     context = {
         "suite": suite,
         "page": page,
-        "offers": [(each, expect(delegate.organisation, each.model, suite)) for each in page],
+        "offers": [(each, carrying.expect(each, suite)) for each in page],
         "ledger": quota.ledger(delegate.organisation),
     }
     return render(request, "site/queue/carry.html", context)
