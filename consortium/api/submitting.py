@@ -11,7 +11,7 @@ from consortium.api.base import Body, DelegateToken, Moment, Paging, delegate_of
 from consortium.members import roles
 from consortium.results import carrying, following, visibility
 from consortium.results.status import Status
-from consortium.runs import intake, quota, submissions
+from consortium.runs import intake, quota, submissions, terms
 from consortium.runs.expectation import Expectation, expect
 from consortium.runs.hub_names import parse_name
 from consortium.spec.errors import Refusal
@@ -68,7 +68,7 @@ class Receipt(Schema):
     publish_after: datetime | None = None
     notice: str | None = Field(None, description="What came of terms given for an earlier one.")
     result_status: Status | None = None
-    held: bool = Field(False, description="A private model's result always is.")
+    held: bool = Field(False, description="Until you release it. A private one always is.")
 
 
 def released_suite(slug: str) -> SuiteVersion:
@@ -125,7 +125,7 @@ def _receipt(taken: submissions.Taken) -> ninja.Status[Receipt]:
         trained_on_suite=submission.trained_on_suite,
         publish_after=submission.publish_after,
         notice=taken.notice or None,
-        held=hasattr(submission, "hold"),
+        held=terms.is_held(submission),
     )
     return ninja.Status(201 if taken.new else 200, receipt)
 

@@ -27,6 +27,8 @@ class Followed(SubmissionView):
     charge: quota.Charge | None = None
     can_amend: bool = False
     on_hold: bool = False
+    can_release: bool = False
+    publication: str | None = None
 
 
 class ListedSubmission(BaseModel):
@@ -51,10 +53,12 @@ def follow(viewer: roles.Viewer, submission: Submission) -> Followed:
     if submission.organisation_id and is_insider(viewer, submission):
         followed.trained_on_suite = submission.trained_on_suite
         followed.publish_after = submission.publish_after
+        followed.publication = terms.publication(submission) or None
         followed.charge = quota.charge(submission)
     if roles.acts_for(viewer, submission.organisation_id):
         followed.can_amend = not terms.obstacle(submission)
-        followed.on_hold = followed.can_amend and hasattr(submission, "hold")
+        followed.on_hold = terms.is_held(submission)
+        followed.can_release = followed.can_amend and hasattr(submission, "hold")
     return followed
 
 

@@ -419,5 +419,5 @@ class Hold(models.Model):
         if self.released_at is None:
             return "The submitter has yet to release it."
         if self.released_at > timezone.now():
-            return f"It is released from {self.released_at:%-d %B %Y, %H:%M} UTC."
+            return f"Its release is set for {self.released_at:%-d %B %Y, %H:%M} UTC."
         return "It waits for a public commit with the files that were tested."

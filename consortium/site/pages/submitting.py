@@ -1,8 +1,7 @@
-"""The forms by which a vendor submits a model, carries one over, and amends what it said."""
+"""The forms by which a vendor submits a model, or carries one over."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime, time
 from typing import Any
-from uuid import UUID
 
 from django import forms
 from django.contrib import messages
@@ -19,7 +18,6 @@ from consortium.results import carrying, visibility
 from consortium.runs import intake, quota, reuse, submissions, terms
 from consortium.runs.expectation import expect
 from consortium.runs.hub_names import parse_name
-from consortium.runs.models import Submission
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
@@ -45,32 +43,20 @@ class ModelAndSuiteForm(PageForm):
         self.fields["suite"].queryset = SuiteVersion.objects.open()  # type: ignore[attr-defined]
 
 
-def _declaration(label: str, help_text: str) -> forms.CharField:
-    return forms.CharField(
-        label=label,
+class TermsForm(PageForm):
+    trained_on_suite = forms.CharField(
+        label="Training on the suite's data",
         widget=forms.Textarea({"rows": 3}),
         max_length=terms.LONGEST_DECLARATION,
         required=False,
-        help_text=help_text,
+        help_text="Say which tasks' data the model saw. Blank declares none. This is published.",
     )
-
-
-def _day(help_text: str) -> forms.DateField:
-    widget = forms.DateInput({"type": "date"})
-    label = "Publish no earlier than"
-    return forms.DateField(label=label, widget=widget, required=False, help_text=help_text)
-
-
-def _start_of(day: date | None) -> datetime | None:
-    return datetime.combine(day, time(), UTC) if day else None
-
-
-class TermsForm(PageForm):
-    trained_on_suite = _declaration(
-        "Training on the suite's data",
-        "Say which tasks' data the model saw. Blank declares none. This is published.",
+    publish_after = forms.DateField(
+        label="Publish no earlier than",
+        widget=forms.DateInput({"type": "date"}),
+        required=False,
+        help_text="From 00:00 UTC. Blank publishes when the members' review ends.",
     )
-    publish_after = _day("From 00:00 UTC. Blank publishes when the members' review ends.")
 
     def clean_publish_after(self) -> datetime | None:
         day = self.cleaned_data["publish_after"]
@@ -78,7 +64,7 @@ class TermsForm(PageForm):
             raise forms.ValidationError(
                 "That day has passed. Leave it blank to publish when the review ends."
             )
-        return _start_of(day)
+        return datetime.combine(day, time(), UTC) if day else None
 
 
 class SubmissionForm(TermsForm, ModelAndSuiteForm):
@@ -100,32 +86,6 @@ class SubmissionForm(TermsForm, ModelAndSuiteForm):
             del self.fields["hold"]
         if not any(map(reuse.peak_slots, SuiteVersion.objects.open())):
             del self.fields["peak"]
-
-
-class AmendmentForm(PageForm):
-    trained_on_suite = _declaration(
-        "Add to the declaration of training on the suite's data",
-        "This is published, and cannot be taken back.",
-    )
-    publish_after = _day("From 00:00 UTC. Blank leaves the date as it is.")
-    lift = forms.BooleanField(
-        label="Drop the date, and publish as soon as the review allows", required=False
-    )
-
-    def __init__(self, *arguments: Any, delayed: bool = True, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        if not delayed:
-            del self.fields["lift"]
-
-    def clean(self) -> None:
-        given, now = self.cleaned_data, timezone.now()
-        moment, lift = _start_of(given.get("publish_after")), given.pop("lift", False)
-        given["publish_after"] = now if lift else moment
-        if moment and lift and moment > now:
-            self.add_error("publish_after", "Give a date or drop the date, not both.")
-        elif moment and not lift and moment <= now:
-            advice = " To publish without waiting, tick the box below." * ("lift" in self.fields)
-            self.add_error("publish_after", f"That day has already begun, or passed.{advice}")
 
 
 @login_required
@@ -163,29 +123,6 @@ def _to_its_page(request: HttpRequest, taken: submissions.Taken) -> HttpResponse
 
 @login_required
 @get_or_post
-def amend(request: HttpRequest, id: UUID) -> HttpResponse:
-    submission = get_object_or_404(Submission, pk=id)
-    return amendment_page(request, submission, submission.get_absolute_url())
-
-
-def amendment_page(request: HttpRequest, submission: Submission, back: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    terms.require_amendable(delegate, submission)
-    delayed = bool(submission.publish_after and submission.publish_after > timezone.now())
-    said = submission.trained_on_suite, submission.publish_after
-    form = AmendmentForm.of(request, record=said, delayed=delayed)
-    if form.is_valid():
-        with shown_on(form):
-            terms.amend(delegate, submission, **form.cleaned_data)
-            messages.success(request, "Amended.")
-            return redirect(back)
-    submission.refresh_from_db()
-    context = {"form": form, "heading": f"Amend {submission}", "button": "Amend"}
-    return render(request, "site/queue/amend.html", context | {"terms": submission})
-
-
-@login_required
-@get_or_post
 def carry_over(request: HttpRequest, slug: str) -> HttpResponse:
     delegate = delegate_of(request)
     roles.require_submitter(delegate)
@@ -206,6 +143,5 @@ def carry_over(request: HttpRequest, slug: str) -> HttpResponse:
 
 urlpatterns = [
     path("submit/", submit, name="submit"),
-    path("submissions/<uuid:id>/amend/", amend, name="submission-amend"),
     path("suites/<str:slug>/carry/", carry_over, name="carry_over"),
 ]
