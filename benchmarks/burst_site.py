@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import httpx2
 from django.core.cache import cache
+from django.core.files.base import ContentFile
 from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
@@ -18,10 +19,11 @@ from django.utils import timezone
 from benchmarks.slow_readers import large_bundle, slow_readers
 from consortium.members import audit
 from consortium.operations.models import Pulse
-from consortium.runs import attempts, dispatch, workers
+from consortium.runs import attempts, dispatch, planning, workers
 from consortium.runs.models import Device, Run, Worker
 from consortium.spec.queue import CheckIn, Claim, DeviceSpec
 from consortium.spec.release import PROCEDURE
+from consortium.spec.report import job_digest
 from tests.support import factories
 from tests.support.deployment import Deployment
 from tests.support.services import wait_until
@@ -45,7 +47,8 @@ class Busy:
         self.attempt = int(attempts.claim(self.worker, self.run.pk, self.claim).attempt)
 
     def report(self) -> bytes:
-        return json.dumps(sound_report(self.run)).encode()
+        job = job_digest(planning.job_for(self.run))
+        return json.dumps(sound_report(self.run, job=job)).encode()
 
 
 class Crowd:
@@ -98,7 +101,9 @@ class Crowd:
         report = device.report()
         self._all_present()
         with connection.execute_wrapper(watch):
-            attempts.report(device.worker, device.attempt, report, ADAPTER)
+            attempts.report(
+                device.worker, device.attempt, ContentFile(report), ContentFile(ADAPTER)
+            )
         device.take()
         return sum(moments[1::2]) - sum(moments[::2])
 

@@ -84,10 +84,10 @@ def heartbeat(request: HttpRequest, attempt: Id, beat: Heartbeat) -> Status[None
 @router.post("/worker/attempts/{attempt}/report", response={204: None})
 def report(request: HttpRequest, attempt: Id) -> Status[None]:
     """Finish the run with a multipart upload of the files `report`, `adapter` and `log`."""
-    parts = {name: _read(name, request.FILES.get(name)) for name in PARTS}
+    parts = {name: _part(name, request.FILES.get(name)) for name in PARTS}
     if parts["report"] is None:
         raise Refusal("The upload has no file called report.")
-    log = (parts["log"] or b"").decode(errors="replace")
+    log = parts["log"].read().decode(errors="replace") if parts["log"] else ""
     attempts.report(_worker(request), attempt, parts["report"], parts["adapter"], log)
     return Status(204, None)
 
@@ -99,9 +99,7 @@ def give_up(request: HttpRequest, attempt: Id, ending: Ending) -> Status[None]:
     return Status(204, None)
 
 
-def _read(name: str, file: "UploadedFile[bytes] | None") -> bytes | None:
-    if file is None:
-        return None
-    if (file.size or 0) > PARTS[name]:
+def _part(name: str, file: "UploadedFile[bytes] | None") -> "UploadedFile[bytes] | None":
+    if file is not None and (file.size or 0) > PARTS[name]:
         raise TooLarge(f"The {name} can hold at most {PARTS[name]:,} bytes.")
-    return file.read()
+    return file

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from django.conf import settings
+from django.core.files import File
 from django.db import Error as DatabaseError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -101,18 +102,23 @@ def heartbeat(worker: Worker, attempt_id: int, beat: Heartbeat) -> None:
 
 
 def report(
-    worker: Worker, attempt_id: int, content: bytes, adapter: bytes | None, log: str = ""
+    worker: Worker,
+    attempt_id: int,
+    sent: "File[bytes]",
+    adapter: "File[bytes] | None",
+    log: str = "",
 ) -> None:
     """Check and grade a report, and finish its run. Sending it again changes nothing."""
     if _own(worker).filter(pk=attempt_id, outcome=Outcome.DONE).exists():
         return
     attempt = held(worker, attempt_id)
     with _hindrance_is_ours(attempt, hold=True):
-        checked = report_checks.check(attempt.run, content, adapter)
-        _require_procedure(attempt, checked)
-        if adapter:
-            blobs.store(adapter)
-        graded = evidence.prepare(attempt.run, checked)
+        checker = report_checks.Checker(attempt.run)
+        checked = checker.check(checker.read(sent), adapter)
+        _require_procedure(attempt, checked.description)
+        graded = evidence.prepare(attempt.run, checked.whole())
+        if adapter is not None and graded.report.adapter:
+            blobs.store_file(graded.report.adapter, adapter.open())
     with audit.one_act_at_a_time():
         attempt = held(worker, attempt_id)
         evidence.keep(attempt.run, graded, worker)

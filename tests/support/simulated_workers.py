@@ -10,9 +10,11 @@ from django.test import Client
 
 from consortium.runs import dispatch, workers
 from consortium.runs.models import Attempt, Device, Run
+from consortium.spec.job import Job
 from consortium.spec.queue import REPOSITORY_HIDDEN
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE
+from consortium.spec.report import job_digest
 from tests.support.factories import make_report
 from tests.support.hub import fake_weights
 
@@ -115,6 +117,7 @@ class SimulatedWorker:
         if isinstance(report, dict) and "environment" in report:
             software = {"release": None, "procedure": None} | self.software
             report = report | {"environment": report["environment"] | software}
+            report.setdefault("job", job_digest(Job(**self.lease["job"])))
         content = report if isinstance(report, bytes) else json.dumps(report).encode()
         parts = {"report": content, "adapter": adapter, "log": log}
         files = {name: SimpleUploadedFile(name, part) for name, part in parts.items() if part}
