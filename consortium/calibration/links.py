@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from django.db.models import Exists, F, OuterRef, Q
 
@@ -9,6 +11,7 @@ from consortium.calibration import panels
 from consortium.calibration.data import Dropped, LinkData, PanelScores, Side, fit
 from consortium.calibration.models import Link, Panel
 from consortium.members import audit, bylaws, setbacks
+from consortium.results import visibility
 from consortium.results.models import Result
 from consortium.results.scores import task_scores
 from consortium.runs.models import Grading, HubModel, Run
@@ -30,20 +33,15 @@ def advance() -> None:
 
 
 def _revise() -> None:
-    unranked = Result.objects.filter(
-        Q(suite=OuterRef("old")) | Q(suite=OuterRef("new")),
-        model__panels=OuterRef("pk"),
-        unranked_at__gt=OuterRef("named_at"),
-    )
-    distrusted = Grading.objects.filter(links__panel=OuterRef("pk")).exclude(
-        run__discarded_at=None, run__grading=F("pk")
-    )
-    outdated = Exists(unranked) | Exists(distrusted)
+    grounds = _grounds_to_revise()
+    outdated = reduce(or_, grounds.values())
     ended = Panel.objects.newest().exclude(link=None).with_versions()
-    corrected = "A panel model's run or result was corrected, or is no longer trusted."
-    setbacks.each_act(
-        NAMING, ended.filter(outdated), lambda panel: panels.name(panel.new, corrected)
-    )
+
+    def revise(panel: Panel) -> None:
+        true = (reason for reason, holds in grounds.items() if ended.filter(holds).contains(panel))
+        panels.name(panel.new, " ".join(true))
+
+    setbacks.each_act(NAMING, ended.filter(outdated), revise)
     refused = ended.exclude(outdated).exclude(link__refusal="")
 
     def try_again(panel: Panel) -> None:
@@ -53,6 +51,29 @@ def _revise() -> None:
                     panels.name(panel.new, reason)
 
     setbacks.each("Trying a link again", refused, try_again)
+
+
+def _grounds_to_revise() -> dict[str, Q]:
+    """What changes a link's data or its models, under the reason that the public is given.
+
+    A repeat never stood on the board, and a correction or a peak takes its result's place there.
+    """
+    gradings = Grading.objects.filter(links__panel=OuterRef("pk"))
+    successors = visibility.published().filter(
+        suite=OuterRef("suite"), model=OuterRef("model"), unranked_at=None
+    )
+    taken_off = Result.objects.filter(
+        Q(suite=OuterRef("old")) | Q(suite=OuterRef("new")),
+        ~Exists(successors),
+        model__panels=OuterRef("pk"),
+        unranked_at__gt=OuterRef("named_at"),
+    ).exclude(unranked_at=F("published_at"))
+    found = {
+        "A panel model's run is no longer trusted.": gradings.exclude(run__discarded_at=None),
+        "A panel model's run was graded again.": gradings.exclude(run__grading=F("pk")),
+        "A panel model was taken off the board.": taken_off,
+    }
+    return {reason: Q(Exists(rows)) for reason, rows in found.items()}
 
 
 def _grounds_to_try_again(panel: Panel) -> str | None:

@@ -5,8 +5,11 @@ from django.utils import timezone
 from consortium.calibration import links, panels
 from consortium.calibration.models import Link, Panel
 from consortium.members.models import AuditEntry
-from consortium.results import visibility
+from consortium.results import corrections, visibility
 from consortium.results.models import Result
+from consortium.runs import evidence
+from consortium.runs.models import Run
+from consortium.spec import grading
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.suites.models import SuiteVersion
 from tests.support import factories
@@ -76,14 +79,32 @@ def test_a_discarded_run_brings_a_new_revision_and_the_old_one_stands_meanwhile(
     assert (Panel.objects.in_force().get(), queued_panel_runs().count()) == (first, 1)
     second = run_panels()
     assert (second.revision, Panel.objects.in_force().get()) == (2, second)
+    assert second.reason == "A panel model's run is no longer trusted."
     assert run_panels() == second
+
+
+def test_a_run_that_is_graded_again_brings_a_new_revision(new, monkeypatch):
+    run = run_panels().runs.get(model=model_of(0.5), task__name="d")
+    monkeypatch.setattr(grading, "GRADER_VERSION", grading.GRADER_VERSION + 1)
+    Run.objects.filter(pk=run.pk).update(grading=evidence.grade(run, evidence.report_of(run)))
+    second = run_panels()
+    assert (second.revision, second.reason) == (2, "A panel model's run was graded again.")
+
+
+def test_a_repeat_or_a_correction_from_the_same_runs_brings_no_revision(new):
+    first = run_panels()
+    assert rank(new.previous, 0.6).standing == "repeat"
+    assert run_panels() == first
+    corrections.correct(visibility.ranked(new.previous).get(model=model_of(0.6)), "A misprint.")
+    assert run_panels() == first
 
 
 def test_a_model_taken_off_the_board_leaves_the_panel(new):
     run_panels()
     Result.objects.filter(model=model_of(0.8)).update(unranked_at=timezone.now())
     assert abilities(run_panels()) == [0.3, 0.4, 0.5, 0.6, 0.7]
-    assert run_panels().revision == 2
+    latest = run_panels()
+    assert (latest.revision, latest.reason) == (2, "A panel model was taken off the board.")
 
 
 def test_only_the_chair_refits_and_the_new_panel_reaches_the_newer_models(new):
