@@ -2,7 +2,7 @@
 
 import fractions
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
 
@@ -21,9 +21,13 @@ Allowance = Annotated[bool, units.SWITCH, BeforeValidator(units.SWITCH.read)]
 Switch = Annotated[bool | None, units.SWITCH, BeforeValidator(units.SWITCH.read)]
 
 SHORTEST_VOTE_DAYS = 1 / (24 * 60)
+# Release 0.2 granted these with no vote, and results rest on them. Never add to it.
+GRANTED_WITHOUT_VOTE = ("held_results", "self_run_results")
 
 
 class Bylaws(Record):
+    """A default is what a new consortium is founded with."""
+
     vote_days: Annotated[Days, Field(gt=0)] = Field(14, description="How long a vote lasts.")
     quorum: Fraction = Field("1/2", description="More than this share of voters must take part.")
     supermajority: Fraction = Field(
@@ -68,6 +72,12 @@ class Bylaws(Record):
         90, description="How long a self-run result may stay unconfirmed before it lapses."
     )
 
+    @classmethod
+    def as_adopted(cls, rules: Mapping[str, Any]) -> Self:
+        """Stored rules. A right that a later release has added is off until the members vote."""
+        on = {name for name, field in cls.model_fields.items() if field.default is True}
+        return cls.model_validate({**dict.fromkeys(on - {*GRANTED_WITHOUT_VOTE}, False), **rules})
+
     def values(self) -> dict[str, Any]:
         """Every rule. A switch that was never set is off."""
         return {name: False if value is None else value for name, value in self}
@@ -84,7 +94,7 @@ def shown(name: str, value: Any) -> str:
 
 def current() -> Bylaws:
     latest = BylawsVersion.objects.order_by("number").last()
-    return Bylaws.model_validate(latest.rules) if latest else Bylaws()
+    return Bylaws.as_adopted(latest.rules) if latest else Bylaws()
 
 
 def read(name: str, value: Any) -> Any:

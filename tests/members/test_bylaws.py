@@ -1,7 +1,12 @@
+import json
+import zipfile
+
 import pytest
 
 from consortium.members import bylaws
+from consortium.members.models import BylawsVersion
 from consortium.spec.errors import Refusal
+from tests.support.environment import ROOT
 from tests.support.factories import bearer, make_delegate
 from tests.support.pages import Visitor
 
@@ -14,6 +19,28 @@ def test_an_amendment_is_a_new_version_and_keeps_the_other_rules(client):
     assert (bylaws.current().vote_days, bylaws.current().review_days) == (7, 0)
     assert client.get("/api/v1/bylaws").json()["supermajority"] == "2/3"
     assert "version 1" in client.get("/bylaws/1/").text
+
+
+def test_a_new_right_is_on_at_a_founding_and_off_in_an_existing_consortium(monkeypatch):
+    class NextRelease(bylaws.Bylaws):
+        anonymous_results: bylaws.Allowance = True
+
+    bylaws.adopt({})
+    monkeypatch.setattr(bylaws, "Bylaws", NextRelease)
+    assert NextRelease().anonymous_results and not bylaws.current().anonymous_results
+    bylaws.adopt({"vote_days": 7})
+    assert not bylaws.current().anonymous_results
+    bylaws.adopt({"anonymous_results": True})
+    assert bylaws.current().anonymous_results
+
+
+def test_an_upgrade_puts_no_further_bylaw_in_force_without_a_vote():
+    """If this fails, make the new bylaw read as off, or as 0, where it was never adopted."""
+    with zipfile.ZipFile(ROOT / "tests/operations/backups/format-1.zip") as backup:
+        first_release = json.loads(backup.open("tables/members_bylawsversion.jsonl").readline())
+    rules = BylawsVersion.objects.create(number=1, rules=first_release["rules"]).rules
+    unvoted = {name: v for name, v in bylaws.current().values().items() if v and name not in rules}
+    assert unvoted == {"held_results": True, "self_run_results": True, "self_run_days": 90}
 
 
 def test_the_page_gives_each_rule_with_its_unit(client):

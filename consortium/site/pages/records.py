@@ -15,7 +15,7 @@ from consortium.site.pages.audit_log import audit_log as audit_log
 def bylaws(request: HttpRequest, number: int | None = None) -> HttpResponse:
     versions = BylawsVersion.objects.order_by("-number")
     version = get_object_or_404(versions, number=number) if number else versions.first()
-    rules = Bylaws.model_validate(version.rules if version else {})
+    rules = Bylaws.as_adopted(version.rules) if version else Bylaws()
     rows = [
         (name, shown(name, value), Bylaws.model_fields[name].description)
         for name, value in rules.values().items()
