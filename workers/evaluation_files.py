@@ -19,6 +19,11 @@ from workers.suite_source import Suite
 from workers.workspace import write_atomically
 
 REPORT_FORMAT = 1
+# Not all of `tasks/`, which may be the user's own folder of data.
+RESULTS = (
+    *("report.json", "items.jsonl", "adapter", "evidence.zip"),
+    *("rate-[0-9]*", "tasks/*/seed-[0-9]*", "tasks/*/rate-[0-9]*"),
+)
 
 
 def write_task(out: Path, done: Done, more: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -75,12 +80,9 @@ def _in_bits(scoring: Scoring, score: float, direct_score: float) -> dict[str, f
 
 
 def _write_adapter(folder: Path, done: Done) -> None:
-    """The chosen adapter, as a folder that PEFT loads. One left by an earlier run would mislead."""
+    """The chosen adapter, as a folder that PEFT loads."""
     job, report = done.job, done.report
-    weights, config = folder / "adapter_model.safetensors", folder / "adapter_config.json"
     if report.adapter is None:
-        weights.unlink(missing_ok=True)
-        config.unlink(missing_ok=True)
         return
     reads_apart = report.environment.paths.get("training", "").startswith("encoder-decoder")
     settings = {
@@ -92,8 +94,8 @@ def _write_adapter(folder: Path, done: Done) -> None:
         "lora_dropout": job.protocol.adapter.dropout,
         "target_modules": report.target_modules,
     }
-    write_atomically(weights, done.workspace.adapter.read_bytes())
-    _write_json(config, settings)
+    write_atomically(folder / "adapter_model.safetensors", done.workspace.adapter.read_bytes())
+    _write_json(folder / "adapter_config.json", settings)
 
 
 def write_peak(out: Path, base: Sequence[Done], others: Sequence[Done]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from consortium.spec.earlier_files import move_aside
 from consortium.spec.errors import Refusal
 from consortium.spec.records import explain
 from consortium.spec.sheets import FileError, decode, read_file
@@ -66,6 +67,7 @@ def _select(arguments: argparse.Namespace) -> None:
     plan = Estimator(pool, arguments.method).select(arguments.items, rng, arguments.control)
     try:
         arguments.out.parent.mkdir(parents=True, exist_ok=True)
+        move_aside(arguments.out)
         arguments.out.write_text(json.dumps(plan.to_json(), indent=2) + "\n")
     except OSError as error:
         raise FileError(str(arguments.out), f"it cannot be written ({error.strerror}).") from error

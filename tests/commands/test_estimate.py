@@ -43,8 +43,15 @@ def test_predict_needs_only_the_selected_columns(world, estimate, tmp_path):
 
 def test_a_seed_repeats_a_draw_and_no_seed_does_not(world, estimate):
     line = "select pool.csv --items 40 --out plan.json --json"
-    assert estimate(f"{line} --seed 1") == estimate(f"{line} --seed 1")
-    assert estimate(line) != estimate(line)
+    assert estimate(f"{line} --seed 1")[:2] == estimate(f"{line} --seed 1")[:2]
+    assert estimate(line)[1] != estimate(line)[1]
+
+
+def test_an_earlier_plan_is_moved_aside(world, estimate, tmp_path):
+    line = "select pool.csv --items 40 --method random --out plan.json --json"
+    first = json.loads(estimate(line)[1])
+    assert "plan.earlier-1.json" in estimate(line)[2]
+    assert json.loads((tmp_path / "plan.earlier-1.json").read_text()) == first
 
 
 @pytest.mark.parametrize(

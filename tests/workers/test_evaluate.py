@@ -74,8 +74,25 @@ def test_it_writes_scores_items_and_an_adapter_that_peft_loads(evaluate, given, 
     adapted = PeftModel.from_pretrained(load(given / "model", "float32")[0], tmp_path / "adapter")
     assert all(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name)
 
-    assert evaluate("--direct") == 0
-    assert not any((tmp_path / "adapter").iterdir())
+
+def test_earlier_results_are_moved_aside_whole_and_other_files_stay(
+    evaluate, given, tmp_path, capsys
+):
+    def contents(folder):
+        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+    assert evaluate("--protocol", given / "eager.yaml", "--epochs", 2) == 0
+    first = contents(tmp_path)
+    assert len(first) == 4 and "Moved" not in capsys.readouterr().err
+    (own := tmp_path / "tasks/colours/test.csv").parent.mkdir(parents=True)
+    own.write_text("question,answer")
+    for number in (1, 2):
+        assert evaluate("--direct") == 0
+        assert (
+            f"Moved the earlier results to {tmp_path}/earlier-{number}" in capsys.readouterr().err
+        )
+    assert contents(tmp_path / "earlier-1") == first
+    assert own.exists() and not (tmp_path / "adapter").exists()
 
 
 def test_a_capped_direct_test_takes_the_first_rows_in_file_order(evaluate, tmp_path, capsys):

@@ -79,8 +79,11 @@ def test_a_suite_takes_one_load_and_goes_on_after_an_interruption(evaluate, tmp_
 
     monkeypatch.setattr("workers.commands.evaluate.load_protocol", lambda: interrupted_once)
     assert evaluate()[0] == 130
+    assert evaluate("--direct")[0] == 0  # Another command in between costs the first nothing.
     status, printed, _ = evaluate()
-    assert (status, started) == (0, ["medmcqa", "nq_open", "nq_open"])
+    assert (status, started[4:]) == (0, ["nq_open"])
+    assert (tmp_path / "out/earlier-1/tasks/medmcqa/seed-0/items.jsonl").exists()
+    assert not (tmp_path / "out/.unfinished").exists()
     assert f"{whole['tasks']['medmcqa']['score']:.4f}" in printed
     for task in whole["tasks"]:
         one, other = (

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from consortium.spec.earlier_files import move_aside
 from consortium.spec.errors import Refusal
 from consortium.spec.release import PROCEDURE, release
 from consortium.spec.terminal import printable
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         arguments.home.mkdir(parents=True, exist_ok=True)
         if out:  # Before minutes are spent on findings that could not be kept.
+            move_aside(out)
             write_atomically(out, json.dumps(summary).encode())
         for device in devices:
             results.append(_check(device, arguments))

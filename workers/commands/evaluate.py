@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from consortium.spec import fixtures, hub_data, peak, task_data
+from consortium.spec import earlier_files, fixtures, hub_data, peak, task_data
 from consortium.spec.checks import check_frozen
 from consortium.spec.errors import Refusal
 from consortium.spec.freezing import Frozen, freeze
@@ -91,6 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         done = evaluation.carry_out(run_job, jobs + more, folder, unfinished)
         runs, at_peak = done[: len(jobs)], done[len(jobs) :]
+        earlier_files.move_results_aside(out, evaluation_files.RESULTS)
         if arguments.task:
             best = evaluation_files.write_peak(out, runs, at_peak)
             summary = evaluation_files.write_task(out, runs[0], best)
@@ -102,7 +103,10 @@ def run(arguments: argparse.Namespace) -> int:
             evaluation_files.write_evidence(out / "evidence.zip", suite.slug, suite.digest, runs)
     except OSError as error:
         raise Refusal(f"This machine's disk or system failed: {error}") from error
-    shutil.rmtree(unfinished)
+    for each in done:  # Those of another command, which was interrupted, stay for it to go on.
+        shutil.rmtree(each.workspace.root)
+    if not any(unfinished.iterdir()):
+        unfinished.rmdir()
     print(json.dumps(summary) if arguments.json else "\n".join(words))
     return 0
 
