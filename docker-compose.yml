@@ -7,19 +7,21 @@ x-server: &server
     DATABASE_URL: postgres://consortium:${POSTGRES_PASSWORD:?set it in .env}@postgres/consortium
     CELERY_BROKER_URL: &broker redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     SECRET_KEY: ${SECRET_KEY:?set it in .env}
+    EMAIL_URL: ${EMAIL_URL:?set it in .env}
     ALLOWED_HOSTS: ${ALLOWED_HOSTS:-localhost},127.0.0.1,web
     CONSORTIUM_URL: ${CONSORTIUM_URL:-http://localhost:8000}
   env_file: [{path: .env, required: false}]
   volumes: [site:/data]
   networks: [front, records]
 
-# Only these see the signing keys. The site, which strangers reach, has no volume that holds them.
+# Only these see the signing keys, and the backups that hold them. The site, which strangers reach,
+# mounts neither.
 x-signer: &signer
   <<: *server
   environment:
     <<: *server-environment
     CONSORTIUM_KEYS: /keys
-  volumes: [site:/data, keys:/keys]
+  volumes: [site:/data, keys:/keys, backups:/backups]
 
 # A worker loads strangers' weights: it gets no .env, and no network that reaches the database.
 x-worker: &worker
@@ -125,5 +127,6 @@ volumes:
   postgres: {}
   site: {}
   keys: {}
+  backups: {}
   cpu-worker: {}
   gpu-worker: {}

@@ -201,7 +201,13 @@ AXES_RESET_ON_SUCCESS = True
 AXES_VERBOSE = False
 OTP_TOTP_ISSUER = CONSORTIUM_NAME
 
-vars().update(env.email_url_config(env.str("EMAIL_URL", "") or f"filemail:///{HOME}/mail"))
+if not (_mail := env.str("EMAIL_URL", "")) and PRODUCTION:
+    raise ImproperlyConfigured(
+        "Set EMAIL_URL, such as smtp+tls://user:password@host:587: members learn of invitations, "
+        f"votes and reviews by mail. To have it written to {HOME / 'mail'} and sent to nobody, "
+        "set EMAIL_URL=files."
+    )
+vars().update(env.email_url_config(f"filemail:///{HOME}/mail" if _mail in ("", "files") else _mail))
 EMAIL_TIMEOUT = 20
 DEFAULT_FROM_EMAIL = env.str("CONSORTIUM_MAIL_FROM", f"consortium@{urlsplit(SITE_URL).hostname}")
 

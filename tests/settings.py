@@ -27,6 +27,7 @@ if os.environ.get("TEST_DATABASE") == "postgresql":
         "DATABASE_URL": _resources.enter_context(postgres_server()).url,
         "SECRET_KEY": "only for tests",
         "ALLOWED_HOSTS": "127.0.0.1,localhost",
+        "EMAIL_URL": "files",
     }
 
 # Nothing of this reaches the processes that tests start, nor does a developer's own consortium.

@@ -16,6 +16,15 @@ def test_production_refuses_to_start_without_a_key_and_hosts(tmp_path, productio
     assert "Traceback" not in done.stderr
 
 
+def test_production_writes_mail_to_files_only_when_asked_to(tmp_path):
+    settings = {"CONSORTIUM_HOME": tmp_path, "SECRET_KEY": "a key", "ALLOWED_HOSTS": "b.example"}
+    done = consortium("serve", check=False, EMAIL_URL="", **settings)
+    assert (done.returncode, "Set EMAIL_URL" in done.stderr) == (1, True)
+    consortium("sendtestemail", "chair@b.example", EMAIL_URL="files", **settings)
+    (letter,) = (tmp_path / "mail").iterdir()
+    assert "To: chair@b.example" in letter.read_text()
+
+
 def test_a_configured_production_passes_the_deployment_checks(tmp_path):
     settings = {"SECRET_KEY": secrets.token_urlsafe(50), "ALLOWED_HOSTS": "bench.example"}
     done = consortium(

@@ -6,11 +6,10 @@ files/NAME, keys/NAME  as they are stored, less the bundles, which can be made a
 """
 
 import json
-import logging
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import SpooledTemporaryFile
@@ -23,9 +22,9 @@ from django.db.migrations.executor import MigrationExecutor
 
 from consortium import blobs, permanence, storage
 from consortium.operations import holdings, stocktaking, tables
+from consortium.results import keys
+from consortium.results.models import SigningKey
 from consortium.spec.errors import Conflict, Refusal
-
-logger = logging.getLogger(__name__)
 
 FORMAT = 1
 Migration = tuple[str, str]
@@ -65,9 +64,10 @@ def _new_private_file(path: Path) -> Iterator[Path]:
 def write(path: Path, *, incomplete: bool = False) -> str:
     """Safe while the site runs: rows are read at one moment, and files that they hold stay.
 
-    A held file that is missing or altered fails the backup. With `incomplete`, all the rest is
-    written first.
+    A held file or a signing key that is missing or altered fails the backup. With `incomplete`,
+    all the rest is written first.
     """
+    _require_hidden_from_the_site(path)
     executor = MigrationExecutor(connection)
     if not (migrations := _applied(executor)):
         raise Conflict("This database holds no consortium. Check CONSORTIUM_HOME or DATABASE_URL.")
@@ -84,9 +84,10 @@ def write(path: Path, *, incomplete: bool = False) -> str:
                 with archive.open(_member(table), "w", force_zip64=True) as rows:
                     rows.writelines(tables.dump(table))
             held = holdings.files(registry)
-            signing = registry.get_model("results.SigningKey").objects.filter(retired_at=None)
-            fingerprints = list(signing.values_list("fingerprint", flat=True))
-        lacking = [*_write_files(archive, held), *_write_keys(archive, fingerprints)]
+            signing = list(registry.get_model("results.SigningKey").objects.filter(retired_at=None))
+        for key in sorted(settings.SIGNING_KEYS.glob("*")):
+            archive.writestr(f"keys/{key.name}", key.read_bytes())
+        lacking = [*_lost_keys(signing), *_write_files(archive, held)]
         if lacking and not incomplete:
             advice = "Mend that, or keep the rest with --incomplete."
             raise Conflict(
@@ -96,6 +97,17 @@ def write(path: Path, *, incomplete: bool = False) -> str:
     if lacking:
         raise Conflict(_listed(f"Wrote {contents} to {path}, but it is not whole.", lacking))
     return contents
+
+
+def _require_hidden_from_the_site(path: Path) -> None:
+    """Keys are kept outside the home so that the site cannot read them, and a backup has them."""
+    home = settings.HOME.resolve()
+    kept_apart = not settings.SIGNING_KEYS.resolve().is_relative_to(home)
+    if kept_apart and path.resolve().is_relative_to(home):
+        raise Refusal(
+            f"A backup holds the signing keys, and the site can read what lies in {home}. "
+            "Write it elsewhere: under compose, to /backups."
+        )
 
 
 def _listed(message: str, faults: list[str], most: int = 20) -> str:
@@ -119,16 +131,15 @@ def _write_files(archive: zipfile.ZipFile, held: dict[str, str]) -> Iterator[str
                 shutil.copyfileobj(checked, target)
 
 
-def _write_keys(archive: zipfile.ZipFile, fingerprints: list[str]) -> Iterator[str]:
+def _lost_keys(signing: Iterable[SigningKey]) -> Iterator[str]:
     """A process with no folder of keys is the wrong one to make a backup."""
     folder = settings.SIGNING_KEYS
-    for key in sorted(folder.glob("*")):
-        archive.writestr(f"keys/{key.name}", key.read_bytes())
-    if fingerprints and not folder.exists():
-        yield f"There are no signing keys in {folder}. Back up from where the tick runs."
-    elif lost := set(fingerprints) - {key.stem for key in folder.glob("*")}:
-        # Unlike evidence, it can be replaced, and all that it has signed stays valid.
-        logger.warning("the signing key is lost: run rotate_key", extra={"key": min(lost)})
+    elsewhere = f"There are no signing keys in {folder}. Back up from where the tick runs."
+    for key in signing:
+        try:
+            keys.private_half(key)
+        except Conflict as loss:
+            yield str(loss) if folder.exists() else elsewhere
 
 
 def _member(table: tables.Table) -> str:

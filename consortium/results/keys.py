@@ -24,7 +24,7 @@ def listed() -> QuerySet[SigningKey]:
 def sign(payload: bytes) -> tuple[SigningKey, bytes]:
     """The present key, made on first use, and its signature."""
     key = SigningKey.objects.filter(retired_at=None).first() or rotate()
-    return key, signing.sign(payload, _private_half(key))
+    return key, signing.sign(payload, private_half(key))
 
 
 @audit.one_act_at_a_time()
@@ -60,7 +60,7 @@ def _store(private: Ed25519PrivateKey, path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _private_half(key: SigningKey) -> Ed25519PrivateKey:
+def private_half(key: SigningKey) -> Ed25519PrivateKey:
     try:
         private = serialization.load_pem_private_key(_path(key).read_bytes(), password=None)
     except (OSError, ValueError):

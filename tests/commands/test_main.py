@@ -24,6 +24,7 @@ def test_a_database_that_is_not_ready_gives_one_line_that_says_what_to_do(tmp_pa
         "CONSORTIUM_HOME": str(tmp_path),
         "SECRET_KEY": "a key",
         "ALLOWED_HOSTS": "localhost",
+        "EMAIL_URL": "files",
     }
     if not reachable:
         variables["DATABASE_URL"] = f"postgres://nobody@127.0.0.1:{free_port()}/none"

@@ -1,6 +1,7 @@
 """Every stored file against the database: checking, backing up, mending and sweeping."""
 
 import io
+import re
 import zipfile
 
 import pytest
@@ -10,7 +11,8 @@ from django.core.management import call_command
 from consortium import blobs, storage
 from consortium.governance import proposals
 from consortium.operations import backup, stocktaking, sweeping
-from consortium.spec.errors import Conflict
+from consortium.results import keys
+from consortium.spec.errors import Conflict, Refusal
 from consortium.suites.models import Task
 from tests.support import factories as make
 from tests.support.environment import ROOT
@@ -66,9 +68,28 @@ def test_a_missing_or_altered_file_is_named_fails_a_backup_and_can_be_brought_ba
 
 
 def test_a_backup_without_the_signing_key_fails(result, settings, tmp_path):
-    settings.SIGNING_KEYS = tmp_path / "elsewhere"
+    archive, folder = tmp_path / "backup.zip", tmp_path / "keys"
+    settings.SIGNING_KEYS = folder
     with pytest.raises(Conflict, match="from where the tick runs"):
-        backup.write(tmp_path / "backup.zip")
+        backup.write(archive)
+    key = folder / f"{keys.rotate().fingerprint}.pem"
+    for spoil in (lambda: key.write_text(key.read_text()[:40]), key.unlink):
+        spoil()
+        with pytest.raises(Conflict, match=r"(?s)No backup was written.*missing or damaged"):
+            backup.write(archive)
+    with pytest.raises(Conflict, match=r"(?s)but it is not whole.*rotate_key"):
+        backup.write(archive, incomplete=True)
+    assert archive.exists()
+
+
+def test_no_backup_is_put_where_the_site_could_read_its_keys(result, settings, tmp_path):
+    settings.HOME = tmp_path / "data"
+    settings.HOME.mkdir()
+    (tmp_path / "link").symlink_to(settings.HOME)
+    for folder in (settings.HOME, tmp_path / "link"):
+        with pytest.raises(Refusal, match="the site can read"):
+            backup.write(folder / "backup.zip")
+    assert not any(settings.HOME.iterdir())
 
 
 def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path):
@@ -78,6 +99,9 @@ def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path
         name for name, each in services.items() if f"keys:{folder}" in each.get("volumes", ())
     }
     assert signers == {"tick", "migrate"}
+    backups = re.search(r"tick consortium backup (/\w+)", (ROOT / "docs/operators.md").read_text())
+    (volume,) = (each for each in services["tick"]["volumes"] if each.endswith(f":{backups[1]}"))
+    assert {name for name, each in services.items() if volume in each.get("volumes", ())} == signers
     assert "consortium move_keys" in services["migrate"]["command"][-1]
 
     settings.HOME, settings.SIGNING_KEYS = tmp_path, tmp_path / "volume"

@@ -40,6 +40,7 @@ class Deployment:
             self.broker = self.redis.url
             self.settings |= {"DATABASE_URL": self.postgres.url, "CELERY_BROKER_URL": self.broker}
             self.settings |= {"SECRET_KEY": "only for tests", "ALLOWED_HOSTS": "127.0.0.1"}
+            self.settings.setdefault("EMAIL_URL", "files")
         self.command("migrate")
         serve = ["--bind", f"127.0.0.1:{self.port}", "--workers", "1"]
         self.web = self._service("serve", *serve, ready=lambda: listening(self.port))

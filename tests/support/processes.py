@@ -11,7 +11,8 @@ OWN_SETTINGS = ("CONSORTIUM_", "DJANGO_", "DATABASE_URL", "CELERY_", "SECRET_KEY
 
 def clean_environment(**settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(OWN_SETTINGS)}
-    return inherited | {"PYTHONPATH": str(ROOT)} | {k: str(v) for k, v in settings.items()}
+    usual = {"PYTHONPATH": str(ROOT), "EMAIL_URL": "files"}
+    return inherited | usual | {k: str(v) for k, v in settings.items()}
 
 
 def consortium(*arguments, check=True, **settings):

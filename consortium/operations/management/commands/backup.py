@@ -14,7 +14,7 @@ class Command(BaseCommand):
         parser.add_argument(
             "--incomplete",
             action="store_true",
-            help="if a file is missing or altered, write the rest before failing",
+            help="if a file or the key is missing or altered, write the rest before failing",
         )
 
     def handle(self, *args: Any, archive: Path, incomplete: bool = False, **options: Any) -> None:
