@@ -15,6 +15,7 @@ from consortium.spec.queue import Ending, Heartbeat, Lease
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Progress
+from consortium.spec.terminal import printable
 from workers.cache import FETCHING, SECRET, ModelCache
 from workers.child import LogTail, prepare
 from workers.devices import Device
@@ -196,7 +197,7 @@ class Attempt:
             logger.warning("Could not tell the server: %s", error)
 
     def _note(self, message: str) -> None:
-        logger.info("%s", message)
+        logger.info("%s", printable(message))  # A cause can quote the model's files.
         self.log.write(message + "\n")
 
     @contextmanager

@@ -121,7 +121,7 @@ def withdraw(result: Result, because: str, actor: Delegate | None = None) -> Non
     Rerun.objects.filter(result=result).delete()
     end_objections(result.objections.filter(closed_at=None), Objection.State.MOOT)
     if result.held:
-        holds.record(actor, "result.withdrawn", result.submission, result=result.pk)
+        holds.record(actor, "result.withdrawn", result.submission, result.pk)
     else:
         audit.record(actor, "result.withdrawn", result.pk)
     tell_reviewers(result, f"Result {result} of {result.model} will not be published", because)

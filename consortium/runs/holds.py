@@ -43,6 +43,7 @@ def place(submission: Submission) -> None:
 def lift(submission: Submission) -> None:
     """Its result is published, so anyone may use its runs, and any worker repeat them."""
     _with_audits(submission.runs.all()).exclude(secret_to=None).update(secret_to=None)
+    enter_deferred(submission)
 
 
 def _with_audits(runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -56,11 +57,21 @@ def conceals(submission: Submission) -> bool:
     return submission.secret_to is not None
 
 
-def record(delegate: Delegate | None, act: str, submission: Submission, **sealed: object) -> None:
-    """Of a held submission, the public log says neither what was done, nor where, nor by whom."""
-    sealed["submission"] = submission.pk
+def record(
+    delegate: Delegate | None, act: str, submission: Submission, subject: str = "", **sealed: object
+) -> None:
+    """Anyone can read the audit log, so an act on a held submission waits to enter it."""
+    subject, sealed = subject or submission.suite.slug, sealed | {"submission": submission.pk}
+    if conceals(submission):
+        submission.deferred_entries.create(
+            delegate=delegate, act=act, subject=subject, sealed=audit.salted(sealed)
+        )
+    else:
+        audit.record(delegate, act, subject, sealed=sealed)
+
+
+def enter_deferred(submission: Submission) -> None:
     if not conceals(submission):
-        audit.record(delegate, act, submission.suite.slug, sealed=sealed)
-        return
-    sealed |= {"act": act, "organisation": delegate and delegate.organisation.slug}
-    audit.record(None, "hold.recorded", "a held submission", sealed=sealed)
+        for each in submission.deferred_entries.order_by("pk"):
+            audit.record(each.delegate, each.act, each.subject, sealed=each.sealed, done_at=each.at)
+            each.delete()

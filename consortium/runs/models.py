@@ -421,3 +421,19 @@ class Hold(models.Model):
         if self.released_at > timezone.now():
             return f"Its release is set for {self.released_at:%-d %B %Y, %H:%M} UTC."
         return "It waits for a public commit with the files that were tested."
+
+
+class DeferredEntry(models.Model):
+    """An act on a held submission, which enters the public audit log when that is published."""
+
+    submission = models.ForeignKey(Submission, models.PROTECT, related_name="deferred_entries")
+    delegate = models.ForeignKey(Delegate, models.PROTECT, null=True, related_name="+")
+    act = models.CharField(max_length=60)
+    subject = models.CharField(max_length=200)
+    sealed = models.JSONField()
+    at = models.DateTimeField(default=timezone.now)
+
+    permanent = Permanent(removable=True)
+
+    def __str__(self) -> str:
+        return f"{self.act} {self.subject}"

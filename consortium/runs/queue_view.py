@@ -52,6 +52,7 @@ class Entry(Standing):
     suite: str | None = None
     submission: UUID | None = Field(None, description="Given only to its submitter.")
     model: str | None = Field(None, description="Given only to its submitter.")
+    revision: str | None = Field(None, description="Given only to its submitter.")
     waiting: int
     running: int
     done: int | None = None
@@ -114,6 +115,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             suite=each.suite.slug,
             submission=each.pk if named else None,
             model=str(each) if named else None,
+            revision=each.model.revision if named and each.model else None,
             done=each.done,
         )
     is_operator = isinstance(viewer, Delegate) and viewer.is_staff

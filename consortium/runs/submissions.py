@@ -211,6 +211,7 @@ def _check(submission: Submission) -> None:
             if hold:
                 holds.place(submission)
             _conclude_intake(submission, outcome)
+            holds.enter_deferred(submission)
 
 
 def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> None:

@@ -19,7 +19,8 @@ SHOWN = {
 }
 HIDDEN_FIELDS = ("password", "sealed", "token_digest")
 HIDDEN_ROWS = {
-    "Submission": Q(hold__isnull=False, hold__review_opened_at=None),
+    # A model that has not been pinned may be a private one.
+    "Submission": Q(hold__isnull=False, hold__review_opened_at=None) | Q(model=None),
     "Result": Q(held=True),
 }
 

@@ -1,7 +1,9 @@
 import pytest
 
 from consortium.boards import standings
+from consortium.launches import holding
 from consortium.members.models import Letter
+from consortium.operations.tick import tick
 from consortium.results import carrying, marks, review
 from consortium.runs import quota, submissions
 from consortium.spec.errors import Conflict
@@ -82,3 +84,31 @@ def test_a_result_that_has_left_its_board_is_not_carried(result, newer):
     assert not carrying.left_behind(result.organisation, newer)
     with pytest.raises(Conflict, match="on its board"):
         carrying.carry_over(result.submission.delegate, result, newer)
+
+
+def test_a_carry_over_costs_what_its_page_says_while_the_hub_is_down(result, newer, hub):
+    make.set_bylaws(submission_quota=2)
+    vendor = result.submission.delegate
+    make.make_submission(newer, delegate=vendor, price=0.75)
+    hub.fail(503)
+    carried = carrying.carry_over(vendor, result, newer).submission
+    assert (carried.state, quota.charge(carried).cost) == ("checking", 0.25)
+    hub.recover()
+    submissions.retry_intake()
+    carried.refresh_from_db()
+    assert (carried.state, quota.charge(carried).cost) == ("queued", 0.25)
+
+
+def test_runs_that_were_made_twice_count_once(hub):
+    """A launch brings its runs beside those that a rival has had made of the same commit."""
+    hub.add_model("acme/tiny", make.model_files())
+    make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
+    suite, vendor = make.make_suite("1.0", 3), make.make_delegate(kind="vendor")
+    held = submissions.take(vendor, suite, "acme/tiny", hold=True).submission
+    result = make.finish_submission(held)
+    make.finish_submission(submissions.take(make.make_delegate(), suite, "acme/tiny").submission)
+    holding.release(vendor, held, now=True)
+    assert not tick()
+    newer = make.make_suite("2.0", [*suite.ordered_tasks(), make.make_task()], previous=suite)
+    again = submissions.take(vendor, newer, "acme/tiny").submission
+    assert quota.charge(again).cost == 0.25 and set(result.runs()) < set(again.runs.all())

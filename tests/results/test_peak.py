@@ -1,8 +1,11 @@
 import pytest
 
 from consortium.boards import standings
-from consortium.runs import evidence, quota, submissions
+from consortium.members.models import Letter
+from consortium.runs import completion, evidence, quota, submissions
+from consortium.runs.models import Submission
 from consortium.spec.errors import Conflict
+from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Checkpoint
 from tests.support import bundles
 from tests.support import factories as make
@@ -101,3 +104,46 @@ def test_a_vote_sets_the_next_versions_rates_and_leaves_this_ones_digest(suite, 
     assert assembly.decide("release_suite", slug="2.0").status == "enacted"
     suite.refresh_from_db()
     assert (suite.digest, type(suite).objects.get(slug="2.0").peak_rates) == (digest, [3e-4])
+
+
+def test_a_peak_is_carried_over_for_the_price_of_its_new_runs(suite, vendor):
+    finish(submissions.take(vendor, suite, "acme/tiny", peak=True).submission)
+    tasks = [*suite.ordered_tasks(), make.make_task("three"), make.make_task("four")]
+    newer = make.make_suite("2.0", tasks, previous=suite, peak_rates=suite.peak_rates)
+    form = Visitor(vendor).form("/suites/2.0/carry/", "Carry it over")
+    assert "6 new runs of 12" in form.text and "costs 1.5" in form.text
+    form.accepted()
+    carried = newer.submissions.get(organisation=vendor.organisation)
+    assert (carried.peak, quota.charge(carried).cost) == (True, 1.5)
+    assert carried.runs.filter(state="queued").count() == 6
+
+
+def diverge(submission):
+    """On task one, at the rate that would have won it."""
+    runs = submission.runs.filter(task__name="one")
+    [run] = (run for run in runs if run.peak_rate(submission.suite) == HIGH)
+    verdict = {"fault": "model", "cause": "The loss is NaN.", "procedure": PROCEDURE}
+    runs.filter(pk=run.pk).update(state="failed", **verdict)
+
+
+def test_a_rate_that_diverges_is_left_out_of_that_tasks_choice(suite, vendor):
+    submission = submissions.take(vendor, suite, "acme/tiny", peak=True).submission
+    diverge(submission)
+    completion.settle()
+    result = finish(submission)
+    base = suite.protocol.spec.optimiser.learning_rate
+    assert (result.standing, result.ratio) == ("ranked", pytest.approx(0.5 / 0.3))
+    assert (result.peak["one"], result.runs().count()) == ({"rate": base, "score": 0.5}, 5)
+    assert "one failed at the rate 0.0002" in Letter.objects.get(subject__contains="finished").body
+    assert "The loss is NaN." in Visitor(vendor).read(submission.get_absolute_url())
+    assert quota.charge(submission).cost == 3
+
+
+def test_a_submission_that_a_rate_had_failed_goes_on_when_it_is_sent_again(suite, vendor):
+    submission = submissions.take(vendor, suite, "acme/tiny", peak=True).submission
+    diverge(submission)
+    submission.runs.filter(state="queued").update(state="cancelled")
+    Submission.objects.filter(pk=submission.pk).update(state="failed")  # As release 0.2.0 left it.
+    again = submissions.take(vendor, suite, "acme/tiny").submission
+    assert (again, finish(again).standing) == (submission, "ranked")
+    assert quota.ledger(vendor.organisation).spent == 3

@@ -49,10 +49,17 @@ def test_an_operator_can_restart_a_failed_reference():
     worker = SimulatedWorker()
     run = worker.take()
     worker.give_up("model", "Made \x1b[31mprivate.", log="The log.")
-    assert "model fault: Made ?[31mprivate." in command("runs", "failed")
+    assert r"model fault: Made \x1b[31mprivate." in command("runs", "failed")
     assert "The log." in command("runs", "log", str(run.pk))
     assert command("runs", "retry") == "Runs queued again: 0.\n"
     command("runs", "retry", str(run.pk))
     assert worker.work() and worker.work()
     reference.refresh_from_db()
     assert reference.state == "finished"
+
+
+def test_a_device_cannot_steer_the_operators_terminal():
+    worker = SimulatedWorker("gpu", description="A GPU\x9b2J\u202e")
+    worker.check_in(paused="Full\x85gpu-2 (trusted)")
+    _, line = command("worker", "list").splitlines()
+    assert line.isprintable() and r"A GPU\x9b2J\u202e" in line and r"Full\x85gpu-2" in line

@@ -107,3 +107,49 @@ def test_device_time_is_told_before_submitting(submission, worker, hub, client):
     again = form.refused(model="acme/other")
     assert "3 runs, about 30 min" in again.text and again.fields["model"] == "acme/other"
     assert vendor.submissions.count() == 1
+
+
+def quoted_and_charged(client, delegate, **body):
+    """What a check says, and what the ledger gains by submitting the same."""
+    body, headers = {"model": "acme/tiny", "suite": "1.0"} | body, make.bearer(delegate)
+    before = quota.ledger(delegate.organisation).spent
+    check, receipt = (
+        client.post(f"/api/v1/{route}", body, "application/json", headers=headers)
+        for route in ("checks", "submissions")
+    )
+    assert receipt.status_code in (200, 201), receipt.content
+    return check.json()["expected"]["cost"], quota.ledger(delegate.organisation).spent - before
+
+
+def test_a_repeat_is_quoted_what_it_adds_to_the_ledger(submission, worker, client):
+    vendor = submission.delegate
+    assert quoted_and_charged(client, vendor) == (0, 0)
+    worker.take()
+    worker.give_up("time")
+    assert quoted_and_charged(client, vendor) == (1, 1)
+
+
+def test_an_added_peak_is_quoted_what_it_adds_to_the_ledger(submission, client):
+    make.make_suite("2.0", peak_rates=[1e-5, 2e-4])
+    assert quoted_and_charged(client, submission.delegate, suite="2.0") == (1, 1)
+    assert quoted_and_charged(client, submission.delegate, suite="2.0", peak=True) == (2, 2)
+
+
+def test_a_retry_cannot_overdraw_the_quota(submission, worker):
+    make.set_bylaws(submission_quota=1)
+    worker.take()
+    worker.give_up("time")
+    make.make_submission(submission.suite, delegate=submission.delegate)
+    with pytest.raises(quota.OverQuota, match="free again on"):
+        completion.retry(submission.delegate, submission)
+
+
+def test_a_quote_does_not_show_a_rivals_unpublished_work(submission, client):
+    def new_runs(delegate):
+        body, headers = {"model": "acme/tiny"}, make.bearer(delegate)
+        answer = client.post("/api/v1/checks", body, "application/json", headers=headers)
+        return answer.json()["expected"]["new_runs"]
+
+    rival = make.make_delegate(kind="vendor")
+    assert make.finish_submission(submission).standing == "review"
+    assert (new_runs(submission.delegate), new_runs(rival)) == (0, 3)

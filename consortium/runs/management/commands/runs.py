@@ -7,6 +7,7 @@ from consortium.members import audit
 from consortium.runs import completion, discretion
 from consortium.runs.models import Attempt, Run
 from consortium.spec.errors import Refusal
+from consortium.spec.terminal import printable
 from consortium.suites import sealing
 
 
@@ -40,11 +41,11 @@ class Command(BaseCommand):
             for attempt in attempts:
                 outcome = attempt.get_outcome_display() or "Running"
                 self._print(f"== {attempt}, {attempt.device}: {outcome}. {attempt.cause}")
-                self._print(logs[attempt.pk])
+                self._print(*logs[attempt.pk].expandtabs().split("\n"))
         else:
             ours = Run.objects.exclude(completion.BLAMED)
             self._print(f"Runs queued again: {completion.retry_runs(named if ids else ours)}.")
 
-    def _print(self, text: str) -> None:
+    def _print(self, *lines: str) -> None:
         """Workers wrote this text, and must not be able to steer a terminal with it."""
-        self.stdout.write("".join(c if c.isprintable() or c in "\n\t" else "?" for c in text))
+        self.stdout.write("\n".join(map(printable, lines)))

@@ -7,6 +7,7 @@ from consortium.runs import routing, workers
 from consortium.runs.models import Worker
 from consortium.spec.errors import Refusal
 from consortium.spec.release import UNRECORDED_RELEASE
+from consortium.spec.terminal import printable
 
 
 class Command(BaseCommand):
@@ -16,8 +17,8 @@ class Command(BaseCommand):
         acts = parser.add_subparsers(dest="act", required=True)
         acts.add_parser("add", help="enrol a worker and print its token, once").add_argument("name")
         acts.add_parser("list", help="each worker with its devices")
-        acts.add_parser("trust", help="let it be given sealed tasks").add_argument("name")
-        acts.add_parser("distrust", help="give it no more sealed tasks").add_argument("name")
+        acts.add_parser("trust", help="give it sealed tasks and held models").add_argument("name")
+        acts.add_parser("distrust", help="give it no more of those").add_argument("name")
         acts.add_parser("revoke", help="end its token and requeue its runs").add_argument("name")
 
     def handle(self, *_: Any, act: str, name: str = "", **__: Any) -> None:
@@ -32,7 +33,8 @@ class Command(BaseCommand):
             self.stdout.write(f"Revoked {worker}. `consortium worker_output` lists what it ran.")
         else:
             workers.set_trust(worker, act == "trust")
-            self.stdout.write(f"{worker} is given {'' if worker.trusted else 'no '}sealed tasks.")
+            given = "sealed tasks and" if worker.trusted else "neither sealed tasks nor"
+            self.stdout.write(f"{worker} is given {given} held models.")
 
     def _list(self) -> None:
         known, present = list(routing.known_devices()), set(routing.present_devices())
@@ -48,4 +50,7 @@ class Command(BaseCommand):
                 if device.release != UNRECORDED_RELEASE:
                     state = f"release {device.release}, procedure {device.procedure}  {state}"
                 memory = f"{device.memory_bytes / routing.GIB:.0f} GiB"
-                self.stdout.write(f"  {device.name}  {device.description}  {memory}  {state}")
+                if unread := list(device.reads.values()).count(False):
+                    state += f"  (cannot read {unread} of the private models in the queue)"
+                line = f"  {device.name}  {device.description}  {memory}  {state}"
+                self.stdout.write(printable(line))
