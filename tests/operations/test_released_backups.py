@@ -27,7 +27,9 @@ def test_it_opens_whole_and_serves_its_board(path, tmp_path):
     home = {"CONSORTIUM_HOME": tmp_path / "home"}
     consortium("restore", path, **home)
     consortium("check_audit_log", **home)
-    consortium("backup", tmp_path / "again.zip", **home)
+    again = consortium("backup", tmp_path / "again.zip", "--incomplete", check=False, **home)
+    _, lacking = again.stderr.splitlines()
+    assert (again.returncode, lacking.startswith("The signing key")) == (1, True)
 
     with zipfile.ZipFile(path) as then, zipfile.ZipFile(tmp_path / "again.zip") as now:
         for name in then.namelist():
