@@ -61,6 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     submitting("--evidence", type=Path, metavar="FILE", help="the evidence.zip of your own run")
     for add in (checking, submitting):
         add("--peak", action="store_true", help="also run it at the version's peak rates")
+    checking("--hold", action="store_true", help="as for a result that you will hold")
     action(prove, "repository")
     action(review, "submission")
     releasing = action(release, "submission")
@@ -141,7 +142,7 @@ def _is_submission(id: str) -> bool:
 def check(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     """say whether a model could run, and what it would cost"""
     named = {"suite": arguments.suite} if arguments.suite else {}
-    named |= _given(arguments, "peak")
+    named |= _given(arguments, "peak", "hold")
     found = site.post("/checks", model=arguments.model, revision=arguments.revision, **named)
     return found, remote_text.checked(found), Exit.DONE
 
@@ -246,6 +247,8 @@ def _submitted(site: RemoteSite, arguments: argparse.Namespace, receipt: dict[st
     text = f"Submission {receipt['id']}: {site.url}/submissions/{receipt['id']}/"
     if receipt.get("held"):
         text += f"\nIt is held until `consortium remote release {receipt['id']} --now`, or --at."
+    if waiting := receipt.get("waiting_because"):
+        text += f"\n{waiting}"
     if notice := receipt.get("notice"):
         text += f"\nThis commit had been submitted already. {notice}"
     if not (arguments.watch or arguments.min_ratio or arguments.timeout):

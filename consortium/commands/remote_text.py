@@ -122,14 +122,18 @@ def preview(found: Answer) -> str:
 def submissions(page: Answer) -> str:
     lines = []
     for each in page["items"]:
-        commit = f" at {each['revision'][:7]}" if each["revision"] else ""
-        line = f"{{id}}  {{created_at:.10}}  {{model}}{commit} on {{suite}}: ".format(**each)
+        line = f"{each['id']}  {each['created_at']:.10}  {_commit(each)} on {each['suite']}: "
         if status := each["result_status"]:
             line += f"{status['label']}, ratio {each['ratio']:.4f}"
             lines.append(f"{line}, result {each['result_id']}")
         else:
-            lines.append(line + ("running" if each["running"] else each["state"]))
+            state = "running" if each["running"] else each["state"]
+            lines.append(line + ". ".join(filter(None, [state, each.get("waiting_because")])))
     return _paged(lines, page) or "Your organisation has submitted nothing yet."
+
+
+def _commit(each: Answer) -> str:
+    return f"{each['model']}@{each['revision'][:7]}" if each.get("revision") else each["model"]
 
 
 def _paged(lines: list[str], page: Answer) -> str:
@@ -138,6 +142,6 @@ def _paged(lines: list[str], page: Answer) -> str:
 
 
 def ledger(book: Answer) -> str:
-    line = "{cost:>5.3g}  until {counts_until:.10}  {model} on {suite}: {reason}"
-    lines = [line.format(**each) for each in book["items"]]
+    line = "{cost:>5.3g}  until {counts_until:.10}  {} on {suite}: {reason}"
+    lines = [line.format(_commit(each), **each) for each in book["items"]]
     return "\n".join([*lines, "{left:.4g} of {quota} submissions left.".format(**book)])

@@ -9,7 +9,7 @@ from consortium.launches import public_commits
 from consortium.members import audit, roles
 from consortium.members.models import Delegate
 from consortium.results import review, visibility
-from consortium.runs import terms
+from consortium.runs import holds, terms
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import Hold, Submission
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
@@ -67,7 +67,7 @@ def open_review(delegate: Delegate, submission: Submission) -> None:
     hold = require_pending(delegate, submission)
     if hold.review_opened_at is None:
         Hold.objects.filter(pk=hold.pk).update(review_opened_at=timezone.now())
-        _record(delegate, "hold.review_opened", hold)
+        holds.record(delegate, "hold.review_opened", submission)
 
 
 def release(
@@ -95,8 +95,8 @@ def release(
         # A colleague may have changed the other term while we asked the Hub.
         present = require_pending(delegate, submission)
         if _change(present, name, timing):
-            act = "hold.released" if present.released_at else "hold.kept"
-            _record(delegate, act, present, at=present.released_at, model=present.public_name)
+            said = {"at": present.released_at, "model": present.public_name}
+            holds.record(delegate, "hold.released", submission, **said)
         if present.public_name == planned.public_name:
             present.cause = cause
         present.save()
@@ -131,9 +131,3 @@ def _amiss(hold: Hold) -> str:
             raise
         return str(refusal)
     return ""
-
-
-def _record(delegate: Delegate, act: str, hold: Hold, **details: object) -> None:
-    """The public log says neither whose launch is near, nor when."""
-    sealed = {"submission": hold.submission_id, "organisation": delegate.organisation.slug}
-    audit.record(None, act, hold.submission.suite.slug, sealed=sealed | details)

@@ -100,7 +100,7 @@ def upload(
         _change(new, name, trained_on_suite, timing)
         new.trained_on_suite = terms.inherited(new.trained_on_suite, organisation, model)
         new.save()
-        _record(delegate, "self_run.uploaded", new)
+        _record(delegate, "uploaded", new)
         return new, True
 
 
@@ -147,7 +147,7 @@ def withdraw(delegate: Delegate, self_run: SelfRun) -> None:
         require_pending(delegate, self_run)
         self_run.state, self_run.publish_after = State.WITHDRAWN, None
         self_run.save()
-        _record(delegate, "self_run.withdrawn", self_run)
+        _record(delegate, "withdrawn", self_run)
 
 
 def _restate(
@@ -159,7 +159,7 @@ def _restate(
     elif _change(self_run, name, addition, timing) or self_run.state == State.WITHDRAWN:
         self_run.state = State.UNVERIFIED
         self_run.save()
-        _record(delegate, "self_run.amended", self_run)
+        _record(delegate, "amended", self_run)
 
 
 def _change(self_run: SelfRun, name: str, addition: str, timing: terms.Timing) -> bool:
@@ -178,8 +178,12 @@ def _change(self_run: SelfRun, name: str, addition: str, timing: terms.Timing) -
 
 
 def _record(delegate: Delegate, act: str, self_run: SelfRun) -> None:
-    said = {term: getattr(self_run, term) for term in ("name", "trained_on_suite", "publish_after")}
-    audit.record(delegate, act, self_run.suite.slug, sealed={"self_run": self_run.pk} | said)
+    """The public log says neither whose launch is near, nor when."""
+    sealed = {
+        term: getattr(self_run, term) for term in ("name", "trained_on_suite", "publish_after")
+    }
+    sealed |= {"act": act, "self_run": self_run.pk, "organisation": delegate.organisation.slug}
+    audit.record(None, "self_run.recorded", "an unlisted self-run result", sealed=sealed)
 
 
 def _require_plain(*names: str) -> None:

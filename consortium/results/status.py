@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 
 from consortium.results import issuing, review
 from consortium.results.models import Objection, Result, Standing
-from consortium.runs import terms
 
 
 class Status(BaseModel, frozen=True):
@@ -39,7 +38,7 @@ def of(result: Result) -> Status:
         return _status(standing, reason, result.withdrawn_at, label="Barred by vote" * barred)
     if published_at is None:
         reason = " ".join(review.holds(result)) or "It is about to be published."
-        return _status(standing, reason, result.created_at, label=_label_of_release(result))
+        return _status(standing, reason, result.created_at, label=_label_of_launch(result))
     if standing == Standing.SUPERSEDED:
         correction = result.correction
         reason = f"Result {correction} corrects it: {correction.corrected_because}"
@@ -56,11 +55,11 @@ def of(result: Result) -> Status:
     return ranked(published_at)
 
 
-def _label_of_release(result: Result) -> str:
-    """Its standing is `held` until its review begins, though its submitter may have released it."""
-    if result.held and (time := result.submission.hold.released_at):
-        return "Scheduled" if terms.is_ahead(time) else "Released"
-    return ""
+def _label_of_launch(result: Result) -> str:
+    """For a released result that is not in its review: neither standing says what it waits for."""
+    hold = getattr(result.submission, "hold", None)
+    waits = hold and hold.released_at and (result.held or not review.scrutiny(result))
+    return "Awaiting its launch" if waits else ""
 
 
 def of_each(result_ids: Iterable[str]) -> dict[str, Status]:

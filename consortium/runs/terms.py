@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from consortium.members import audit, roles
 from consortium.members.models import Delegate, Organisation
+from consortium.runs import holds
 from consortium.runs.models import Hold, Submission
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.spec.job import PinnedModel
@@ -153,12 +154,11 @@ def amend(
         submission.publish_after = date
         submission.save(update_fields=["publish_after"])
     sealed = {"trained_on_suite": addition, "publish_after": submission.publish_after}
-    # A held result's id in the public log would show that there is one.
-    if result := submission.results.filter(withdrawn_at=None, held=False).first():
+    result = submission.results.filter(withdrawn_at=None).first()
+    if result and not holds.conceals(submission):
         audit.record(delegate, "result.amended", result.pk, sealed=sealed)
     else:
-        sealed["submission"] = str(submission.pk)
-        audit.record(delegate, "submission.amended", submission.suite.slug, sealed=sealed)
+        holds.record(delegate, "submission.amended", submission, **sealed)
 
 
 def declare(submission: Submission, text: str) -> None:

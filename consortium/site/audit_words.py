@@ -33,7 +33,6 @@ WORDS = {
     "delegate.removed": "removed {}",
     "delegate.renamed": "corrected the name of {}",
     "delegate.uninvited": "withdrew an invitation to act for {}",
-    "hold.kept": "was told to keep holding a result on {}",
     "hold.recorded": "recorded an act on {}",
     "hold.released": "was told to release a held result on {}",
     "hold.review_opened": "was told to open the review of a held result on {}",
@@ -88,11 +87,10 @@ WORDS = {
     "result.withdrawn": "withdrew {}",
     "runs.retried": "queued {} again",
     "software.requeued": "queued again the runs of release {}",
-    "self_run.amended": "changed the terms of a self-run result on {}",
     "self_run.concluded": "concluded {}",
     "self_run.published": "listed {}",
+    "self_run.recorded": "recorded an act on {}",
     "self_run.uploaded": "sent a self-run result on {}",
-    "self_run.withdrawn": "withdrew a self-run result on {}",
     "submission.amended": "changed the terms of a submission to {}",
     "submission.cancelled": "cancelled a submission to {}",
     "submission.made": "made a submission to {}",
@@ -171,8 +169,7 @@ def _subject(entry: AuditEntry) -> Named:
         with suppress(Http404):
             return Named(f"the task {rights.task_for(None, subject)}", f"/tasks/{subject}/")
         return Named("a task that is not public")
-    is_unlisted = topic == "self_run" and " " not in subject
-    if topic in ("suite", "submission", "preview", "hold") or is_unlisted:
+    if topic in ("suite", "submission", "preview", "hold") or entry.act == "self_run.uploaded":
         suite = SuiteVersion.objects.filter(slug=subject).first()
         return Named(suite.title, f"/suites/{subject}/") if suite else Named(subject)
     if topic in ("result", "objection"):

@@ -34,10 +34,12 @@ class TimeField(forms.DateTimeField):
 
 
 class AdditionField(forms.CharField):
-    def __init__(self) -> None:
+    def __init__(
+        self, label: str = "Add to the declaration of training on the suite's data"
+    ) -> None:
         super().__init__(
-            label="Add to the declaration of training on the suite's data",
-            help_text="What you add is published with the result, and cannot be taken back.",
+            label=label,
+            help_text="Which tasks' data it saw. This is published, and cannot be taken back.",
             widget=forms.Textarea({"rows": 3}),
             max_length=terms.LONGEST_DECLARATION,
             required=False,

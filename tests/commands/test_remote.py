@@ -134,9 +134,9 @@ def test_a_launch_is_scheduled_renamed_and_released_only_by_name(remote, hub):
     said = remote("release", id, "--model", "acme/one")[1]
     assert "acme/one." in said and f"{day:%-d %B %Y}, 00:00 UTC" in said
     assert "Declaration: Saw one." in remote("amend", id, "--trained-on-suite", "Saw one.")[1]
-    assert not tick() and remote("list")[1].count(": Scheduled, ratio") == 1
+    assert not tick() and remote("list")[1].count(": Awaiting its launch, ratio") == 1
     assert remote("release", id, "--now")[0] == 0 and not tick()
-    assert f"acme/one at {hub.repositories['model', 'acme/one'].main[:7]}" in remote("list")[1]
+    assert f"acme/one@{hub.repositories['model', 'acme/one'].main[:7]}" in remote("list")[1]
     assert "Published" in remote("result", result.pk)[1]
     assert "neither withdrawn nor changed" in remote("withdraw", id)[2]
 

@@ -1,5 +1,6 @@
 """Changing one term leaves the others, and nothing is published now unless that is asked for."""
 
+import re
 from datetime import timedelta
 from importlib import import_module
 
@@ -136,11 +137,13 @@ def test_the_vendor_is_told_when_its_time_comes_before_the_end_of_the_review(hel
 
 def test_after_a_release_the_status_no_longer_speaks_of_holding(held, vendor):
     assert status.of(held).label == "Held" and terms.is_held(held.submission)
-    for label, timing in (("Scheduled", {"at": SOON}), ("Released", {"now": True})):
+    for timing in ({"at": SOON}, {"now": True}):
         holding.release(vendor, held.submission, model="acme/one", **timing)
-        page = Visitor(vendor).read(held.get_absolute_url())
-        assert f"{label} since" in page and "yet to release" not in page
-        assert not terms.is_held(held.submission)
+        for address in (held.get_absolute_url(), held.submission.get_absolute_url()):
+            page = Visitor(vendor).read(address)
+            assert "Awaiting its launch" in page and not re.search("on hold|yet to release", page)
+    assert standing(held) == "ranked"
+    assert not re.search("hold|release", Visitor(vendor).read(held.submission.get_absolute_url()))
 
 
 def test_amending_a_held_result_keeps_its_release_and_does_not_name_it_in_the_log(

@@ -5,11 +5,11 @@ from uuid import UUID
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_http_methods
 
-from consortium.runs import terms
+from consortium.runs import submission_view, terms
 from consortium.runs.models import Submission
 from consortium.site import scheduling
 from consortium.site.refusals import shown_on
@@ -27,7 +27,7 @@ class AmendmentForm(scheduling.TermsForm):
 @login_required
 @get_or_post
 def amend(request: HttpRequest, id: UUID) -> HttpResponse:
-    submission = get_object_or_404(Submission, pk=id)
+    submission = submission_view.find(request.user, id)
     return amendment_page(request, submission, submission.get_absolute_url())
 
 
@@ -45,6 +45,8 @@ def amendment_page(request: HttpRequest, submission: Submission, back: str) -> H
     }
     initial, record = {"publish_after": date}, submission.trained_on_suite
     form = AmendmentForm.of(request, initial=initial, record=record)
+    if hasattr(submission, "hold") and not date:
+        del form.fields["publish_after"]  # Its release has a time, and one is enough.
     if form.is_valid():
         with shown_on(form):
             if any(form.changes().values()):
@@ -59,7 +61,7 @@ def amendment_page(request: HttpRequest, submission: Submission, back: str) -> H
 @login_required
 @get_or_post
 def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), get_object_or_404(Submission, pk=id)
+    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
     terms.require_amendable(delegate, submission)
     if not (submission.publish_after and terms.is_ahead(submission.publish_after)):
         raise Conflict("This submission waits for no date.")
@@ -77,7 +79,7 @@ def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
         facts={
             "Suite version": submission.suite,
             "Declaration": scheduling.declared(submission.trained_on_suite),
-            "The date to drop": terms.in_words(submission.publish_after),
+            "In place of": terms.in_words(submission.publish_after),
         },
         consequences=[
             f"It is published as soon as its review has ended{release}. If that is so already, "

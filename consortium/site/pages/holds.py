@@ -14,8 +14,8 @@ from django.views.decorators.http import require_http_methods
 from consortium.launches import holding
 from consortium.members import bylaws, roles
 from consortium.results import visibility
-from consortium.runs import namespaces, terms
-from consortium.runs.models import Hold, Namespace, Submission
+from consortium.runs import namespaces, submission_view, terms
+from consortium.runs.models import Hold, Namespace
 from consortium.site import scheduling
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.refusals import shown_on
@@ -38,7 +38,7 @@ class ReleaseForm(scheduling.TermsForm):
         label="Its public name",
         max_length=400,
         required=False,
-        help_text="If the same files will be public in another repository, or as id@revision.",
+        help_text="An id, or id@revision, with the same files. Blank keeps the one submitted.",
     )
     at = scheduling.TimeField("Release it at", "Blank keeps it on hold.")
 
@@ -79,7 +79,7 @@ def give_up(request: HttpRequest, name: str) -> HttpResponse:
 @login_required
 @get_or_post
 def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), get_object_or_404(Submission, pk=id)
+    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
     holding.require_pending(delegate, submission)
     back = reverse("release", args=[id])
     if request.method == "GET":
@@ -95,7 +95,7 @@ def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @get_or_post
 def release(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), get_object_or_404(Submission, pk=id)
+    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
     hold = holding.require_pending(delegate, submission)
     initial = {"model": hold.public_name.removesuffix("@main"), "at": hold.released_at}
     form = ReleaseForm.of(request, initial=initial)
@@ -107,7 +107,7 @@ def release(request: HttpRequest, id: UUID) -> HttpResponse:
                 holding.look_again(hold)
             if scheduling.NOW in request.POST:
                 return redirect("release_now", id)
-            messages.success(request, f"Saved. Publication: {terms.publication(submission)}.")
+            messages.success(request, "Saved.")
             return redirect("release", id)
     context = {
         "form": form,
@@ -115,6 +115,7 @@ def release(request: HttpRequest, id: UUID) -> HttpResponse:
         "button": "Save",
         "now_button": "" if terms.is_due(hold.released_at) else "Release it now…",
         "submission": submission,
+        "publication": terms.publication(submission),
         "hold": holding.view(delegate, submission),
         "review_days": bylaws.current().review_days,
     }
@@ -124,7 +125,7 @@ def release(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @get_or_post
 def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), get_object_or_404(Submission, pk=id)
+    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
     hold = holding.require_pending(delegate, submission)
     if terms.is_due(hold.released_at):
         raise Conflict("It is released already, and is published once nothing is awaited.")
@@ -142,7 +143,7 @@ def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
         "Declaration": scheduling.declared(submission.trained_on_suite),
     }
     if hold.released_at:
-        facts["The time to drop"] = terms.in_words(hold.released_at)
+        facts["In place of"] = terms.in_words(hold.released_at)
     return scheduling.ask_before_publishing(
         request,
         publish,
@@ -158,12 +159,12 @@ def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
 def _consequences(hold: Hold) -> Iterator[str]:
     if hold.review_opened_at is None:
         days = bylaws.current().review_days
-        yield f"Its review opens. {SEEN_BY_MEMBERS}" + f" They have {days} days." * bool(days)
+        yield f"Its review opens. {SEEN_BY_MEMBERS}" + f" They have {days:g} days." * bool(days)
     if waits := holding.unready(hold.submission):
         yield "It is published once its review has ended and its files are public under that name."
         yield f"As things stand: {' '.join(waits)}"
     else:
-        yield "It is published within a minute of its files being public under that name."
+        yield "It is published within a minute, provided that its files are public under that name."
 
 
 urlpatterns = [

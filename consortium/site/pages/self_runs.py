@@ -40,7 +40,7 @@ class EvidenceForm(scheduling.TermsForm):
     publish_after = scheduling.TimeField(
         "List it at", "Leave it blank to see our grading first, and list it from there."
     )
-    trained_on_suite = scheduling.AdditionField()
+    trained_on_suite = scheduling.AdditionField("Training on the suite's data")
 
 
 class AmendmentForm(scheduling.TermsForm):
@@ -135,7 +135,7 @@ def list_now(request: HttpRequest, id: str) -> HttpResponse:
         "Declaration": scheduling.declared(self_run.trained_on_suite),
     }
     if self_run.publish_after:
-        facts["The time to drop"] = terms.in_words(self_run.publish_after)
+        facts["In place of"] = terms.in_words(self_run.publish_after)
     return scheduling.ask_before_publishing(
         request,
         publish,
