@@ -3,8 +3,10 @@
 import re
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from consortium.launches.models import SelfRun
@@ -98,3 +100,62 @@ def test_a_private_model_is_run_by_its_vendor_then_held_reviewed_and_published_a
     assert not tick()
     assert SelfRun.objects.get().state == "confirmed"
     assert SelfRun.objects.get().ratio == pytest.approx(result.ratio)
+
+
+def test_a_scheduled_launch_keeps_its_time_when_its_name_is_corrected(
+    site, visit, vendor, suite, hub, clock
+):
+    make.set_bylaws(review_days=2)
+    hub.add_model("acme/codename", make.model_files(), **PRIVATE)
+    launch = (timezone.now() + timedelta(days=5)).replace(hour=9, minute=0, second=0, microsecond=0)
+    when = f"{launch:%-d %B %Y}, 09:00 UTC"
+    page, outsider = visit(vendor), visit()
+
+    def press(name, role="button"):
+        page.get_by_role(role, name=name, exact=True).click()
+
+    def shows(text):
+        expect(page.get_by_role("main")).to_contain_text(text)
+
+    page.goto("/submit/")
+    page.get_by_label("Model", exact=False).first.fill("acme/codename")
+    press("Submit")
+    shows("It is on hold")
+    result = make.finish_submission(Submission.objects.get(organisation=vendor.organisation))
+    page.goto(result.get_absolute_url())
+    press("Review or release it", "link")
+    press("Open the review", "link")
+    shows("That cannot be undone")
+    press("Open the review")
+    assert not tick()
+    make.pass_audits(result)
+
+    page.get_by_label("Its public name").fill("acme/onne")
+    page.get_by_label("Release it at").fill(f"{launch:%Y-%m-%dT%H:%M}")
+    press("Save")
+    shows(f"No earlier than {when}, once acme/onne is public")
+    clock.skip(days=3)
+    hub.add_model("acme/one", make.model_files())
+    page.get_by_label("Its public name").fill("acme/one")
+    press("Save")
+    shows(f"No earlier than {when}, once acme/one is public")
+    press("Release it now…")
+    shows("Publishing cannot be undone")
+    press("No, go back", "link")
+    expect(page.get_by_label("Release it at")).to_have_value(f"{launch:%Y-%m-%dT%H:%M}")
+    page.goto(result.submission.get_absolute_url())
+    shows(when)
+    expect(page.get_by_role("main")).not_to_contain_text("on hold")
+    press("Change the date or declaration", "link")
+    page.goto("/account/")
+    assert not tick() and outsider.goto(result.get_absolute_url()).status == 404
+
+    clock.reach(launch)
+    assert not tick()
+    page.goto(result.submission.get_absolute_url())
+    shows("Published")
+    outsider.goto("/")
+    outsider.get_by_role("link", name="acme/one").first.click()
+    expect(outsider.get_by_role("heading", level=1)).to_contain_text("acme/one")
+    assert "codename" not in outsider.content()
+    outsider.goto("/audit/")
