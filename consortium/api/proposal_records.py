@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from consortium.api.base import viewer_of
 from consortium.governance import ballots, motions, pilots, proposals, rights
+from consortium.governance.evidence_pilot import ReferenceScore, reference_scores
 from consortium.governance.models import Ballot, Kind, Pilot, Proposal, Vote
 from consortium.suites.models import Upload
 
@@ -91,6 +92,9 @@ class ProposalRecord(ProposalSummary, TextRecord):
     comments: list[CommentRecord]
     clauses: list[tuple[str, str]] = Field(description="The motion in words: label and text.")
     pilot: pilots.Progress | None
+    reference_scores: list[ReferenceScore] | None = Field(
+        description="Those of a proposed reference model, once its pilot has finished."
+    )
     vote: VoteRecord | None
     abandoned_votes: list[VoteRecord] = Field(description="Those on its earlier texts.")
     cautions: list[str] = Field(description="What in it is allowed, but seldom meant.")
@@ -105,6 +109,11 @@ class ProposalRecord(ProposalSummary, TextRecord):
     def resolve_pilot(proposal: Proposal) -> pilots.Progress | None:
         pilot = Pilot.objects.filter(proposal=proposal).first()
         return pilots.progress(pilot) if pilot else None
+
+    @staticmethod
+    def resolve_reference_scores(proposal: Proposal) -> list[ReferenceScore] | None:
+        pilot = Pilot.objects.filter(proposal=proposal, task=None).first()
+        return reference_scores(pilot) if pilot and pilot.is_finished else None
 
     @staticmethod
     def resolve_vote(proposal: Proposal) -> VoteRecord | None:

@@ -98,7 +98,7 @@ def get_proposal(request: HttpRequest, id: int) -> Proposal:
 
 @router.post("/proposals/{int:id}/introduction", response=ProposalRecord)
 def introduce_proposal(request: HttpRequest, id: int) -> Proposal:
-    """Put your draft before the members."""
+    """Put your draft before the members. Rows that they can then read can never be sealed."""
     delegate, proposal = _acting(request, id)
     proposals.introduce(delegate, proposal)
     return proposal
@@ -139,6 +139,13 @@ def retry_pilot(request: HttpRequest, id: int) -> Proposal:
     delegate, proposal = _acting(request, id)
     proposals.retry_pilot(delegate, proposal)
     return proposal
+
+
+@router.get("/proposals/{int:id}/pilot/logs", response=list[pilots.FailedRun])
+@paginate(Paging)
+def pilot_logs(request: HttpRequest, id: int) -> list[pilots.FailedRun]:
+    """The last log of each pilot run that has failed."""
+    return pilots.failed_runs(*_acting(request, id))
 
 
 @router.post("/proposals/{int:id}/vote", response=ProposalRecord)

@@ -12,12 +12,12 @@ from ninja.pagination import paginate
 
 from consortium import blobs, downloads
 from consortium.api.base import Paging, viewer_of
-from consortium.governance import motions, rights
+from consortium.governance import motions, rights, secrecy
 from consortium.governance.evidence_data import DataChecks, data_checks
 from consortium.governance.evidence_pilot import PilotMeasures, pilot_measures
 from consortium.governance.health import TaskHealth, task_health
 from consortium.governance.models import Pilot
-from consortium.governance.motions.tasks import PilotedMotion
+from consortium.governance.motions.tasks import TaskMotion
 from consortium.suites import visibility
 from consortium.suites.models import SuiteVersion, Task
 
@@ -34,11 +34,16 @@ class TaskOut(Schema):
     name: str
     suites: list[str] = Field(description="The slugs of the released versions that hold it.")
     is_sealed: bool = Field(description="Its test items are secret, until a vote opens it.")
+    leak: str | None = Field(description="Why a sealed task's test is no secret, if it is none.")
     record: dict[str, Any] = Field(description="Its definition, source, snapshots and sizes.")
 
     @staticmethod
     def resolve_suites(task: Task) -> list[str]:
         return [suite.slug for suite in task.suites.all() if suite.released_at]
+
+    @staticmethod
+    def resolve_leak(task: Task) -> str | None:
+        return secrecy.leak_in(task)
 
 
 class HealthOut(Schema):
@@ -75,7 +80,7 @@ def get_task_checks(request: HttpRequest, digest: DigestInPath) -> DataChecks:
 def get_evidence(request: HttpRequest, id: Annotated[int, Path(ge=1, lt=2**31)]) -> Evidence:
     """The evidence on a proposal to add or replace a task."""
     proposal = get_object_or_404(rights.visible_to(viewer_of(request)), pk=id)
-    if not isinstance(motion := motions.of(proposal), PilotedMotion):
+    if not isinstance(motion := motions.of(proposal), TaskMotion):
         raise Http404("This proposal brings in no task.")
     task, pilot = motion.entering.task, Pilot.objects.filter(proposal=proposal).first()
     finished = pilot and pilot.task == task and pilot.is_finished
@@ -96,9 +101,10 @@ def get_task_health(request: HttpRequest, slug: str) -> HealthOut:
 )
 def get_snapshot(request: HttpRequest, digest: DigestInPath) -> HttpResponseBase:
     """A split's items, whose SHA-256 is the digest. A proposed task's need a member's token."""
-    public = visibility.may_read_snapshot(None, digest)
+    public = visibility.is_public_snapshot(digest)
     if not public:
-        visibility.admit_to_snapshot(viewer_of(request), digest)
+        viewer = viewer_of(request)
+        visibility.admit_to_snapshot(viewer, rights.readable_tasks(viewer), digest)
     response: HttpResponseBase | None = get_conditional_response(request, etag=f'"{digest}"')
     if response is None and (size := blobs.size(digest)) > SENT_FROM_MEMORY:
         response = downloads.serve(

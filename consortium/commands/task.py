@@ -80,8 +80,8 @@ def _print(checks: DataChecks) -> None:
             "split": split.name,
             "items": f"{split.items:,}",
             "duplicates": f"{split.duplicates:,}",
-            "median characters": f"{split.median_characters:,}",
-            "longest": f"{split.longest_characters:,}",
+            "median characters": _length(split.median_characters),
+            "longest": _length(split.longest_characters),
         }
         for split in checks.splits
     ]
@@ -131,3 +131,7 @@ def _ask(question: str, asks: bool) -> str:
     if asks:
         print(f"{question} (leave it empty to fill it in later): ", end="", flush=True)
     return (asks and sys.stdin.readline().strip()) or NOT_STATED
+
+
+def _length(characters: int | None) -> str:
+    return "sealed" if characters is None else f"{characters:,}"

@@ -1,4 +1,4 @@
-"""What a finished pilot says about a proposed task, and about the suite that it would join."""
+"""What a finished pilot says about a proposed task or reference model, and about the suite."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,6 +43,13 @@ class PilotMeasures(BaseModel):
     suite_seconds_after: float
 
 
+class ReferenceScore(BaseModel):
+    task: str
+    present: float
+    proposed: float
+    is_floored: bool = Field(description="Then the floor would set this task's ratios.")
+
+
 class _Outcomes:
     """A pilot's runs by model and task. Over several seeds the median score counts."""
 
@@ -75,8 +82,23 @@ class _Outcomes:
         return dict(zip(self.models, zip(values, ratios.ranks(values), strict=True), strict=True))
 
 
+def reference_scores(pilot: Pilot) -> list[ReferenceScore]:
+    outcomes = _Outcomes(pilot)
+    present = next((each for each in outcomes.models if each != pilot.reference), pilot.reference)
+    return [
+        ReferenceScore(
+            task=task.name,
+            present=outcomes.score(present, task),
+            proposed=(score := outcomes.score(pilot.reference, task)),
+            is_floored=score < pilot.floor,
+        )
+        for task in sorted(outcomes.tasks, key=str)
+    ]
+
+
 def pilot_measures(pilot: Pilot) -> PilotMeasures:
     outcomes, task = _Outcomes(pilot), pilot.task
+    assert task
     before = [each for each in outcomes.tasks if each != task]
     # A replaced task is left out, or its successor would be flagged for resembling it.
     kept = [each for each in before if each != pilot.replaces]

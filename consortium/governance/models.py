@@ -282,10 +282,13 @@ class PilotPanel(models.Model):
 
 
 class Pilot(models.Model):
-    """The reference and the panel, run on a proposed task and on the tasks that it would join."""
+    """The reference and the panel, run on a proposed task and on the tasks that it would join.
+
+    With no `task`, it is the `reference` that is proposed, and it runs beside the present one.
+    """
 
     proposal = models.OneToOneField(Proposal, models.PROTECT, related_name="pilot")
-    task = models.ForeignKey(Task, models.PROTECT, related_name="pilots")
+    task = models.ForeignKey(Task, models.PROTECT, null=True, related_name="pilots")
     replaces = models.ForeignKey(Task, models.PROTECT, null=True, related_name="+")
     protocol = models.ForeignKey(Protocol, models.PROTECT, related_name="+")
     reference = models.ForeignKey(HubModel, models.PROTECT, related_name="+")
@@ -296,7 +299,7 @@ class Pilot(models.Model):
     )
 
     def __str__(self) -> str:
-        return f"pilot of {self.task}"
+        return f"pilot of {self.task or self.reference}"
 
     @property
     def is_finished(self) -> bool:

@@ -6,6 +6,7 @@ from consortium.governance.models import Proposal, Vote
 from consortium.governance.tally import Tally
 from consortium.members import mail, roles
 from consortium.members.models import Organisation
+from consortium.suites.models import Task
 
 
 def _send(to: Set[Organisation | None], proposal: Proposal, news: str, body: str) -> None:
@@ -44,8 +45,15 @@ def pilot_finished(proposal: Proposal, obstacle: str | None) -> None:
 
 
 def pilot_failed(proposal: Proposal, failures: list[str]) -> None:
-    body = "\n".join([*failures[:10], "", "You or the chair can run it again."])
+    body = "\n".join(
+        [*failures[:10], "", "Its page leads to the logs. You or the chair can run it again."]
+    )
     _send({proposal.organisation}, proposal, "Pilot failed", body)
+
+
+def leaked(task: Task, leak: str) -> None:
+    body = f"{leak} A model may have been trained on them. Renew the task with new rows."
+    mail.notify(_members(), f"The seal of {task} has not held", body, f"/tasks/{task.digest}/")
 
 
 def withdrawn(proposal: Proposal, cause: str) -> None:

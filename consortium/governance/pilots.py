@@ -1,4 +1,4 @@
-"""Trying a proposed task on the reference model and the pilot panel, through the ordinary queue."""
+"""Trying a proposed task or reference model before its vote, through the ordinary queue."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,10 +7,28 @@ from django.db.models import Case, Exists, F, OuterRef, QuerySet, Value, When
 
 from consortium.governance import next_version
 from consortium.governance.models import Pilot, PilotPanel, Proposal
-from consortium.members import audit
-from consortium.runs import completion, planning
-from consortium.runs.models import HubModel, Purpose, Run
+from consortium.members import audit, roles
+from consortium.runs import completion, discretion, planning
+from consortium.runs.models import Attempt, HubModel, Purpose, Run
+from consortium.spec.errors import Forbidden
 from consortium.suites.models import SuiteVersion, Task
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a motion brings in: a task, maybe in place of another, or a reference model."""
+
+    task: Task | None = None
+    replaces: Task | None = None
+    reference: HubModel | None = None
+
+
+@dataclass(frozen=True)
+class FailedRun:
+    model: str
+    task: str
+    cause: str
+    log: str
 
 
 @dataclass(frozen=True)
@@ -29,6 +47,19 @@ def progress(pilot: Pilot) -> Progress:
     )
 
 
+def failed_runs(viewer: roles.Viewer, proposal: Proposal) -> list[FailedRun]:
+    """Each with its last log. A sealed task's is for those who may read its items."""
+    if not roles.is_member(viewer):
+        raise Forbidden("Only members can read the logs of a pilot.")
+    attempts = Attempt.objects.filter(run__pilots__proposal=proposal, run__state=Run.State.FAILED)
+    last = {each.run: each for each in attempts.select_related("run__task").order_by("pk")}
+    logs = discretion.logs(viewer, list(last.values()))
+    return [
+        FailedRun(str(run.model), run.task.name, run.cause, logs[attempt.pk])
+        for run, attempt in last.items()
+    ]
+
+
 def panel() -> list[HubModel]:
     latest = PilotPanel.objects.order_by("pk").last()
     return list(latest.members.order_by("hub_id", "revision")) if latest else []
@@ -44,22 +75,23 @@ def set_panel(models: Iterable[HubModel]) -> None:
 
 
 @audit.one_act_at_a_time()
-def start(proposal: Proposal, task: Task, replaces: Task | None) -> None:
+def start(proposal: Proposal, trial: Trial) -> None:
     """Plan the pilot against the next version as it stands. Runs that exist already are reused."""
-    suite = next_version.so_far()
+    suite, task = next_version.so_far(), trial.task
     # A protocol that has lost the task's schedule cannot run it. The motion's check says so.
-    if task.spec.definition.schedule not in suite.protocol.spec.schedules:
+    if task and task.spec.definition.schedule not in suite.protocol.spec.schedules:
         return
-    reference = next_version.reference_of(suite)
-    setting = {"protocol": suite.protocol, "reference": reference, "floor": suite.floor}
+    present = next_version.reference_of(suite)
+    setting = {"protocol": suite.protocol, "floor": suite.floor, "replaces": trial.replaces}
     pilot, _ = Pilot.objects.update_or_create(
-        proposal=proposal, defaults={"task": task, "replaces": replaces, **setting}
+        proposal=proposal,
+        defaults={"task": task, "reference": trial.reference or present, **setting},
     )
     earlier = list(pilot.runs.all())
     pilot.runs.set(
         planning.ensure_run(model, each, suite.protocol, seed, Purpose.PILOT, proposal.organisation)
-        for each in (task, *suite.ordered_tasks())
-        for model in (reference, *panel())
+        for each in filter(None, (task, *suite.ordered_tasks()))
+        for model in ((trial.reference, present) if trial.reference else (present, *panel()))
         for seed in suite.protocol.spec.seeds
     )
     if set(pilot.runs.all()) != set(earlier):

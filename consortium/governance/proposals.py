@@ -7,15 +7,17 @@ from typing import Any
 from django.utils import timezone
 from pydantic import ValidationError
 
-from consortium.governance import motions, notices, pilots, rights, votes
+from consortium.governance import motions, notices, pilots, rights, secrecy, votes
 from consortium.governance.models import Comment, Kind, Pilot, Proposal, Vote
 from consortium.governance.motions.base import Motion, Outdated
-from consortium.governance.motions.tasks import PilotedMotion
+from consortium.governance.motions.entering import Freezing
+from consortium.governance.motions.tasks import TaskMotion
 from consortium.members import audit, bylaws, roles
 from consortium.members.models import Delegate
 from consortium.runs import completion
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.freezing import Watch
 from consortium.spec.records import explain
 from consortium.suites import sealing
 
@@ -32,11 +34,21 @@ def _text(text: str, name: str) -> str:
     return text
 
 
-def _drawn_up(draw_up: Callable[..., Motion], terms: dict[str, Any]) -> Motion:
+def _drawn_up(
+    delegate: Delegate,
+    kind: str,
+    draw_up: Callable[..., Motion],
+    terms: dict[str, Any],
+    watch: Watch | None,
+) -> Motion:
+    if issubclass(motions.BY_KIND[kind], TaskMotion):
+        terms = terms | {"freezing": Freezing(delegate.organisation, watch)}
     try:
-        return draw_up(**terms)
+        motion = draw_up(**terms)
     except ValidationError as error:
         raise Refusal(f"This is not a valid motion: {explain(error)}.") from error
+    motion.require_mover(delegate.organisation)
+    return motion
 
 
 def _write(proposal: Proposal, motion: Motion, rationale: str) -> None:
@@ -44,19 +56,25 @@ def _write(proposal: Proposal, motion: Motion, rationale: str) -> None:
     proposal.title, proposal.motion = motion.heading()[:250], motion.to_json()
     proposal.rationale = rationale
     proposal.save()
-    if isinstance(motion, PilotedMotion) and proposal.organisation:
+    if isinstance(motion, TaskMotion) and proposal.organisation:
         sealing.entrust(motion.entering.task, proposal.organisation)
 
 
 def propose(
-    delegate: Delegate, kind: str, rationale: str, *, draft: bool = False, **terms: Any
+    delegate: Delegate,
+    kind: str,
+    rationale: str,
+    *,
+    draft: bool = False,
+    watch: Watch | None = None,
+    **terms: Any,
 ) -> Proposal:
     """`terms` are those of the kind's `draw_up`. Only its own organisation sees a draft."""
     roles.require_member(delegate)
     if kind not in motions.BY_KIND:
         raise Refusal(f"A proposal's kind is one of {', '.join(Kind.values)}.")
     rationale = _text(rationale, "rationale")
-    motion = _drawn_up(motions.BY_KIND[kind].draw_up, terms)
+    motion = _drawn_up(delegate, kind, motions.BY_KIND[kind].draw_up, terms, watch)
     with audit.one_act_at_a_time():
         for own in delegate.organisation.proposals.filter(kind=kind, status__in=Proposal.UNDECIDED):
             if motions.of(own) == motion:
@@ -70,13 +88,19 @@ def propose(
 
 
 @audit.one_act_at_a_time()
-def introduce(delegate: Delegate, proposal: Proposal) -> None:
-    """Put a draft before the members and the public, and start its pilot if it needs one."""
+def introduce(delegate: Delegate, proposal: Proposal, text: str | None = None) -> None:
+    """Put a draft before the members and the public, and start its pilot if it needs one.
+
+    `text` is the digest of the draft as the delegate confirmed it.
+    """
     proposal.refresh_from_db()
     rights.to_introduce(delegate, proposal)
+    if text not in (None, proposal.text_digest):
+        raise Conflict("The draft has been changed since you read it. Read it again.")
     _require_in_order(proposal)
     proposal.status, proposal.introduced_at = Status.DISCUSSION, timezone.now()
     proposal.save()
+    _show(motions.of(proposal))
     plan_pilot(proposal)
     audit.record(
         delegate,
@@ -86,6 +110,12 @@ def introduce(delegate: Delegate, proposal: Proposal) -> None:
         text=proposal.text_digest,
     )
     notices.introduced(proposal)
+
+
+def _show(motion: Motion, earlier: Motion | None = None) -> None:
+    if isinstance(motion, TaskMotion):
+        amended = earlier.entering.task if isinstance(earlier, TaskMotion) else None
+        secrecy.show(motion.entering.task, amended)
 
 
 def _require_in_order(proposal: Proposal) -> None:
@@ -106,9 +136,8 @@ def _require_in_order(proposal: Proposal) -> None:
 
 
 def plan_pilot(proposal: Proposal) -> None:
-    motion = motions.of(proposal)
-    if isinstance(motion, PilotedMotion):
-        pilots.start(proposal, motion.entering.task, motion.replaced())
+    if trial := motions.of(proposal).trial():
+        pilots.start(proposal, trial)
 
 
 @audit.one_act_at_a_time()
@@ -143,14 +172,19 @@ def second(delegate: Delegate, proposal: Proposal, revision: int | None = None) 
 
 
 def amend(
-    delegate: Delegate, proposal: Proposal, rationale: str | None = None, **terms: Any
+    delegate: Delegate,
+    proposal: Proposal,
+    rationale: str | None = None,
+    *,
+    watch: Watch | None = None,
+    **terms: Any,
 ) -> None:
     """Change the rationale or any term. The new text needs a new second, and a new vote."""
     proposal.refresh_from_db()
     rights.to_amend(delegate, proposal)
     read = proposal.revision
     rationale = proposal.rationale if rationale is None else _text(rationale, "rationale")
-    motion = _drawn_up(motions.of(proposal).amended, terms)
+    motion = _drawn_up(delegate, proposal.kind, motions.of(proposal).amended, terms, watch)
     with audit.one_act_at_a_time():
         proposal.refresh_from_db()
         rights.to_amend(delegate, proposal)
@@ -161,10 +195,11 @@ def amend(
             _write(proposal, motion, rationale)
             audit.record(delegate, "proposal.redrafted", proposal.subject)
             return
-        seconder = proposal.seconded_by
+        seconder, earlier = proposal.seconded_by, motions.of(proposal)
         _reopen_discussion(proposal)
         _write(proposal, motion, rationale)
         _require_in_order(proposal)
+        _show(motion, earlier)
         plan_pilot(proposal)
         audit.record(delegate, "proposal.amended", proposal.subject, text=proposal.text_digest)
         if seconder:
@@ -183,11 +218,11 @@ def _reopen_discussion(proposal: Proposal) -> None:
 
 
 def flaw(proposal: Proposal) -> str | None:
-    """What has come to be wrong with a motion that is before the members, and the cure."""
+    """What has come to be wrong with a motion that is undecided, and the cure."""
     try:
         if proposal.status == Status.VOTING and proposal.vote:
             motions.of(proposal).check(proposal.vote.rules)
-        elif proposal.status == Status.DISCUSSION:
+        elif proposal.status in (Status.DRAFT, Status.DISCUSSION):
             _require_in_order(proposal)
     except Outdated as refusal:
         return f"{refusal} The proposer brings it up to date by opening Amend and saving."
@@ -201,8 +236,10 @@ def obstacle(proposal: Proposal) -> str | None:
     if (found := flaw(proposal)) or proposal.status != Status.DISCUSSION:
         return found
     pilot = Pilot.objects.filter(proposal=proposal).first()
-    if pilot and (proposal.pilot_outdated or not pilot.is_finished):
-        return "No vote on a new task opens before its pilot has finished."
+    is_piloted = pilot and pilot.is_finished and not proposal.pilot_outdated
+    if (trial := motions.of(proposal).trial()) and not is_piloted:
+        what = "task" if trial.task else "reference model"
+        return f"No vote on a new {what} opens before its pilot has finished."
     if not proposal.is_seconded:
         return "It needs a second from a voting member outside the proposer and its affiliates."
     return None

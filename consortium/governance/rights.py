@@ -3,16 +3,17 @@
 from collections.abc import Callable
 
 from django.db.models import Q, QuerySet
+from django.db.models.fields.json import KT
 from django.http import Http404
-from django.shortcuts import get_object_or_404
 
 from consortium.governance import ballots
-from consortium.governance.models import Kind, Proposal
+from consortium.governance.models import EarlierText, Kind, Proposal
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Forbidden, Refusal
-from consortium.suites.models import Task
+from consortium.suites import sealing, visibility
+from consortium.suites.models import SuiteTask, Task
 
 Status = Proposal.Status
 
@@ -25,15 +26,42 @@ def visible_to(viewer: roles.Viewer) -> QuerySet[Proposal]:
     return Proposal.objects.filter(shown).select_related("organisation", "seconded_by")
 
 
+def _bringing_in(texts: QuerySet[Proposal] | QuerySet[EarlierText]) -> Q:
+    """Selects the tasks that these texts would bring in."""
+    digests = texts.annotate(digest=KT("motion__entering__task_digest")).filter(
+        digest__isnull=False
+    )
+    return Q(digest__in=digests.order_by().values("digest"))
+
+
+def shown_tasks(viewer: roles.Viewer = None) -> QuerySet[Task]:
+    """Those that have ever been before the members, and those of the viewer's own drafts."""
+    in_a_version = Q(pk__in=SuiteTask.objects.values("task"))
+    proposed = _bringing_in(visible_to(viewer)) | _bringing_in(EarlierText.objects.all())
+    return Task.objects.filter(in_a_version | proposed)
+
+
+def readable_tasks(viewer: roles.Viewer) -> QuerySet[Task]:
+    """Anyone reads a task's items once it is released, and until then members, who vote."""
+    return shown_tasks(viewer) if roles.is_member(viewer) else visibility.released()
+
+
 def task_for(viewer: roles.Viewer, digest: str) -> Task:
-    """A task that only a draft holds is as private as the draft."""
-    task = get_object_or_404(Task, digest=digest)
-    holds = Q(motion__entering__task_digest=digest)
-    holds |= Q(earlier_texts__motion__entering__task_digest=digest)
-    is_known = task.suites.exists() or visible_to(viewer).filter(holds).exists()
-    if not is_known and Proposal.objects.filter(holds).exists():
-        raise Http404("There is no such task, or it is not public.")
-    return task
+    if task := shown_tasks(viewer).filter(digest=digest).first():
+        return task
+    raise Http404("There is no such task, or it is not public.")
+
+
+def pending_tasks() -> QuerySet[Task]:
+    """Those that are being discussed or voted on."""
+    before = Proposal.objects.filter(status__in=(Status.DISCUSSION, Status.VOTING))
+    return Task.objects.filter(_bringing_in(before))
+
+
+def sealed_in_play() -> QuerySet[Task]:
+    """The sealed tasks that a version holds, or that are before the members."""
+    known = Q(pk__in=SuiteTask.objects.values("task")) | Q(pk__in=pending_tasks())
+    return sealing.sealed_tasks().filter(known).order_by("name", "pk")
 
 
 def _require_status(proposal: Proposal, act: str, *statuses: str) -> None:
@@ -47,6 +75,15 @@ def _require_proposer(delegate: Delegate, proposal: Proposal, *, or_chair: bool 
     if not (roles.acts_for(delegate, proposal.organisation_id) or (or_chair and delegate.is_chair)):
         who = f"{proposal.organisation} or the chair" if or_chair else proposal.organisation
         raise Forbidden(f"Only {who} can do this.")
+
+
+def _require_mover(delegate: Delegate, proposal: Proposal, *, or_chair: bool = True) -> None:
+    """Once the proposer is no member, the chair and the seconder stand in for it."""
+    orphaned = proposal.organisation is not None and not proposal.organisation.is_member
+    if orphaned and roles.acts_for(delegate, proposal.seconded_by_id):
+        roles.require_member(delegate)
+    else:
+        _require_proposer(delegate, proposal, or_chair=or_chair or orphaned)
 
 
 def _require_changeable(proposal: Proposal, act: str) -> None:
@@ -84,14 +121,14 @@ def to_amend(delegate: Delegate, proposal: Proposal) -> None:
 
 
 def to_retry_pilot(delegate: Delegate, proposal: Proposal) -> None:
-    _require_proposer(delegate, proposal, or_chair=True)
+    _require_mover(delegate, proposal)
     _require_status(proposal, "piloted", Status.DISCUSSION)
     if not Run.objects.filter(pilots__proposal=proposal, state=Run.State.FAILED).exists():
         raise Conflict("This proposal has no failed pilot run.")
 
 
 def to_open_vote(delegate: Delegate, proposal: Proposal) -> None:
-    _require_proposer(delegate, proposal, or_chair=True)
+    _require_mover(delegate, proposal)
     _require_status(proposal, "put to a vote", Status.DISCUSSION)
 
 
@@ -104,7 +141,8 @@ def to_vote(delegate: Delegate, proposal: Proposal) -> None:
 def to_withdraw(delegate: Delegate, proposal: Proposal) -> None:
     """The chair may clear away what nobody has seconded. More than that would be a veto."""
     unwanted = proposal.status == Status.DISCUSSION and proposal.seconded_by is None
-    _require_proposer(delegate, proposal, or_chair=unwanted)
+    if not (proposal.status == Status.DRAFT and visible_to(delegate).contains(proposal)):
+        _require_mover(delegate, proposal, or_chair=unwanted)
     _require_changeable(proposal, "withdrawn")
 
 

@@ -8,14 +8,14 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from consortium import blobs
-from consortium.governance import motions, next_version, proposals
+from consortium.governance import next_version, proposals
 from consortium.governance.models import Proposal
-from consortium.governance.motions.tasks import PilotedMotion
 from consortium.members import audit, roles
 from consortium.members.models import Delegate
 from consortium.spec.checks import DataChecks, check_frozen
 from consortium.spec.errors import Conflict, Refusal, Unavailable
 from consortium.spec.freezing import Reading, Watch, freeze
+from consortium.spec.row_keys import History
 from consortium.spec.task import TaskDefinition
 from consortium.spec.task_data import TaskData
 from consortium.suites import store
@@ -69,11 +69,12 @@ def files_of(upload: Upload) -> dict[str, bytes]:
     return {name: blobs.read(digest) for name, digest in upload.files.items()}
 
 
-def try_out(definition: TaskDefinition, data: TaskData) -> DataChecks | None:
+def try_out(definition: TaskDefinition, data: TaskData, history: History) -> DataChecks | None:
     """The checks of a task, of which nothing is stored. Large data has none until it is frozen."""
     protocol = next_version.so_far().protocol.spec
     try:
-        return check_frozen(freeze(definition, data, protocol, watch=_give_up_if_large))
+        frozen = freeze(definition, data, protocol, watch=_give_up_if_large, history=history)
+        return check_frozen(frozen)
     except _Large:
         return None
 
@@ -86,11 +87,9 @@ def _give_up_if_large(reading: Reading) -> None:
 def _carry_out(
     delegate: Delegate, kind: str, terms: dict[str, Any], amends: Proposal | None, watch: Watch
 ) -> Proposal:
-    if issubclass(motions.BY_KIND[kind], PilotedMotion):
-        terms = terms | {"watch": watch}
     if amends is None:
-        return proposals.propose(delegate, kind, **terms)
-    proposals.amend(delegate, amends, **terms)
+        return proposals.propose(delegate, kind, **terms, watch=watch)
+    proposals.amend(delegate, amends, **terms, watch=watch)
     return amends
 
 

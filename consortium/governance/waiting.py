@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from consortium.governance import admissions, ballots, proposals, rights
+from consortium.governance import admissions, ballots, next_version, proposals, rights, secrecy
 from consortium.governance.models import Kind, Proposal
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.results import objections, visibility
 from consortium.results.models import Objection
+from consortium.suites import sealing, versions
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Waiting:
     to_vote: list[Item] = field(default_factory=list)
     objections_to_answer: list[Item] = field(default_factory=list)
     to_move_on: list[Item] = field(default_factory=list)
+    to_renew: list[Item] = field(default_factory=list)
     to_second: list[Item] = field(default_factory=list)
     applicants: list[Item] = field(default_factory=list)
     under_review: list[Item] = field(default_factory=list)
@@ -38,6 +40,7 @@ def waiting_for(delegate: Delegate) -> Waiting:
     waiting.to_second.extend(map(_objection, objections.to_second(delegate)))
     if roles.is_member(delegate):
         waiting.applicants.extend(_applicants())
+        waiting.to_renew.extend(_leaked())
     waiting.under_review.extend(
         Item(str(result.model), f"/results/{result.pk}/", result.suite.title, result.review_ends_at)
         for result in visibility.to_review(delegate)
@@ -56,7 +59,7 @@ def _sort(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
     if "second" in acts and not proposals.flaw(proposal):
         waiting.to_second.append(Item(title, path, f"Proposed by {proposal.organisation}"))
     if "introduce" in acts:
-        waiting.to_move_on.append(Item(title, path, "A draft"))
+        waiting.to_move_on.append(Item(title, path, proposals.flaw(proposal) or "A draft"))
     elif "amend" in acts and (flaw := proposals.flaw(proposal)):
         waiting.to_move_on.append(Item(title, path, flaw))
     elif "retry_pilot" in acts:
@@ -69,6 +72,16 @@ def _objection(objection: Objection) -> Item:
     title = f"An objection to the result of {objection.result.model}"
     rule = f"It disputes this: {objection.get_rule_display()}"
     return Item(title, objection.get_absolute_url(), rule, objection.lapses_at)
+
+
+def _leaked() -> list[Item]:
+    """Those that would go on serving as sealed."""
+    suite = next_version.draft() or versions.current()
+    return [
+        Item(task.spec.definition.title, f"/tasks/{task.digest}/", leak)
+        for task in sealing.sealed_tasks().filter(suites=suite, suites__isnull=False)
+        if (leak := secrecy.leak_in(task))
+    ]
 
 
 def _applicants() -> list[Item]:

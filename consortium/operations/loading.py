@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from consortium import blobs
-from consortium.governance import next_version
+from consortium.governance import fingerprinting, next_version, secrecy
 from consortium.members import audit
 from consortium.operations import demo_tasks
 from consortium.runs import intake, submissions
@@ -13,10 +13,11 @@ from consortium.spec import fixtures, task_data
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.protocol import Protocol
+from consortium.spec.row_keys import History
 from consortium.spec.suite import SuiteDefinition
 from consortium.spec.suite_data import from_suite_folder
 from consortium.spec.task import TaskDefinition
-from consortium.suites import store, versions
+from consortium.suites import rows, store, versions
 from consortium.suites.models import SuiteVersion
 
 
@@ -60,7 +61,8 @@ def load_suite(
         say(f"{earlier} is already loaded, and keeps the items that it has.")
         return earlier
     model = intake.pin(name)
-    frozen = []
+    fingerprinting.catch_up()
+    frozen, history = [], History(rows.secret())
     for task in tasks:
         frozen.append(
             freeze(
@@ -70,6 +72,7 @@ def load_suite(
                 max_train=max_train,
                 max_validation=max_validation,
                 max_test=max_test,
+                history=history,
             )
         )
         sizes = frozen[-1].task.sizes
@@ -95,7 +98,10 @@ def load_suite(
             floor=definition.floor,
             peak_rates=list(definition.peak_rates or ()),
         )
-        versions.set_tasks(suite, [store.store_task(each.task, ()) for each in frozen])
+        stored = list(map(store.store_frozen, frozen))
+        for each in stored:
+            secrecy.check(each)
+        versions.set_tasks(suite, stored)
         versions.release(suite)
         submissions.submit_references()
     say(f"Released {suite} as {suite.slug}, and queued its reference model, {model.hub_id}.")

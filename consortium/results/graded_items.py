@@ -14,7 +14,7 @@ OF_OUTPUT = ("loglikelihoods", "text")
 
 
 def lines(result: Result) -> Iterator[bytes]:
-    """Every line has the same keys. A sealed task's lines hold its marks and nothing else."""
+    """Every line has the same keys. A sealed task's lines say right or wrong, and no more."""
     gradings = list(result.base_gradings().order_by("run__task__name", "run__seed"))
     has_texts = any(not each.run.task.spec.definition.scoring.marked for each in gradings)
     answer = ("correct", *OF_OUTPUT, *(("bits", "bytes") if has_texts else ()))
@@ -31,7 +31,10 @@ def _rows(grading: Grading) -> Iterator[dict[str, Any]]:
     rows: list[tuple[dict[str, Any], ...]] = [
         ({}, *both) for both in zip(trained, direct, strict=True)
     ]
-    if not run.task.is_sealed:
+    if run.task.is_sealed and not run.task.spec.definition.scoring.marked:
+        # A text's size would pick it out of any collection that holds it.
+        rows = [({}, {}, {})] * len(rows)
+    elif not run.task.is_sealed:
         report = evidence.report_of(run)
         shown = (evidence.tested_items(run), report.trained or report.direct, report.direct)
         for row, *records in zip(rows, *shown, strict=True):

@@ -1,19 +1,23 @@
 """The form that takes a delegate from a sheet to a task's definition."""
 
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from django import forms
 from django.forms import BoundField
+from django.http import QueryDict
 from django.utils.text import slugify
 from pydantic import ValidationError
 
 from consortium.governance import next_version, proposals
 from consortium.site.forms import PageForm
-from consortium.site.motion_forms.tasks import ManyFilesField, ManyFilesInput
+from consortium.site.motion_forms.tasks import ManyFilesField, ManyFilesInput, RetireTaskForm
 from consortium.spec import guide, task_data
 from consortium.spec.data_files import GZIP, SUFFIXES
 from consortium.spec.errors import Refusal
 from consortium.spec.records import digest_of
+from consortium.spec.sheets import column_key
 from consortium.spec.task import TaskDefinition
 
 KINDS = [
@@ -42,6 +46,36 @@ ABOUT = (*STATED, "rationale")
 
 def _box(rows: int, **options: Any) -> forms.CharField:
     return forms.CharField(widget=forms.Textarea({"rows": rows}), required=False, **options)
+
+
+def _token(column: str) -> str:
+    return digest_of(column_key(column).encode(errors="replace"))[:8]
+
+
+@dataclass(frozen=True)
+class Start:
+    """What the form opens with: a task that is amended, or replaced, and its motion's terms."""
+
+    definition: TaskDefinition | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    terms: dict[str, str] = field(default_factory=dict)
+    replaces: bool = False
+
+    @cached_property
+    def layout(self) -> guide.Layout:
+        said = self.definition and guide.Layout.of(self.definition)
+        return said or guide.Layout(kind="choice", roles={})
+
+    def typed(self) -> QueryDict:
+        """As a browser would send it."""
+        assert self.definition
+        layout, typed = self.layout, QueryDict(mutable=True)
+        values = guide.beside_layout(self.definition) | asdict(layout) | self.terms
+        values |= {"fixed": "\n".join(layout.fixed), "no_headings": bool(self.definition.header)}
+        values |= {f"role_{at}": role for at, role in enumerate(layout.roles.values())}
+        values["columns"] = " ".join(map(_token, layout.roles))
+        typed.update({name: value for name, value in values.items() if value})
+        return typed
 
 
 class SheetForm(PageForm):
@@ -97,16 +131,9 @@ class SheetForm(PageForm):
     glance: guide.Glance | None = None
     is_new = False
 
-    def resumed(self) -> None:
-        data: Any = self.data
-        try:
-            files = self.fields["files"].clean(self["files"].data)
-            if not files:
-                raise Refusal("Choose the file that holds the task's rows.")
-            self.glance = guide.glance(task_data.from_upload(files), "no_headings" not in data)
-        except (Refusal, forms.ValidationError) as error:
-            self._object("files", getattr(error, "message", str(error)))
-            return
+    def __init__(self, *sent: Any, start: Start, **options: Any) -> None:
+        super().__init__(*sent, **options)
+        self.start, self.rows = start, dict[str, bytes]()
         schedules = next_version.so_far().protocol.spec.schedules
         self.fields["schedule"] = forms.ChoiceField(
             label="Training",
@@ -114,19 +141,53 @@ class SheetForm(PageForm):
             choices=[(name, f"{name}: {each.epochs}×") for name, each in schedules.items()],
             help_text="How often each model reads the training rows.",
         )
-        seen = digest_of(repr(self.glance.columns).encode(errors="replace"))[:16]
-        self.is_new, data["columns"] = data.get("columns") != seen, seen
+        if start.replaces:
+            leaving = RetireTaskForm().fields
+            self.fields |= {name: leaving[name] for name in ("task", "cause")}
+            self.fields["task"].required = False
+        if not sent and start.definition:
+            self.data, self.is_bound = start.typed(), True
+            if start.files:
+                self.resumed()
+            else:
+                self._keep_roles()
+
+    def resumed(self) -> None:
+        data: Any = self.data
+        try:
+            self.rows = self.fields["files"].clean(self["files"].data) or self.start.files
+            if not self.rows:
+                raise Refusal("Choose the file that holds the task's rows.")
+            self.glance = guide.glance(task_data.from_upload(self.rows), "no_headings" not in data)
+        except (Refusal, forms.ValidationError) as error:
+            self._object("files", getattr(error, "message", str(error)))
+            self._keep_roles()
+            return
+        said, shown = self._roles_said(), " ".join(map(_token, self.glance.columns))
+        self.is_new = data.get("columns") != shown and bool(self.files)
+        data["columns"] = shown
         data.setdefault("kind", "choice")
-        data.setdefault("schedule", next(iter(schedules)))
+        data.setdefault("schedule", next(iter(next_version.so_far().protocol.spec.schedules)))
+        # Once a sheet's roles have been settled, a column that is new to it is not guessed at.
+        is_settled = any(said.get(_token(column)) for column in self.glance.columns)
         for position, column in enumerate(self.glance.columns):
             name = f"role_{position}"
             self.fields[name] = forms.ChoiceField(
                 label=column, choices=list(guide.ROLES.items()), required=False
             )
-            if self.is_new:
-                data[name] = guide.likely_role(column)
-        for name in ABOUT:
+            data[name] = said.get(_token(column), "" if is_settled else guide.likely_role(column))
+        for name in (*ABOUT, *self.fields.keys() & {"task"}):
             self.fields[name].required = "draft" in data and not self.is_new
+
+    def _roles_said(self) -> dict[str, str]:
+        """By each column's token, so that they outlast a file whose columns stand elsewhere."""
+        tokens = self.data.get("columns", "").split()[: guide.MOST_COLUMNS]
+        return {token: self.data.get(f"role_{at}", "") for at, token in enumerate(tokens)}
+
+    def _keep_roles(self) -> None:
+        """While there is no sheet to show them on."""
+        for position in range(len(self._roles_said())):
+            self.fields[f"role_{position}"] = forms.CharField(required=False)
 
     def roles(self) -> list[BoundField]:
         return [each for each in self if each.name.startswith("role_")]
@@ -137,7 +198,9 @@ class SheetForm(PageForm):
         given = self.cleaned_data
         layout = guide.Layout(
             kind=given.get("kind") or "choice",
-            roles={str(each.label): given.get(each.name, "") for each in self.roles()},
+            # Choices and passages stay in the order that they had.
+            roles=dict.fromkeys(self.start.layout.roles, "")
+            | {str(each.label): given.get(each.name, "") for each in self.roles()},
             prompt=given.get("prompt", "").replace("\r\n", "\n"),
             fixed=[line.strip() for line in given.get("fixed", "").splitlines() if line.strip()],
             answer_format=given.get("answer_format", ""),
@@ -149,6 +212,8 @@ class SheetForm(PageForm):
         unnamed = f"task_{digest_of(about['title'].encode())[:6]}"
         about["name"] = slugify(about["title"]).replace("-", "_")[:60] or unnamed
         about |= {"schedule": given.get("schedule") or "…", "sealed": given.get("sealed")}
+        if earlier := self.start.definition:
+            about |= {"name": earlier.name, "human": earlier.human}
         if not (faults := list(layout.faults())):
             try:
                 fields = about | layout.fields() | {"header": self.glance.header}

@@ -26,8 +26,8 @@ class SplitChecks(BaseModel):
     duplicates: int = Field(description="Items that repeat an earlier question of the split.")
     contradictions: int = Field(description="Questions that recur with a different answer.")
     also_tested: int | None = Field(description="Test items whose question is in this split too.")
-    median_characters: int
-    longest_characters: int
+    median_characters: int | None = Field(description="Null for a sealed test split.")
+    longest_characters: int | None = Field(description="Null for a sealed test split.")
 
 
 class AnswerShare(BaseModel):
@@ -38,8 +38,8 @@ class AnswerShare(BaseModel):
 class DataChecks(BaseModel):
     """The examples are from the train split. All shares are of the test split.
 
-    Those of a sealed task are totals: they have no balance, and quote no item. A text task has no
-    answers, so its balance is empty and guessing scores nothing.
+    Those of a sealed task are totals: they have no balance, and give no item's text or length. A
+    text task has no answers, so its balance is empty and guessing scores nothing.
     """
 
     examples: list[Item]
@@ -93,7 +93,11 @@ def check_items(
     silent = (pitfalls.is_right(scoring, item, "") for item in test)
     checks = DataChecks(
         examples=list(train[:: max(len(train) // EXAMPLES, 1)][:EXAMPLES]),
-        splits=[_check_split(name, splits[name], tested) for name in SPLITS if splits.get(name)],
+        splits=[
+            _check_split(name, splits[name], tested, sealed and name == "test")
+            for name in SPLITS
+            if splits.get(name)
+        ],
         balance=[] if sealed else balance,
         chance=fmean(1 / count for count in choices) if choices else 0,
         majority=_commonest_choice_score(test) if choices else commonest,
@@ -102,11 +106,13 @@ def check_items(
         warnings=list(pitfalls.in_items(scoring, splits, definition)),
     )
     checks.warnings += _warnings(checks)
-    checks.warnings += _too_little(test) if scoring.marked else _too_little_text(test)
+    checks.warnings += _too_little(test) if scoring.marked else _too_little_text(test, sealed)
     return checks
 
 
-def _check_split(name: Split, items: Sequence[Item], tested: Counter[bytes]) -> SplitChecks:
+def _check_split(
+    name: Split, items: Sequence[Item], tested: Counter[bytes], sealed: bool
+) -> SplitChecks:
     answers: dict[bytes, set[bytes]] = {}
     lengths = []
     for item in items:
@@ -119,8 +125,8 @@ def _check_split(name: Split, items: Sequence[Item], tested: Counter[bytes]) -> 
         duplicates=len(items) - len(answers),
         contradictions=sum(len(given) > 1 for given in answers.values()),
         also_tested=None if name == "test" else sum(tested[question] for question in answers),
-        median_characters=median_low(lengths),
-        longest_characters=max(lengths),
+        median_characters=None if sealed else median_low(lengths),
+        longest_characters=None if sealed else max(lengths),
     )
 
 
@@ -177,12 +183,13 @@ def _too_little(test: Sequence[Item]) -> list[str]:
     return [warning] if len(test) < FEW_TEST_ITEMS else []
 
 
-def _too_little_text(test: Sequence[Item]) -> list[str]:
+def _too_little_text(test: Sequence[Item], sealed: bool) -> list[str]:
     """Intervals come from drawing whole texts, so both their number and their sizes matter."""
     sizes = [len(item.prompt.encode()) for item in test]
     warnings = []
     if len(sizes) < FEW_TEXTS:
         warnings.append(f"With only {len(sizes)} test texts, intervals are rough. Split long ones.")
     elif (share := max(sizes) / sum(sizes)) > MOST_OF_ONE_TEXT:
-        warnings.append(f"One text is {share:.0%} of the test split, and so of the score.")
+        part = f"over {MOST_OF_ONE_TEXT:.0%}" if sealed else f"{share:.0%}"
+        warnings.append(f"One text is {part} of the test split, and so of the score.")
     return warnings

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -13,6 +13,7 @@ from consortium.spec.items import Item, read_snapshot
 from consortium.spec.parts import Parts, Reading, Watch
 from consortium.spec.protocol import Protocol
 from consortium.spec.records import Record
+from consortium.spec.row_keys import History, Keys, RowKeys, among, joined
 from consortium.spec.sheets import PIECE
 from consortium.spec.task import SPLITS, FrozenTask, Part, Sizes, Snapshots, Split, TaskDefinition
 from consortium.spec.task_data import TaskData
@@ -38,6 +39,7 @@ class Frozen:
     """A frozen task, its items in the order of their files, and its snapshots by digest.
 
     The `notes` are for the person who froze it: what was not used, or not as it may be meant.
+    `rows` are the keys of each split's rows, where there was a history to make them by.
     """
 
     task: FrozenTask
@@ -46,6 +48,7 @@ class Frozen:
     validation: tuple[Item, ...]
     test: tuple[Item, ...]
     notes: tuple[str, ...] = ()
+    rows: dict[Split, Keys] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class FrozenFiles:
     task: FrozenTask
     snapshots: dict[str, IO[bytes]]
     notes: tuple[str, ...]
+    rows: dict[Split, Keys]
 
 
 def freeze(
@@ -68,20 +72,21 @@ def freeze(
     direct: bool = False,
     first_test_rows: bool = False,
     watch: Watch | None = None,
+    history: History | None = None,
 ) -> Frozen:
-    """The same rows always give the same task, whatever the format of their files.
+    """But for a `history`, the same rows give the same task, whatever their files' format.
 
     `max_…` replace the protocol's caps. With `first_test_rows`, `max_test` takes the first rows
     instead of a draw. A `direct` task has only a test split, and cannot be trained on.
     """
     caps = (max_train, max_validation, max_test)
     with freeze_to_files(
-        definition, data, protocol, caps, direct, first_test_rows, watch
+        definition, data, protocol, caps, direct, first_test_rows, watch, history=history
     ) as frozen:
         snapshots = {digest: file.read() for digest, file in frozen.snapshots.items()}
     digests = (getattr(frozen.task.snapshots, split) for split in SPLITS)
     train, validation, test = (tuple(read_snapshot(snapshots[d], Item, d)) for d in digests)
-    return Frozen(frozen.task, snapshots, train, validation, test, frozen.notes)
+    return Frozen(frozen.task, snapshots, train, validation, test, frozen.notes, frozen.rows)
 
 
 @contextmanager
@@ -93,11 +98,13 @@ def freeze_to_files(
     direct: bool = False,
     first_test_rows: bool = False,
     watch: Watch | None = None,
-    salt: str | None = None,
+    salt: str = "",
+    history: History | None = None,
 ) -> Iterator[FrozenFiles]:
     """`freeze` in bounded memory, however many rows there are and however long.
 
-    Each test item carries the `salt`, which a consortium draws for a sealed task.
+    A consortium draws a `salt` for a sealed task. Each test item carries it, and it seeds the draw
+    of the test split, so that nobody can work out which rows of a known collection are in it.
     """
     if definition.schedule not in protocol.schedules:
         raise Refusal(
@@ -106,18 +113,21 @@ def freeze_to_files(
         )
     if any(cap is not None and cap < 1 for cap in caps):
         raise Refusal("A cap on a split must be at least 1.")
+    history = history or (History() if definition.sealed else None)
     with ExitStack() as files:
-        pool = ItemPool(files.enter_context(SpooledTemporaryFile(PIECE)))
-        parts = Parts(definition, pool, MAX_ROWS, watch)
+        pool = ItemPool(files.enter_context(SpooledTemporaryFile(PIECE)), history)
+        row_keys = RowKeys(definition, history.secret) if history else None
+        parts = Parts(definition, pool, MAX_ROWS, watch, row_keys)
         parts.read(data, direct)
-        splits, drawn_from = _splits(data.label, parts, pool, protocol.validation_share, direct)
+        share = protocol.validation_share
+        splits, drawn_from = _splits(data.label, parts, pool, share, direct, salt)
         if definition.sealed:
             _require_secret(pool, splits)
         if first_test_rows:
             splits["test"] = splits["test"][: caps[2]]
         for split, cap in zip(SPLITS, caps, strict=True):
             most, items = cap or getattr(protocol.caps, split), splits.get(split, NONE)
-            splits[split] = pool.draw(items, most, f"cap {split}")
+            splits[split] = pool.cap(items, most, split, salt if split == "test" else "")
             if len(items) > most and not cap:
                 parts.notes.append(f"Of {len(items):,} {split} rows, the protocol draws {most:,}.")
         contents: dict[str, Iterable[Record]] = {s: pool.items(splits[s]) for s in SPLITS}
@@ -136,22 +146,31 @@ def freeze_to_files(
             drawn_from=drawn_from,
             left_out=parts.left_out(),
         )
-        yield FrozenFiles(task, snapshots, tuple(parts.notes))
+        keys = {split: pool.keys(splits[split]) for split in SPLITS}
+        yield FrozenFiles(task, snapshots, tuple(parts.notes), keys)
+
+
+def keys_of_rows(definition: TaskDefinition, data: TaskData, secret: bytes) -> Keys:
+    """Of every row that makes an item, whatever its split."""
+    with SpooledTemporaryFile(PIECE) as file:
+        pool = ItemPool(file, History(secret))
+        parts = Parts(definition, pool, MAX_ROWS, row_keys=RowKeys(definition, secret))
+        parts.read(data)
+        return joined(map(pool.keys, parts.items.values()))
 
 
 def _require_secret(pool: ItemPool, splits: dict[Split, Selection]) -> None:
     """Before any cap is drawn, since a row that a cap leaves out was offered as public too."""
-    tested = [item.fingerprint() for item in pool.items(splits["test"])]
-    for split in splits.keys() - {"test"}:
-        public = {item.fingerprint() for item in pool.items(splits[split])}
-        if places := [place for place, each in enumerate(tested, 1) if each in public]:
+    tested = pool.keys(splits["test"])
+    for split in sorted(splits.keys() - {"test"}):
+        if len(places := among(tested, pool.keys(splits[split])).nonzero()[0] + 1):
             raise Refusal(
                 f"Sealed test items that also stand in the {split} split, which is public: "
                 f"{len(places):,}, starting with test item {places[0]}. Take them out of either."
             )
 
 
-def _salted(items: Iterable[Item], salt: str | None) -> Iterable[Item]:
+def _salted(items: Iterable[Item], salt: str) -> Iterable[Item]:
     return (item.model_copy(update={"salt": salt}) for item in items) if salt else items
 
 
@@ -165,12 +184,20 @@ def _write_snapshot(rows: Iterable[Record], file: IO[bytes]) -> str:
 
 
 def _splits(
-    label: str, parts: Parts, pool: ItemPool, validation_share: float, direct: bool
+    label: str, parts: Parts, pool: ItemPool, validation_share: float, direct: bool, salt: str
 ) -> tuple[dict[Split, Selection], dict[Split, Part]]:
     """Test first, so that no test row can serve in another split."""
 
     def set_aside(items: Selection, share: float, split: Split) -> tuple[Selection, Selection]:
-        aside, rest = pool.divide(items, max(round(share * len(items)), 1), f"set aside {split}")
+        count, seed = max(round(share * len(items)), 1), salt if split == "test" else ""
+        aside, rest = pool.set_aside(items, count, split, seed)
+        if not len(aside):
+            raise Refusal(
+                f"No row is left to test on: all {len(items):,} have been readable or used for "
+                "practice before. Add new rows."
+            )
+        if parts.sealed and split == "test":
+            rest = rest[~among(pool.keys(rest), pool.keys(aside))]
         if not len(rest):
             cause = f"There are too few different rows to set a {split} split aside."
             raise TooFewRows(cause, parts, pool)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
+
+from pydantic import ValidationError
 
 from consortium.spec.data_files import DataRow, open_rows
 from consortium.spec.items import Item
@@ -13,6 +15,7 @@ from consortium.spec.rendering import render
 from consortium.spec.sheets import FileError
 from consortium.spec.task import LETTERED_CHOICES, TaskDefinition
 from consortium.spec.task_data import TaskData
+from consortium.spec.templates import fill, placeholders
 
 SHOWN_ROWS, MOST_COLUMNS = 5, 40
 
@@ -51,7 +54,7 @@ class Glance:
 
 
 def glance(data: TaskData, has_headings: bool) -> Glance:
-    numbered = None if has_headings else [f"column_{n}" for n in range(1, MOST_COLUMNS + 2)]
+    numbered = None if has_headings else _numbered(MOST_COLUMNS + 1)
     with _first_rows(data, (), numbered) as (name, rows):
         columns = list(dict.fromkeys(column for row in rows for column in row.values if column))
         if numbered and columns == numbered:
@@ -63,6 +66,10 @@ def glance(data: TaskData, has_headings: bool) -> Glance:
         raise FileError(name, f"it has over {MOST_COLUMNS} columns. Keep those that the task uses.")
     cells = [[str(row.values.get(column, "")) for column in columns] for row in rows]
     return Glance(name, columns, cells, numbered if columns == numbered else None)
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"column_{n}" for n in range(1, count + 1)]
 
 
 def first_items(definition: TaskDefinition, data: TaskData) -> list[Item]:
@@ -84,6 +91,12 @@ def likely_role(column: str) -> str:
     return next((role for role, pattern in _LIKELY.items() if re.fullmatch(pattern, name)), "")
 
 
+def beside_layout(definition: TaskDefinition) -> dict[str, Any]:
+    """The fields of a definition that do not say how its rows are read."""
+    kept = ("name", "title", "description", "authors", "licence", "human", "sealed", "schedule")
+    return {name: value for name, value in definition.to_json().items() if name in kept}
+
+
 @dataclass(frozen=True)
 class Layout:
     """What a member says of a sheet. `fixed` are choices that are the same for every row."""
@@ -95,6 +108,35 @@ class Layout:
     answer_format: str = ""
     separator: str = ""
     matching: str = "loose"
+
+    @classmethod
+    def of(cls, definition: TaskDefinition) -> Self | None:
+        """What a member would have said, unless the definition holds more than a sheet can say."""
+        choices, spare = definition.choices or (), definition.optional or ()
+        templates = () if isinstance(choices, str) else choices
+        asked = [name for name in placeholders(definition.prompt) if name != LETTERED_CHOICES]
+        roles = dict.fromkeys(asked, "context") | dict.fromkeys(asked[-1:], "question")
+        for column in (name for each in templates for name in placeholders(each)):
+            roles[column] = "spare" if column in spare else "choice"
+        roles |= {choices: "choices"} if isinstance(choices, str) else {}
+        roles |= {definition.answer: "answer"} if definition.answer else {}
+        scoring = definition.scoring.to_json()
+        layout = cls(
+            kind=definition.kind,
+            roles=roles,
+            fixed=[fill(each, str) for each in templates if not placeholders(each)],
+            answer_format=(definition.answer_format or "").removeprefix("list"),
+            separator=definition.separator or "",
+            matching=next((m for m, its in MATCHING.items() if its.items() <= scoring.items()), ""),
+        )
+        if layout._prompt() != definition.prompt:
+            layout = replace(layout, prompt=definition.prompt)
+        header = definition.header and _numbered(len(definition.header))
+        with suppress(ValidationError, LookupError):
+            fields = beside_layout(definition) | layout.fields() | {"header": header}
+            if TaskDefinition.model_validate(fields) == definition:
+                return layout
+        return None
 
     def _columns(self, *roles: str) -> list[str]:
         return [column for column, role in self.roles.items() if role in roles]

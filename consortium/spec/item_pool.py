@@ -7,7 +7,7 @@ of rows, and it keeps the copies of a question together.
 import hashlib
 import json
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO
 
 import numpy as np
@@ -17,6 +17,8 @@ from consortium.spec.items import Item
 from consortium.spec.labels import Positions
 from consortium.spec.records import canonical_json
 from consortium.spec.rendering import Draft
+from consortium.spec.row_keys import History, Keys, Mask, unpack
+from consortium.spec.task import Split
 
 # Items by their numbers in the pool, in the order in which they were added.
 Selection = NDArray[np.int64]
@@ -26,10 +28,14 @@ _canonical = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 class ItemPool:
-    """Each item takes two lines of the file: its question, then its written answers."""
+    """Each item takes two lines of the file: its question, then its written answers.
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    With a `history`, each comes with the keys of its row, and no draw moves a row that is known.
+    """
+
+    def __init__(self, file: IO[bytes], history: History | None = None) -> None:
+        self._file, self._history = file, history
+        self._keys = bytearray()
         self._starts = array("q", [0])
         self._labels = array("h")
 
@@ -37,7 +43,8 @@ class ItemPool:
     def size(self) -> int:
         return self._starts[-1]
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: Draft, keys: bytes) -> None:
+        self._keys += keys
         answers = _canonical(draft[3:]) if draft.answers else "[]"
         lines = f"{_canonical(draft[:3])}\n{answers}\n".encode()
         self._starts.append(self._starts[-1] + self._file.write(lines))
@@ -52,11 +59,38 @@ class ItemPool:
         for number, (question, answers, _) in zip(selection, self._read(selection), strict=True):
             yield Draft(*json.loads(question), *json.loads(answers)).item(self._labels[number])
 
-    def draw(self, selection: Selection, count: int, seed: str) -> Selection:
-        return selection if count >= len(selection) else self.divide(selection, count, seed)[0]
+    def keys(self, selection: Selection) -> Keys:
+        return unpack(self._keys)[selection if self._history else NONE]
 
-    def divide(self, selection: Selection, count: int, seed: str) -> tuple[Selection, Selection]:
+    def cap(self, selection: Selection, most: int, split: Split, salt: str = "") -> Selection:
+        """At most so many. Rows that have been in the split before are the last to go."""
+        if len(selection) <= most:
+            return selection
+        kept, seed = self._places(selection).get(split), f"cap {split}{salt}"
+        if kept is None:
+            return self._draw(selection, most, seed)[0]
+        staying = self._draw(selection[kept], most, seed)[0]
+        return np.union1d(staying, self._draw(selection[~kept], most - len(staying), seed)[0])
+
+    def set_aside(
+        self, selection: Selection, count: int, split: Split, salt: str = ""
+    ) -> tuple[Selection, Selection]:
+        """The rows of a split, and the rest. New rows are drawn to bring it up to `count`."""
+        places, nowhere = self._places(selection), np.zeros(len(selection), np.bool_)
+        here, placed = places.get(split, nowhere), np.any([nowhere, *places.values()], axis=0)
+        if split == "validation" and not here.any():  # Any practice row can choose a checkpoint.
+            placed = nowhere
+        wanted = count - int(here.sum())
+        drawn, rest = self._draw(selection[~placed], wanted, f"set aside {split}{salt}")
+        return np.union1d(selection[here], drawn), np.union1d(selection[placed & ~here], rest)
+
+    def _places(self, selection: Selection) -> Mapping[Split, Mask]:
+        return self._history.places(self.keys(selection)) if self._history else {}
+
+    def _draw(self, selection: Selection, count: int, seed: str) -> tuple[Selection, Selection]:
         """A random `count` of the items, and those of the rest that ask other questions."""
+        if count < 1 or not len(selection):
+            return NONE, selection
         opening, hashes = canonical_json([seed])[:-1] + b",", bytearray()
         for question, _, _ in self._read(selection):
             hashes += hashlib.sha256(opening + question[1:]).digest()

@@ -12,6 +12,7 @@ from consortium.spec.data_files import DataRow, RowError, RowErrors, Rows, open_
 from consortium.spec.item_pool import NONE, ItemPool, Selection
 from consortium.spec.labels import STRAY, STRAYS_NAMED
 from consortium.spec.rendering import Rendering, has_answer, unfilled_columns
+from consortium.spec.row_keys import RowKeys
 from consortium.spec.sheets import FileError
 from consortium.spec.task import SPLITS, LeftOut, Part, Split, TaskDefinition
 from consortium.spec.task_data import SPLIT_WORDS, DataFile, TaskData, split_of
@@ -43,15 +44,24 @@ class Parts:
     """The items of each part of a task's data. Faults of rows are gathered, and raised together."""
 
     def __init__(
-        self, definition: TaskDefinition, pool: ItemPool, most_rows: int, watch: Watch | None = None
+        self,
+        definition: TaskDefinition,
+        pool: ItemPool,
+        most_rows: int,
+        watch: Watch | None = None,
+        row_keys: RowKeys | None = None,
     ) -> None:
         self.items: dict[Part, Selection] = {}
         self.notes: list[str] = []
-        self._definition, self._pool = definition, pool
+        self._definition, self._pool, self._row_keys = definition, pool, row_keys
         self._most_rows, self._watch = most_rows, watch
         self._rows_read = self._rows_left_out = self._bytes_opened = 0
         self._faults: list[RowError] = []
         self._left_out: list[RowError] = []
+
+    @property
+    def sealed(self) -> bool:
+        return bool(self._definition.sealed)
 
     def __getitem__(self, part: Part) -> Selection:
         return self.items.get(part, NONE)
@@ -153,14 +163,16 @@ class Parts:
         only, header = [*columns, "split"], self._definition.header
         self._bytes_opened += file.size or 0
         self._report(file.name, 0, 0)
-        with (
-            file.opened() as content,
-            open_rows(content, file.name, columns, only=only, most=most, header=header) as rows,
-        ):
-            if rows.at_least > most:
-                raise self._too_many_rows(file.name)
-            yield rows
-            self.notes += [f"{file.name}: {note}" for note in rows.notes]
+        with file.opened() as content:
+            if self._row_keys:
+                self._row_keys.note_file(file.name, content)
+            with open_rows(
+                content, file.name, columns, only=only, most=most, header=header
+            ) as rows:
+                if rows.at_least > most:
+                    raise self._too_many_rows(file.name)
+                yield rows
+                self.notes += [f"{file.name}: {note}" for note in rows.notes]
 
     def _counted(self, rows: Rows) -> Iterator[DataRow]:
         number = 0
@@ -190,7 +202,8 @@ class Parts:
         for row in rows:
             count += 1
             try:
-                self._pool.add(rendering.draft(row))
+                draft = rendering.draft(row)
+                self._pool.add(draft, self._row_keys.of_row(row, draft) if self._row_keys else b"")
             except RowError as fault:
                 faults = [*faults, fault][:MOST_FAULTS]
                 if len(faults) == MOST_FAULTS and not lenient:

@@ -170,7 +170,7 @@ def _check_fixed_choices(definition: TaskDefinition, row: DataRow) -> None:
             raise row.error(f"the choices are names of columns. To read one, write {{{first}}}.")
 
 
-def _choices(definition: TaskDefinition, row: DataRow) -> list[str]:
+def choices_of(definition: TaskDefinition, row: DataRow) -> list[str]:
     if isinstance(column := definition.choices, str):
         scored = row.nested(column) if column == definition.answer else None
         texts = _scored(scored)[0] if isinstance(scored, dict) else _list(definition, row, column)
@@ -189,7 +189,7 @@ def _choices(definition: TaskDefinition, row: DataRow) -> list[str]:
 
 
 def _answer(definition: TaskDefinition, row: DataRow) -> Answer:
-    choices = _choices(definition, row)
+    choices = choices_of(definition, row)
     labels = definition.labels or ()
     if isinstance(labels, str):
         labels = tuple(_list(definition, row, labels))

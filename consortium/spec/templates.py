@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 _PIECE = re.compile(r"\{\{|\}\}|\{([^{}\n]+)\}|[{}]")
 
@@ -30,3 +31,14 @@ def fill(template: str, lookup: Callable[[str], str]) -> str:
 
 def placeholders(template: str) -> list[str]:
     return [name for _, name in _parsed(template)[0]]
+
+
+def unfill(template: str, text: str) -> dict[str, str] | None:
+    """What was filled in, each as short as can be; or None if the text has another wording."""
+    pairs, last = _parsed(template)
+    if not (text.startswith(pairs[0][0]) and text.endswith(last)):
+        return None
+    rest, values = text.removeprefix(pairs[0][0]).removesuffix(last), {}
+    for (_, name), (following, _) in pairwise(pairs):
+        values[name], _, rest = rest.partition(following) if following else ("", "", rest)
+    return values | {pairs[-1][1]: rest}

@@ -1,13 +1,13 @@
 """The sheets of an .xlsx workbook, with each cell as the text that a spreadsheet would save."""
 
 import warnings
-import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
 from typing import IO, Any
 
+from consortium.spec import archive
 from consortium.spec.sheets import (
     SAMPLE_ROWS,
     FileError,
@@ -78,7 +78,7 @@ def open_workbook(
     from openpyxl import load_workbook
 
     with _explained(name):
-        unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+        unpacked = sum(entry.file_size for entry in archive.listed(file).infolist())
     if unpacked > MAX_WORKBOOK_BYTES:
         cause = f"it unpacks to more than {MAX_WORKBOOK_BYTES // 2**20} MiB. Save it as CSV."
         raise FileError(name, cause)

@@ -1,3 +1,4 @@
+import secrets
 from functools import cached_property
 
 from django.db import models
@@ -50,6 +51,46 @@ class Opening(models.Model):
 
     def __str__(self) -> str:
         return f"opening of {self.task}"
+
+
+class RowSecret(models.Model):
+    """Keys the fingerprints of rows, so that none confirms a guess. It never changes."""
+
+    secret = models.CharField(max_length=64, default=secrets.token_hex)
+
+    permanent = Permanent()
+
+    def __str__(self) -> str:
+        return "the secret of the rows"
+
+
+class TaskRows(models.Model):
+    """The fingerprints of the source rows in each split of a task, as `row_keys` packs them."""
+
+    task = models.OneToOneField(Task, models.CASCADE, related_name="rows")
+    train = models.BinaryField()
+    validation = models.BinaryField()
+    test = models.BinaryField()
+
+    permanent = Permanent(removable=True)
+
+    def __str__(self) -> str:
+        return f"rows of {self.task}"
+
+
+class Overlap(models.Model):
+    """Some of a sealed task's test rows stand in another task too, in any of its splits."""
+
+    sealed = models.ForeignKey(Task, models.CASCADE, related_name="overlaps")
+    other = models.ForeignKey(Task, models.CASCADE, related_name="borrowings")
+
+    permanent = Permanent(removable=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["sealed", "other"], name="overlaps_once")]
+
+    def __str__(self) -> str:
+        return f"{self.other} has test rows of {self.sealed}"
 
 
 class Keeper(models.Model):

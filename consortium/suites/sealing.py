@@ -4,6 +4,7 @@ Every function that reads items, reports or logs takes a `Reader` and calls `adm
 given no reader reads as the public.
 """
 
+from collections.abc import Iterable
 from enum import Enum
 
 from django.db.models import Q, QuerySet
@@ -38,9 +39,15 @@ def may_read(reader: Reader, task: Task) -> bool:
         return True
     if not (roles.has_all_rights(reader) and reader.organisation.can_submit):
         return False
-    own = reader.organisation
-    in_bloc = Q(organisation=own.bloc) | Q(organisation__affiliate_of=own.bloc)
-    return task.keepers.filter(Q(organisation=own) | Q(in_bloc, proposed=True)).exists()
+    return kept_by(reader.organisation).filter(pk=task.pk).exists()
+
+
+def kept_by(organisation: Organisation) -> QuerySet[Task]:
+    """The sealed tasks that its bloc has proposed and, while it is a member, that it keeps."""
+    keeps = roles.in_bloc("organisation", organisation) & Q(proposed=True)
+    if organisation.is_member:
+        keeps |= Q(organisation=organisation)
+    return sealed_tasks().filter(pk__in=Keeper.objects.filter(keeps).values("task"))
 
 
 def admit(reader: Reader, task: Task, what: str) -> None:
@@ -52,7 +59,7 @@ def admit(reader: Reader, task: Task, what: str) -> None:
         )
     if isinstance(reader, Delegate) and task.is_sealed:
         with audit.one_act_at_a_time():
-            _note_sighting(task, reader.organisation)
+            note_sighting(task, reader.organisation)
             audit.record(
                 reader, "task.read", task.digest, sealed={"delegate": reader.pk}, what=what
             )
@@ -63,20 +70,28 @@ def entrust(task: Task, proposer: Organisation) -> None:
         Keeper.objects.update_or_create(
             task=task, organisation=proposer, defaults={"proposed": True}
         )
-        _note_sighting(task, proposer)
+        note_sighting(task, proposer)
 
 
 def custodians(task: Task) -> list[Organisation]:
-    named = task.keepers.filter(proposed=False).select_related("organisation")
-    return [keeper.organisation for keeper in named.order_by("organisation__slug")]
+    named = task.keepers.filter(proposed=False).values("organisation")
+    return list(roles.members().filter(pk__in=named).order_by("slug"))
+
+
+def add_custodians(task: Task, organisations: Iterable[Organisation]) -> None:
+    for organisation in organisations:
+        Keeper.objects.get_or_create(task=task, organisation=organisation)
 
 
 @audit.one_act_at_a_time()
-def name_custodians(task: Task, organisations: list[Organisation]) -> None:
-    """In place of any earlier ones. Only the enactment of a vote may call this."""
-    task.keepers.filter(proposed=False).delete()
-    for organisation in organisations:
-        Keeper.objects.get_or_create(task=task, organisation=organisation)
+def name_custodians(task: Task, organisations: list[Organisation], twins: Iterable[Task]) -> None:
+    """In place of any earlier ones, here and in the `twins` that test the same rows.
+
+    Only the enactment of a vote may call this.
+    """
+    for each in (task, *twins):
+        each.keepers.filter(proposed=False).delete()
+        add_custodians(each, organisations)
     slugs = [organisation.slug for organisation in organisations]
     audit.record(None, "task.entrusted", task.digest, custodians=slugs)
 
@@ -88,7 +103,7 @@ def open_task(task: Task) -> None:
     audit.record(None, "task.opened", task.digest)
 
 
-def _note_sighting(task: Task, organisation: Organisation) -> None:
+def note_sighting(task: Task, organisation: Organisation) -> None:
     """For the whole bloc, since one that later leaves it does not forget."""
     bloc = Organisation.objects.filter(Q(pk=organisation.bloc) | Q(affiliate_of=organisation.bloc))
     seen = [Sighting(task=task, organisation=each) for each in bloc]

@@ -1,23 +1,29 @@
 """Keeping frozen tasks and protocols, and reading a task's items back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
 from django.conf import settings
 
 from consortium import blobs
+from consortium.members import audit
 from consortium.spec import protocol
-from consortium.spec.freezing import FrozenFiles
+from consortium.spec.freezing import Frozen, FrozenFiles
 from consortium.spec.hub_data import from_hub
 from consortium.spec.items import Item, read_snapshot
 from consortium.spec.records import digest_of
 from consortium.spec.task import FrozenTask, Split, TaskDefinition
 from consortium.spec.task_data import TaskData
-from consortium.suites import deposits, sealing
+from consortium.suites import deposits, rows, sealing
 from consortium.suites.models import Protocol, Task
+from consortium.suites.splits import salt_of
 
 
-def hub_data(definition: TaskDefinition) -> TaskData:
+def hub_data(definition: TaskDefinition, commit: str | None = None) -> TaskData:
+    """At that `commit`, or else wherever the definition's revision points today."""
+    if commit and definition.hub:
+        pinned = definition.hub.model_copy(update={"revision": commit})
+        definition = definition.model_copy(update={"hub": pinned})
     return from_hub(definition, settings.HUB_ENDPOINT)
 
 
@@ -38,7 +44,25 @@ def store_files(frozen: FrozenFiles) -> Task:
     deposits.note(map(blobs.name_of, frozen.snapshots))
     for digest, file in frozen.snapshots.items():
         blobs.store_file(digest, file)
-    return store_task(frozen.task, ())
+    return store_frozen(frozen)
+
+
+@audit.one_act_at_a_time()
+def store_frozen(frozen: Frozen | FrozenFiles) -> Task:
+    """With the fingerprints of its rows. Its snapshots are stored already."""
+    task = store_task(frozen.task, ())
+    rows.note(task, frozen.rows)
+    return task
+
+
+def deposit_uploads(files: Mapping[str, bytes], salt: str) -> dict[str, str]:
+    """Their digests are public, so a sealed task's are stored behind its salt."""
+    return {name: deposit(salt.encode() + content) for name, content in files.items()}
+
+
+def uploads_of(task: Task, digests: Mapping[str, str]) -> dict[str, bytes]:
+    start = len(salt_of(task))
+    return {name: blobs.read(digest)[start:] for name, digest in digests.items()}
 
 
 def store_protocol(spec: protocol.Protocol) -> Protocol:

@@ -1,6 +1,6 @@
-"""Who may read a task's items: anyone once it is released, and until then members, who vote.
+"""Which tasks are public, and who may download a snapshot.
 
-A sealed task's test items are behind `sealing` as well.
+`readable` are the tasks whose items the viewer may read. Sealed ones are behind `sealing` as well.
 """
 
 from django.db.models import Q, QuerySet
@@ -17,31 +17,25 @@ def released() -> QuerySet[Task]:
     return Task.objects.filter(pk__in=entries.values("task"))
 
 
-def readable_by(viewer: roles.Viewer) -> QuerySet[Task]:
-    return Task.objects.all() if roles.is_member(viewer) else released()
+def is_public_snapshot(digest: str) -> bool:
+    holders = _holders(released(), digest)
+    return any(not (_is_tested(task, digest) and task.is_sealed) for task in holders)
 
 
-def may_read_snapshot(viewer: roles.Viewer, digest: str) -> bool:
-    return any(
-        not _is_tested(task, digest) or sealing.may_read(viewer, task)
-        for task in _holders(viewer, digest)
-    )
-
-
-def admit_to_snapshot(viewer: roles.Viewer, digest: str) -> None:
+def admit_to_snapshot(viewer: roles.Viewer, readable: QuerySet[Task], digest: str) -> None:
     """For a snapshot that is not public."""
-    if not (holders := _holders(viewer, digest)):
+    if not (holders := _holders(readable, digest)):
         raise Http404("No released task has a snapshot with this digest.")
     task = max(holders, key=lambda task: sealing.may_read(viewer, task))
     if _is_tested(task, digest):
         sealing.admit(viewer, task, "its test items")
 
 
-def _holders(viewer: roles.Viewer, digest: str) -> QuerySet[Task]:
+def _holders(tasks: QuerySet[Task], digest: str) -> QuerySet[Task]:
     holds = Q()
     for split in Snapshots.model_fields:
         holds |= Q(**{f"record__snapshots__{split}": digest})
-    return readable_by(viewer).filter(holds)
+    return tasks.filter(holds)
 
 
 def _is_tested(task: Task, digest: str) -> bool:

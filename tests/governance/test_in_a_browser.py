@@ -32,6 +32,9 @@ class Members:
         self.proposer.get_by_label("Rationale").fill("It makes a better suite.")
         self.proposer.get_by_role("button", name="Put it to the members").click()
         expect(self.proposer.get_by_role("heading", level=1)).to_contain_text(title)
+        if title.startswith("Add"):
+            expect(self.proposer.get_by_text("can then read all its 40 rows")).to_be_visible()
+            self.proposer.get_by_role("button", name="Yes, put it to the members").click()
         self.follow(self.seconder, title)
         self.seconder.get_by_role("button", name="Second it").click()
         expect(self.seconder.get_by_text("and seconded by")).to_be_visible()

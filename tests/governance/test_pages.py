@@ -97,7 +97,11 @@ def test_the_starter_definition_is_valid_and_a_refusal_keeps_what_was_typed(suit
         )
         for split in ("train", "test")
     ]
-    proposer.post(path, typed | {"files": files})
+    asked = proposer.post(path, typed | {"files": files}).url
+    assert "read all its 60 rows, the test too" in proposer.get(asked).text
+    assert Proposal.objects.get().status == "draft"
+    proposer.post(asked)
+    assert "Put it to the members" not in proposer.get(asked, follow=True).text
     assert Proposal.objects.get().pilot.task.spec.sizes.test == 30
 
 

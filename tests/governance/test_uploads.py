@@ -4,7 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from consortium.governance import proposals, uploads
+from consortium.governance import motions, proposals, uploads
 from consortium.governance.models import Proposal
 from consortium.spec.errors import Conflict
 from consortium.suites.models import Upload
@@ -48,7 +48,7 @@ def test_a_large_upload_is_frozen_outside_the_request_with_progress(assembly, mo
     assert any("Reading a.csv: row 200 of 400." in text for text in seen)
     proposal = Proposal.objects.get()
     assert f'href="{proposal.get_absolute_url()}"' in client.get(page).text
-    assert (proposal.status, proposal.pilot.task.spec.sizes.test) == ("discussion", 80)
+    assert (proposal.status, motions.of(proposal).entering.task.spec.sizes.test) == ("draft", 80)
 
 
 def test_a_refused_upload_names_its_row_and_can_be_mended_without_sending_it_again(assembly):

@@ -4,9 +4,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from consortium import storage
-from consortium.governance import proposals
+from consortium.governance import next_version, proposals
 from consortium.spec.items import Item
-from consortium.suites import store
+from consortium.suites import store, versions
 from tests.support import factories
 from tests.support.factories import make_delegate, make_suite, make_task, publish
 from tests.support.pages import Visitor
@@ -36,6 +36,8 @@ def test_a_released_task_s_page_credits_it_and_leads_to_its_items(client):
 @pytest.mark.parametrize(("kind", "status"), [(None, 403), ("vendor", 403), ("associate", 200)])
 def test_a_proposed_task_s_items_are_for_members(client, kind, status):
     task = make_task("quiz")
+    make_suite()
+    versions.set_tasks(next_version.open_draft(), [task])
     if kind:
         client.force_login(make_delegate(kind=kind))
     page = client.get(f"/tasks/{task.digest}/").text

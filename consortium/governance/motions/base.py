@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from consortium.governance.models import Kind
+from consortium.governance.pilots import Trial
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict
@@ -44,11 +45,22 @@ class Motion(Record):
     def amended(self, **terms: Any) -> Self:
         return self.draw_up(**self.terms() | terms)
 
+    def require_mover(self, organisation: Organisation) -> None:
+        """Refuse a member that has no right to move this. No transaction is open."""
+
     @abstractmethod
     def heading(self) -> str: ...
 
     @abstractmethod
     def clauses(self) -> Iterator[Clause]: ...
+
+    def trial(self) -> Trial | None:
+        """What must be piloted before its vote."""
+        return None
+
+    def disclosure(self) -> str:
+        """What cannot be taken back once it is before the members."""
+        return "Its text and its rationale become public, for good."
 
     def cautions(self) -> Iterator[str]:
         """What voters might overlook: things that are allowed, but seldom meant."""

@@ -172,6 +172,9 @@ class ChangeReference(Motion):
     def heading(self) -> str:
         return f"Make {_model(self.after)} the reference model"
 
+    def trial(self) -> pilots.Trial:
+        return pilots.Trial(reference=_model(self.after))
+
     def clauses(self) -> Iterator[Clause]:
         yield Clause("New reference", self.after)
         yield Clause("Replaces", self.before)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from django.utils import timezone
 from pydantic import Field
 
-from consortium.governance import next_version
+from consortium.governance import next_version, secrecy
 from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion, Outdated
 from consortium.governance.next_version import Contents
@@ -64,6 +64,11 @@ class ReleaseSuite(Motion):
         yield Clause("Reference model", self.contents.reference)
         if rates := self.contents.peak_rates:
             yield Clause("Peak rates", ", ".join(f"{rate:g}" for rate in rates))
+
+    def cautions(self) -> Iterator[str]:
+        return filter(
+            None, map(secrecy.leak_in, Task.objects.filter(digest__in=self.contents.tasks))
+        )
 
     def check(self, rules: Bylaws) -> None:
         if self.slug == next_version.DRAFT_SLUG or SuiteVersion.objects.filter(slug=self.slug):

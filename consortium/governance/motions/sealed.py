@@ -3,30 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from django.db.models import Q, QuerySet
-
-from consortium.governance import next_version
-from consortium.governance.models import Kind, Proposal
+from consortium.governance import fingerprinting, next_version, rights, secrecy
+from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion
 from consortium.members import roles
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.records import Digest
-from consortium.suites import sealing
+from consortium.suites import sealing, visibility
 from consortium.suites.models import SuiteVersion, Task
+from consortium.suites.splits import salt_of
 
 MOST_CUSTODIANS = 10
-
-
-def in_play() -> QuerySet[Task]:
-    """The sealed tasks that a version holds, or that are before the members."""
-    before = Proposal.objects.filter(
-        status__in=(Proposal.Status.DISCUSSION, Proposal.Status.VOTING)
-    )
-    proposed = before.values_list("motion__entering__task_digest", flat=True)
-    known = Q(suites__isnull=False) | Q(digest__in=list(filter(None, proposed)))
-    return sealing.sealed_tasks().filter(known).distinct().order_by("name", "pk")
 
 
 class OnSealedTask(Motion):
@@ -34,7 +23,9 @@ class OnSealedTask(Motion):
 
     @staticmethod
     def find(name: str) -> str:
-        found = [task for task in in_play() if name.strip() in (task.name, task.digest)]
+        """By its digest; or by its name, among those that are in play."""
+        shown = sealing.sealed_tasks().filter(pk__in=rights.shown_tasks(), digest=name.strip())
+        found = list(shown or rights.sealed_in_play().filter(name=name.strip()))
         if len(found) > 1:
             raise Refusal(f"{len(found)} sealed tasks are named {name}. Give the digest of one.")
         if not found:
@@ -50,6 +41,7 @@ class OnSealedTask(Motion):
         yield Clause("Task", f"{task.spec.definition.title} ({task})", f"/tasks/{task.digest}/")
 
     def check(self, rules: Bylaws) -> None:
+        fingerprinting.catch_up()
         if not self.task.is_sealed:
             raise Conflict(f"{self.task} has been opened, so anyone can read it.")
 
@@ -91,7 +83,7 @@ class NameCustodians(OnSealedTask):
             raise Conflict(f"This does not change the custodians of {self.task}.")
 
     def enact(self, rules: Bylaws) -> None:
-        sealing.name_custodians(self.task, self.named())
+        sealing.name_custodians(self.task, self.named(), secrecy.twins(self.task))
 
 
 class OpenTask(OnSealedTask):
@@ -115,17 +107,27 @@ class OpenTask(OnSealedTask):
             "and every bundle with it can be checked in full.",
         )
 
+    def require_mover(self, organisation: Organisation) -> None:
+        task = self.task
+        proposers = task.keepers.filter(roles.in_bloc("organisation", organisation), proposed=True)
+        if not (visibility.released().contains(task) or proposers.exists()):
+            raise Conflict(f"{task} has never been released, so its items are its proposer's own.")
+
     def check(self, rules: Bylaws) -> None:
         super().check(rules)
-        task = self.task
-        if not SuiteVersion.objects.released().filter(tasks=task).exists():
-            raise Conflict(f"{task} has never been released, so its items are its proposer's own.")
-        # An amendment keeps the salt, so another task may be the same items under another title.
-        same = Task.objects.filter(record__snapshots__test=task.spec.snapshots.test)
-        if serving := SuiteVersion.objects.open().filter(tasks__in=same).first():
-            raise Conflict(f"{task} still serves in {serving}. Retire it, and close that first.")
-        if (draft := next_version.draft()) and draft.tasks.filter(pk__in=same).exists():
-            raise Conflict(f"The next version still holds {task}. Retire it first.")
+        task, salt, twins = self.task, salt_of(self.task), set(secrecy.twins(self.task))
+        # An amendment keeps the salt, which would confirm guesses at the amended task's rows.
+        same = [each for each in rights.sealed_in_play() if each in twins or salt_of(each) == salt]
+        for each in same:
+            named = str(task) if each == task else f"Another form of {task}, {each},"
+            if serving := SuiteVersion.objects.open().filter(tasks=each).first():
+                raise Conflict(
+                    f"{named} still serves in {serving}. Retire it, and close that first."
+                )
+            if (draft := next_version.draft()) and draft.tasks.contains(each):
+                raise Conflict(f"{named} is still in the next version. Retire it first.")
+            if rights.pending_tasks().contains(each):
+                raise Conflict(f"{named} is before the members. Wait for that proposal to end.")
 
     def enact(self, rules: Bylaws) -> None:
         sealing.open_task(self.task)

@@ -1,122 +1,25 @@
 """Motions to add, retire and replace a task."""
 
-import secrets
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal, Self
 
 from django.utils import timezone
 
-from consortium import blobs
-from consortium.governance import next_version
+from consortium.governance import next_version, secrecy
 from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.motions.entering import Entering, Freezing, Uploads
+from consortium.governance.pilots import Trial
 from consortium.members.bylaws import Bylaws
-from consortium.spec import task_data
-from consortium.spec.documents import read_document, write_document
+from consortium.members.models import Organisation
+from consortium.spec.documents import write_document
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.freezing import Watch, freeze_to_files
 from consortium.spec.records import Digest, Record
-from consortium.spec.task import NOT_STATED, Line, TaskDefinition
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion, Task
-from consortium.suites.splits import salt_of
-
-Uploads = Mapping[str, bytes]
-
-
-class Entering(Record):
-    """A task that would join the suite. Its uploads are kept, so that an amendment needs none.
-
-    All of this is public. So a sealed task's uploads are stored behind its salt, and its notes,
-    which may quote them, are only counted.
-    """
-
-    task_digest: Digest
-    owner: Line
-    uploads: dict[str, Digest]
-    notes: tuple[str, ...] | None = None
-
-    @classmethod
-    def freeze(
-        cls,
-        definition: str,
-        files: Uploads | None,
-        owner: str,
-        watch: Watch | None = None,
-        salt: str | None = None,
-    ) -> Self:
-        parsed = read_document(definition, "The definition", TaskDefinition)
-        if unstated := [f for f in ("licence", "authors") if getattr(parsed, f) == NOT_STATED]:
-            raise Refusal(f"Fill in the {' and the '.join(unstated)} in the definition.")
-        if not files and not parsed.hub:
-            raise Refusal("The task has no data. Upload its files, or name a data set under `hub`.")
-        data = task_data.from_upload(files) if files else store.hub_data(parsed)
-        protocol = next_version.so_far().protocol.spec
-        salt = (salt or secrets.token_hex(16)) if parsed.sealed else None
-        with freeze_to_files(parsed, data, protocol, watch=watch, salt=salt) as frozen:
-            notes = frozen.notes
-            if salt and notes:
-                notes = (f"`consortium task check` has {len(notes)} notes on these files.",)
-            return cls(
-                task_digest=store.store_files(frozen).digest,
-                owner=owner.strip() or parsed.authors,
-                uploads={
-                    name: store.deposit((salt or "").encode() + content)
-                    for name, content in (files or {}).items()
-                },
-                notes=notes or None,
-            )
-
-    def salt(self) -> str:
-        return salt_of(self.task)
-
-    def files(self) -> dict[str, bytes]:
-        salt = self.salt()
-        return {name: blobs.read(at)[len(salt) :] for name, at in self.uploads.items()}
-
-    @property
-    def task(self) -> Task:
-        return Task.objects.get(digest=self.task_digest)
-
-    def clauses(self) -> Iterator[Clause]:
-        task = self.task
-        definition, source = task.spec.definition, task.spec.source
-        yield Clause("New task", f"{definition.title} ({task.name})", f"/tasks/{task.digest}/")
-        yield Clause("What it tests", definition.description)
-        if definition.hub and source.revision:
-            yield Clause("Data", f"{definition.hub.dataset} at {source.revision[:12]}")
-        else:
-            yield Clause("Data", f"Uploaded: {', '.join(self.uploads)}")
-        if definition.sealed:
-            yield Clause(
-                "Sealed", "Only the proposer, custodians and trusted workers read its test."
-            )
-        if self.notes:
-            yield Clause("Left out", " ".join(self.notes))
-        yield Clause("Authors", definition.authors)
-        yield Clause("Owner", self.owner)
-        yield Clause("Licence", definition.licence)
-        human = definition.human
-        yield Clause("Human score", f"{human.score:g} ({human.source})" if human else "None cited")
-
-    def check(self, beside: list[Task]) -> None:
-        task, protocol = self.task, next_version.so_far().protocol
-        for other in beside:
-            if other.name == task.name:
-                raise Conflict(
-                    f"The next version already has a task named {task.name}. "
-                    "Give this one another name, or propose it as a replacement."
-                )
-            if other.spec.snapshots.test == task.spec.snapshots.test:
-                raise Conflict(f"The next version already has these test items, as {other.name}.")
-        if (schedule := task.spec.definition.schedule) not in protocol.spec.schedules:
-            raise Conflict(f"The next version's protocol, {protocol}, has no schedule {schedule}.")
-
-    def is_like(self, other: Self) -> bool:
-        ours, theirs = self.task, other.task
-        return ours.name == theirs.name or ours.spec.snapshots.test == theirs.spec.snapshots.test
+from consortium.suites.sealing import SERVER
 
 
 class Leaving(Record):
@@ -162,39 +65,59 @@ class Leaving(Record):
         return [other for other in tasks if other != task]
 
 
+def _differ_only_in_salt(old: Task, new: Task) -> bool:
+    def contents(task: Task) -> object:
+        frozen, items = task.spec, store.items(task, "test", SERVER)
+        unsalted = {item.model_copy(update={"salt": None}) for item in items}
+        return frozen.definition, frozen.snapshots.train, frozen.snapshots.validation, unsalted
+
+    return contents(old) == contents(new)
+
+
 def _draft_with(tasks: list[Task]) -> SuiteVersion:
     draft = next_version.open_draft()
     versions.set_tasks(draft, tasks)
     return draft
 
 
-class PilotedMotion(Motion):
-    """A motion that brings in a task, and so cannot be voted on before its pilot has finished."""
+class TaskMotion(Motion):
+    """A motion that brings in a task."""
 
     needs_supermajority = True
 
     entering: Entering
 
-    @abstractmethod
-    def replaced(self) -> Task | None: ...
+    def trial(self) -> Trial:
+        return Trial(self.entering.task)
+
+    def disclosure(self) -> str:
+        task = self.entering.task
+        sizes = task.spec.sizes
+        practice = sizes.train + sizes.validation
+        rows = f"all its {practice + sizes.test:,} rows, the test too, as it is not sealed"
+        if task.is_sealed:
+            rows = f"its {practice:,} practice rows, but not its {sizes.test:,} sealed test rows"
+        return (
+            f"{super().disclosure()} Every member can then read {rows}. "
+            "A row that has been readable can never be sealed."
+        )
 
     def terms(self) -> dict[str, Any]:
         definition = write_document(self.entering.task.spec.definition)
         return {"definition": definition, "owner": self.entering.owner}
 
     def amended(self, **terms: Any) -> Self:
-        terms = self.terms() | terms
-        hub = read_document(terms["definition"], "The definition", TaskDefinition).hub
-        if not terms.get("files") and hub in (None, self.entering.task.spec.definition.hub):
-            terms["files"] = self.entering.files()
-        # With the same salt, the same items stay the same task, and keep their pilot.
-        return self.draw_up(**terms, salt=self.entering.salt())
+        freezing = replace(terms.pop("freezing", Freezing()), amends=self.entering)
+        return super().amended(**terms, freezing=freezing)
+
+    def require_mover(self, organisation: Organisation) -> None:
+        secrecy.refuse_outsider(self.entering.task, organisation)
 
     def repeats(self, earlier: Self) -> bool:
         return self.entering.is_like(earlier.entering)
 
 
-class AddTask(PilotedMotion):
+class AddTask(TaskMotion):
     kind = Kind.ADD_TASK
 
     @classmethod
@@ -203,13 +126,10 @@ class AddTask(PilotedMotion):
         definition: str,
         files: Uploads | None = None,
         owner: str = "",
-        watch: Watch | None = None,
-        salt: str | None = None,
+        *,
+        freezing: Freezing,
     ) -> Self:
-        return cls(entering=Entering.freeze(definition, files, owner, watch, salt))
-
-    def replaced(self) -> None:
-        return None
+        return cls(entering=freezing.of(definition, files, owner))
 
     def heading(self) -> str:
         return f"Add the task {self.entering.task}"
@@ -254,7 +174,7 @@ class RetireTask(Motion):
         return self.leaving.task_digest == earlier.leaving.task_digest
 
 
-class ReplaceTask(PilotedMotion):
+class ReplaceTask(TaskMotion):
     kind = Kind.REPLACE_TASK
 
     leaving: Leaving
@@ -267,17 +187,18 @@ class ReplaceTask(PilotedMotion):
         files: Uploads | None = None,
         owner: str = "",
         cause: str = "",
-        watch: Watch | None = None,
-        salt: str | None = None,
+        *,
+        freezing: Freezing,
     ) -> Self:
         leaving = Leaving.find(task, cause)
-        return cls(leaving=leaving, entering=Entering.freeze(definition, files, owner, watch, salt))
+        freezing = replace(freezing, replaces=leaving.task)
+        return cls(leaving=leaving, entering=freezing.of(definition, files, owner))
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | self.leaving.terms()
 
-    def replaced(self) -> Task:
-        return self.leaving.task
+    def trial(self) -> Trial:
+        return Trial(self.entering.task, replaces=self.leaving.task)
 
     def heading(self) -> str:
         old, new = self.leaving.task, self.entering.task
@@ -287,10 +208,29 @@ class ReplaceTask(PilotedMotion):
         yield from self.leaving.clauses()
         yield from self.entering.clauses()
 
+    def _rows_kept(self) -> int:
+        """How many sealed test rows the new task takes over from the old."""
+        old, new = self.leaving.task, self.entering.task
+        return secrecy.shared_test_rows(new, old) if new.is_sealed else 0
+
+    def cautions(self) -> Iterator[str]:
+        if kept := self._rows_kept():
+            total = self.entering.task.spec.sizes.test
+            yield f"Of its {total:,} sealed test rows, {kept:,} are those of the task it replaces."
+
     def check(self, rules: Bylaws) -> None:
-        if self.entering.task_digest == self.leaving.task_digest:
-            raise Refusal(f"The new task is {self.leaving.task} itself, unchanged.")
+        old, new = self.leaving.task, self.entering.task
+        if new == old:
+            raise Refusal(f"The new task is {old} itself, unchanged.")
         self.entering.check(self.leaving.check(rules))
+        kept = self._rows_kept()
+        if kept and self.leaving.cause == "compromised":
+            raise Conflict(
+                f"{old} is compromised, and {kept:,} of its test rows would be sealed again. "
+                "Give the new task rows of its own."
+            )
+        if kept == new.spec.sizes.test and _differ_only_in_salt(old, new):
+            raise Refusal(f"This renews nothing: all {kept:,} test rows are those of {old}.")
 
     def enact(self, rules: Bylaws) -> SuiteVersion:
         old, new = self.leaving.task, self.entering.task

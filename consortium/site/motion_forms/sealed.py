@@ -2,9 +2,10 @@
 
 from django import forms
 
-from consortium.governance.motions import sealed
+from consortium.governance import rights
 from consortium.members import roles
 from consortium.site.motion_forms.base import ProposalForm
+from consortium.suites import sealing
 
 
 class OpenTaskForm(ProposalForm):
@@ -13,7 +14,10 @@ class OpenTaskForm(ProposalForm):
     task = forms.ChoiceField(label="Sealed task")
 
     def prepare(self) -> None:
-        self.offer("task", [(t.digest, f"{t.name} ({t.digest[:12]})") for t in sealed.in_play()])
+        """A withdrawn task, or an earlier text of one, is offered only by its own page."""
+        asked = sealing.sealed_tasks().filter(digest=self["task"].value() or "")
+        tasks = rights.sealed_in_play() | asked.filter(pk__in=rights.shown_tasks())
+        self.offer("task", [(each.digest, f"{each.name} ({each.digest[:12]})") for each in tasks])
 
 
 class NameCustodiansForm(OpenTaskForm):

@@ -7,14 +7,14 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from consortium.governance import ballots, motions, next_version, pilots, proposals, rights, uploads
 from consortium.governance.evidence_data import data_checks
-from consortium.governance.evidence_pilot import pilot_measures
+from consortium.governance.evidence_pilot import pilot_measures, reference_scores
 from consortium.governance.models import Ballot, Pilot, Proposal
 from consortium.governance.motions.base import Motion
-from consortium.governance.motions.tasks import PilotedMotion
 from consortium.governance.waiting import waiting_for
 from consortium.members import roles
 from consortium.site.visitors import delegate_of
@@ -62,15 +62,27 @@ def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _evidence(proposal: Proposal, motion: Motion) -> dict[str, Any]:
-    if not isinstance(motion, PilotedMotion):
+    if not (trial := motion.trial()):
         return {}
-    task, pilot = motion.entering.task, Pilot.objects.filter(proposal=proposal).first()
-    return {
-        "definition": write_document(task.spec.definition),
-        "checks": data_checks(task),
-        "progress": pilot and pilots.progress(pilot),
-        "measures": pilot_measures(pilot) if pilot and pilot.is_finished else None,
+    pilot = Pilot.objects.filter(proposal=proposal).first()
+    finished = pilot if pilot and pilot.is_finished else None
+    shown = {"trial": trial, "progress": pilot and pilots.progress(pilot)}
+    if not trial.task:
+        return shown | {"reference_scores": finished and reference_scores(finished)}
+    return shown | {
+        "definition": write_document(trial.task.spec.definition),
+        "checks": data_checks(trial.task),
+        "measures": finished and pilot_measures(finished),
     }
+
+
+@login_required
+@require_safe
+@never_cache
+def pilot_logs(request: HttpRequest, pk: int) -> HttpResponse:
+    proposal = get_object_or_404(rights.visible_to(request.user), pk=pk)
+    context = {"proposal": proposal, "runs": pilots.failed_runs(request.user, proposal)}
+    return render(request, "site/proposals/pilot_logs.html", context)
 
 
 @require_safe
@@ -93,6 +105,7 @@ def waiting_page(request: HttpRequest) -> HttpResponse:
     sections = {
         "Votes that want your ballot": waiting.to_vote,
         "Objections to answer": waiting.objections_to_answer,
+        "Sealed tasks to renew": waiting.to_renew,
         "Proposals that you can move on": waiting.to_move_on,
         "Wanting a second": waiting.to_second,
         "Applicants": waiting.applicants,
@@ -106,5 +119,6 @@ urlpatterns = [
     path("proposals/", proposal_list, name="proposals"),
     path("proposals/next/", next_version_page, name="next_version"),
     path("proposals/<int:pk>/", proposal_page, name="proposal"),
+    path("proposals/<int:pk>/pilot/logs/", pilot_logs, name="pilot_logs"),
     path("waiting/", waiting_page, name="waiting"),
 ]

@@ -12,9 +12,11 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from consortium.governance import ballots, motions, proposals, rights, uploads
 from consortium.governance.models import Kind, Proposal
+from consortium.governance.motions.tasks import TaskMotion
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.site.forms import ask_first
+from consortium.site.pages import sheets
 from consortium.site.proposal_forms import FORMS, ProposalForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
@@ -75,9 +77,15 @@ def propose(request: HttpRequest, kind: str) -> HttpResponse:
     form = FORMS[kind].of(request, initial=initial)
     if form.is_valid():
         with shown_on(form):
-            terms = _terms(form, refused) | {"draft": "draft" in request.POST}
-            return redirect(uploads.submit(delegate, kind, terms))
-    context = {"form": form, "heading": Kind(kind).label, "refused": refused}
+            # What a task would disclose is known only once it is frozen, and is then confirmed.
+            to_confirm = issubclass(motions.BY_KIND[kind], TaskMotion)
+            terms = _terms(form, refused) | {"draft": to_confirm or "draft" in request.POST}
+            made = uploads.submit(delegate, kind, terms)
+            if to_confirm and "draft" not in request.POST and isinstance(made, Proposal):
+                return redirect(f"{made.get_absolute_url()}introduce/?text={made.text_digest}")
+            return redirect(made)
+    sheet = sheets.address_to_propose(kind, request.GET.get("task", ""))
+    context = {"form": form, "heading": Kind(kind).label, "refused": refused, "sheet": sheet}
     return render(request, "site/proposals/form.html", context)
 
 
@@ -94,9 +102,23 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
         with shown_on(form):
             terms = _terms(form, refused)
             return redirect(uploads.submit(delegate, proposal.kind, terms, amends=proposal))
-    heading = f"Amend proposal {pk}"
-    context = {"form": form, "heading": heading, "proposal": proposal, "refused": refused}
+    context = {"form": form, "heading": f"Amend proposal {pk}", "proposal": proposal}
+    context |= {"refused": refused, "sheet": sheets.address_to_amend(proposal)}
     return render(request, "site/proposals/form.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def introduce(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    if request.method == "POST":
+        proposals.introduce(delegate, proposal, request.GET.get("text"))
+        return redirect(proposal)
+    if "introduce" not in rights.open_to(delegate, proposal):
+        return redirect(proposal)
+    question, back = f"Put “{proposal}” to the members?", proposal.get_absolute_url()
+    consequence = motions.of(proposal).disclosure()
+    return ask_first(request, question, consequence, "Yes, put it to the members", back)
 
 
 @login_required
@@ -154,7 +176,7 @@ urlpatterns = [
     path("proposals/<int:pk>/second/", second, name="proposal_second"),
     path("proposals/<int:pk>/comment/", comment, name="proposal_comment"),
     path("proposals/<int:pk>/ballot/", ballot, name="proposal_ballot"),
-    _button("introduce", proposals.introduce),
+    path("proposals/<int:pk>/introduce/", introduce, name="proposal_introduce"),
     _button("pilot", proposals.retry_pilot),
     _button("open", proposals.open_vote),
     path("proposals/<int:pk>/withdraw/", withdraw, name="proposal_withdraw"),

@@ -8,14 +8,14 @@ from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from consortium.governance import health, next_version, rights
+from consortium.governance import health, next_version, rights, secrecy
 from consortium.governance.evidence_data import data_checks
 from consortium.governance.models import Kind
 from consortium.members import roles
 from consortium.spec.documents import write_document
 from consortium.spec.errors import Forbidden
 from consortium.spec.task import SPLITS
-from consortium.suites import sealing, versions, visibility
+from consortium.suites import exposure, sealing, versions, visibility
 from consortium.suites.models import SuiteVersion, Task
 from consortium.suites.splits import StoredSplit
 
@@ -32,7 +32,7 @@ def tasks(request: HttpRequest) -> HttpResponse:
 @require_safe
 def task(request: HttpRequest, digest: str) -> HttpResponse:
     shown = rights.task_for(request.user, digest)
-    frozen, readable = shown.spec, visibility.readable_by(request.user).contains(shown)
+    frozen, readable = shown.spec, rights.readable_tasks(request.user).contains(shown)
     splits = [
         {
             "name": split,
@@ -52,7 +52,8 @@ def task(request: HttpRequest, digest: str) -> HttpResponse:
         "suites": SuiteVersion.objects.released().filter(tasks=shown),
         "readable": readable,
         "custodians": sealing.custodians(shown),
-        "seen_by": shown.sightings.order_by("organisation__name").select_related("organisation"),
+        "seen_by": exposure.seen_by(shown),
+        "leak": secrecy.leak_in(shown),
         "renewal": _renewal(shown) if roles.is_member(request.user) else None,
         "checks": data_checks(shown),
     }
@@ -76,7 +77,7 @@ def task_items(request: HttpRequest, digest: str, split: str) -> HttpResponse:
     shown = rights.task_for(request.user, digest)
     if split not in SPLITS:
         raise Http404
-    if not visibility.readable_by(request.user).contains(shown):
+    if not rights.readable_tasks(request.user).contains(shown):
         raise Forbidden("Until a task is released, only members who are logged in see its items.")
     page = Paginator(StoredSplit(shown, split, request.user), ITEMS_A_PAGE).get_page(
         request.GET.get("page")

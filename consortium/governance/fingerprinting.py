@@ -1,0 +1,38 @@
+"""Taking the fingerprints of tasks that were stored before rows had any."""
+
+from contextlib import suppress
+
+from consortium.governance import notices, rights, secrecy
+from consortium.governance.models import EarlierText, Proposal
+from consortium.members import audit
+from consortium.spec import task_data
+from consortium.spec.errors import Refusal
+from consortium.spec.freezing import keys_of_rows
+from consortium.spec.row_keys import Keys, joined
+from consortium.suites import rows, store
+from consortium.suites.models import Task
+
+
+def catch_up() -> None:
+    """The tick's step, which comes before any freezing too. Members hear of each leak it finds."""
+    if not (tasks := list(Task.objects.filter(rows=None).order_by("pk"))):
+        return
+    found = {task: rows.recover(task, _sources(task)) for task in tasks}
+    with audit.one_act_at_a_time():
+        tasks = list(Task.objects.filter(pk__in=[task.pk for task in tasks], rows=None))
+        for task in tasks:
+            rows.note(task, found[task])
+        for task in rights.sealed_in_play().filter(pk__in=[task.pk for task in tasks]):
+            if leak := secrecy.leak_in(task):
+                notices.leaked(task, leak)
+
+
+def _sources(task: Task) -> Keys:
+    """The rows of its uploads, if it had any and they can still be read."""
+    for texts in (Proposal.objects, EarlierText.objects):
+        holding = texts.filter(motion__entering__task_digest=task.digest)
+        if uploads := holding.values_list("motion__entering__uploads", flat=True).first():
+            with suppress(Refusal):
+                data = task_data.from_upload(store.uploads_of(task, uploads))
+                return keys_of_rows(task.spec.definition, data, rows.secret())
+    return joined([])

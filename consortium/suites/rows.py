@@ -1,0 +1,57 @@
+"""The fingerprints of stored tasks' rows, and which tasks hold rows that another has sealed."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from django.db.models import QuerySet
+
+from consortium.members import audit
+from consortium.spec.row_keys import RENDERED, Keys, RowKeys, among, joined, unpack
+from consortium.spec.task import SPLITS, Split
+from consortium.suites import sealing
+from consortium.suites.models import Overlap, RowSecret, Task, TaskRows
+from consortium.suites.splits import StoredSplit
+
+PRACTICE: tuple[Split, ...] = ("train", "validation")
+
+
+def secret() -> bytes:
+    return bytes.fromhex(RowSecret.objects.get_or_create(pk=1)[0].secret)
+
+
+def of(tasks: Iterable[Task] | QuerySet[Task], *splits: Split) -> Keys:
+    """The rows in these splits of these tasks."""
+    stored = TaskRows.objects.filter(task__in=tasks).values_list(*splits)
+    return joined(unpack(packed) for each in stored for packed in each)
+
+
+@audit.one_act_at_a_time()
+def note(task: Task, rows: Mapping[Split, Keys]) -> None:
+    """Keep a task's fingerprints, and compare them with the others' once and for all."""
+    if TaskRows.objects.filter(task=task).exists():
+        return
+    every, earlier = joined(rows.values()), Task.objects.exclude(rows=None)
+    pairs = [
+        (other, task)
+        for other in earlier.filter(record__definition__sealed=True)
+        if among(of([other], "test"), every).any()
+    ]
+    if task.spec.definition.sealed:
+        pairs += [(task, o) for o in earlier if among(rows["test"], of([o], *SPLITS)).any()]
+    TaskRows.objects.create(task=task, **{split: rows[split].tobytes() for split in SPLITS})
+    Overlap.objects.bulk_create(Overlap(sealed=sealed, other=other) for sealed, other in pairs)
+
+
+def recover(task: Task, sources: Keys) -> dict[Split, Keys]:
+    """The fingerprints of a task that was frozen without any.
+
+    An item takes those of the row among the `sources` that it was made from, if there is one.
+    """
+    row_keys = RowKeys(task.spec.definition, secret())
+    by_item = dict(zip(sources[:, RENDERED].tolist(), sources, strict=True))
+
+    def of_split(split: Split) -> Keys:
+        items = unpack(b"".join(map(row_keys.of_item, StoredSplit(task, split, sealing.SERVER))))
+        return joined(by_item.get(int(keys[RENDERED]), keys)[np.newaxis] for keys in items)
+
+    return {split: of_split(split) for split in SPLITS}
