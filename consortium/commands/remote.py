@@ -21,6 +21,7 @@ from tqdm import tqdm
 
 from consortium.commands import remote_text
 from consortium.commands.remote_site import RemoteSite
+from consortium.spec.earlier_files import move_aside
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.terminal import printable
 
@@ -301,7 +302,9 @@ def result(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     found = site.get(path)
     if arguments.bundle:
         try:
-            arguments.bundle.write_bytes(site.request("GET", f"{path}/bundle").content)
+            content = site.request("GET", f"{path}/bundle").content
+            move_aside(arguments.bundle)
+            arguments.bundle.write_bytes(content)
         except OSError as error:
             raise Refusal(f"Cannot write {arguments.bundle}: {error.strerror}.") from error
     text = f"{remote_text.result(found)}\n{site.url}{path}/"
