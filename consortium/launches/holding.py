@@ -67,7 +67,7 @@ def open_review(delegate: Delegate, submission: Submission) -> None:
     hold = require_pending(delegate, submission)
     if hold.review_opened_at is None:
         Hold.objects.filter(pk=hold.pk).update(review_opened_at=timezone.now())
-        holds.record(delegate, "hold.review_opened", submission)
+        _record(delegate, "hold.review_opened", hold)
 
 
 def release(
@@ -95,8 +95,7 @@ def release(
         # A colleague may have changed the other term while we asked the Hub.
         present = require_pending(delegate, submission)
         if _change(present, name, timing):
-            said = {"at": present.released_at, "model": present.public_name}
-            holds.record(delegate, "hold.released", submission, **said)
+            _record(delegate, "hold.released" if present.released_at else "hold.kept", present)
         if present.public_name == planned.public_name:
             present.cause = cause
         present.save()
@@ -131,3 +130,8 @@ def _amiss(hold: Hold) -> str:
             raise
         return str(refusal)
     return ""
+
+
+def _record(delegate: Delegate, act: str, hold: Hold) -> None:
+    said = {"at": hold.released_at, "model": hold.public_name}
+    holds.record(None, act, hold.submission, organisation=delegate.organisation.slug, **said)

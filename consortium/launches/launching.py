@@ -55,7 +55,7 @@ def _try_launch(hold: Hold) -> None:
         _report_delay(hold, ["The Hub does not answer."])
         raise
     except Refusal as refusal:
-        _unchanged(hold).update(cause=str(refusal))
+        _unchanged(hold).exclude(cause=str(refusal)).update(cause=str(refusal))
         _report_delay(hold, [str(refusal)])
         return
     with audit.one_act_at_a_time():

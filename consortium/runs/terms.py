@@ -154,9 +154,8 @@ def amend(
         submission.publish_after = date
         submission.save(update_fields=["publish_after"])
     sealed = {"trained_on_suite": addition, "publish_after": submission.publish_after}
-    result = submission.results.filter(withdrawn_at=None).first()
-    if result and not holds.conceals(submission):
-        audit.record(delegate, "result.amended", result.pk, sealed=sealed)
+    if result := submission.results.filter(withdrawn_at=None).first():
+        holds.record(delegate, "result.amended", submission, result.pk, **sealed)
     else:
         holds.record(delegate, "submission.amended", submission, **sealed)
 

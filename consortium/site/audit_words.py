@@ -33,7 +33,7 @@ WORDS = {
     "delegate.removed": "removed {}",
     "delegate.renamed": "corrected the name of {}",
     "delegate.uninvited": "withdrew an invitation to act for {}",
-    "hold.recorded": "recorded an act on {}",
+    "hold.kept": "was told to keep holding a result on {}",
     "hold.released": "was told to release a held result on {}",
     "hold.review_opened": "was told to open the review of a held result on {}",
     "key.adopted": "adopted the signing key {}",
