@@ -133,5 +133,5 @@ def _amiss(hold: Hold) -> str:
 
 
 def _record(delegate: Delegate, act: str, hold: Hold) -> None:
-    said = {"at": hold.released_at, "model": hold.public_name}
-    holds.record(None, act, hold.submission, organisation=delegate.organisation.slug, **said)
+    by, at, name = delegate.organisation.slug, hold.released_at, hold.public_name
+    holds.record(None, act, hold.submission, organisation=by, at=at, model=name)

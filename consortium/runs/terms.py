@@ -157,7 +157,7 @@ def amend(
     if result := submission.results.filter(withdrawn_at=None).first():
         holds.record(delegate, "result.amended", submission, result.pk, **sealed)
     else:
-        holds.record(delegate, "submission.amended", submission, **sealed)
+        holds.record(delegate, "submission.amended", submission, submission.suite.slug, **sealed)
 
 
 def declare(submission: Submission, text: str) -> None:
