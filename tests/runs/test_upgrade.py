@@ -1,14 +1,17 @@
-"""What the migration makes of the rows that release 0.1.0 stored."""
+"""What the migrations make of the rows that earlier releases stored."""
 
 from importlib import import_module
 
 import pytest
 from django.apps import apps
 from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 
 from consortium import permanence
-from consortium.runs import attempts, completion, submissions
-from consortium.runs.models import Attempt, HubModel, QueueState, Run, Submission
+from consortium.results import issuing
+from consortium.runs import attempts, completion, planning, submissions
+from consortium.runs.models import Attempt, Device, Hold, HubModel, QueueState, Run, Submission
+from tests.support import factories as make
 from tests.support.factories import make_submission, make_suite
 from tests.support.simulated_workers import SimulatedWorker, let_pass
 
@@ -55,3 +58,41 @@ def test_a_date_that_could_not_be_read_back_is_dropped(submission):
     connection.cursor().execute(query)
     fill(apps, None)
     assert {each.publish_after for each in Submission.objects.all()} == {None}
+
+
+def test_the_stored_runs_of_held_and_private_models_become_secret(submission):
+    suite, holder = submission.suite, make.make_delegate(kind="vendor")
+
+    def stored(model=None, delegate=holder, held=True):
+        """Its one run, shared with whoever else asks, as release 0.2.0 made it."""
+        made = make_submission(suite, model, delegate)
+        if held:
+            Hold.objects.create(submission=made)
+        return made.runs.get()
+
+    waiting, private = stored(), stored(make.make_model(private=True))
+    finished, shared, launched = (make.finish_run(stored()) for _ in range(3))
+    audit = planning.replicate(finished, Run.Mode.RETEST)
+    stored(shared.model, make.make_delegate(), held=False)
+    issuing.publish(make.finish_submission(launched.submissions.get()))
+    previewed = planning.ensure_run(
+        private.model,
+        private.task,
+        suite.protocol,
+        0,
+        "preview",
+        holder.organisation,
+        mode="direct",
+    )
+    stranger = SimulatedWorker()
+    Device.objects.update(offer=waiting)
+
+    name = "0010_keep_held_runs_secret"
+    then = MigrationLoader(connection).project_state(("runs", name)).apps
+    import_module(f"consortium.runs.migrations.{name}").fill(then, None)
+    secret = Run.objects.filter(secret_to=holder.organisation)
+    assert set(secret) == {waiting, private, finished, audit, previewed}
+    assert Device.objects.get().offer is None
+    assert (stranger.work(), stranger.take().original) == (submission.runs.get(), launched)
+    rivals = make_submission(suite, finished.model).runs.get()
+    assert (rivals.state, rivals.secret_to) == ("queued", None)
