@@ -52,10 +52,7 @@ def pin(name: ModelName, asker: Organisation | None = None) -> HubModel:
         "files": [file.to_json() for file in (*companions, *weights)],
         "weights": model_files.weights_fingerprint(weights),
     }
-    # The same commit under an earlier name of the repository is the same model, unless that name
-    # was a secret.
-    known = HubModel.objects.filter(revision=pinned.revision, private=False).exclude(hub_id=info.id)
-    model = next((model for model in known if _is_now_called(model, info.id)), None)
+    model = _pinned_before(pinned)
     if model is None:
         model, _ = HubModel.objects.get_or_create(hub_id=info.id, revision=info.sha, defaults=facts)
     private = model.private and bool(info.private)
@@ -94,6 +91,17 @@ def _recount(model: HubModel) -> None:
 
 def _choose(name: ModelName, files: Mapping[str, ModelFile]) -> model_files.Chosen:
     return model_files.choose(name.id, files, lambda path: hub.read_json(name, files[path]))
+
+
+def _pinned_before(name: ModelName) -> HubModel | None:
+    """The same commit under an earlier name of the repository is the same model, unless that name
+    was a secret, or only a held result has used it.
+    """
+    same = HubModel.objects.filter(revision=name.revision).order_by("-pk")
+    if model := same.filter(hub_id=name.id).first():
+        return model
+    known = same.filter(private=False, runs__secret_to=None).distinct()
+    return next((model for model in known if _is_now_called(model, name.id)), None)
 
 
 def _is_now_called(model: HubModel, hub_id: str) -> bool:

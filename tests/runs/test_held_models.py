@@ -232,6 +232,12 @@ def test_a_private_name_stays_secret_once_its_repository_is_renamed(private, riv
     assert str(theirs) == "acme/one" and Run.objects.filter(model=theirs.model).count() == 2
 
 
+def test_a_public_models_earlier_name_does_not_give_a_hold_away(vendor, rival, public, submit, hub):
+    held = submit(vendor, public, hold=True)
+    hub.rename(public, "acme/one")
+    assert (str(submit(rival, "acme/one")), submit(vendor, "acme/one")) == ("acme/one", held)
+
+
 def test_lists_of_submissions_show_the_commit(private, vendor):
     for page in ("/submissions/", "/account/", "/quota/", "/queue/"):
         assert private.model.revision[:7] in Visitor(vendor).read(page), page

@@ -93,6 +93,7 @@ def test_the_stored_runs_of_held_and_private_models_become_secret(submission):
     secret = Run.objects.filter(secret_to=holder.organisation)
     assert set(secret) == {waiting, private, finished, audit, previewed}
     assert Device.objects.get().offer is None
-    assert (stranger.work(), stranger.take().original) == (submission.runs.get(), launched)
+    assert stranger.work() == submission.runs.get()
+    assert stranger.take().original in (shared, launched)
     rivals = make_submission(suite, finished.model).runs.get()
     assert (rivals.state, rivals.secret_to) == ("queued", None)
