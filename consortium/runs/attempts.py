@@ -113,8 +113,7 @@ def report(
         return
     attempt = held(worker, attempt_id)
     with _hindrance_is_ours(attempt, hold=True):
-        checker = report_checks.Checker(attempt.run)
-        checked = checker.check(checker.read(sent), adapter)
+        checked = report_checks.Checker(attempt.run).check(sent, adapter)
         _require_procedure(attempt, checked.description)
         graded = evidence.prepare(attempt.run, checked.whole())
         if adapter is not None and graded.report.adapter:
