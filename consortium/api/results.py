@@ -83,8 +83,8 @@ def get_bundle(request: HttpRequest, id: str, redirect: bool = False) -> HttpRes
 
     `Range` resumes a download. With `redirect`, a site that keeps files in S3 sends you there.
     """
-    result = visibility.result_for(viewer_of(request), id)
-    return disclosure.bundle_response(result, request, redirect=redirect)
+    result = visibility.result_for(viewer := viewer_of(request), id)
+    return disclosure.bundle_response(result, request, reader=viewer, redirect=redirect)
 
 
 @router.get("/results/{id}/citation", response=citing.Citation)

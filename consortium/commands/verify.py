@@ -140,7 +140,7 @@ def _in_words(manifest: Manifest, findings: dict[str, Any]) -> Iterator[str]:
         yield "NOT CHECKED: who made it. Anyone can sign a bundle with a key of their own."
         yield "Give --key the consortium's keys.pem, from a source that you trust."
     if sealed := findings["not_graded_again"]:
-        yield f"Sealed, so counted from their marks and not graded again: {', '.join(sealed)}."
+        yield f"Sealed, so taken as committed and not graded again: {', '.join(sealed)}."
         yield "Once they are opened, give --opening the file from the result's page."
     if manifest.caveat:
         yield f"This result is {manifest.caveat}: nothing here shows how its answers came about."

@@ -17,7 +17,7 @@ from consortium.governance.models import Proposal
 from consortium.members import audit
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict
-from consortium.spec.row_keys import History, Keys, among, joined
+from consortium.spec.row_keys import History, Keys, Mask, among, joined
 from consortium.spec.task import SPLITS
 from consortium.suites import rows, sealing
 from consortium.suites.models import Task
@@ -46,7 +46,8 @@ def history(sealed: bool, earlier: Task | None, by: Organisation | None) -> Hist
 def check(task: Task) -> None:
     """Refuse a task that would seal a row in vain, or give one away."""
     if leak := leak_in(task):
-        raise Conflict(f"{leak} Take those rows out of its test split, or give it new ones.")
+        first = ", ".join(map(str, _leaked(task).nonzero()[0][:5] + 1))
+        raise Conflict(f"{leak} Take those out, starting with test item {first}, or give new rows.")
     for holder, secret in _sealed_rows_in(task):
         if count := _count(secret, _readable(Task.objects.filter(pk=task.pk))):
             raise Conflict(
@@ -99,16 +100,18 @@ def shared_test_rows(task: Task, other: Task) -> int:
 
 def leak_in(task: Task) -> str | None:
     """Why a sealed task's test is not the secret that it claims to be."""
-    if not (task.is_sealed and task.overlaps.exists()):
+    if not (task.is_sealed and task.overlaps.exists() and (leaked := _leaked(task)).any()):
         return None
-    others, tested = _others_with_rows_of(task), rows.of([task], "test")
-    leaked = rows.of(others.filter(digest__in=_compromised()), "test")
-    if count := _count(tested, joined([_readable(others), leaked])):
-        return (
-            f"Of the {len(tested):,} sealed test rows of {task}, {count:,} have been readable "
-            "outside the seal, or were retired as compromised."
-        )
-    return None
+    return (
+        f"Of the {len(leaked):,} sealed test rows of {task}, {leaked.sum():,} have been readable "
+        "outside the seal, or were retired as compromised."
+    )
+
+
+def _leaked(task: Task) -> Mask:
+    others = _others_with_rows_of(task)
+    compromised = rows.of(others.filter(digest__in=_compromised()), "test")
+    return among(rows.of([task], "test"), joined([_readable(others), compromised]))
 
 
 def _sealed_rows_in(task: Task) -> Iterator[tuple[Task, Keys]]:

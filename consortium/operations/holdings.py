@@ -53,8 +53,9 @@ def _digests(registry: Apps) -> Iterator[tuple[str | None, str]]:
     """Where a file has several roles, the most telling comes last."""
     for result, manifest in _values(registry, "results.Disclosure", "result", "manifest"):
         for task in json.loads(bytes(manifest))["tasks"]:
-            for run in task["runs"]:
-                yield from ((run.get(part), f"evidence of result {result}") for part in _EVIDENCE)
+            for run in (*task["runs"], *task.get("peak", {}).get("runs", ())):
+                for part in (*_EVIDENCE, "commitments"):
+                    yield run.get(part), f"evidence of result {result}"
     for run, *digests in _values(registry, "runs.Run", "pk", "questions", *_EVIDENCE):
         for part, digest in zip(("questions", *_EVIDENCE), digests, strict=True):
             yield digest, f"the {part} of run {run}"

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from consortium.boards import standings
 from consortium.calibration import links
-from consortium.governance import schedule, uploads
+from consortium.governance import fingerprinting, schedule, uploads
 from consortium.launches import confirming, launching, self_runs
 from consortium.members import mail, setbacks
 from consortium.operations import sweeping
@@ -40,7 +40,7 @@ ASIDE: dict[str, list[Step]] = {
     "launches": [self_runs.list_due, confirming.advance, launching.advance],
     "links": [links.advance],
     "previews": [previews.advance],
-    "uploads": [uploads.advance],
+    "uploads": [fingerprinting.catch_up, uploads.advance],
     "storage": [sweeping.sweep],
     "mail": [mail.deliver],
     "Hub": [submissions.retry_intake, availability.check_some, intake.recount_some],

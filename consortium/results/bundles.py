@@ -16,7 +16,7 @@ from consortium.results.models import Result, SigningKey
 from consortium.spec import archive, manifest, signing
 from consortium.spec.manifest import Manifest
 from consortium.spec.records import digest_of
-from consortium.suites import deposits
+from consortium.suites import deposits, sealing
 from consortium.suites.models import SuiteVersion
 
 FOLDER = "bundles/"
@@ -39,10 +39,17 @@ def stored_name(signature: bytes | memoryview) -> str:
 
 
 def bundle_response(
-    result: Result, request: HttpRequest | None = None, *, redirect: bool = False
+    result: Result,
+    request: HttpRequest | None = None,
+    *,
+    reader: sealing.Reader = None,
+    redirect: bool = False,
 ) -> HttpResponseBase:
     """With `redirect`, the caller is sent to the bucket, if there is one that it can reach."""
     its = result.disclosure
+    for task in sealing.sealed_texts(result.suite):
+        if Manifest.model_validate_json(bytes(its.manifest)).format < 3:
+            sealing.admit(reader, task, "a bundle that gives the size of each text")
     signed = Signed(result.suite, bytes(its.manifest), bytes(its.signature), its.key)
     return respond(signed, bundle_name(result), request, redirect=redirect)
 

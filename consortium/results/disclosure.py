@@ -1,19 +1,22 @@
 """A result's manifest and its signature, which its bundle carries with the evidence."""
 
 from collections import defaultdict
-from typing import Protocol
+from typing import Literal, Protocol
 
 from django.conf import settings
 
+from consortium import blobs
 from consortium.results import audits, exposure, keys
 from consortium.results.bundles import bundle_name as bundle_name
 from consortium.results.bundles import bundle_response as bundle_response
 from consortium.results.models import Audit, Disclosure, Result
 from consortium.runs.models import Grading
 from consortium.spec import manifest
+from consortium.spec.commitments import Commitments
 from consortium.spec.manifest import Manifest
 from consortium.spec.task import SPLITS
 from consortium.stats.ratios import Scores
+from consortium.suites import sealing
 from consortium.suites.models import SuiteVersion, Task
 
 # Larger training sets would swell every bundle, so `reproduce` fetches those from the site.
@@ -47,7 +50,7 @@ def describe(result: Result) -> Manifest:
             changes["exposed"] = True
         tasks.append(entry.model_copy(update=changes))
     return Manifest(
-        format=2 if suite.peak_rates or any(task.sealed for task in tasks) else 1,
+        format=_format(suite),
         result=result.pk,
         consortium=settings.CONSORTIUM_NAME,
         site=settings.SITE_URL,
@@ -63,6 +66,12 @@ def describe(result: Result) -> Manifest:
         peak_ratio=result.peak_ratio,
         tasks=tuple(tasks),
     )
+
+
+def _format(suite: SuiteVersion) -> Literal[1, 2, 3]:
+    if sealing.sealed_texts(suite):
+        return 3
+    return 2 if suite.peak_rates or sealing.sealed_tasks().filter(suites=suite) else 1
 
 
 def describe_suite(suite: SuiteVersion) -> manifest.SuiteEntry:
@@ -104,6 +113,13 @@ def describe_task(result: Scored, task: Task, runs: list[manifest.RunEntry]) -> 
     )
 
 
+def _commitments(grading: Grading) -> str:
+    if grading.run.task.spec.definition.scoring.marked:
+        return grading.commitments
+    whole = Commitments.model_validate_json(blobs.read(grading.commitments))
+    return blobs.store(whole.without_sizes().to_bytes())
+
+
 def _describe_run(
     grading: Grading, suite: SuiteVersion, concluded: list[Audit], sealed: bool
 ) -> manifest.RunEntry:
@@ -116,7 +132,7 @@ def _describe_run(
         report=run.report,
         adapter=run.adapter or None,
         rate=run.peak_rate(suite),
-        commitments=grading.commitments if sealed else None,
+        commitments=_commitments(grading) if sealed else None,
         worker=str(run.worker),
         attempts=tuple(
             manifest.AttemptEntry(

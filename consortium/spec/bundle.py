@@ -218,7 +218,7 @@ class Bundle:
             most = MOST_VALUES + 6 * self._test_size(task)
             held = parse(Commitments, self.files.read(path), path, most)
             grades, validation = (held.trained.grades, held.direct.grades), held.validation_score
-            if any(len(each.each()) != frozen.sizes.test for each in grades):
+            if any(each.items != frozen.sizes.test for each in (held.trained, held.direct)):
                 yield f"marks of {name}: they are not one for each test item."
             if items:
                 breaches = list(held.breaches(Commitments.of(scoring, items, report, grader)))

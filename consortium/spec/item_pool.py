@@ -8,6 +8,7 @@ import hashlib
 import json
 from array import array
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import IO
 
 import numpy as np
@@ -17,7 +18,7 @@ from consortium.spec.items import Item
 from consortium.spec.labels import Positions
 from consortium.spec.records import canonical_json
 from consortium.spec.rendering import Draft
-from consortium.spec.row_keys import History, Keys, Mask, unpack
+from consortium.spec.row_keys import History, Keys, Mask, told_apart, unpack
 from consortium.spec.task import Split
 
 # Items by their numbers in the pool, in the order in which they were added.
@@ -60,7 +61,12 @@ class ItemPool:
             yield Draft(*json.loads(question), *json.loads(answers)).item(self._labels[number])
 
     def keys(self, selection: Selection) -> Keys:
-        return unpack(self._keys)[selection if self._history else NONE]
+        """Once all items have been added."""
+        return self._all_keys[selection if self._history else NONE]
+
+    @cached_property
+    def _all_keys(self) -> Keys:
+        return told_apart(unpack(self._keys))
 
     def cap(self, selection: Selection, most: int, split: Split, salt: str = "") -> Selection:
         """At most so many. Rows that have been in the split before are the last to go."""

@@ -11,7 +11,7 @@ from consortium.spec.records import Digest, Record
 from consortium.spec.task import Split
 
 # The newest. A bundle is written in the oldest format that can hold it.
-FORMAT = 2
+FORMAT = 3
 SELF_RUN = "self-run, unverified"
 
 MANIFEST, ENVELOPE, KEY, PROTOCOL = "manifest.json", "envelope.json", "key.pem", "protocol.json"
@@ -135,10 +135,11 @@ class SuiteEntry(Record):
 class Manifest(Record):
     """A result of a benchmark consortium. Without `published_at` it is a copy for reviewers.
 
-    Format 2 adds sealed tasks, peak rates, and results that their submitter ran itself.
+    Format 2 adds sealed tasks, peak rates, and results that their submitter ran itself. In
+    format 3, a sealed text task has totals in place of marks.
     """
 
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     result: Name
     consortium: str
     site: str

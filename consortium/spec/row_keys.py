@@ -1,16 +1,19 @@
 """Recognising a row of data again, under another wording, in another file or in another task.
 
-A row has three keys, and two rows are the same if they share any:
+A row has several keys, and two rows are the same if they share any:
 
 - the cells that make its question, which outlast new wording, new columns and a corrected answer;
 - all its cells, which outlast a change in the columns that are read;
-- its question as a model sees it, which outlasts whatever was done to the file.
+- its question as a model sees it, which outlasts whatever was done to the file;
+- each cell of its question that is the row's own, with its answer, which outlast a context that is
+  added to the file or dropped from it.
 """
 
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,17 +29,29 @@ from consortium.spec.templates import placeholders, unfill
 # A line for each row, and a column for each of its keys.
 Keys = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
-RENDERED = 2
+QUESTION, RENDERED, FIRST_CELL = 0, 2, 3
+MOST_CELLS, SHORTEST_CELL = 3, 8
 # Less than this is no question by itself: "dog" may ask for a plural, a kind or a translation.
 TELLING_CHARACTERS = 32
 
 
 def unpack(packed: bytes | bytearray | memoryview) -> Keys:
-    return np.frombuffer(packed, "<u8").reshape(-1, 3)
+    return np.frombuffer(packed, "<u8").reshape(-1, FIRST_CELL + MOST_CELLS)
 
 
 def joined(parts: Iterable[Keys]) -> Keys:
     return np.concatenate([unpack(b""), *parts])
+
+
+def told_apart(rows: Keys) -> Keys:
+    """Without the key of any cell that different questions share, such as a passage or a stem."""
+    rows = rows.copy()
+    cells, questions = rows[:, FIRST_CELL:], rows[:, [QUESTION] * MOST_CELLS]
+    order = np.argsort(cells, axis=None)
+    keys, asked = cells.ravel()[order], questions.ravel()[order]
+    shared = keys[1:][(keys[1:] == keys[:-1]) & (asked[1:] != asked[:-1])]
+    np.copyto(cells, questions, where=np.isin(cells, shared))
+    return rows
 
 
 def among(rows: Keys, others: Keys) -> Mask:
@@ -90,8 +105,7 @@ class RowKeys:
             whole = [file, row.place]
         else:
             whole = cells(name for name in row.values if column_key(str(name)) != "split")
-        asked = self._question(cells(self._asked), choices, answer)
-        return asked + self._key(whole) + self._rendered(draft)
+        return self._keys(cells(self._asked), choices, answer, whole, draft)
 
     def of_item(self, item: Item) -> bytes:
         """For a row that is known only as its item, whose wording is taken off again."""
@@ -102,25 +116,39 @@ class RowKeys:
             choices = [line[len("A. ") :] for line in cells[LETTERED_CHOICES].splitlines()]
         answer = item.answers or choices[item.label or 0 :][:1]
         asked = [cells.get(name, "") for name in self._asked] if cells else [prompt]
-        question = self._question(asked, choices * self._has_own_choices, answer)
-        return question + question + self._rendered(item)
+        return self._keys(asked, choices * self._has_own_choices, answer, [], item)
 
-    def _question(self, asked: list[str], choices: Sequence[str], answer: Sequence[str]) -> bytes:
-        if not choices and sum(map(len, asked)) < TELLING_CHARACTERS:
-            asked = [*asked, *answer[:1]]
-        return self._key(asked, choices)
+    def _keys(
+        self,
+        asked: Sequence[str],
+        choices: Sequence[str],
+        answers: Sequence[str],
+        whole: Sequence[str],
+        item: Draft | Item,
+    ) -> bytes:
+        """A key that cannot be made repeats the first. The order of choices counts for nothing."""
+        cells, answer = list(map(_plain, asked)), list(map(_plain, answers[:1]))
+        offered = sorted(set(map(_plain, choices)))
+        tells = offered or sum(map(len, cells)) >= TELLING_CHARACTERS
+        question = self._key(*cells, *(offered if tells else answer))
+        shown = sorted(set(map(_plain, item.choices or ())))
+        longest = sorted(cells, key=len, reverse=True)[:MOST_CELLS]
+        own = [self._key(each, *answer, *offered) for each in longest if len(each) >= SHORTEST_CELL]
+        keys = [
+            question,
+            self._key(*map(_plain, whole)) if whole else question,
+            self._key(_plain(item.prompt), _plain(item.ending or ""), *shown),
+        ]
+        return b"".join([*keys, *own, question * (MOST_CELLS - len(own))])
 
-    def _rendered(self, item: Draft | Item) -> bytes:
-        return self._key([item.prompt, item.ending or ""], item.choices or ())
-
-    def _key(self, texts: Iterable[str], choices: Iterable[str] = ()) -> bytes:
-        """Blind to case, spacing, empty cells, the form of a blank and the order of the choices."""
-        parts = [*map(_plain, texts), *sorted(set(map(_plain, choices)))]
-        content = "\0".join(filter(None, parts)).encode(errors="replace")
+    def _key(self, *texts: str) -> bytes:
+        content = "\0".join(filter(None, texts)).encode(errors="replace")
         return hashlib.blake2b(content, digest_size=8, key=self._secret).digest()
 
 
+@lru_cache(maxsize=32)
 def _plain(text: str) -> str:
+    """Blind to case, spacing, Unicode's forms and how a blank is written."""
     return plain(unicodedata.normalize("NFKC", text).replace("_", " "))
 
 

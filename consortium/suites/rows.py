@@ -6,7 +6,7 @@ import numpy as np
 from django.db.models import QuerySet
 
 from consortium.members import audit
-from consortium.spec.row_keys import RENDERED, Keys, RowKeys, among, joined, unpack
+from consortium.spec.row_keys import RENDERED, Keys, RowKeys, among, joined, told_apart, unpack
 from consortium.spec.task import SPLITS, Split
 from consortium.suites import sealing
 from consortium.suites.models import Overlap, RowSecret, Task, TaskRows
@@ -49,9 +49,11 @@ def recover(task: Task, sources: Keys) -> dict[Split, Keys]:
     """
     row_keys = RowKeys(task.spec.definition, secret())
     by_item = dict(zip(sources[:, RENDERED].tolist(), sources, strict=True))
-
-    def of_split(split: Split) -> Keys:
-        items = unpack(b"".join(map(row_keys.of_item, StoredSplit(task, split, sealing.SERVER))))
-        return joined(by_item.get(int(keys[RENDERED]), keys)[np.newaxis] for keys in items)
-
-    return {split: of_split(split) for split in SPLITS}
+    items = (item for split in SPLITS for item in StoredSplit(task, split, sealing.SERVER))
+    keys = told_apart(unpack(b"".join(map(row_keys.of_item, items))))
+    for row in keys:
+        row[:] = by_item.get(int(row[RENDERED]), row)
+    sizes = task.spec.sizes
+    return dict(
+        zip(SPLITS, np.split(keys, [sizes.train, sizes.train + sizes.validation]), strict=True)
+    )

@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from consortium.members import audit, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Forbidden
-from consortium.suites.models import Keeper, Opening, Sighting, Task
+from consortium.suites.models import Keeper, Opening, Sighting, SuiteVersion, Task
 
 
 class Machine(Enum):
@@ -32,6 +32,10 @@ class Sealed(Forbidden):
 
 def sealed_tasks() -> QuerySet[Task]:
     return Task.objects.filter(record__definition__sealed=True, opening=None)
+
+
+def sealed_texts(suite: SuiteVersion) -> QuerySet[Task]:
+    return sealed_tasks().filter(suites=suite, record__definition__kind="text")
 
 
 def may_read(reader: Reader, task: Task) -> bool:

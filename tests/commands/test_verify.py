@@ -131,7 +131,7 @@ def test_a_changed_signature_is_named(parts, refusal, field):
         (lambda m: m["suite"].update(floor=0.02), "suite: its digest"),
         (lambda m: m["tasks"][0]["runs"].append(m["tasks"][0]["runs"][0]), "seeds are not"),
         (lambda m: m["tasks"][0].update(name="../x"), "tasks.0.name"),
-        (lambda m: m.update(format=3, novelty=1), "has format 3"),
+        (lambda m: m.update(format=4, novelty=1), "has format 4"),
     ],
 )
 def test_a_valid_signature_does_not_excuse_a_false_manifest(parts, refusal, change, named):

@@ -9,7 +9,7 @@ from consortium.governance.models import Proposal
 from consortium.spec.documents import read_document
 from consortium.spec.task import TaskDefinition
 from consortium.suites.models import Task
-from tests.support import factories
+from tests.support import factories, riddles
 from tests.support.pages import Visitor
 from tests.support.task_definitions import as_csv, as_workbook
 
@@ -97,3 +97,55 @@ class TestWithoutABrowser:
         form = uploaded(as_csv(ROWS)).refused(**ROLES, **ABOUT)
         form = form.refused(files=SimpleUploadedFile("sums.xlsx", b"no workbook"))
         assert "not a readable workbook" in form.text and form.fields["title"] == "Sums"
+
+    def test_an_unreadable_file_and_moved_columns_lose_no_role(self):
+        form = uploaded(as_csv(ROWS)).refused(**ROLES, kind="lettered")
+        form = form.refused(files=SimpleUploadedFile("sums.xlsx", b"no workbook"))
+        moved = [{"Label": "x"} | dict(reversed(row.items())) for row in ROWS]
+        form = form.refused(files=SimpleUploadedFile("sums.csv", as_csv(moved)))
+        roles = [form.fields[f"role_{at}"] for at in range(6)]
+        assert roles == ["", "answer", "choice", "choice", "question", ""]
+        assert form.fields["kind"] == "lettered"
+
+
+@pytest.mark.usefixtures("suite")
+class TestFromAnEarlierTask:
+    @pytest.mark.parametrize("wording", riddles.WORDINGS)
+    def test_an_amendment_changes_only_what_was_changed(self, assembly, wording):
+        written = riddles.definition(wording=wording) + "\nhuman: {score: 0.9, source: A study}"
+        written = written.replace("acc}", "acc}" if wording == "lettered" else "acc_norm}")
+        terms = {"definition": written, "files": riddles.files(range(50)), "owner": "Its keepers"}
+        before = riddles.task_of(proposal := assembly.propose("add_task", **terms))
+        visitor, address = Visitor(assembly.proposer), f"?amends={proposal.pk}"
+        assert address in visitor.client.get(f"{proposal.get_absolute_url()}amend/").text
+
+        visitor.form(f"/proposals/from-a-sheet/{address}", "Amend").accepted(title="Puzzles")
+        after = riddles.task_of(proposal).spec
+        assert after.definition == before.spec.definition.model_copy(update={"title": "Puzzles"})
+        assert after.snapshots == before.spec.snapshots
+        assert motions.of(proposal).entering.owner == "Its keepers"
+        assert (proposal.revision, proposal.rationale) == (2, "For good reasons.")
+
+    def test_a_definition_that_says_more_than_the_form_can_is_amended_as_yaml(self, assembly):
+        terms = {"definition": riddles.definition(), "files": riddles.files(range(50))}
+        proposal, client = assembly.propose("add_task", **terms), Visitor(assembly.proposer).client
+        assert "from-a-sheet" not in client.get(f"{proposal.get_absolute_url()}amend/").text
+        assert client.get(f"/proposals/from-a-sheet/?amends={proposal.pk}").status_code == 404
+
+    def test_only_its_proposer_sees_a_tasks_first_rows(self, assembly):
+        written = riddles.definition(wording="lettered")
+        proposal = assembly.propose("add_task", definition=written, files=riddles.files(range(50)))
+        page = Visitor(assembly.seconder).client.get(
+            f"/proposals/from-a-sheet/?amends={proposal.pk}"
+        )
+        assert page.status_code == 403 and not riddles.numbers_in(page.text)
+
+    def test_a_replacement_starts_from_the_task_that_it_replaces(self, assembly):
+        written = riddles.definition(wording="lettered")
+        old = assembly.decide("add_task", definition=written, files=riddles.files(range(50)))
+        form = Visitor(assembly.proposer).form("/proposals/from-a-sheet/?replaces=riddles")
+        fresh = SimpleUploadedFile("fresh.csv", riddles.as_csv(riddles.rows(range(50, 100))))
+        form.refused(files=fresh).accepted(draft="", rationale="New rows.", cause="defeated")
+        new = motions.of(Proposal.objects.get(kind="replace_task", status="draft"))
+        assert (new.leaving.task, new.leaving.cause) == (riddles.task_of(old), "defeated")
+        assert new.entering.task.spec.definition == new.leaving.task.spec.definition

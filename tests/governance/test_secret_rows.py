@@ -65,6 +65,24 @@ class TestSplitsStay:
         last = splits(amend(assembly, proposal, data, sealed=sealed, wording="hinted"))
         assert all(first[name] < last[name] for name in first) and len(last["test"]) == 40
 
+    def test_when_a_context_is_added_to_the_file_and_dropped_again(self, assembly):
+        def data(*columns):
+            rows = [
+                row | {"hint": f"A hint for no. {n}."}
+                for n, row in enumerate(riddles.rows(range(100)))
+            ]
+            kept = [
+                {name: row[name] for name in ("question", "a", "b", "right", *columns)}
+                for row in rows
+            ]
+            return {"items.csv": riddles.as_csv(kept)}
+
+        proposal = add(assembly, data("hint"), wording="hinted")
+        first = splits(task_of(proposal))
+        assert splits(amend(assembly, proposal, data(), wording="longer")) == first
+        proposals.withdraw(assembly.proposer, proposal)
+        assert splits(task_of(add(assembly, data("hint"), wording="hinted"))) == first
+
     def test_where_parquet_hides_the_columns_that_were_not_read(self, assembly):
         table = pyarrow.Table.from_pylist(riddles.rows(range(100)))
         pyarrow.parquet.write_table(table, file := io.BytesIO())

@@ -36,7 +36,9 @@ def proposal_list(request: HttpRequest) -> HttpResponse:
 
 
 @require_safe
+@never_cache
 def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
+    """Going back to it must not offer an act that has been done."""
     proposal = get_object_or_404(rights.visible_to(request.user), pk=pk)
     motion = motions.of(proposal)
     context = {

@@ -8,6 +8,7 @@ from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import URLPattern, path
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from consortium.governance import ballots, motions, proposals, rights, uploads
@@ -109,6 +110,7 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
 
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
 def introduce(request: HttpRequest, pk: int) -> HttpResponse:
     delegate, proposal = delegate_of(request), _proposal(request, pk)
     if request.method == "POST":

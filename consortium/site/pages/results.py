@@ -140,7 +140,7 @@ def _unpublished_before(result: Result, viewer: roles.Viewer) -> list[Result]:
 @require_safe
 def bundle(request: HttpRequest, id: str) -> HttpResponseBase:
     result = visibility.result_for(request.user, id)
-    return disclosure.bundle_response(result, request, redirect=True)
+    return disclosure.bundle_response(result, request, reader=request.user, redirect=True)
 
 
 @require_safe

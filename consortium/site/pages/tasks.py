@@ -55,9 +55,16 @@ def task(request: HttpRequest, digest: str) -> HttpResponse:
         "seen_by": exposure.seen_by(shown),
         "leak": secrecy.leak_in(shown),
         "renewal": _renewal(shown) if roles.is_member(request.user) else None,
+        "may_be_opened": roles.is_member(request.user) and _has_ended(shown),
         "checks": data_checks(shown),
     }
     return render(request, "site/tasks/task.html", context)
+
+
+def _has_ended(task: Task) -> bool:
+    """It is sealed, and neither serves in the next version nor is before the members."""
+    is_ahead = next_version.so_far().tasks.contains(task) or rights.pending_tasks().contains(task)
+    return task.is_sealed and rights.shown_tasks().contains(task) and not is_ahead
 
 
 def _renewal(task: Task) -> str | None:
