@@ -198,7 +198,7 @@ class Vote(models.Model):
 
     @cached_property
     def rules(self) -> Bylaws:
-        return Bylaws.model_validate(self.bylaws)
+        return Bylaws.as_adopted(self.bylaws)
 
     @property
     def thresholds(self) -> tuple[Fraction, Fraction]:

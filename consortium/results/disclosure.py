@@ -11,7 +11,7 @@ from consortium.results.bundles import bundle_name as bundle_name
 from consortium.results.bundles import bundle_response as bundle_response
 from consortium.results.models import Audit, Disclosure, Result
 from consortium.runs.models import Grading
-from consortium.spec import manifest
+from consortium.spec import manifest, peak
 from consortium.spec.commitments import Commitments
 from consortium.spec.manifest import Manifest
 from consortium.spec.task import SPLITS
@@ -45,12 +45,15 @@ def describe(result: Result) -> Manifest:
         entry = describe_task(result, task, [run for run in runs if not run.rate])
         changes: dict[str, object] = {}
         if choice := result.peak.get(task.name):
-            changes["peak"] = manifest.PeakEntry(**choice, runs=tuple(r for r in runs if r.rate))
+            others = tuple(run for run in runs if run.rate)
+            lacking = set(suite.peak_rates) - {run.rate for run in others}
+            failed = tuple(peak.other_rates(suite.protocol.spec, lacking)) or None
+            changes["peak"] = manifest.PeakEntry(**choice, runs=others, failed=failed)
         if entry.sealed and seen and task.name in seen.tasks:
             changes["exposed"] = True
         tasks.append(entry.model_copy(update=changes))
     return Manifest(
-        format=_format(suite),
+        format=_format(suite, tasks),
         result=result.pk,
         consortium=settings.CONSORTIUM_NAME,
         site=settings.SITE_URL,
@@ -68,10 +71,10 @@ def describe(result: Result) -> Manifest:
     )
 
 
-def _format(suite: SuiteVersion) -> Literal[1, 2, 3]:
-    if sealing.sealed_texts(suite):
+def _format(suite: SuiteVersion, tasks: list[manifest.TaskEntry]) -> Literal[1, 2, 3]:
+    if sealing.sealed_texts(suite) or any(task.peak and task.peak.failed for task in tasks):
         return 3
-    return 2 if suite.peak_rates or sealing.sealed_tasks().filter(suites=suite) else 1
+    return 2 if suite.peak_rates or any(task.sealed for task in tasks) else 1
 
 
 def describe_suite(suite: SuiteVersion) -> manifest.SuiteEntry:

@@ -190,7 +190,9 @@ class Bundle:
         ):
             yield f"task {task.name}: its name or items are not those in {task.path}."
         protocol, rates = self.protocol(), self.manifest.suite.peak_rates or ()
-        others = peak.other_rates(protocol, rates) if task.peak else []
+        others = (
+            peak.other_rates(protocol, {*rates} - {*(task.peak.failed or ())}) if task.peak else []
+        )
         due = [(rate, seed) for rate in (None, *others) for seed in sorted(set(protocol.seeds))]
         if [(run.rate, run.seed) for run in task.every_run()] != due:
             yield f"task {task.name}: its seeds are not the protocol's, or its rates the version's."

@@ -62,11 +62,14 @@ class RunEntry(Record):
 
 
 class PeakEntry(Record):
-    """The chosen rate, its score, and the runs at every rate but the base one."""
+    """The chosen rate, its score, and the runs at every rate but the base one and the `failed`,
+    at which the model could not be trained.
+    """
 
     rate: Rate
     score: Score
     runs: tuple[RunEntry, ...]
+    failed: Rates | None = None
 
 
 class TaskEntry(Record):
@@ -136,7 +139,7 @@ class Manifest(Record):
     """A result of a benchmark consortium. Without `published_at` it is a copy for reviewers.
 
     Format 2 adds sealed tasks, peak rates, and results that their submitter ran itself. In
-    format 3, a sealed text task has totals in place of marks.
+    format 3, a sealed text task has totals in place of marks, and a peak names failed rates.
     """
 
     format: Literal[1, 2, 3]

@@ -110,10 +110,10 @@ def test_an_outage_puts_an_upload_off(assembly, hub):
 
 def test_an_upload_that_keeps_crashing_is_given_up_and_holds_up_no_other(assembly, monkeypatch):
     poisoned = uploads.submit(assembly.proposer, "add_task", LARGE)
-    Upload.objects.update(kind="unknown")
+    Upload.objects.update(terms={"unknown": 1})
     uploads.submit(assembly.seconder, "add_task", LARGE)
     for _ in range(uploads.MOST_ATTEMPTS):
-        with pytest.raises(KeyError):
+        with pytest.raises(TypeError):
             uploads.advance()
         uploads.advance()
         assert Proposal.objects.count() == 1

@@ -85,7 +85,7 @@ def test_only_totals_are_public_until_the_opening(suite, client, tmp_path, capsy
 def test_a_bundle_that_was_signed_with_sizes_waits_for_the_opening(
     suite, assembly, client, monkeypatch, tmp_path, capsys
 ):
-    monkeypatch.setattr(disclosure, "_format", lambda suite: 2)
+    monkeypatch.setattr(disclosure, "_format", lambda suite, tasks: 2)
     monkeypatch.setattr(disclosure, "_commitments", lambda grading: grading.commitments)
     result = make.publish(suite)
     for address in (f"/api/v1/results/{result.pk}/bundle", f"/results/{result.pk}/bundle.zip"):
