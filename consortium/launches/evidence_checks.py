@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from hashlib import file_digest
 from typing import IO
-
-from django.core.files import File
 
 from consortium.runs.models import HubModel, Run
 from consortium.runs.report_checks import Checker
@@ -13,8 +12,8 @@ from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.job import PinnedModel
 from consortium.spec.manifest import RunEntry
-from consortium.spec.records import digest_of
 from consortium.spec.report_file import ReportFile
+from consortium.suites import store
 from consortium.suites.models import SuiteVersion
 
 LARGEST = 512 * archive.MIB
@@ -65,22 +64,36 @@ class Upload:
         return runs
 
     def _check(self, own: OwnRun) -> None:
-        checker, (path, *adapter_path) = self._checker(own), own.files()
-        content = self._report(own, checker)
-        if digest_of(content) != own.report:
-            raise Refusal(f"{path} is not the file that {INDEX} names.")
-        with self.files.open(*adapter_path) if adapter_path else nullcontext() as adapter:
-            report = checker.check(content, adapter).description
-        if report.adapter != own.adapter:
-            raise Refusal(f"The adapter is not the file that {INDEX} names.")
+        checker, (path, *adapter_path) = Checker(self._run(own)), own.files()
+        checker.require_size(self.files.size(path), path)
+        with (
+            self.files.unpacked_copy(path) as content,
+            self.files.open(*adapter_path) if adapter_path else nullcontext() as adapter,
+        ):
+            if file_digest(content, "sha256").hexdigest() != own.report:
+                raise Refusal(f"{path} is not the file that {INDEX} names.")
+            if checker.check(content, adapter).description.adapter != own.adapter:
+                raise Refusal(f"The adapter is not the file that {INDEX} names.")
+
+    def _run(self, own: OwnRun) -> Run:
+        """The run that our workers would do. It is not saved."""
+        task, model = self.tasks[own.task], _claimed(self.index.model)
+        work = {"protocol": self.suite.protocol, "questions": task.spec.snapshots.questions}
+        return Run(model=model, task=task, seed=own.seed, **work)
 
     def _grade(self, own: OwnRun) -> RunEntry:
-        checker = self._checker(own)
-        report = ReportFile(self._report(own, checker), len(checker.items))
+        task, (path, *_) = self.tasks[own.task], own.files()
+        scoring, items = task.spec.definition.scoring, store.items(task, "test")
+        with self.files.unpacked_copy(path) as content:
+            report = ReportFile(content, len(items))
+            trained, direct = (
+                grading.grade(scoring, items, each)
+                for each in (report.trained or (), report.direct)
+            )
         return RunEntry(
             seed=own.seed,
-            score=grading.grade(checker.scoring, checker.items, report.trained or ()).score,
-            direct_score=grading.grade(checker.scoring, checker.items, report.direct).score,
+            score=trained.score,
+            direct_score=direct.score,
             grader_version=grading.GRADER_VERSION,
             report=own.report,
             adapter=own.adapter,
@@ -88,19 +101,6 @@ class Upload:
             attempts=(),
             audits=(),
         )
-
-    def _checker(self, own: OwnRun) -> Checker:
-        """For the run that our workers would do, which is not saved."""
-        task, model = self.tasks[own.task], _claimed(self.index.model)
-        work = {"protocol": self.suite.protocol, "questions": task.spec.snapshots.questions}
-        return Checker(Run(model=model, task=task, seed=own.seed, **work))
-
-    def _report(self, own: OwnRun, checker: Checker) -> bytes:
-        path, *_ = own.files()
-        with self.files.open(path) as content:
-            file = File(content)
-            file.size = self.files.size(path)
-            return checker.read(file, path)
 
     def contents(self) -> Iterator[bytes]:
         return (self.files.read(path) for run in self.index.runs for path in run.files())

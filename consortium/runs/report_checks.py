@@ -1,17 +1,15 @@
 """What a report must satisfy before it is kept. A worker is trusted no further than this."""
 
-from io import BytesIO
+from io import SEEK_END
 from itertools import pairwise
 from typing import IO
 
-from django.core.files import File
-
-from consortium.runs import adapter_checks, evidence, planning
+from consortium.runs import adapter_checks, planning
 from consortium.runs.models import Run
 from consortium.spec.errors import Refusal
 from consortium.spec.grading import Output
 from consortium.spec.items import Item
-from consortium.spec.report import Report, Unspelled, job_digest
+from consortium.spec.report import NAMES_ITS_JOB, Report, Unspelled, job_digest
 from consortium.spec.report_file import (
     LARGEST_DESCRIPTION,
     NUMBER_BYTES,
@@ -19,6 +17,7 @@ from consortium.spec.report_file import (
     largest_description,
 )
 from consortium.suites.sealing import SERVER
+from consortium.suites.splits import StoredSplit
 
 MEBIBYTE = 2**20
 LARGEST_REPORT = 128 * MEBIBYTE
@@ -31,41 +30,36 @@ OUTPUT_BYTES = 160
 TOKEN_BYTES, SPARE_FOR_LONG_TOKENS = 32, 4 * MEBIBYTE
 
 
-def check(run: Run, content: bytes, adapter: bytes | None) -> Report:
-    checker = Checker(run)
-    content = checker.read(File(BytesIO(content)))
-    return checker.check(content, None if adapter is None else BytesIO(adapter)).whole()
-
-
 class Checker:
-    """Holds an upload to what a run's job implies, in little more memory than the report's size."""
+    """Holds an upload to what a run's job implies. Neither it nor the items are kept in memory."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.items = run, evidence.tested_items(run, SERVER)
-        self.protocol, self.scoring = run.protocol.spec, run.task.spec.definition.scoring
+        self.run, self.protocol = run, run.protocol.spec
+        due = list(map(_loglikelihoods_due, StoredSplit(run.task, "test", SERVER)))
+        self.due = due if run.subset is None else [due[index] for index in run.subset]
+        self.items = len(self.due)
 
     def largest_report(self) -> int:
-        count = len(self.items)
-        if self.scoring.written:
-            answers = count * self.protocol.max_new_tokens * TOKEN_BYTES + SPARE_FOR_LONG_TOKENS
+        if self.run.task.spec.definition.scoring.written:
+            tokens = self.items * self.protocol.max_new_tokens
+            answers = tokens * TOKEN_BYTES + SPARE_FOR_LONG_TOKENS
         else:
-            answers = sum(map(_loglikelihoods_due, self.items)) * NUMBER_BYTES
+            answers = sum(self.due) * NUMBER_BYTES
         passes = 1 if self.run.mode == Run.Mode.DIRECT else 2
-        implied = passes * (answers + count * OUTPUT_BYTES) + largest_description(count)
+        implied = passes * (answers + self.items * OUTPUT_BYTES) + largest_description(self.items)
         return min(implied, LARGEST_REPORT)
 
-    def read(self, report: "File[bytes]", name: str = "The report") -> bytes:
-        if report.size > (largest := self.largest_report()):
+    def require_size(self, size: int, name: str = "The report") -> None:
+        if size > (largest := self.largest_report()):
             raise Refusal(
                 f"{name} is over {largest:,} bytes, the most that the protocol can give on "
-                f"{len(self.items):,} items of this task."
+                f"{self.items:,} items of this task."
             )
-        content = BytesIO()  # Inflating it all at once would take twice its size.
-        content.writelines(report.chunks())
-        return content.getvalue()
 
-    def check(self, content: bytes, adapter: IO[bytes] | None) -> ReportFile:
-        run, file = self.run, ReportFile(content, len(self.items))
+    def check(self, content: IO[bytes], adapter: IO[bytes] | None) -> ReportFile:
+        content.seek(0, SEEK_END)
+        self.require_size(content.tell())
+        run, file = self.run, ReportFile(content, self.items)
         report = file.description
         _check_description(report)
         self._check_job(report)
@@ -81,7 +75,10 @@ class Checker:
         return file
 
     def _check_job(self, report: Report) -> None:
-        if report.job not in (None, job_digest(planning.job_for(self.run))):
+        if report.job is None:
+            if report.environment.followed >= NAMES_ITS_JOB:
+                raise Refusal("The report does not name its job.")
+        elif report.job != job_digest(planning.job_for(self.run)):
             raise Refusal(
                 "The report is of another job: its model, task, protocol or seed differs."
             )
@@ -90,12 +87,12 @@ class Checker:
         report, lost = file.description, []
         passes = [file.direct] if file.trained is None else [file.direct, file.trained]
         for outputs in passes:
-            if len(outputs) != len(self.items):
-                raise Refusal(f"There are {len(outputs)} outputs for {len(self.items)} items.")
+            if len(outputs) != self.items:
+                raise Refusal(f"There are {len(outputs)} outputs for {self.items} items.")
         untrained = self.run.mode == Run.Mode.TRAIN and report.chosen_step == 0
-        for item, *both in zip(self.items, *passes, strict=True):
+        for due, *both in zip(self.due, *passes, strict=True):
             for output in both:
-                _check_output(item, output, self.protocol.max_new_tokens)
+                _check_output(output, due, self.protocol.max_new_tokens)
             before, after = both[0], both[-1]
             if before.spelling != after.spelling:
                 raise Refusal(
@@ -113,7 +110,7 @@ class Checker:
         if report.rounding and not self.run.original:
             raise Refusal("Only a repeat measures rounding.")
         for found in (report.rounding or {}).values():
-            if found.shortfalls is not None and len(found.shortfalls) != len(self.items):
+            if found.shortfalls is not None and len(found.shortfalls) != self.items:
                 raise Refusal("A repeat gives a shortfall for every item, or for none.")
 
     def _check_adapter(self, report: Report, adapter: IO[bytes] | None) -> None:
@@ -151,18 +148,22 @@ def _check_choice(report: Report) -> None:
         raise Refusal(f"The protocol chooses step {best.step}, not {report.chosen_step}.")
 
 
-def _check_output(item: Item, output: Output, most_tokens: int) -> None:
-    tokens, due = output.tokens or (), _loglikelihoods_due(item)
+def _check_output(output: Output, due: int, most_tokens: int) -> None:
+    tokens = output.tokens or ()
     if len(output.text or "") > most_tokens * LONGEST_TOKEN or len(tokens) > most_tokens:
         raise Refusal("An output is longer than the protocol lets a model write.")
     if max(tokens, default=0) > LARGEST_TOKEN_ID:
         raise Refusal("An output names a token that no vocabulary has.")
-    if item.written and output.text is None:
+    if not due and output.text is None:
         raise Refusal("A generation item needs text as its output.")
     if len(output.loglikelihoods or ()) != due:
-        what = f"An item with {due} choices" if item.choices else "This item"
-        raise Refusal(f"{what} needs {due} log-likelihoods as its output.")
+        raise Refusal(
+            f"An item with {due} choices needs as many log-likelihoods."
+            if due > 1
+            else "A text needs one log-likelihood as its output, and a generation item none."
+        )
 
 
 def _loglikelihoods_due(item: Item) -> int:
+    """It is 0 where the model writes."""
     return 1 if item.whole else len(item.choices or ())

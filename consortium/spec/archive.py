@@ -1,4 +1,4 @@
-"""The ZIP file that evidence travels in. It may come from anyone, so nothing is ever unpacked."""
+"""The ZIP file that evidence travels in. It may come from anyone, so no path in it is written."""
 
 import hashlib
 import io
@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from consortium.spec.errors import Refusal
@@ -85,10 +86,22 @@ class Archive:
 
     def digest(self, path: str) -> str:
         digest = hashlib.sha256()
-        with self.open(path) as file:
-            while chunk := file.read(MIB):
-                digest.update(chunk)
+        for piece in self._pieces(path):
+            digest.update(piece)
         return digest.hexdigest()
+
+    @contextmanager
+    def unpacked_copy(self, path: str) -> Iterator[io.BufferedRandom]:
+        """A nameless temporary file, for what is large and has to be read in any order."""
+        with TemporaryFile() as copy:
+            copy.writelines(self._pieces(path))
+            copy.seek(0)
+            yield copy
+
+    def _pieces(self, path: str) -> Iterator[bytes]:
+        with self.open(path) as file:
+            while piece := file.read(MIB):
+                yield piece
 
     @contextmanager
     def open(self, path: str) -> Iterator[IO[bytes]]:

@@ -12,6 +12,8 @@ from consortium.spec.release import UNRECORDED_PROCEDURE, Procedure, Release
 
 Label = Annotated[str, Field(max_length=300)]
 Pass = Literal["direct", "trained"]
+# The first procedure whose reports have a `job`.
+NAMES_ITS_JOB = 3
 
 
 class Checkpoint(Record):

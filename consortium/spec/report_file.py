@@ -1,9 +1,10 @@
 """Reading a report from anyone: its outputs are counted unparsed, and then parsed one at a time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import overload
+from io import BytesIO
+from typing import IO, overload
 
 from consortium.spec import bounded_json
 from consortium.spec.errors import Refusal
@@ -22,13 +23,16 @@ _OUTPUT = re.compile(
     re.DOTALL,
 )
 
+# Where an output starts, and its length.
+Place = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Outputs(Sequence[Output]):
     """One pass's outputs. Each is parsed when it is asked for, and none is kept."""
 
-    content: bytes
-    places: list[slice]
+    file: IO[bytes]
+    places: list[Place]
     name: str
 
     def __len__(self) -> int:
@@ -40,26 +44,26 @@ class Outputs(Sequence[Output]):
     def __getitem__(self, index: slice) -> "Outputs": ...
     def __getitem__(self, index: int | slice) -> "Output | Outputs":
         if isinstance(index, slice):
-            return Outputs(self.content, self.places[index], self.name)
-        content = self.content[self.places[index]]
+            return Outputs(self.file, self.places[index], self.name)
+        content = _read(self.file, *self.places[index])
         return bounded_json.parse(Output, content, f"{self.name} on item {index}")
 
 
 class ReportFile:
-    """A report of at most so many items. `description` is all of it but the outputs."""
+    """A report of at most so many items. `description` is all of it but the outputs.
 
-    def __init__(self, content: bytes, items: int, name: str = "The report") -> None:
-        rest, passes = _split(content, items, name)
-        if sum(map(len, rest)) > (largest := largest_description(items)):
-            raise Refusal(
-                f"{name} is oversized: outputs aside, it holds at most {largest:,} bytes."
-            )
+    Those are read from the file, which has to stay open.
+    """
+
+    def __init__(self, content: IO[bytes] | bytes, items: int, name: str = "The report") -> None:
+        file = BytesIO(content) if isinstance(content, bytes) else content
+        rest, passes = _split(file, items, name)
         most_values = bounded_json.MOST_VALUES + 2 * items
-        self.description = bounded_json.parse(Report, b"".join(rest), name, most_values)
+        self.description = bounded_json.parse(Report, rest, name, most_values)
         if self.description.direct or self.description.trained:
             raise Refusal(f"{name} is malformed: its outputs are not two plain lists.")
         self.direct, trained = (
-            Outputs(content, passes.get(each, []), f"{name}: the {each} output")
+            Outputs(file, passes.get(each, []), f"{name}: the {each} output")
             for each in ("direct", "trained")
         )
         self.trained = None if self.description.trained is None else trained
@@ -76,19 +80,39 @@ def largest_description(items: int) -> int:
     return LARGEST_DESCRIPTION + 2 * items * NUMBER_BYTES
 
 
-def _split(
-    content: bytes, items: int, name: str
-) -> tuple[list[memoryview], dict[str, list[slice]]]:
+def _split(file: IO[bytes], items: int, name: str) -> tuple[bytes, dict[str, list[Place]]]:
     """What is left without the outputs, and where those of each pass lie."""
-    rest, passes, at = list[memoryview](), dict[str, list[slice]](), 0
-    while opening := _PASS.search(content, at):
+    rest, passes, at = b"", dict[str, list[Place]](), 0
+    largest = largest_description(items)
+    while opening := _PASS.search(window := _read(file, at, largest + 1)):
         if (which := opening[1].decode()) in passes:
             raise Refusal(f"{name} is malformed: it has {which} outputs twice.")
-        rest.append(memoryview(content)[at : opening.end()])
-        at, passes[which] = opening.end(), []
-        while output := _OUTPUT.match(content, at, at + LARGEST_OUTPUT):
+        rest, at = rest + window[: opening.end()], at + opening.end()
+        passes[which] = []
+        for place, after in _outputs(file, at):
             if len(passes[which]) == items:
                 raise Refusal(f"{name} has more {which} outputs than its {items:,} items.")
-            passes[which].append(slice(*output.span(1)))
-            at = output.end()
-    return [*rest, memoryview(content)[at:]], passes
+            passes[which].append(place)
+            at = after
+    if len(rest := rest + window) > largest:
+        raise Refusal(
+            f"{name} is oversized: an output holds at most {LARGEST_OUTPUT:,} bytes, and all but "
+            f"the outputs at most {largest:,}."
+        )
+    return rest, passes
+
+
+def _outputs(file: IO[bytes], at: int) -> Iterator[tuple[Place, int]]:
+    """The place of each output from there on, and where what follows it starts."""
+    while output := _OUTPUT.match(window := _read(file, at, LARGEST_OUTPUT)):
+        while output:
+            start, end = output.span(1)
+            after = output.end()
+            yield (at + start, end - start), at + after
+            output = _OUTPUT.match(window, after)
+        at += after
+
+
+def _read(file: IO[bytes], start: int, length: int) -> bytes:
+    file.seek(start)
+    return file.read(length)

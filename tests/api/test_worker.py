@@ -10,7 +10,9 @@ from consortium import blobs
 from consortium.api import worker as routes
 from consortium.runs import planning, workers
 from consortium.runs.models import Attempt, Device, Purpose, Run
+from consortium.spec.job import Repeat
 from consortium.spec.records import digest_of
+from consortium.spec.report import job_digest
 from tests.support.factories import bearer, make_delegate, make_model, make_submission, make_suite
 from tests.support.simulated_workers import ADAPTER, SimulatedWorker, sound_report
 
@@ -89,6 +91,7 @@ UNSOUND = {
         "longer than",
     ),
     "too many items": (lambda r: r | {"direct": [{}] * 41}, "more direct outputs than its 40"),
+    "no job": (lambda r: r | {"job": None}, "does not name its job"),
     "no curve": (lambda r: r | {"curve": []}, "start at step 0"),
     "a worse checkpoint": (lambda r: r | {"chosen_step": 1}, "chooses step 2"),
     "trained at step 0": (
@@ -113,6 +116,18 @@ def test_an_unsound_report_is_refused_with_its_cause_and_nothing_is_kept(worker)
         refused(worker, worker.report(spoil(sound_report(worker.run))), cause)
     assert not blobs.exists(digest_of(NAN_ADAPTER))
     assert worker.report().status_code == 204
+
+
+def test_one_jobs_report_is_refused_for_another():
+    suite, worker = make_suite(tasks=2), SimulatedWorker()
+    runs = [run for _ in range(2) for run in make_submission(suite).runs.all()]
+    own = planning.job_for(worker.take())
+    others = [planning.job_for(run) for run in runs if run != worker.run]
+    others += [own.model_copy(update={"seed": 1}), own.model_copy(update={"repeat": Repeat()})]
+    for job in others:
+        refused(worker, worker.report(sound_report(worker.run, job=job_digest(job))), "another job")
+    renamed = own.model_copy(update={"model": own.model.model_copy(update={"id": "acme/new"})})
+    assert worker.report(sound_report(worker.run, job=job_digest(renamed))).status_code == 204
 
 
 def test_an_adapter_must_be_safetensors_of_finite_numbers(worker):
