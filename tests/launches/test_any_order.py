@@ -15,7 +15,7 @@ from django.core.cache import caches
 from django.db import transaction
 from django.test import Client
 from django.utils import timezone
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -399,7 +399,8 @@ def world(vendor, hub, clock):
 
 def test_a_launch_does_what_was_asked_in_any_order(world):
     examples = int(os.environ.get("CONSORTIUM_LAUNCH_EXAMPLES", 10))
-    limits = settings(max_examples=examples, stateful_step_count=25)
+    # Shrinking a history takes minutes, and these are short enough to read as they are.
+    limits = settings(max_examples=examples, stateful_step_count=25, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Vendor(world), settings=limits)
     print(dict(sorted(world.seen.items())))
     assert world.seen["published held"], "The histories were too tame."
