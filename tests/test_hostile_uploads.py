@@ -88,7 +88,7 @@ def test_a_report_is_held_to_its_tasks_items_before_it_is_parsed(suite, refusal)
     assert "bytes unpack to" in with_report(direct=[{}] * 700_000)
     assert "the most that the protocol can give on 40" in with_report(direct=[{}] * 300_000)
     assert "more direct outputs than its 40" in with_report(direct=[{}] * 80_000)
-    assert "it has 80,000 faults" in with_report(curve=[{}] * 40_000)
+    assert "it has 8,000 faults" in with_report(curve=[{}] * 4000)
     assert "pieces of JSON" in with_report(curve=[{}] * 80_000)
 
 
@@ -132,6 +132,14 @@ def test_a_workers_overlong_report_is_refused_in_little_memory(suite):
     report = json.dumps(sound_report(worker.take(), direct=[{}] * 60_000)).encode()
     with memory_under(8):
         assert "more direct outputs" in worker.report(report).text
+
+
+def test_a_workers_upload_is_not_received_if_it_is_larger_than_its_job_can_give(suite):
+    make.make_submission(suite, make.make_model(parameters=10**8))
+    worker = SimulatedWorker()
+    worker.take()
+    route = f"/api/v1/worker/attempts/{worker.lease['attempt']}/report"
+    assert worker.client.post(route, CONTENT_LENGTH=160 * MIB).status_code == 413
 
 
 def test_evidence_for_another_job_is_refused_and_that_of_procedure_2_need_name_none(suite, refusal):

@@ -8,7 +8,7 @@ from ninja import Path, Router, Status
 from ninja.security import HttpBearer
 
 from consortium.runs import adapter_checks, attempts, hearing, report_checks, workers
-from consortium.runs.models import Worker
+from consortium.runs.models import Run, Worker
 from consortium.spec.errors import Refusal
 from consortium.spec.job import PinnedModel
 from consortium.spec.queue import LOG_CHARACTERS, CheckIn, Claim, Ending, Heartbeat, Lease, Pace
@@ -33,9 +33,8 @@ class WorkerToken(HttpBearer):
         if worker := workers.authenticate(token):
             hearing.note()
         upload = request.path.endswith("/report")
-        limit = LARGEST_MESSAGE + (sum(PARTS.values()) if upload else 0)
-        if worker and int(request.META.get("CONTENT_LENGTH") or 0) > limit:
-            raise TooLarge(f"This request can hold at most {limit:,} bytes.")
+        if worker:
+            _require_at_most(LARGEST_MESSAGE + (sum(PARTS.values()) if upload else 0), request)
         return worker
 
 
@@ -84,11 +83,14 @@ def heartbeat(request: HttpRequest, attempt: Id, beat: Heartbeat) -> Status[None
 @router.post("/worker/attempts/{attempt}/report", response={204: None})
 def report(request: HttpRequest, attempt: Id) -> Status[None]:
     """Finish the run with a multipart upload of the files `report`, `adapter` and `log`."""
+    worker = _worker(request)
+    if run := Run.objects.filter(attempts=attempt, attempts__device__worker=worker).first():
+        _require_at_most(LARGEST_MESSAGE + report_checks.largest_upload(run), request)
     parts = {name: _part(name, request.FILES.get(name)) for name in PARTS}
     if parts["report"] is None:
         raise Refusal("The upload has no file called report.")
     log = parts["log"].read().decode(errors="replace") if parts["log"] else ""
-    attempts.report(_worker(request), attempt, parts["report"], parts["adapter"], log)
+    attempts.report(worker, attempt, parts["report"], parts["adapter"], log)
     return Status(204, None)
 
 
@@ -97,6 +99,11 @@ def give_up(request: HttpRequest, attempt: Id, ending: Ending) -> Status[None]:
     """End the attempt without a report, and say why."""
     attempts.give_up(_worker(request), attempt, ending)
     return Status(204, None)
+
+
+def _require_at_most(limit: int, request: HttpRequest) -> None:
+    if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
+        raise TooLarge(f"This request can hold at most {limit:,} bytes.")
 
 
 def _part(name: str, file: "UploadedFile[bytes] | None") -> "UploadedFile[bytes] | None":

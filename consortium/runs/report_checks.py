@@ -30,6 +30,15 @@ OUTPUT_BYTES = 160
 TOKEN_BYTES, SPARE_FOR_LONG_TOKENS = 32, 4 * MEBIBYTE
 
 
+def largest_upload(run: Run) -> int:
+    """A report and an adapter together, as far as that is known without reading the items."""
+    return LARGEST_REPORT + adapter_checks.LARGEST_HEADER + 4 * _most_weights(run)
+
+
+def _most_weights(run: Run) -> int:
+    return adapter_checks.most_weights(run.model.parameters, run.protocol.spec.adapter.rank)
+
+
 class Checker:
     """Holds an upload to what a run's job implies. Neither it nor the items are kept in memory."""
 
@@ -123,7 +132,7 @@ class Checker:
             return
         if (adapter is None) != (report.chosen_step == 0):
             raise Refusal("A report comes with an adapter unless the untrained model was chosen.")
-        most = adapter_checks.most_weights(run.model.parameters, self.protocol.adapter.rank)
+        most = _most_weights(run)
         sent = None if adapter is None else adapter_checks.checked_digest(adapter, most)
         if report.adapter != sent:
             raise Refusal("The adapter is not the one that the report names.")

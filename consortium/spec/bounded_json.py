@@ -10,7 +10,8 @@ from consortium.spec.errors import Refusal
 from consortium.spec.records import explain
 from consortium.spec.terminal import printable
 
-MOST_VALUES = 100_000
+# Each can be at fault, and then takes a kilobyte or two to describe.
+MOST_VALUES = 20_000
 # The closing quote is optional, or each quote inside an endless string would start a new search.
 STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 

@@ -11,7 +11,7 @@ from consortium.spec.errors import Refusal
 from consortium.spec.grading import Output
 from consortium.spec.report import Report
 
-LARGEST_OUTPUT = 4 * 2**20
+LARGEST_OUTPUT, MOST_OUTPUT_VALUES = 4 * 2**20, 40_000
 LARGEST_DESCRIPTION = 2**18
 # With its comma, and the indentation of a file that was written for people to read.
 NUMBER_BYTES = 40
@@ -46,7 +46,8 @@ class Outputs(Sequence[Output]):
         if isinstance(index, slice):
             return Outputs(self.file, self.places[index], self.name)
         content = _read(self.file, *self.places[index])
-        return bounded_json.parse(Output, content, f"{self.name} on item {index}")
+        name = f"{self.name} on item {index}"
+        return bounded_json.parse(Output, content, name, MOST_OUTPUT_VALUES)
 
 
 class ReportFile:
