@@ -32,7 +32,7 @@ SHAPES = {
     for kind in get_args(shape.model_fields["kind"].annotation)
 }
 # What is no term: how a proposal is sent, and what the server adds.
-NOT_TERMS = {"kind", "rationale", "draft", "encoding", "watch", "salt"}
+NOT_TERMS = {"kind", "rationale", "draft", "encoding", "watch", "salt", "freezing"}
 
 
 def test_every_kind_has_a_motion_a_form_and_a_shape():
