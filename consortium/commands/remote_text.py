@@ -93,11 +93,8 @@ def release(found: Answer) -> str:
 
 
 def amended(found: Answer) -> str:
-    date = found["publish_after"]
-    return (
-        f"Declaration: {found['trained_on_suite'] or 'none'}\n"
-        f"Not published before: {_time(date) if date else 'no date'}"
-    )
+    declaration = found["trained_on_suite"] or "none"
+    return f"Declaration: {declaration}\nPublication: {found['publication']}"
 
 
 def hold(done: str, held: Answer | None) -> str:

@@ -98,8 +98,7 @@ def _report_delay(hold: Hold, causes: list[str]) -> None:
 
 
 def _move(result: Result, public: HubModel) -> None:
-    if result.model.private:
-        _move_runs(result, public)
+    _move_runs(result, public)
     Submission.objects.filter(pk=result.submission_id).update(model=public)
     Summary.objects.filter(result=result).delete()
     result.model = public
@@ -108,11 +107,13 @@ def _move(result: Result, public: HubModel) -> None:
 def _move_runs(result: Result, public: HubModel) -> None:
     """The files are the same, so the runs are the public commit's from now on.
 
-    Audits and later versions then find them, and need nothing of the private repository. The logs
+    Audits and later versions then find them, and need nothing of the old repository. The logs
     name that, and whoever submits the public commit could read them, so they go.
     """
     own = result.submission.runs.all()
     runs = Run.objects.filter(Q(pk__in=own) | Q(original__in=own), model=result.model)
+    if not result.model.private:
+        runs = runs.exclude(secret_to=None)  # Others may rely on the rest where they are.
     Attempt.objects.filter(run__in=runs).update(log="", cause="")
     runs.exclude(cause="").update(cause="It failed before the model was public.")
     for run in runs.order_by("replicate"):

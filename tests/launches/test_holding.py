@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from consortium.launches import holding, public_commits
 from consortium.operations.tick import tick
-from consortium.results import details, review, status
+from consortium.results import carrying, details, review, status
 from consortium.runs import submissions
 from consortium.spec.errors import Conflict
 from tests.support import factories as make
@@ -129,3 +129,14 @@ def test_what_the_members_have_seen_cannot_be_held(vendor, suite, hub):
     make.finish_submission(submissions.take(vendor, suite, "acme/seen").submission)
     with pytest.raises(Conflict, match="too late to hold"):
         submissions.take(vendor, suite, "acme/seen", hold=True)
+
+
+def test_the_runs_of_a_held_public_model_follow_it_to_its_new_name(vendor, suite, hub, clock):
+    for name in ("acme/before", "acme/after"):
+        hub.add_model(name, FILES)
+    taken = submissions.take(vendor, suite, "acme/before", hold=True)
+    review_early(vendor, result := make.finish_submission(taken.submission), clock)
+    holding.release(vendor, result.submission, model="acme/after", now=True)
+    assert standing(result) == "ranked"
+    newer = make.make_suite("2.0", [*suite.ordered_tasks(), make.make_task(), make.make_task()])
+    assert carrying.carry_over(vendor, result, newer).submission.price == 0.5

@@ -79,7 +79,7 @@ def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
         facts={
             "Suite version": submission.suite,
             "Declaration": scheduling.declared(submission.trained_on_suite),
-            "In place of": terms.in_words(submission.publish_after),
+            "Time to be dropped": terms.in_words(submission.publish_after),
         },
         consequences=[
             f"It is published as soon as its review has ended{release}. If that is so already, "

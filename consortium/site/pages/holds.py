@@ -83,9 +83,7 @@ def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
     holding.require_pending(delegate, submission)
     back = reverse("release", args=[id])
     if request.method == "GET":
-        consequence = (
-            f"{SEEN_BY_MEMBERS} That cannot be undone. The public sees nothing until its release."
-        )
+        consequence = f"{SEEN_BY_MEMBERS} That cannot be undone. The public sees none of it yet."
         return ask_first(request, "Open the review?", consequence, "Open the review", back)
     holding.open_review(delegate, submission)
     messages.success(request, "The review opens within a minute, or as soon as there is a result.")
@@ -143,7 +141,7 @@ def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
         "Declaration": scheduling.declared(submission.trained_on_suite),
     }
     if hold.released_at:
-        facts["In place of"] = terms.in_words(hold.released_at)
+        facts["Time to be dropped"] = terms.in_words(hold.released_at)
     return scheduling.ask_before_publishing(
         request,
         publish,

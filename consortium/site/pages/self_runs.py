@@ -135,7 +135,7 @@ def list_now(request: HttpRequest, id: str) -> HttpResponse:
         "Declaration": scheduling.declared(self_run.trained_on_suite),
     }
     if self_run.publish_after:
-        facts["In place of"] = terms.in_words(self_run.publish_after)
+        facts["Time to be dropped"] = terms.in_words(self_run.publish_after)
     return scheduling.ask_before_publishing(
         request,
         publish,
