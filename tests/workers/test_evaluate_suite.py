@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from transformers.utils import logging
 
+from consortium.launches import self_runs
 from consortium.runs import submissions
 from consortium.spec.evidence import Evidence
 from consortium.spec.records import digest_of
@@ -140,6 +141,8 @@ def test_a_vendor_gets_from_a_site_the_number_that_the_consortium_gets(
             assert digest_of(files.read(f"{run.folder}/report.json")) == run.report
             assert (run.adapter or "") == result.runs().get(task__digest=run.task_digest).adapter
     assert (evidence.suite_digest, len(evidence.runs)) == (suite.digest, 2)
+    with (tmp_path / "out/evidence.zip").open("rb") as file:
+        assert self_runs.upload(make_delegate(), file, now=True)[0].ratio == result.ratio
     folders = json.loads(evaluate("--json", "--precision", "bfloat16", out="folders")[1])
     assert folders["tasks"] == own["tasks"]
 
