@@ -32,7 +32,8 @@ from consortium.spec.report_file import ReportFile
 from consortium.spec.suite import version_digest
 from consortium.spec.task import FrozenTask
 
-# Ample for what the manifest says of a run, its attempts and its audits.
+# Ample for what the manifest says of a run, its attempts and its audits. What 1,000 files allow
+# does for thousands of runs, and a forger gains nothing by adding more.
 _VALUES_A_FILE = 200
 _MEANINGS = {
     PROTOCOL: "the protocol",
@@ -63,7 +64,7 @@ class Bundle:
 
     def __init__(self, files: archive.Archive, opening: archive.Archive | None = None) -> None:
         self.files, self.opening = files, opening
-        self._most_in_manifest = MOST_VALUES + _VALUES_A_FILE * len(files.paths)
+        self._most_in_manifest = MOST_VALUES + _VALUES_A_FILE * min(len(files.paths), 1000)
         self._envelope = parse(signing.Envelope, files.read(ENVELOPE), f"signature: {ENVELOPE}")
         key = signing.from_pem(files.read(KEY), KEY)
         self.fingerprint = signing.fingerprint(key)

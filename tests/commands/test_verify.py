@@ -198,6 +198,28 @@ def test_an_oversized_bundle_is_refused_before_it_is_read(parts, refusal, monkey
     assert "oversized: its content" in refusal(parts | {"tasks/padding": bytes(2**20)})
 
 
+def test_a_forged_bundle_is_held_to_its_own_task_before_it_is_parsed(parts, refusal):
+    def signed_with(path, content):
+        """A forger's own key signs for it."""
+        old, new = (digest_of(each).encode() for each in (parts[path], content))
+        named = {"manifest.json": parts["manifest.json"].replace(old, new), path: content}
+        return resign(parts | named, lambda fields: None)
+
+    def empty(key, count):
+        return json.dumps({key: [{}] * count}).encode()
+
+    items, task = "tasks/first/test.jsonl", "tasks/first/task.json"
+    boast = edited(parts[task], lambda fields: fields["sizes"].update(test=10**6))
+    assert "more direct outputs" in refusal(
+        signed_with(f"{RUN}/report.json", empty("direct", 10**6))
+    )
+    assert "items of its task" in refusal(signed_with(items, parts[items] * 100))
+    assert "too small for the 1,000,000 test items" in refusal(signed_with(task, boast))
+    assert "pieces of JSON" in refusal(resign(parts, lambda f: f.update(tasks=[{}] * 10**5)))
+    assert "pieces of JSON" in refusal(parts | {"manifest.json": empty("tasks", 10**5)})
+    assert "bytes unpack to" in refusal(parts | {items: bytes(64 * 2**20)})
+
+
 def test_a_bundle_that_was_unpacked_and_zipped_again_verifies(parts, capsys, tmp_path):
     again = pack({"tasks/": b""} | dict(reversed(parts.items())), tmp_path)
     assert verify(capsys, again)[0] == 0
