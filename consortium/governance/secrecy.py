@@ -47,7 +47,9 @@ def check(task: Task) -> None:
     """Refuse a task that would seal a row in vain, or give one away."""
     if leak := leak_in(task):
         first = ", ".join(map(str, _leaked(task).nonzero()[0][:5] + 1))
-        raise Conflict(f"{leak} Take those out, starting with test item {first}, or give new rows.")
+        raise Conflict(
+            f"{leak} Take those out, or give new rows. Their places in the test begin: {first}."
+        )
     for holder, secret in _sealed_rows_in(task):
         if count := _count(secret, _readable(Task.objects.filter(pk=task.pk))):
             raise Conflict(
