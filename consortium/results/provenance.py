@@ -42,9 +42,8 @@ def held_back(result: Result) -> int:
         _of_its_bloc(result), kept, ~Exists(shown), results__created_at__lte=_moment(result)
     )
     # The same files under several names are one model, and this one's are not kept back.
-    models = {
-        (each.suite_id, each.model.fetched) for each in seen.select_related("model") if each.model
-    }
+    pinned = seen.select_related("model")
+    models = {(each.suite_id, each.model.fetched) for each in pinned if each.model}
     return len(models - {(result.suite_id, result.model.fetched)})
 
 

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from consortium.members.models import Organisation
-from consortium.runs import holds, planning, quota, routing
+from consortium.runs import planning, quota, routing
 from consortium.runs.models import HubModel, Run
 from consortium.runs.speeds import Speeds
 from consortium.suites.models import SuiteVersion
@@ -30,15 +30,14 @@ def expect(
 ) -> Expectation:
     if peak:
         planning.require_peak_rates(suite)
-    hold = holds.is_due(hold, model)
+    hold = hold or not model.is_public
     quote = quota.quote(organisation, suite, model, peak=peak, hold=hold)
     # Unsaved, to be weighed only. A run takes as long at any learning rate.
-    content = {
-        "model": model,
-        "protocol": suite.protocol,
-        "secret_to": organisation if hold else None,
-    }
-    new = [Run(**content, task=slot.task, seed=slot.seed) for slot in quote.new]
+    secret_to = organisation if hold else None
+    new = [
+        Run(model=model, task=task, protocol=suite.protocol, seed=seed, secret_to=secret_to)
+        for task, _, seed in quote.new
+    ]
     speeds, devices = Speeds(), sorted(routing.known_devices(), key=routing.preference)
     fitting = [[device for device in devices if routing.fits(run, device)] for run in new]
     seconds = [
