@@ -129,7 +129,7 @@ class Site:
 
     def send(self, role, address, body):
         key = role, address, len(self.replies)
-        self.fate.step(str(key))
+        self.fate.step(str(key), 2 + len(self.replies) / 1000)
         as_json = {"content_type": "application/json"} if address.startswith("/api/") else {}
         answer = self.clients[role].post(address, body, follow=True, **as_json)
         self.replies[key] = answer.status_code, answer.text
