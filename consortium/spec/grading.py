@@ -244,5 +244,8 @@ def _bits_to_mend(output: Output, size: int) -> float:
 
     Were their places free, a tokenizer would gain by leaving out whatever surprises its model.
     """
-    places = math.log2(math.comb(size, min(output.gaps or 0, size // 2)))
+    gaps = min(output.gaps or 0, size // 2)
+    # The logarithm of `math.comb`, which itself takes a tenth of a second for one long text.
+    ways = math.lgamma(size + 1) - math.lgamma(size - gaps + 1) - math.lgamma(gaps + 1)
+    places = ways / math.log(2)
     return min(BITS_A_BYTE * (output.unspelled or 0) + places, BITS_A_BYTE * size)
