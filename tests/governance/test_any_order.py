@@ -104,10 +104,11 @@ class Members(RuleBasedStateMachine):
         return self.attempt(kind, lambda: self.carry(self.assembly.propose(kind, **terms)))
 
     @initialize(rows=stretches, seal=mostly, wording=wordings)
-    def begin_with_a_task_in_service(self, rows, seal, wording):
+    def begin_with_a_task_in_service_and_one_in_discussion(self, rows, seal, wording):
         terms = {"definition": riddles.definition(seal, wording), "files": riddles.files(rows)}
         assert self.decide("add_task", **terms)
         self.release()
+        self.propose(riddles.files(range(rows.stop, rows.stop + 20)), True, wording, True, True, 0)
 
     @rule(files=data, seal=mostly, wording=wordings, shown=mostly, first=mostly, name=picks)
     def propose(self, files, seal, wording, shown, first, name):
@@ -125,13 +126,24 @@ class Members(RuleBasedStateMachine):
         )
 
     @precondition(lambda self: undecided())
-    @rule(which=picks, files=st.none() | data, seal=mostly, wording=wordings)
+    @rule(which=picks, files=data, seal=mostly, wording=wordings)
     def amend(self, which, files, seal, wording):
         before = riddles.task_of(proposal := pick(undecided(), which))
         terms = {"definition": riddles.definition(seal, wording, before.name), "files": files}
         self.attempt("amend", proposals.amend, self.mover(proposal), proposal, **terms)
-        if not files and proposal.introduced_at:
-            assert riddles.splits(riddles.task_of(proposal)) == riddles.splits(before)
+
+    @precondition(lambda self: undecided())
+    @rule(which=picks, wording=wordings, same_seal=mostly, more=st.none() | stretches)
+    def reword_or_add_rows(self, which, wording, same_seal, more):
+        before = riddles.task_of(proposal := pick(undecided(), which))
+        were, seal = riddles.splits(before), before.is_sealed == same_seal
+        terms = {"definition": riddles.definition(seal, wording, before.name, "Reworded")}
+        if more:
+            terms["files"] = riddles.files(sorted(set(more).union(*were.values())))
+        self.attempt("reword", proposals.amend, self.mover(proposal), proposal, **terms)
+        if same_seal and proposal.introduced_at:
+            now = riddles.splits(riddles.task_of(proposal))
+            assert all(were[split] <= now[split] for split in were), "a row has moved"
 
     @precondition(lambda self: undecided())
     @rule(which=picks, release=mostly)
