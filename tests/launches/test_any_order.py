@@ -1,7 +1,7 @@
 """A vendor acts in any order, through the API, and the site is held to what it asked for.
 
 Nothing is public before its time, what is due is published, and the ledger adds up. Time is counted
-in whole days. CONSORTIUM_LAUNCH_EXAMPLES sets how many histories are tried.
+in whole days. CONSORTIUM_TEST_HISTORIES sets how many histories are tried.
 """
 
 import os
@@ -398,7 +398,7 @@ def world(vendor, hub, clock):
 
 
 def test_a_launch_does_what_was_asked_in_any_order(world):
-    examples = int(os.environ.get("CONSORTIUM_LAUNCH_EXAMPLES", 10))
+    examples = int(os.environ.get("CONSORTIUM_TEST_HISTORIES", 10))
     # Shrinking a history takes minutes, and these are short enough to read as they are.
     limits = settings(max_examples=examples, stateful_step_count=25, phases=[Phase.generate])
     run_state_machine_as_test(lambda: Vendor(world), settings=limits)
