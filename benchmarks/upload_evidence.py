@@ -198,6 +198,8 @@ class Uploads:
             ("the largest report, of empty outputs", "more direct outputs"): lambda: self.evidence(
                 reports={LONGEST: empty_objects("direct", self.most_bytes)}
             ),
+            # What receiving so much costs by itself.
+            ("490 MB that are no zip", "no ZIP"): lambda: bytes(493_000_000),
             ("sound up to its last number", "not finite"): lambda: self.evidence(adapters=flawed),
             ("the same, with the largest report", "not finite"): lambda: self.evidence(
                 self.most_tokens, {LONGEST: self.padded('"').to_bytes()}, flawed
