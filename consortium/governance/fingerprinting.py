@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from consortium.governance import notices, rights, secrecy
 from consortium.governance.models import EarlierText, Proposal
-from consortium.members import audit
+from consortium.members import audit, setbacks
 from consortium.spec import task_data
 from consortium.spec.errors import Refusal
 from consortium.spec.freezing import keys_of_rows
@@ -13,8 +13,14 @@ from consortium.suites import rows, store
 from consortium.suites.models import Task
 
 
+def advance() -> None:
+    """The tick's step. A stored file that is damaged puts it off, and the operator is shown why."""
+    stored = Task.objects.filter(rows=None).order_by("pk")
+    setbacks.each("Fingerprinting stored tasks", stored, lambda _: catch_up(), most=1)
+
+
 def catch_up() -> None:
-    """The tick's step, which comes before any freezing too. Members hear of each leak it finds."""
+    """The gate judges nothing before this. Members hear of each leak that it finds."""
     if not (tasks := list(Task.objects.filter(rows=None).order_by("pk"))):
         return
     found = {task: rows.recover(task, _sources(task)) for task in tasks}

@@ -79,6 +79,11 @@ def refuse_outsider(task: Task, by: Organisation) -> None:
 
 def show(task: Task, amended: Task | None = None) -> None:
     """A task has come before the members. Custodians follow its rows, and an amendment."""
+    if amended and amended.is_sealed and not task.is_sealed:
+        raise Conflict(
+            "An amendment cannot lift the seal, as members could read the new test at once. "
+            "Keep `sealed: true`, or withdraw this proposal and make another."
+        )
     if not task.is_sealed or task == amended:
         return
     for earlier in filter(None, (amended, *twins(task))):

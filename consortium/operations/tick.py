@@ -40,7 +40,7 @@ ASIDE: dict[str, list[Step]] = {
     "launches": [self_runs.list_due, confirming.advance, launching.advance],
     "links": [links.advance],
     "previews": [previews.advance],
-    "uploads": [fingerprinting.catch_up, uploads.advance],
+    "uploads": [fingerprinting.advance, uploads.advance],
     "storage": [sweeping.sweep],
     "mail": [mail.deliver],
     "Hub": [submissions.retry_intake, availability.check_some, intake.recount_some],

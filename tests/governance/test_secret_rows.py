@@ -170,8 +170,12 @@ class TestNoReadableRowIsSealed:
 
 class TestNoSealedRowIsShown:
     def test_by_leaving_the_seal_out_of_an_amendment(self, assembly):
+        proposal = add(assembly)
         with pytest.raises(Refusal, match="would let members read 20 of the sealed test rows"):
-            amend(assembly, add(assembly), sealed=False)
+            amend(assembly, proposal, sealed=False)
+        with pytest.raises(Refusal, match="cannot lift the seal"):
+            amend(assembly, proposal, files(range(100, 150)), sealed=False)
+        assert task_of(proposal).is_sealed and proposal.revision == 1
 
     def test_as_practice(self, assembly):
         proposal = add(assembly)
@@ -309,7 +313,7 @@ class TestTasksStoredWithoutFingerprints:
         make.make_suite("3.0", [new, sound])
         leaked = len(split(new, "test") - split(old, "test"))
         for _ in range(2):
-            fingerprinting.catch_up()
+            fingerprinting.advance()
         deliver()
 
         words = f"Of the 20 sealed test rows of riddles, {leaked} have been readable"

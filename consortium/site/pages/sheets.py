@@ -81,9 +81,8 @@ def from_a_sheet(request: HttpRequest) -> HttpResponse:
             if "draft" in request.POST and form.is_valid():
                 given = form.cleaned_data
                 terms = {name: given[name] for name in given.keys() & TERMS}
-                terms |= {"definition": context["definition"]} | (
-                    {} if proposal else {"draft": True}
-                )
+                terms["definition"] = context["definition"]
+                terms |= {} if proposal else {"draft": True}
                 return redirect(uploads.submit(delegate, kind, terms, amends=proposal))
             data = task_data.from_upload(form.rows)
             amends = _as_a_sheet(proposal) if proposal else None
