@@ -56,7 +56,10 @@ def told_apart(rows: Keys) -> Keys:
 
 def among(rows: Keys, others: Keys) -> Mask:
     """For each of the `rows`, whether it is one of the `others`."""
-    return np.logical_or.reduce(np.isin(rows, others), axis=1)
+    # `isin` sorts all that it is given. A table of the keys' last bits rules out most beforehand.
+    possible, last_bits = np.zeros(2**22, np.bool_), np.uint64(2**22 - 1)
+    possible[rows & last_bits] = True
+    return np.logical_or.reduce(np.isin(rows, others[possible[others & last_bits]]), axis=1)
 
 
 @dataclass(frozen=True)
