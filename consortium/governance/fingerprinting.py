@@ -34,11 +34,12 @@ def catch_up() -> None:
 
 
 def _sources(task: Task) -> Keys:
-    """The rows of its uploads, if it had any and they can still be read."""
+    """The rows of its uploads, if it had any and today's readers take them."""
     for texts in (Proposal.objects, EarlierText.objects):
         holding = texts.filter(motion__entering__task_digest=task.digest)
         if uploads := holding.values_list("motion__entering__uploads", flat=True).first():
+            files = store.uploads_of(task, uploads)  # A fault of the storage is waited out.
             with suppress(Refusal):
-                data = task_data.from_upload(store.uploads_of(task, uploads))
+                data = task_data.from_upload(files)
                 return keys_of_rows(task.spec.definition, data, rows.secret())
     return joined([])

@@ -7,6 +7,7 @@ import pyarrow.parquet
 import pytest
 from django.core import mail
 
+from consortium import blobs, storage
 from consortium.governance import fingerprinting, proposals, secrecy
 from consortium.members.mail import deliver
 from consortium.spec import task_data
@@ -305,6 +306,18 @@ class TestTasksStoredWithoutFingerprints:
         first = splits(task_of(proposal))
         self.forget()
         assert splits(amend(assembly, proposal, wording="plain")) == first
+
+    def test_an_upload_that_is_out_of_reach_is_waited_for(self, assembly):
+        (digest,) = (
+            add(assembly, UNDIVIDED, wording="hinted").motion["entering"]["uploads"].values()
+        )
+        content = blobs.read(digest)
+        self.forget()
+        storage.delete(blobs.name_of(digest))
+        with pytest.raises(blobs.StorageFault):
+            fingerprinting.catch_up()
+        blobs.store(content)
+        assert not TaskRows.objects.exists()
 
     def test_members_hear_of_a_seal_that_did_not_hold(self, assembly, client):
         old, new = (self.stored(UNDIVIDED, wording=each) for each in ("plain", "longer"))
