@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -16,6 +17,8 @@ from tests.support.hub import fake_weights
 from tests.support.launches import PRIVATE
 
 pytestmark = pytest.mark.django_db
+# Those of a time such as 19:10:43.231 can spell a ratio.
+SECONDS = re.compile(r"(?<=\d\d:\d\d):\d\d\.\d+")
 FILES = make.model_files(**{"model.safetensors": fake_weights(271_828)})
 
 
@@ -61,7 +64,7 @@ def test_a_held_models_name_size_and_scores_reach_nobody_else(held, vendor, capl
             (address, mark)
             for address, (code, body) in pages.items()
             for mark in marks
-            if mark in body and not ("hushed" in address and code == 404)
+            if mark in SECONDS.sub("", body) and not ("hushed" in address and code == 404)
         }
         assert bool(leaks) == (who == vendor), leaks
     told = {to for each in mail.outbox if "hushed" in each.subject + each.body for to in each.to}
