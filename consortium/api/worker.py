@@ -9,11 +9,12 @@ from ninja.security import HttpBearer
 
 from consortium.runs import adapter_checks, attempts, hearing, report_checks, workers
 from consortium.runs.models import Run, Worker
+from consortium.spec.archive import MIB
 from consortium.spec.errors import Refusal
 from consortium.spec.job import PinnedModel
 from consortium.spec.queue import LOG_CHARACTERS, CheckIn, Claim, Ending, Heartbeat, Lease, Pace
 
-LARGEST_MESSAGE = report_checks.MEBIBYTE
+LARGEST_MESSAGE = MIB
 PARTS = {
     "report": report_checks.LARGEST_REPORT,
     "adapter": adapter_checks.LARGEST_ADAPTER,

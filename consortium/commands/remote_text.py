@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from consortium.spec import times
+
 Answer = dict[str, Any]
 DOUBTS = {"unchecked": "No other worker has checked it.", "disputed": "Another worker disputes it."}
 
@@ -83,7 +85,7 @@ def _listing(found: Answer) -> str:
 
 
 def _time(text: str) -> str:
-    return f"{datetime.fromisoformat(text):%-d %B %Y, %H:%M} UTC"
+    return times.in_words(datetime.fromisoformat(text))
 
 
 def release(found: Answer) -> str:

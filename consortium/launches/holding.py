@@ -12,6 +12,7 @@ from consortium.results import review, visibility
 from consortium.runs import holds, terms
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import Hold, Submission
+from consortium.spec import times
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 
 
@@ -107,7 +108,7 @@ def _change(hold: Hold, name: str | None, timing: terms.Timing) -> bool:
     if not timing and hold.released_at is None:
         raise terms.NoTime("It has no time of release yet.")
     if not timing and name is None and hold.released_at and terms.is_ahead(hold.released_at):
-        raise terms.NoTime(f"Its release stays at {terms.in_words(hold.released_at)}.")
+        raise terms.NoTime(f"Its release stays at {times.in_words(hold.released_at)}.")
     hold.released_at = timing.applied_to(hold.released_at, hold.submission.created_at)
     hold.public_name = hold.public_name if name is None else name
     return (hold.public_name, hold.released_at) != before

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from consortium.members.models import Delegate
 from consortium.previews import cost
 from consortium.previews.models import OPEN, Preview, TaskEstimate
-from consortium.runs import completion, forecast, standing
+from consortium.runs import forecast, standing
 from consortium.runs.models import Run
 from consortium.stats.estimates.estimator import Caution
 
@@ -101,7 +101,7 @@ def preview_view(preview: Preview) -> PreviewView:
     brief, place, spent = summary(preview), {}, None
     if preview.state == Preview.State.TESTING:
         outlooks = forecast.outlooks()
-        waiting = [row.run_id for row in rows if row.run.state in completion.UNFINISHED]
+        waiting = [row.run_id for row in rows if row.run.state in Run.UNFINISHED]
         place = standing.of_runs([outlooks.get(pk, forecast.Outlook()) for pk in waiting])
     if preview.state == Preview.State.FINISHED:
         share = cost.share_of_work(preview)

@@ -10,6 +10,7 @@ from consortium.members.models import Delegate, Organisation
 from consortium.results import audits, disputes, issuing, marks, statements
 from consortium.results.disputes import Dispute
 from consortium.results.models import Audit, AuditState, Objection, Result, Standing
+from consortium.spec import times
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
 State = Objection.State
@@ -73,7 +74,7 @@ def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Ob
         delays_publication=timezone.now() < result.review_ends_at,
     )
     objection.lapses_at = objection.created_at + timedelta(days=bylaws.current().objection_days)
-    lapse = f"it lapses on {objection.lapses_at:%-d %B %Y, %H:%M} UTC"
+    lapse = f"it lapses on {times.in_words(objection.lapses_at)}"
     _lodge(objection, delegate, f"Unless another member seconds it, {lapse}.")
     return objection
 

@@ -8,6 +8,7 @@ from consortium.results import audits, disclosure, issuing, objections
 from consortium.results.models import Rerun, Result, Standing
 from consortium.runs import routing, terms
 from consortium.runs.models import Hold, Submission
+from consortium.spec import times
 from consortium.spec.errors import Conflict, Forbidden
 
 PENDING = (Standing.HELD, Standing.REVIEW)
@@ -36,7 +37,7 @@ def begin(result: Result) -> None:
         f"{result.model} is under review",
         f"{result.organisation} submitted {result.model} to {result.suite}. Its result is "
         f"confidential until it is published. Members can object until "
-        f"{terms.in_words(result.review_ends_at)}.",
+        f"{times.in_words(result.review_ends_at)}.",
         result.get_absolute_url(),
     )
 
@@ -51,11 +52,11 @@ def scrutiny(result: Result) -> list[str]:
     """What it waits for, a release aside."""
     reasons, not_before = [], result.submission.publish_after
     if not_before and terms.is_ahead(not_before):
-        reasons.append(f"The submitter asked for {terms.in_words(not_before)} at the earliest.")
+        reasons.append(f"The submitter asked for {times.in_words(not_before)} at the earliest.")
     if result.held:
         return ["Only its submitter sees it, until its review begins.", *reasons]
     if terms.is_ahead(result.review_ends_at):
-        reasons.insert(0, f"The review period ends on {terms.in_words(result.review_ends_at)}.")
+        reasons.insert(0, f"The review period ends on {times.in_words(result.review_ends_at)}.")
     if result.objections.filter(closed_at=None, delays_publication=True).exists():
         reasons.append("An objection is open.")
     if Rerun.objects.filter(result=result).exists():

@@ -8,11 +8,11 @@ from typing import IO
 import numpy as np
 
 from consortium.spec import bounded_json
+from consortium.spec.archive import MIB
 from consortium.spec.errors import Refusal
 
-MEBIBYTE = 2**20
-LARGEST_ADAPTER = 512 * MEBIBYTE
-LARGEST_HEADER = 4 * MEBIBYTE
+LARGEST_ADAPTER = 512 * MIB
+LARGEST_HEADER = 4 * MIB
 NOT_SAFETENSORS = "The adapter is not a safetensors file of float32 tensors."
 
 
@@ -33,8 +33,8 @@ def checked_digest(adapter: IO[bytes], most: int) -> str:
     if (weights := _declared_weights(header)) > most:
         raise Refusal(f"An adapter for this model and protocol holds at most {most:,} numbers.")
     digest = hashlib.sha256(opening + header)
-    for start in range(0, 4 * weights, MEBIBYTE):
-        due = min(MEBIBYTE, 4 * weights - start)
+    for start in range(0, 4 * weights, MIB):
+        due = min(MIB, 4 * weights - start)
         if len(piece := adapter.read(due)) < due:
             raise Refusal(NOT_SAFETENSORS)
         if not np.isfinite(np.frombuffer(piece, "<f4")).all():

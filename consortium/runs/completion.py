@@ -10,7 +10,6 @@ from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.spec.errors import Conflict, Forbidden
 
 State = Submission.State
-UNFINISHED = Run.UNFINISHED
 BLAMED = Q(fault=Run.Fault.MODEL, can_pass=False)
 # The first procedure in which a worker blames a model only after passing its own self-check.
 CHECKS_ITSELF = 2
@@ -136,7 +135,7 @@ def requeue(runs: QuerySet[Run], **changes: object) -> int:
 def stop_runs(runs: QuerySet[Run]) -> None:
     """Cancel those that are unfinished. One that a submission is waiting for passes to it."""
     now = timezone.now()
-    for run in runs.filter(state__in=UNFINISHED):
+    for run in runs.filter(state__in=Run.UNFINISHED):
         waiting = run.submissions.filter(state=State.QUEUED).only("organisation")
         if heir := waiting.order_by("created_at").first():
             run.purpose, run.organisation = heir.purpose, heir.organisation

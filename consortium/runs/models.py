@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from consortium.members.models import Delegate, Organisation
 from consortium.permanence import Permanent
+from consortium.spec import times
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.suites.models import Protocol, SuiteVersion, Task
@@ -419,7 +420,7 @@ class Hold(models.Model):
         if self.released_at is None:
             return "The submitter has yet to release it."
         if self.released_at > timezone.now():
-            return f"Its release is set for {self.released_at:%-d %B %Y, %H:%M} UTC."
+            return f"Its release is set for {times.in_words(self.released_at)}."
         return "It waits for a public commit with the files that were tested."
 
 

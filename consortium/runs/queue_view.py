@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.runs import completion, forecast, holds, routing, standing
+from consortium.runs import forecast, holds, routing, standing
 from consortium.runs.forecast import Outlook
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
 from consortium.runs.standing import Standing
@@ -81,7 +81,7 @@ def queue_view(viewer: roles.Viewer) -> QueueView:
 
 
 def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Entry]:
-    unfinished = Run.objects.filter(state__in=completion.UNFINISHED)
+    unfinished = Run.objects.filter(state__in=Run.UNFINISHED)
     states, purposes, secret = {}, {}, set()
     for pk, state, purpose, secret_to in unfinished.values_list(
         "pk", "state", "purpose", "secret_to"

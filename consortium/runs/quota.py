@@ -18,6 +18,7 @@ from consortium.members.models import Organisation
 from consortium.runs import repeats, reuse
 from consortium.runs.hub_names import ModelName
 from consortium.runs.models import Attempt, HubModel, Run, Submission
+from consortium.spec import times
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion
 
@@ -167,6 +168,6 @@ def require(organisation: Organisation, cost: float) -> None:
     left = book.quota - book.spent
     for line in reversed(book.items):
         if (left := round(left + line.cost, _DIGITS)) >= round(cost, _DIGITS):
-            when = f"{line.counts_until:%-d %B %Y, %H:%M} UTC"
+            when = times.in_words(line.counts_until)
             raise OverQuota(f"{message} Enough is free again on {when}.")
     raise OverQuota(message)

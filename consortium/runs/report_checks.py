@@ -6,6 +6,7 @@ from typing import IO
 
 from consortium.runs import adapter_checks, planning
 from consortium.runs.models import Run
+from consortium.spec.archive import MIB
 from consortium.spec.errors import Refusal
 from consortium.spec.grading import Output
 from consortium.spec.items import Item
@@ -19,15 +20,14 @@ from consortium.spec.report_file import (
 from consortium.suites.sealing import SERVER
 from consortium.suites.splits import StoredSplit
 
-MEBIBYTE = 2**20
-LARGEST_REPORT = 128 * MEBIBYTE
+LARGEST_REPORT = 128 * MIB
 LONGEST_TOKEN = 512
 LARGEST_TOKEN_ID = 2**31
 MOST_SECONDS = 10**9
 # An output's names, brackets and counts.
 OUTPUT_BYTES = 160
 # A token's id and its text, on average. Prose takes about 11, and few items may take far more.
-TOKEN_BYTES, SPARE_FOR_LONG_TOKENS = 32, 4 * MEBIBYTE
+TOKEN_BYTES, SPARE_FOR_LONG_TOKENS = 32, 4 * MIB
 
 
 def largest_upload(run: Run) -> int:

@@ -110,7 +110,7 @@ def submission_view(
         .annotate(tries=Count("attempts"))
         .order_by("pk")
     )
-    unfinished = [run.pk for run in runs if run.state in completion.UNFINISHED]
+    unfinished = [run.pk for run in runs if run.state in Run.UNFINISHED]
     outlooks = forecast.outlooks() if unfinished else {}
     live = {each.run_id: each for each in routing.open_attempts().filter(run__in=unfinished)}
     views = [

@@ -10,6 +10,7 @@ from consortium.members import audit, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.runs import holds
 from consortium.runs.models import Hold, Submission
+from consortium.spec import times
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.spec.job import PinnedModel
 from consortium.spec.model_files import weights_fingerprint
@@ -78,10 +79,6 @@ def is_due(time: datetime | None) -> bool:
     return time is not None and not is_ahead(time)
 
 
-def in_words(time: datetime) -> str:
-    return f"{time:%-d %B %Y, %H:%M} UTC"
-
-
 def storable_date(date: datetime) -> datetime:
     """PostgreSQL refuses some time zones, and takes years that Python cannot read back."""
     if date < EARLIEST_DATE:
@@ -115,7 +112,7 @@ def publication(submission: Submission) -> str:
     hold = Hold.objects.filter(submission=submission).first()
     dates = [submission.publish_after, hold.released_at if hold else None]
     if date := max((each for each in dates if each and is_ahead(each)), default=None):
-        when = f"No earlier than {in_words(date)}"
+        when = f"No earlier than {times.in_words(date)}"
     else:
         when = "As soon as the review ends"
     if hold is None:
@@ -241,8 +238,8 @@ def restate(
         amend(delegate, submission, trained_on_suite=addition, publish_after=later)
     news = ["What you declared now is added to its declaration."] if addition else []
     if later:
-        news.append(f"It will not be published before {in_words(later)}.")
+        news.append(f"It will not be published before {times.in_words(later)}.")
     elif date and submission.publish_after == present != date:
-        kept = in_words(present)
+        kept = times.in_words(present)
         news.append(f"Its date stays {kept}. To bring that forward, amend the submission.")
     return " ".join(news)

@@ -14,7 +14,7 @@ from consortium.governance import rights
 from consortium.members import resolutions
 from consortium.members.models import AuditEntry, Delegate, Organisation
 from consortium.results import visibility
-from consortium.runs import terms
+from consortium.spec import times
 from consortium.suites.models import SuiteVersion
 
 # Each follows the name of whoever acted, and `{}` is the entry's subject.
@@ -157,7 +157,7 @@ def _in_words(value: object) -> str:
             return ", ".join(map(_in_words, value))
         case str() if re.fullmatch(r"\d{4}-\d\d-\d\d[T ][\d:.]+\+00:00", value):
             with suppress(ValueError):
-                return terms.in_words(datetime.fromisoformat(value))
+                return times.in_words(datetime.fromisoformat(value))
     return re.sub(r"\b([0-9a-f]{12})[0-9a-f]{28,}\b", r"\1…", str(value))
 
 

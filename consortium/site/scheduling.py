@@ -14,6 +14,7 @@ from django.utils import timezone
 from consortium.runs import terms
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
+from consortium.spec import times
 
 NOW = "now"
 
@@ -52,7 +53,7 @@ class TermsForm(PageForm):
     def clean(self) -> None:
         for name, value in self.changes().items():
             if isinstance(value, datetime) and terms.is_due(value):
-                self.add_error(name, f"That has passed: it is {terms.in_words(timezone.now())}.")
+                self.add_error(name, f"That has passed: it is {times.in_words(timezone.now())}.")
 
     def changes(self) -> dict[str, Any]:
         return {name: v for name, v in self.cleaned_data.items() if name in self.changed_data}

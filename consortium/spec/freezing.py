@@ -115,19 +115,18 @@ def freeze_to_files(
         raise Refusal("A cap on a split must be at least 1.")
     history = history or (History() if definition.sealed else None)
     with ExitStack() as files:
-        pool = ItemPool(files.enter_context(SpooledTemporaryFile(PIECE)), history)
+        pool = ItemPool(files.enter_context(SpooledTemporaryFile(PIECE)), history, salt)
         row_keys = RowKeys(definition, history.secret) if history else None
         parts = Parts(definition, pool, MAX_ROWS, watch, row_keys)
         parts.read(data, direct)
-        share = protocol.validation_share
-        splits, drawn_from = _splits(data.label, parts, pool, share, direct, salt)
+        splits, drawn_from = _splits(data.label, parts, pool, protocol.validation_share, direct)
         if definition.sealed:
             _require_secret(pool, splits)
         if first_test_rows:
             splits["test"] = splits["test"][: caps[2]]
         for split, cap in zip(SPLITS, caps, strict=True):
             most, items = cap or getattr(protocol.caps, split), splits.get(split, NONE)
-            splits[split] = pool.cap(items, most, split, salt if split == "test" else "")
+            splits[split] = pool.cap(items, most, split)
             if len(items) > most and not cap:
                 parts.notes.append(f"Of {len(items):,} {split} rows, the protocol draws {most:,}.")
         contents: dict[str, Iterable[Record]] = {s: pool.items(splits[s]) for s in SPLITS}
@@ -184,13 +183,12 @@ def _write_snapshot(rows: Iterable[Record], file: IO[bytes]) -> str:
 
 
 def _splits(
-    label: str, parts: Parts, pool: ItemPool, validation_share: float, direct: bool, salt: str
+    label: str, parts: Parts, pool: ItemPool, validation_share: float, direct: bool
 ) -> tuple[dict[Split, Selection], dict[Split, Part]]:
     """Test first, so that no test row can serve in another split."""
 
     def set_aside(items: Selection, share: float, split: Split) -> tuple[Selection, Selection]:
-        count, seed = max(round(share * len(items)), 1), salt if split == "test" else ""
-        aside, rest = pool.set_aside(items, count, split, seed)
+        aside, rest = pool.set_aside(items, max(round(share * len(items)), 1), split)
         if not len(aside):
             raise Refusal(
                 f"No row is left to test on: all {len(items):,} have been readable or used for "

@@ -32,10 +32,11 @@ class ItemPool:
     """Each item takes two lines of the file: its question, then its written answers.
 
     With a `history`, each comes with the keys of its row, and no draw moves a row that is known.
+    A `salt` seeds the draws of the test split.
     """
 
-    def __init__(self, file: IO[bytes], history: History | None = None) -> None:
-        self._file, self._history = file, history
+    def __init__(self, file: IO[bytes], history: History | None = None, salt: str = "") -> None:
+        self._file, self._history, self._salt = file, history, salt
         self._keys = bytearray()
         self._starts = array("q", [0])
         self._labels = array("h")
@@ -68,18 +69,18 @@ class ItemPool:
     def _all_keys(self) -> Keys:
         return told_apart(unpack(self._keys))
 
-    def cap(self, selection: Selection, most: int, split: Split, salt: str = "") -> Selection:
+    def cap(self, selection: Selection, most: int, split: Split) -> Selection:
         """At most so many. Rows that have been in the split before are the last to go."""
         if len(selection) <= most:
             return selection
-        kept, seed = self._places(selection).get(split), f"cap {split}{salt}"
+        kept, seed = self._places(selection).get(split), self._seed("cap", split)
         if kept is None:
             return self._draw(selection, most, seed)[0]
         staying = self._draw(selection[kept], most, seed)[0]
         return np.union1d(staying, self._draw(selection[~kept], most - len(staying), seed)[0])
 
     def set_aside(
-        self, selection: Selection, count: int, split: Split, salt: str = ""
+        self, selection: Selection, count: int, split: Split
     ) -> tuple[Selection, Selection]:
         """The rows of a split, and the rest. New rows are drawn to bring it up to `count`."""
         places, nowhere = self._places(selection), np.zeros(len(selection), np.bool_)
@@ -87,8 +88,11 @@ class ItemPool:
         if split == "validation" and not here.any():  # Any practice row can choose a checkpoint.
             placed = nowhere
         wanted = count - int(here.sum())
-        drawn, rest = self._draw(selection[~placed], wanted, f"set aside {split}{salt}")
+        drawn, rest = self._draw(selection[~placed], wanted, self._seed("set aside", split))
         return np.union1d(selection[here], drawn), np.union1d(selection[placed & ~here], rest)
+
+    def _seed(self, draw: str, split: Split) -> str:
+        return f"{draw} {split}" + (self._salt if split == "test" else "")
 
     def _places(self, selection: Selection) -> Mapping[Split, Mask]:
         return self._history.places(self.keys(selection)) if self._history else {}

@@ -15,7 +15,6 @@ from functools import cache
 
 from consortium.operations.tick import tick
 from consortium.runs import intake, routing, workers
-from consortium.runs.completion import UNFINISHED
 from consortium.runs.hub_names import parse_name
 from consortium.runs.models import Attempt, Device, Run
 from tests.support import factories
@@ -88,7 +87,7 @@ class Stack:
         """Wait until no run is left to do; then the submission, if given, must have finished."""
 
         def is_idle():
-            devices, left = routing.known_devices(), Run.objects.filter(state__in=UNFINISHED)
+            devices, left = routing.known_devices(), Run.objects.filter(state__in=Run.UNFINISHED)
             return not any(not run.original or routing.can_be_taken(run, devices) for run in left)
 
         self.wait(is_idle)

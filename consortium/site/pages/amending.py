@@ -14,6 +14,7 @@ from consortium.runs.models import Submission
 from consortium.site import scheduling
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
+from consortium.spec import times
 from consortium.spec.errors import Conflict
 
 get_or_post = require_http_methods(["GET", "POST"])
@@ -79,7 +80,7 @@ def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
         facts={
             "Suite version": submission.suite,
             "Declaration": scheduling.declared(submission.trained_on_suite),
-            "Time to be dropped": terms.in_words(submission.publish_after),
+            "Time to be dropped": times.in_words(submission.publish_after),
         },
         consequences=[
             f"It is published as soon as its review has ended{release}. If that is so already, "

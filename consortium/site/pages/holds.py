@@ -20,6 +20,7 @@ from consortium.site import scheduling
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
+from consortium.spec import times
 from consortium.spec.errors import Conflict
 
 get_or_post = require_http_methods(["GET", "POST"])
@@ -141,7 +142,7 @@ def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
         "Declaration": scheduling.declared(submission.trained_on_suite),
     }
     if hold.released_at:
-        facts["Time to be dropped"] = terms.in_words(hold.released_at)
+        facts["Time to be dropped"] = times.in_words(hold.released_at)
     return scheduling.ask_before_publishing(
         request,
         publish,

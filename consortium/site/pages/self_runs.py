@@ -22,6 +22,7 @@ from consortium.site.forms import ask_first
 from consortium.site.pages.citing import badge_of
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
+from consortium.spec import times
 from consortium.spec.errors import Conflict
 
 get_or_post = require_http_methods(["GET", "POST"])
@@ -91,7 +92,7 @@ def _listing(self_run: SelfRun) -> str:
         return "It is not listed until you say so"
     if terms.is_due(self_run.publish_after):
         return "It is listed within a minute"
-    return f"It is listed from {terms.in_words(self_run.publish_after)}"
+    return f"It is listed from {times.in_words(self_run.publish_after)}"
 
 
 @login_required
@@ -135,7 +136,7 @@ def list_now(request: HttpRequest, id: str) -> HttpResponse:
         "Declaration": scheduling.declared(self_run.trained_on_suite),
     }
     if self_run.publish_after:
-        facts["Time to be dropped"] = terms.in_words(self_run.publish_after)
+        facts["Time to be dropped"] = times.in_words(self_run.publish_after)
     return scheduling.ask_before_publishing(
         request,
         publish,
