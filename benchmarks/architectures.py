@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from consortium.spec.architectures import WRAPPERS, model_types
+from consortium.spec.hub.architectures import WRAPPERS, model_types
 from tests.support.jobs import founding_protocol, lay_out_job
 from tests.support.tiny_models import ARCHITECTURES, save_tiny_model
 from workers.protocol.startup import load_protocol

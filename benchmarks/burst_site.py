@@ -17,10 +17,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from benchmarks.slow_readers import large_bundle, slow_readers
-from consortium.members import audit
+from consortium.core.lock import global_lock
 from consortium.operations.models import Pulse
-from consortium.runs import attempts, dispatch, planning, workers
+from consortium.runs.execution import attempts, workers
 from consortium.runs.models import Device, Run, Worker
+from consortium.runs.scheduler import dispatch
+from consortium.runs.submissions import planning
 from consortium.spec.queue import CheckIn, Claim, DeviceSpec
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import job_digest
@@ -63,7 +65,7 @@ class Crowd:
     def grow(self, runs: int, devices: int) -> None:
         """Until so many runs wait, and so many devices each have another in hand."""
         unfinished = Run.objects.filter(state__in=["queued", "running"])
-        with audit.one_act_at_a_time():
+        with global_lock():
             while (count := unfinished.count()) < runs + devices:
                 model = factories.make_model(parameters=10**8 + 10**6 * count)
                 factories.make_submission(self.suite, model, next(self.vendors))

@@ -9,11 +9,11 @@ import argparse
 from collections.abc import Collection
 from pathlib import Path
 
-from consortium.spec import fixtures
-from consortium.spec.sheets import open_sheet
 from consortium.stats.contamination import sealed_shortfalls, surprises
 from consortium.stats.ratios import Scores
 from consortium.stats.tables import read_scores
+from consortium.taskdata import fixtures
+from consortium.taskdata.readers.sheets import open_sheet
 
 
 def main() -> None:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import kendalltau
 
-from consortium.spec.sheets import open_sheet
 from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import METHODS, Estimator
 from consortium.stats.estimates.tables import read_answers
+from consortium.taskdata.readers.sheets import open_sheet
 
 MOST_ERROR = {"inside": 2.3, "beyond": 2.4}
 LEAST_COVERAGE = 92

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from consortium.spec.fixtures import load_suite
-from consortium.spec.sheets import open_sheet
 from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import Estimate
 from consortium.stats.estimates.forecast import Published, forecast
 from consortium.stats.estimates.sampling import score_interval
 from consortium.stats.ratios import ratio
 from consortium.stats.tables import read_scores
+from consortium.taskdata.fixtures import load_suite
+from consortium.taskdata.readers.sheets import open_sheet
 
 
 def read_models(data):

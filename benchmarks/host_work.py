@@ -42,12 +42,12 @@ def counted() -> Iterator[Count]:
 def measure(folder: Path, precision: str) -> str:
     import torch
 
-    from workers.protocol.adapter import Adapter
     from workers.protocol.encoding import Ending
     from workers.protocol.loading import load
     from workers.protocol.packed.proof import choose_engine
     from workers.protocol.training import Training
-    from workers.protocol.trials.jobs import founding_protocol, made_up_items
+    from workers.protocol.weights.adapter import Adapter
+    from workers.selfcheck.trials.jobs import founding_protocol, made_up_items
 
     model, encoder = load(folder, precision)
     engine, _ = choose_engine(model, encoder, longest=100, writes=True)
@@ -74,8 +74,8 @@ def main() -> None:
     os.environ[NO_GRAPHS] = "operations are being counted"
     load_protocol()
     from workers.protocol import machine
-    from workers.protocol.trials.models import save_random_model
-    from workers.protocol.trials.shapes import AS_RELEASED, TOY_SHAPES
+    from workers.selfcheck.trials.models import save_random_model
+    from workers.selfcheck.trials.shapes import AS_RELEASED, TOY_SHAPES
 
     machine.make_repeatable()
     shape = TOY_SHAPES["llama"] | AS_RELEASED | {"num_hidden_layers": 32}

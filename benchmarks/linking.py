@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, logit
 
-from consortium.spec.sheets import open_sheet
 from consortium.stats import linking
 from consortium.stats.arrays import Floats, as_matrix
 from consortium.stats.ratios import DEFAULT_FLOOR, Scores
 from consortium.stats.tables import ScoreTable, read_scores
+from consortium.taskdata.readers.sheets import open_sheet
 
 REFERENCE = "openai-community/gpt2"
 TASKS, SWAPPED = 9, 3

@@ -12,10 +12,10 @@ from benchmarks.coverage import ITEMS, MODELS
 from consortium.boards import standings, summaries
 from consortium.boards.models import Summary
 from consortium.previews.models import Preview
-from consortium.results import publication
 from consortium.results.models import Result
-from consortium.runs import completion
+from consortium.results.review import publication
 from consortium.runs.models import Grading, HubModel, Submission
+from consortium.runs.submissions import completion
 from consortium.stats import bootstrap
 from tests.support import factories
 from tests.support.score_tables import FOUNDING_TASKS

@@ -11,8 +11,8 @@ from typing import Any
 
 from tests.support.environment import real_data
 from tests.support.tiny_models import small_model
+from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
-from workers.suite_source import from_files
 
 MODELS = (
     "EleutherAI/pythia-70m-deduped",

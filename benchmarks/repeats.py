@@ -14,17 +14,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from consortium.spec import fixtures, repetition, rounding, task_data
-from consortium.spec.freezing import Frozen, freeze
+from consortium.spec import repetition, rounding
 from consortium.spec.grading import Output, Scoring, choice_lengths, grade
 from consortium.spec.items import Item
 from consortium.spec.job import Repeat
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Report, Rounding
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import Frozen, freeze
 from tests.support.environment import real_data
 from tests.support.tiny_models import small_model
-from workers.evaluation import job_for
-from workers.model_source import find_model
+from workers.evaluation.local_runs import job_for
+from workers.evaluation.model_source import find_model
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace, write_atomically
 

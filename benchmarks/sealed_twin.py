@@ -11,15 +11,15 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
-from consortium.spec import fixtures, task_data
-from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.grading import grade
 from consortium.spec.items import Item
 from consortium.stats.contamination import sealed_shortfalls
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import Frozen, freeze
 from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
-from workers import evaluation
-from workers.model_source import find_model
+from workers.evaluation import local_runs
+from workers.evaluation.model_source import find_model
 from workers.protocol.startup import load_protocol
 
 PROTOCOL = founding_protocol(schedules={"five_epochs": {"epochs": 1, "checkpoints": 1}})
@@ -78,10 +78,10 @@ def main() -> None:
         for name, folder in {"honest": honest, "cheat": cheat}.items():
             pinned = find_model(str(folder))[0]
             jobs = [
-                (t, evaluation.job_for(t.task, "train", pinned, PROTOCOL, 0))
+                (t, local_runs.job_for(t.task, "train", pinned, PROTOCOL, 0))
                 for t in tasks.values()
             ]
-            done = evaluation.carry_out(run_job, jobs, folder, Path(scratch, "runs"))
+            done = local_runs.carry_out(run_job, jobs, folder, Path(scratch, "runs"))
             scores = {
                 twin: grade(each.job.scoring, each.frozen.test, each.report.trained or ()).score
                 for twin, each in zip(tasks, done, strict=True)

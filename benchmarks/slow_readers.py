@@ -5,8 +5,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from consortium import blobs
-from consortium.members import audit
+from consortium.core import blobs
+from consortium.core.lock import global_lock
 from consortium.runs import evidence
 from tests.support import factories
 
@@ -14,7 +14,7 @@ from tests.support import factories
 ADAPTER_BYTES = 24 * 2**20
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def large_bundle() -> str:
     """The path of a published result's bundle, on a suite version of its own."""
     suite = factories.make_suite(tasks=1, reference=factories.make_model())

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from benchmarks.speed_trials import Timing, Trial, baseline, matrix_rate, ours
-from consortium.spec import fixtures, hub_data, task_data
-from consortium.spec.freezing import freeze
-from workers.model_source import find_model
+from consortium.taskdata import fixtures, hub_data, task_data
+from consortium.taskdata.freezing import freeze
+from workers.evaluation.model_source import find_model
 
 Result = TypeVar("Result")
 MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M")

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from consortium.spec.freezing import Frozen
 from consortium.spec.grading import Output, grade
 from consortium.spec.job import PinnedModel
 from consortium.spec.protocol import Protocol
+from consortium.taskdata.freezing import Frozen
 from workers.child import prepare
-from workers.evaluation import job_for
+from workers.evaluation.local_runs import job_for
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace
 
@@ -43,9 +43,9 @@ class Timing:
 def ours(trial: Trial) -> Timing:
     load_protocol()
     from workers.protocol import machine
-    from workers.protocol.adapter import Adapter
     from workers.protocol.run import Run
     from workers.protocol.training import Training
+    from workers.protocol.weights.adapter import Adapter
 
     _configure(trial)
     machine.make_repeatable()
@@ -139,7 +139,7 @@ def matrix_rate(trial: Trial) -> tuple[float, str]:
     import torch
 
     from workers.protocol.machine import describe, has_gpu
-    from workers.protocol.products import product
+    from workers.protocol.weights.products import product
 
     _configure(trial)
     size, device = (8192, "cuda") if has_gpu() else (1536, "cpu")

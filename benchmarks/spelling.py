@@ -19,9 +19,9 @@ from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
 from tests.support.tiny_models import small_model
 from workers.child import prepare
-from workers.evaluation import job_for
+from workers.evaluation.local_runs import job_for
+from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
-from workers.suite_source import from_files
 from workers.workspace import Workspace
 
 REAL = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m-deduped")

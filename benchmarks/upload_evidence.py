@@ -11,14 +11,15 @@ from functools import cache
 from itertools import cycle, islice
 
 from benchmarks.whole_suite import FULL_SIZES
-from consortium import blobs
-from consortium.results import publication
-from consortium.runs import adapter_checks, completion, evidence, planning, report_checks
+from consortium.core import blobs
+from consortium.results.review import publication
+from consortium.runs import evidence
+from consortium.runs.execution import adapter_checks, report_checks
 from consortium.runs.models import Purpose, Run
-from consortium.spec import archive, fixtures, task_data
+from consortium.runs.submissions import completion, planning
 from consortium.spec.bounded_json import MOST_VALUES
-from consortium.spec.evidence import INDEX, Evidence, OwnRun
-from consortium.spec.freezing import freeze
+from consortium.spec.bundle import archive
+from consortium.spec.bundle.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.grading import Output
 from consortium.spec.items import write_snapshot
 from consortium.spec.records import digest_of
@@ -26,6 +27,8 @@ from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Checkpoint, Environment, Report, job_digest
 from consortium.spec.task import FrozenTask
 from consortium.suites import store
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import freeze
 from tests.support import factories
 from tests.support.hub import fake_weights
 from tests.support.simulated_workers import SimulatedWorker
@@ -56,8 +59,8 @@ def adapters_of_8b(settings):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    from workers.protocol.adapter import Adapter
-    from workers.protocol.trials.shapes import REAL_SHAPES
+    from workers.protocol.weights.adapter import Adapter
+    from workers.selfcheck.trials.shapes import REAL_SHAPES
 
     architecture, shape = REAL_SHAPES["Llama-3-8B"]
     with torch.device("meta"):

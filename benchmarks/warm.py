@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tests.support.environment import real_data
 from workers.child import prepare
-from workers.evaluation import job_for
-from workers.model_source import find_model
+from workers.evaluation.local_runs import job_for
+from workers.evaluation.model_source import find_model
+from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
-from workers.suite_source import from_files
 from workers.workspace import Workspace
 
 

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from benchmarks.speed import TEST_DATA
-from consortium.spec.freezing import Frozen
 from consortium.spec.job import PinnedModel
 from consortium.spec.protocol import Protocol
+from consortium.taskdata.freezing import Frozen
 from workers.child import prepare
-from workers.evaluation import job_for
+from workers.evaluation.local_runs import job_for
+from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
-from workers.suite_source import from_files
 from workers.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -51,8 +51,8 @@ class Projection(NamedTuple):
 
 def project(start: Callable[[], "Run"], frozen: Frozen, protocol: Protocol) -> Projection:
     """The sample is trained on until its graphs are recorded, and the last pass sets the pace."""
-    from workers.protocol.adapter import Adapter
     from workers.protocol.training import Training, plan_steps
+    from workers.protocol.weights.adapter import Adapter
 
     train, validation, test = FULL_SIZES[frozen.task.definition.name]
     schedule = protocol.schedules[frozen.task.definition.schedule]
@@ -113,9 +113,9 @@ def main() -> None:
 
     from workers.protocol import machine
     from workers.protocol.run import Run
-    from workers.protocol.trials.models import random_model
-    from workers.protocol.trials.shapes import AS_RELEASED, REAL_SHAPES
     from workers.protocol.warm import WarmModel
+    from workers.selfcheck.trials.models import random_model
+    from workers.selfcheck.trials.shapes import AS_RELEASED, REAL_SHAPES
 
     machine.make_repeatable()
     print(machine.describe(suite.protocol.precision).to_json())

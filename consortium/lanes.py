@@ -20,7 +20,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from gunicorn.workers.gthread import ThreadWorker
 
-from consortium.error_shape import json_error
+from consortium.core.error_shape import json_error
 
 MEGABYTE = 2**20
 # A client that neither sends nor takes anything for this long gives up its place.

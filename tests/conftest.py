@@ -7,7 +7,7 @@ from django.core.cache import caches
 from django.db.backends.base.operations import BaseDatabaseOperations
 from hypothesis import HealthCheck, settings
 
-from consortium import permanence
+from consortium.core import triggers
 from tests.support.environment import absent
 from tests.support.hub import stand_in_hub
 
@@ -27,7 +27,7 @@ def permanent_rows_can_be_flushed():
     flush = BaseDatabaseOperations.execute_sql_flush
 
     def flush_without_triggers(self, statements):
-        permanence.drop_triggers(self.connection.alias)
+        triggers.drop_triggers(self.connection.alias)
         flush(self, statements)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -4,7 +4,7 @@ import os
 import pytest
 from django.core.files.storage import default_storage
 
-from consortium import blobs, storage
+from consortium.core import blobs, storage
 
 
 def test_a_changed_byte_is_noticed_and_storing_again_mends_it():

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 import pytest
 
 from consortium.launches import self_runs
-from consortium.runs import adapter_checks
+from consortium.runs.execution import adapter_checks
 from consortium.runs.models import HubModel
+from consortium.spec.bundle.evidence import INDEX
 from consortium.spec.errors import Refusal
-from consortium.spec.evidence import INDEX
 from consortium.spec.records import digest_of
 from tests.support import factories as make
 from tests.support.hub import fake_weights

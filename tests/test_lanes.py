@@ -10,7 +10,7 @@ import psycopg2
 import pytest
 
 from consortium import lanes
-from consortium.members import audit
+from consortium.members import audit_log
 from tests.support.deployment import deployment
 
 APPLICATION = json.dumps({"name": "Lab", "kind": "vendor", "email": "a@b.example"})
@@ -30,7 +30,7 @@ def test_workers_and_readers_are_served_while_other_clients_hold_on(tmp_path):
         site.tick.stop()
         token = re.search(r"\S{30,}", site.command("worker", "add", "one"))[0]
         lock = held.enter_context(closing(psycopg2.connect(site.postgres.url)))
-        lock.cursor().execute("SELECT pg_advisory_xact_lock(%s)", [audit._ADVISORY_LOCK])
+        lock.cursor().execute("SELECT pg_advisory_xact_lock(%s)", [audit_log._ADVISORY_LOCK])
         for _ in range(40):
             held.enter_context(request(site.port, "GET /healthz"))
             held.enter_context(request(site.port, "POST /api/v1/applications", APPLICATION))

@@ -3,11 +3,11 @@
 import json
 
 from consortium.operations.loading import load_suite
-from consortium.runs import submissions
-from consortium.spec import fixtures
-from consortium.spec.freezing import freeze_to_files
-from consortium.spec.task_data import from_upload
+from consortium.runs.submissions import submitting
 from consortium.suites import sealing, store
+from consortium.taskdata import fixtures
+from consortium.taskdata.freezing import freeze_to_files
+from consortium.taskdata.task_data import from_upload
 from tests.support import bundles
 from tests.support import factories as make
 from tests.support.environment import real_data
@@ -56,7 +56,7 @@ def test_flan_t5_is_ranked_and_then_given_a_peak_that_reuses_its_base_run(
     stack.start_worker()
 
     def ranked(**options):
-        submission = submissions.take(vendor, suite, "google/flan-t5-small", **options).submission
+        submission = submitting.take(vendor, suite, "google/flan-t5-small", **options).submission
         stack.finish(submission)
         return stack.wait(submission.results.exclude(published_at=None).first)
 

@@ -19,8 +19,8 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from consortium import permanence
 from consortium.api.root import api
+from consortium.core import triggers
 from consortium.operations import tables
 from tests.support.acts import ACTS, Act
 from tests.support.voting import task_csv, task_terms
@@ -167,7 +167,7 @@ def try_once(world, target, odd, content_type, escaped):
 
 
 def test_nothing_odd_gives_a_500_and_what_is_accepted_can_be_read_and_restored(world):
-    permanence.drop_triggers()  # So that rows can be loaded again. The test's rollback undoes it.
+    triggers.drop_triggers()  # So that rows can be loaded again. The test's rollback undoes it.
     every = list(targets(world))
     dated = [target for target in every if target[-1] == ("publish_after",)]
     assert len(dated) >= 4

@@ -12,8 +12,8 @@ from kombu import Connection, Queue
 
 from benchmarks.faults import poison, server_kinds
 from benchmarks.faults.world import World
-from consortium.runs import broker, routing
 from consortium.runs.models import Attempt, Device, Run, Submission
+from consortium.runs.scheduler import broker, routing
 from consortium.spec.queue import queue_of
 from tests.support import factories
 

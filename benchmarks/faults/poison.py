@@ -14,14 +14,15 @@ from django.utils import timezone
 from benchmarks.faults.world import World
 from consortium.boards.models import Summary
 from consortium.calibration.models import Panel
+from consortium.core.lock import global_lock
 from consortium.governance.models import Vote
-from consortium.members import audit, mail
+from consortium.members import mail
 from consortium.members.models import Letter, Setback
 from consortium.previews import asking
 from consortium.previews.models import Preview
 from consortium.results.models import Result
-from consortium.runs import completion, planning
 from consortium.runs.models import Attempt, HubModel, Purpose, Run, Submission
+from consortium.runs.submissions import completion, planning
 from consortium.suites import versions
 from consortium.suites.models import SuiteVersion
 from tests.support import factories
@@ -35,7 +36,7 @@ def poisoned_rows(world: World) -> None:
     world.victim()
     with world.sparing():
         world.site.tick.stop()  # Changing a table's constraints would wait for it.
-        with audit.one_act_at_a_time():
+        with global_lock():
             side = factories.make_suite(tasks=1, reference=factories.make_model())
             poisons = list(_plant(side))
         _constrain(poisons, "ADD CONSTRAINT {name} CHECK ({column} <> %s) NOT VALID")

@@ -13,10 +13,10 @@ from django.utils import timezone
 
 from benchmarks import slow_readers as readers
 from benchmarks.faults.world import Victim, World
-from consortium import blobs
+from consortium.core import blobs
 from consortium.members import mail
 from consortium.members.models import Setback
-from consortium.runs import attempts
+from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Submission
 from tests.support.services import Service
 

@@ -9,11 +9,13 @@ from django.utils import timezone
 
 from benchmarks.faults.world import QUOTA, World
 from consortium.members.models import Letter
-from consortium.runs import evidence, hub, submissions
+from consortium.runs import evidence
+from consortium.runs.hub import lookup
 from consortium.runs.models import Attempt, Purpose, Run, Submission
+from consortium.runs.submissions import submitting
 
 # The shortest timeout of mail or the Hub: a tick that had waited for either would be this late.
-LATE_SECONDS = hub.TIMEOUT_SECONDS
+LATE_SECONDS = lookup.TIMEOUT_SECONDS
 
 
 def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -26,7 +28,7 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
         grades=Count("gradings", distinct=True),
     )
     finished = Submission.objects.annotate(drawn=Count("results")).filter(state="finished", drawn=1)
-    spent = QUOTA - submissions.quota_left(world.vendor.organisation)
+    spent = QUOTA - submitting.quota_left(world.vendor.organisation)
     attempts = Attempt.objects.filter(run__in=world.runs())
     counts = {
         "submissions": len(world.submitted),

@@ -22,9 +22,11 @@ from django.utils import timezone
 
 from benchmarks import slow_readers
 from benchmarks.faults.relay import Relay
-from consortium.runs import intake, routing, workers
-from consortium.runs.hub_names import parse_name
+from consortium.runs.execution import workers
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Device, Run, Submission
+from consortium.runs.scheduler import routing
 from tests.support import factories
 from tests.support.deployment import Deployment, WorkerProcess
 from tests.support.hub import Hub

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from consortium.api.base import Paging, viewer_of
 from consortium.boards import catalogue, comparing, selection, spreadsheet
 from consortium.boards.records import Basis, Diagnostics, Entry
-from consortium.results import carrying
+from consortium.results import carry_over
 from consortium.spec.protocol import Protocol
 from consortium.stats import ratios
 from consortium.suites.models import SuiteVersion
@@ -96,11 +96,11 @@ def suite(request: HttpRequest, slug: str) -> dict[str, Any]:
     return details
 
 
-@router.get("/suites/{slug}/coming", response=list[carrying.Coming])
+@router.get("/suites/{slug}/coming", response=list[carry_over.Coming])
 @paginate(Paging)
-def coming(request: HttpRequest, slug: str) -> list[carrying.Coming]:
+def coming(request: HttpRequest, slug: str) -> list[carry_over.Coming]:
     """The models that have been carried over to this version, and are not on its board yet."""
-    return carrying.coming(catalogue.find(slug).slug)
+    return carry_over.coming(catalogue.find(slug).slug)
 
 
 def _leaderboard(slug: str, query: selection.Query, part: slice = slice(None)) -> Leaderboard:

@@ -9,7 +9,9 @@ from ninja import Router
 
 from consortium.api.base import viewer_of
 from consortium.boards import catalogue, every_eval_ever, spreadsheet
-from consortium.results import graded_items, openings, visibility
+from consortium.results import visibility
+from consortium.results.exports import graded_items
+from consortium.results.signing import openings
 from consortium.suites.models import SuiteVersion
 
 router = Router(tags=["results"])

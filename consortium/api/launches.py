@@ -21,9 +21,10 @@ from consortium.api.results import ZIP
 from consortium.launches import holding, self_run_view, self_runs
 from consortium.launches.holding import HoldView
 from consortium.launches.self_run_view import ListedSelfRun, SelfRunView
-from consortium.results.following import Followed, follow
-from consortium.runs import namespaces, submission_view
+from consortium.results.submission_status import Followed, follow
+from consortium.runs.hub import namespaces
 from consortium.runs.models import Namespace, Submission
+from consortium.runs.submissions import submission_view
 from consortium.spec.errors import Refusal
 
 router = Router(tags=["launches"])

@@ -11,18 +11,10 @@ from ninja import Field, Router, Schema, Status
 from ninja.pagination import paginate
 
 from consortium.api.base import Body, DelegateToken, Paging, delegate_of
-from consortium.members import (
-    audit,
-    bylaws,
-    chair,
-    delegates,
-    particulars,
-    resolutions,
-    roles,
-    tokens,
-)
+from consortium.members import bylaws, chair, delegates, profile, resolutions, roles, tokens
+from consortium.members.audit_log import entries, public_fields
 from consortium.members.models import AuditEntry, Delegate, Invitation, Organisation, Resolution
-from consortium.runs import submissions
+from consortium.runs.submissions import submitting
 
 router = Router(tags=["members"])
 
@@ -72,7 +64,7 @@ class Address(Body):
 
 
 class Name(Body):
-    name: str = Field(max_length=particulars.LONGEST_NAME)
+    name: str = Field(max_length=profile.LONGEST_NAME)
 
 
 class About(Schema):
@@ -107,7 +99,7 @@ class Entry(Schema):
 
     @staticmethod
     def resolve_at(entry: AuditEntry) -> str:
-        return audit.public_fields(entry)["at"]
+        return public_fields(entry)["at"]
 
 
 @router.post("/applications", response={201: Standing})
@@ -129,7 +121,7 @@ def account(request: HttpRequest) -> dict[str, Any]:
         "is_chair": delegate.is_chair,
         "has_second_factor": bool(delegate.second_factor_since),
         "organisation": organisation,
-        "submissions_left": submissions.quota_left(organisation),
+        "submissions_left": submitting.quota_left(organisation),
         "delegates": organisation.delegates.filter(is_active=True),
         "invitations": delegates.open_invitations().filter(organisation=organisation),
         "tokens": tokens.live_tokens().filter(delegate=delegate),
@@ -138,7 +130,7 @@ def account(request: HttpRequest) -> dict[str, Any]:
 
 @router.post("/account/name", response={204: None}, auth=DelegateToken())
 def correct_name(request: HttpRequest, body: Name) -> None:
-    particulars.rename(delegate_of(request), body.name)
+    profile.rename(delegate_of(request), body.name)
 
 
 @router.post("/account/resignation", response={204: None}, auth=DelegateToken())
@@ -209,4 +201,4 @@ def audit_log(
     request: HttpRequest, topic: str = "", organisation: str = "", subject: str = ""
 ) -> QuerySet[AuditEntry]:
     """The hash chain of every act, oldest first. A topic is an act's first word, such as `vote`."""
-    return audit.entries(topic, organisation, subject)
+    return entries(topic, organisation, subject)

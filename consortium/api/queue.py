@@ -7,14 +7,10 @@ from ninja import Router, Schema
 
 from consortium.api.base import DelegateToken, delegate_of, viewer_of
 from consortium.api.review import Amendment
-from consortium.results.following import Followed, follow
-from consortium.runs import completion, terms
+from consortium.results.submission_status import Followed, follow
 from consortium.runs.queue_view import QueueView, queue_view
-from consortium.runs.submission_view import (
-    AttemptView,
-    attempt_views,
-    find,
-)
+from consortium.runs.submissions import completion, terms
+from consortium.runs.submissions.submission_view import AttemptView, attempt_views, find
 
 router = Router(tags=["submissions"])
 

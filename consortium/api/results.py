@@ -12,11 +12,13 @@ from ninja.pagination import paginate
 from consortium.api.base import Paging, viewer_of
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
-from consortium.results import citing, details, disclosure, exposure, keys, status, visibility
+from consortium.results import exposure, status, visibility
+from consortium.results.exports import citing, details
 from consortium.results.exposure import Exposure
 from consortium.results.models import Result, SigningKey, Standing
+from consortium.results.signing import disclosure, keys
 from consortium.results.status import Status
-from consortium.spec import manifest
+from consortium.spec.bundle import manifest
 
 router = Router(tags=["results"])
 

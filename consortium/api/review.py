@@ -6,10 +6,12 @@ from django.http import HttpRequest
 from ninja import Field, Path, Router, Status
 
 from consortium.api.base import Body, DelegateToken, Moment, delegate_of
-from consortium.results import details, objections, review, statements, visibility
-from consortium.results.details import Details, ObjectionDetails
+from consortium.results import visibility
+from consortium.results.exports import details
+from consortium.results.exports.details import Details, ObjectionDetails
 from consortium.results.models import Objection
-from consortium.runs.submissions import LONGEST_DECLARATION
+from consortium.results.review import objections, period, statements
+from consortium.runs.submissions.submitting import LONGEST_DECLARATION
 
 router = Router(tags=["review"], auth=DelegateToken())
 
@@ -49,7 +51,7 @@ def amend_result(request: HttpRequest, id: str, body: Amendment) -> Details:
     """For the submitter, before publication."""
     delegate = delegate_of(request)
     result = visibility.result_for(delegate, id)
-    review.amend(delegate, result, **body.dict())
+    period.amend(delegate, result, **body.dict())
     return details.of(result, delegate)
 
 
@@ -58,7 +60,7 @@ def withdraw_result(request: HttpRequest, id: str) -> Details:
     """For the submitter, before publication."""
     delegate = delegate_of(request)
     result = visibility.result_for(delegate, id)
-    review.withdraw(delegate, result)
+    period.withdraw(delegate, result)
     return details.of(result, delegate)
 
 

@@ -21,7 +21,7 @@ from consortium.api import (
     worker,
 )
 from consortium.api.parsing import StorableJson
-from consortium.error_shape import json_error
+from consortium.core.error_shape import json_error
 from consortium.spec.errors import Refusal
 
 api = NinjaAPI(

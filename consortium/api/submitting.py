@@ -9,11 +9,13 @@ from ninja import Field, Query, Router, Schema
 
 from consortium.api.base import Body, DelegateToken, Moment, Paging, delegate_of
 from consortium.members import roles
-from consortium.results import carrying, following, visibility
+from consortium.results import submission_status, visibility
+from consortium.results.carry_over import submit as submit_again
 from consortium.results.status import Status
-from consortium.runs import intake, quota, submissions, terms
-from consortium.runs.expectation import Expectation, expect
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
+from consortium.runs.submissions import quota, submitting, terms
+from consortium.runs.submissions.cost_estimate import Expectation, expect
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion
 
@@ -45,7 +47,7 @@ class Destination(Body):
 
 
 class OwnSubmissions(Schema):
-    items: list[following.ListedSubmission]
+    items: list[submission_status.ListedSubmission]
     count: int
 
 
@@ -97,7 +99,7 @@ def submit(request: HttpRequest, body: NewSubmission) -> ninja.Status[Receipt]:
 
     A new declaration is then added to its own, and a later date replaces its own.
     """
-    taken = submissions.take(
+    taken = submitting.take(
         delegate_of(request),
         released_suite(body.suite),
         body.model,
@@ -115,13 +117,13 @@ def carry_over(request: HttpRequest, id: str, body: Destination) -> ninja.Status
     """Submit a published commit and its declaration to another version, whose board says so."""
     delegate = delegate_of(request)
     result = visibility.result_for(delegate, id)
-    return _receipt(carrying.carry_over(delegate, result, released_suite(body.suite)))
+    return _receipt(submit_again(delegate, result, released_suite(body.suite)))
 
 
-def _receipt(taken: submissions.Taken) -> ninja.Status[Receipt]:
+def _receipt(taken: submitting.Taken) -> ninja.Status[Receipt]:
     submission = taken.submission
     receipt = Receipt(
-        **dict(following.listed([submission])[0]),
+        **dict(submission_status.listed([submission])[0]),
         trained_on_suite=submission.trained_on_suite,
         publish_after=submission.publish_after,
         notice=taken.notice or None,
@@ -133,9 +135,9 @@ def _receipt(taken: submissions.Taken) -> ninja.Status[Receipt]:
 @router.get("/submissions", response=OwnSubmissions)
 def list_submissions(request: HttpRequest, paging: Query[Paging.Input]) -> OwnSubmissions:
     """Your organisation's submissions, newest first."""
-    own = following.submissions_of(delegate_of(request).organisation)
+    own = submission_status.submissions_of(delegate_of(request).organisation)
     page = Paging().paginate_queryset(own, paging, request)
-    return OwnSubmissions(items=following.listed(page["items"]), count=page["count"])
+    return OwnSubmissions(items=submission_status.listed(page["items"]), count=page["count"])
 
 
 @router.get("/quota", response=quota.Ledger)

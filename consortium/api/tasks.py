@@ -10,8 +10,8 @@ from django.utils.cache import get_conditional_response
 from ninja import Field, Path, Router, Schema
 from ninja.pagination import paginate
 
-from consortium import blobs, downloads
 from consortium.api.base import Paging, viewer_of
+from consortium.core import blobs, downloads
 from consortium.governance import motions, rights, secrecy
 from consortium.governance.evidence_data import DataChecks, data_checks
 from consortium.governance.evidence_pilot import PilotMeasures, pilot_measures

@@ -7,9 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Path, Router, Status
 from ninja.security import HttpBearer
 
-from consortium.runs import adapter_checks, attempts, hearing, report_checks, workers
+from consortium.runs.execution import adapter_checks, attempts, report_checks, workers
 from consortium.runs.models import Run, Worker
-from consortium.spec.archive import MIB
+from consortium.runs.scheduler import outages
+from consortium.spec.bundle.archive import MIB
 from consortium.spec.errors import Refusal
 from consortium.spec.job import PinnedModel
 from consortium.spec.queue import LOG_CHARACTERS, CheckIn, Claim, Ending, Heartbeat, Lease, Pace
@@ -32,7 +33,7 @@ class WorkerToken(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Worker | None:
         """This runs before the body is read, which makes it the place to refuse a large one."""
         if worker := workers.authenticate(token):
-            hearing.note()
+            outages.note()
         upload = request.path.endswith("/report")
         if worker:
             _require_at_most(LARGEST_MESSAGE + (sum(PARTS.values()) if upload else 0), request)

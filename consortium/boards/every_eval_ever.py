@@ -16,7 +16,8 @@ from django.utils.text import slugify
 
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
-from consortium.results import citing, exposure, status, visibility
+from consortium.results import exposure, status, visibility
+from consortium.results.exports import citing
 from consortium.results.models import Result
 from consortium.spec.errors import Conflict
 from consortium.spec.records import digest_of

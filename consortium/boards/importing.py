@@ -9,9 +9,9 @@ from consortium.boards import standings, summaries
 from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis
 from consortium.boards.sizes import parse_size
-from consortium.members import audit
+from consortium.core.lock import global_lock
+from consortium.members import audit_log
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.sheets import FileError, Sheet
 from consortium.stats import bootstrap
 from consortium.stats.ratios import DEFAULT_FLOOR, Scores
 from consortium.stats.tables import (
@@ -22,6 +22,7 @@ from consortium.stats.tables import (
     read_scores,
     rows_by_model,
 )
+from consortium.taskdata.readers.sheets import FileError, Sheet
 
 # No suite version's slug holds a colon, so a table can never take the address of a later version.
 PREFIX = "imported:"
@@ -110,12 +111,12 @@ def import_board(
     made = [_summary(board, basis, table, model) for model in sorted(rows)]
     figures = [(summary.key, summary.figures, summary.replicates) for summary in made]
     board.standings = standings.work_out(basis, figures).to_json()
-    with audit.one_act_at_a_time():
+    with global_lock():
         _require_free(slug, replace)
         Board.objects.filter(slug=slug).delete()
         board.save()
         Summary.objects.bulk_create(made, batch_size=500)
-        audit.record(None, "board.imported", slug, source=source, models=len(rows))
+        audit_log.record(None, "board.imported", slug, source=source, models=len(rows))
     return board
 
 
@@ -124,11 +125,11 @@ def _require_free(slug: str, replace: bool) -> None:
         raise Conflict(f"There is a board named {slug} already. Choose another name, or --replace.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def remove_board(name: str) -> None:
     if not Board.objects.filter(slug=_slug(name)).delete()[0]:
         raise Refusal(f"No imported board is named {name!r}.")
-    audit.record(None, "board.removed", _slug(name))
+    audit_log.record(None, "board.removed", _slug(name))
 
 
 def _slug(name: str) -> str:

@@ -10,7 +10,7 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 from consortium.boards import summaries
 from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis, Diagnostics, Figures, PeakOrder, Place, Standings
-from consortium.members import setbacks
+from consortium.members import retries
 from consortium.results import visibility
 from consortium.results.models import Result
 from consortium.spec.records import canonical_json, digest_of
@@ -42,7 +42,7 @@ def advance() -> None:
         if (tally := " ".join(map(str, counts))) != known:
             stale[suite_id] = tally
     suites = SuiteVersion.objects.filter(pk__in=stale)
-    setbacks.each("Drawing up a board", suites, lambda suite: _refresh(suite, stale[suite.pk]))
+    retries.each("Drawing up a board", suites, lambda suite: _refresh(suite, stale[suite.pk]))
 
 
 def _refresh(suite: SuiteVersion, tally: str) -> None:
@@ -58,7 +58,7 @@ def _refresh(suite: SuiteVersion, tally: str) -> None:
         Summary.objects.bulk_create([summaries.of_result(board, result)], ignore_conflicts=True)
 
     new = suite.results.filter(summary=None).select_related("model")
-    setbacks.each("Working out a result's figures", new, summarise)
+    retries.each("Working out a result's figures", new, summarise)
     # The board goes on without a result that is put off, and this tally brings us back to it.
     if lacking := new.count():
         tally += f" less {lacking}"

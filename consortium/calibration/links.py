@@ -10,7 +10,8 @@ from django.db.models import Exists, F, OuterRef, Q
 from consortium.calibration import panels
 from consortium.calibration.data import Dropped, LinkData, PanelScores, Side, fit
 from consortium.calibration.models import Link, Panel
-from consortium.members import audit, bylaws, setbacks
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, bylaws, retries
 from consortium.results import visibility
 from consortium.results.models import Result
 from consortium.results.scores import task_scores
@@ -25,11 +26,11 @@ def advance() -> None:
     """The tick's step. Harmless to repeat."""
     released = SuiteVersion.objects.released()
     unlinked = released.filter(previous__released_at__isnull=False, panels=None)
-    setbacks.each_act(
+    retries.each_act(
         NAMING, unlinked, lambda suite: panels.name(suite, "The version was released.")
     )
     _revise()
-    setbacks.each("Freezing a link", Panel.objects.filter(link=None).with_versions(), _conclude)
+    retries.each("Freezing a link", Panel.objects.filter(link=None).with_versions(), _conclude)
 
 
 def _revise() -> None:
@@ -41,16 +42,16 @@ def _revise() -> None:
         true = (reason for reason, holds in grounds.items() if ended.filter(holds).contains(panel))
         panels.name(panel.new, " ".join(true))
 
-    setbacks.each_act(NAMING, ended.filter(outdated), revise)
+    retries.each_act(NAMING, ended.filter(outdated), revise)
     refused = ended.exclude(outdated).exclude(link__refusal="")
 
     def try_again(panel: Panel) -> None:
         if reason := _grounds_to_try_again(panel):
-            with audit.one_act_at_a_time():
+            with global_lock():
                 if refused.contains(panel):
                     panels.name(panel.new, reason)
 
-    setbacks.each("Trying a link again", refused, try_again)
+    retries.each("Trying a link again", refused, try_again)
 
 
 def _grounds_to_revise() -> dict[str, Q]:
@@ -102,7 +103,7 @@ def _has_ended(panel: Panel) -> bool:
 
 def _conclude(panel: Panel) -> None:
     """The fit is made between two acts. A run that is distrusted meanwhile brings a revision."""
-    with audit.one_act_at_a_time():
+    with global_lock():
         if not _has_ended(panel):
             return
         runs = list(panel.runs.select_related("model", "task", "grading"))
@@ -123,12 +124,12 @@ def _conclude(panel: Panel) -> None:
         linking.check_error(link.error, link.max_error)
     except linking.NoLink as refusal:
         link.refusal = str(refusal)
-    with audit.one_act_at_a_time():
+    with global_lock():
         if not Link.objects.filter(panel=panel).exists():
             link.save()
             link.gradings.set(run.grading for run in runs if run.grading)
             act = "link.refused" if link.refusal else "link.frozen"
-            audit.record(None, act, str(panel), data=data.digest(), method=link.method)
+            audit_log.record(None, act, str(panel), data=data.digest(), method=link.method)
 
 
 def _gather(panel: Panel, runs: list[Run]) -> LinkData:

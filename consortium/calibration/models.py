@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from consortium.calibration.data import METHODS, Fit, LinkData, fit
-from consortium.permanence import Permanent
+from consortium.core.triggers import Permanent
 from consortium.runs.models import Grading, HubModel, Run
 from consortium.suites.models import SuiteVersion
 

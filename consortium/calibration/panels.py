@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from consortium.calibration.models import Panel
-from consortium.members import audit, bylaws, roles
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, bylaws, roles
 from consortium.members.models import Delegate
 from consortium.results import visibility
-from consortium.runs import completion, planning
 from consortium.runs.models import Purpose, Run
+from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Conflict, Refusal
 from consortium.stats import linking
 from consortium.suites.models import SuiteVersion
@@ -42,7 +43,7 @@ def _spread(ratios: dict[int, float], count: int) -> list[int]:
     return [models[place] for place in linking.spread_over_range(list(ratios.values()), count)]
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def name(suite: SuiteVersion, reason: str, by: Delegate | None = None) -> Panel:
     """The next revision of the panel between a version and the one before it."""
     assert suite.previous
@@ -53,7 +54,7 @@ def name(suite: SuiteVersion, reason: str, by: Delegate | None = None) -> Panel:
     if panel.members.count() >= least_size():
         queue_runs(panel)
     models = [f"{model.hub_id}@{model.revision}" for model in panel.members.order_by("hub_id")]
-    audit.record(by, "panel.named", str(panel), reason=reason, models=models)
+    audit_log.record(by, "panel.named", str(panel), reason=reason, models=models)
     return panel
 
 
@@ -71,7 +72,7 @@ def least_size() -> int:
     return max(bylaws.current().min_panel_size, linking.SMALLEST_PANEL)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def refit(chair: Delegate, suite: SuiteVersion, reason: str) -> Panel:
     """The chair asks for a new revision, as when the best models have outgrown the panel."""
     roles.require_chair(chair)

@@ -4,7 +4,7 @@ import os
 import sys
 from importlib.util import find_spec
 
-from consortium.spec.commandline import overview, run_subcommand
+from consortium.console.commandline import overview, run_subcommand
 from consortium.spec.errors import Refusal
 
 COMMANDS = {

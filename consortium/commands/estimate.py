@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from consortium.spec.earlier_files import move_aside
+from consortium.console.earlier_files import move_aside
 from consortium.spec.errors import Refusal
 from consortium.spec.records import explain
-from consortium.spec.sheets import FileError, decode, read_file
 from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import CAUTIONS, METHODS, Estimate, Estimator
 from consortium.stats.estimates.plans import Plan
 from consortium.stats.estimates.tables import read_answers
 from consortium.stats.table_files import open_answers
+from consortium.taskdata.readers.sheets import FileError, decode, read_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from consortium.commands import remote_text
 from consortium.commands.remote_site import RemoteSite
-from consortium.spec.earlier_files import move_aside
+from consortium.console.earlier_files import move_aside
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.terminal import printable
 

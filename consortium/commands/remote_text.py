@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from consortium.spec import times
+from consortium.core import times
 
 Answer = dict[str, Any]
 DOUBTS = {"unchecked": "No other worker has checked it.", "disputed": "Another worker disputes it."}

@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from consortium.spec import fixtures, hub_data, task_data
-from consortium.spec.checks import DataChecks, check_frozen, check_task
 from consortium.spec.errors import Refusal
-from consortium.spec.freezing import TooFewRows, freeze
 from consortium.spec.items import Item
 from consortium.spec.task import NOT_STATED, SPLITS
 from consortium.spec.terminal import print_columns, printable
+from consortium.taskdata import fixtures, hub_data, task_data
+from consortium.taskdata.checks import DataChecks, check_frozen, check_task
+from consortium.taskdata.freezing import TooFewRows, freeze
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

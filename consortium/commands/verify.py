@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from consortium.spec import bundle, signing
+from consortium.spec.bundle import reading, signing
+from consortium.spec.bundle.manifest import Manifest
 from consortium.spec.errors import Refusal
-from consortium.spec.manifest import Manifest
 from consortium.spec.terminal import printable
 from consortium.stats import ratios
 
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     trusted = {fingerprint for key in arguments.key for fingerprint in _fingerprints(key)}
     try:
-        with bundle.opened(arguments.bundle, arguments.opening) as opened:
+        with reading.opened(arguments.bundle, arguments.opening) as opened:
             manifest, fingerprint = opened.manifest, opened.fingerprint
             problems = [*opened.problems(), *_headline_problems(manifest)]
             sealed = [task.name for task in manifest.tasks if opened.still_sealed(task)]

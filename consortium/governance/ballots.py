@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from django.utils import timezone
 
+from consortium.core.lock import global_lock
 from consortium.governance import tally
 from consortium.governance.models import Ballot, Elector, Proposal, Vote
-from consortium.members import audit, roles, second_factor
+from consortium.members import audit_log, roles, second_factor
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
@@ -30,7 +31,7 @@ def elector_for(delegate: Delegate, vote: Vote) -> Elector:
     return elector
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def cast(
     delegate: Delegate, proposal: Proposal, choice: str, revision: int | None = None
 ) -> Ballot:
@@ -51,7 +52,11 @@ def cast(
     sealed = {"proposal": proposal.pk, "revision": vote.revision, "choice": choice}
     sealed |= {"organisation": delegate.organisation.slug}
     return vote.ballots.create(
-        elector=elector, delegate=delegate, choice=choice, cast_at=now, sealed=audit.salted(sealed)
+        elector=elector,
+        delegate=delegate,
+        choice=choice,
+        cast_at=now,
+        sealed=audit_log.salted(sealed),
     )
 
 
@@ -60,7 +65,9 @@ def enter_in_log(vote: Vote) -> None:
     turnout invites staying away to deny quorum."""
     for ballot in vote.ballots.filter(entry=None):
         subject, cast_at = vote.proposal.subject, ballot.cast_at.isoformat()
-        ballot.entry = audit.record(None, "ballot.cast", subject, sealed=ballot.sealed, at=cast_at)
+        ballot.entry = audit_log.record(
+            None, "ballot.cast", subject, sealed=ballot.sealed, at=cast_at
+        )
         ballot.save(update_fields=["entry"])
 
 

@@ -2,7 +2,11 @@
 
 from django.core.cache import cache
 
-from consortium.spec.checks import (
+from consortium.spec.task import SPLITS
+from consortium.suites import sealing
+from consortium.suites.models import Task
+from consortium.suites.splits import StoredSplit
+from consortium.taskdata.checks import (
     COMMONEST_ANSWERS,
     EXAMPLES,
     FEW_TEST_ITEMS,
@@ -13,10 +17,6 @@ from consortium.spec.checks import (
     check_items,
     check_task,
 )
-from consortium.spec.task import SPLITS
-from consortium.suites import sealing
-from consortium.suites.models import Task
-from consortium.suites.splits import StoredSplit
 
 __all__ = [
     "COMMONEST_ANSWERS",

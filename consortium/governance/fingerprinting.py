@@ -2,21 +2,22 @@
 
 from contextlib import suppress
 
+from consortium.core.lock import global_lock
 from consortium.governance import notices, rights, secrecy
 from consortium.governance.models import EarlierText, Proposal
-from consortium.members import audit, setbacks
-from consortium.spec import task_data
+from consortium.members import retries
 from consortium.spec.errors import Refusal
-from consortium.spec.freezing import keys_of_rows
-from consortium.spec.row_keys import Keys, joined
 from consortium.suites import rows, store
 from consortium.suites.models import Task
+from consortium.taskdata import task_data
+from consortium.taskdata.freezing import keys_of_rows
+from consortium.taskdata.row_keys import Keys, joined
 
 
 def advance() -> None:
     """The tick's step. A stored file that is damaged puts it off, and the operator is shown why."""
     stored = Task.objects.filter(rows=None).order_by("pk")
-    setbacks.each("Fingerprinting stored tasks", stored, lambda _: catch_up(), most=1)
+    retries.each("Fingerprinting stored tasks", stored, lambda _: catch_up(), most=1)
 
 
 def catch_up() -> None:
@@ -24,7 +25,7 @@ def catch_up() -> None:
     if not (tasks := list(Task.objects.filter(rows=None).order_by("pk"))):
         return
     found = {task: rows.recover(task, _sources(task)) for task in tasks}
-    with audit.one_act_at_a_time():
+    with global_lock():
         tasks = list(Task.objects.filter(pk__in=[task.pk for task in tasks], rows=None))
         for task in tasks:
             rows.note(task, found[task])

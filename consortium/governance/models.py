@@ -5,10 +5,10 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from consortium.members import audit
+from consortium.core.triggers import Permanent
+from consortium.members import audit_log
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import AuditEntry, Delegate, Organisation
-from consortium.permanence import Permanent
 from consortium.results.models import Objection
 from consortium.runs.models import HubModel, Run
 from consortium.spec.errors import Conflict
@@ -266,7 +266,7 @@ class Ballot(models.Model):
     @property
     def commitment(self) -> str:
         """The voter's receipt: after the count, an entry of the audit log must hold it."""
-        return audit.commitment(self.sealed)
+        return audit_log.commitment(self.sealed)
 
 
 class PilotPanel(models.Model):

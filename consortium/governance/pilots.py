@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from django.db.models import Case, Exists, F, OuterRef, QuerySet, Value, When
 
+from consortium.core.lock import global_lock
 from consortium.governance import next_version
 from consortium.governance.models import Pilot, PilotPanel, Proposal
-from consortium.members import audit, roles
-from consortium.runs import completion, discretion, planning
+from consortium.members import audit_log, roles
+from consortium.runs import redaction
 from consortium.runs.models import Attempt, HubModel, Purpose, Run
+from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Forbidden
 from consortium.suites.models import SuiteVersion, Task
 
@@ -53,7 +55,7 @@ def failed_runs(viewer: roles.Viewer, proposal: Proposal) -> list[FailedRun]:
         raise Forbidden("Only members can read the logs of a pilot.")
     attempts = Attempt.objects.filter(run__pilots__proposal=proposal, run__state=Run.State.FAILED)
     last = {each.run: each for each in attempts.select_related("run__task").order_by("pk")}
-    logs = discretion.logs(viewer, list(last.values()))
+    logs = redaction.logs(viewer, list(last.values()))
     return [
         FailedRun(str(run.model), run.task.name, run.cause, logs[attempt.pk])
         for run, attempt in last.items()
@@ -65,16 +67,16 @@ def panel() -> list[HubModel]:
     return list(latest.members.order_by("hub_id", "revision")) if latest else []
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def set_panel(models: Iterable[HubModel]) -> None:
     """Only the founding and the enactment of a vote may call this."""
     adopted = PilotPanel.objects.create()
     adopted.members.set(models)
     names = [f"{model.hub_id}@{model.revision}" for model in panel()]
-    audit.record(None, "pilot_panel.adopted", f"panel {adopted.pk}", models=names)
+    audit_log.record(None, "pilot_panel.adopted", f"panel {adopted.pk}", models=names)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def start(proposal: Proposal, trial: Trial) -> None:
     """Plan the pilot against the next version as it stands. Runs that exist already are reused."""
     suite, task = next_version.so_far(), trial.task

@@ -7,19 +7,20 @@ from typing import Any
 from django.utils import timezone
 from pydantic import ValidationError
 
+from consortium.core.lock import global_lock
 from consortium.governance import motions, notices, pilots, rights, secrecy, votes
 from consortium.governance.models import Comment, Kind, Pilot, Proposal, Vote
 from consortium.governance.motions.base import Motion, Outdated
 from consortium.governance.motions.entering import Freezing
 from consortium.governance.motions.tasks import TaskMotion
-from consortium.members import audit, bylaws, roles
+from consortium.members import audit_log, bylaws, roles
 from consortium.members.models import Delegate
-from consortium.runs import completion
 from consortium.runs.models import Run
+from consortium.runs.submissions import completion
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.freezing import Watch
 from consortium.spec.records import explain
 from consortium.suites import sealing
+from consortium.taskdata.freezing import Watch
 
 Status = Proposal.Status
 LONGEST_TEXT = 10_000
@@ -75,19 +76,19 @@ def propose(
         raise Refusal(f"A proposal's kind is one of {', '.join(Kind.values)}.")
     rationale = _text(rationale, "rationale")
     motion = _drawn_up(delegate, kind, motions.BY_KIND[kind].draw_up, terms, watch)
-    with audit.one_act_at_a_time():
+    with global_lock():
         for own in delegate.organisation.proposals.filter(kind=kind, status__in=Proposal.UNDECIDED):
             if motions.of(own) == motion:
                 raise Conflict(f"Your organisation already moves this, in {own.subject}.")
         proposal = Proposal(kind=kind, organisation=delegate.organisation)
         _write(proposal, motion, rationale)
-        audit.record(delegate, "proposal.drafted", proposal.subject)
+        audit_log.record(delegate, "proposal.drafted", proposal.subject)
         if not draft:
             introduce(delegate, proposal)
     return proposal
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def introduce(delegate: Delegate, proposal: Proposal, text: str | None = None) -> None:
     """Put a draft before the members and the public, and start its pilot if it needs one.
 
@@ -102,7 +103,7 @@ def introduce(delegate: Delegate, proposal: Proposal, text: str | None = None) -
     proposal.save()
     _show(motions.of(proposal))
     plan_pilot(proposal)
-    audit.record(
+    audit_log.record(
         delegate,
         "proposal.introduced",
         proposal.subject,
@@ -140,34 +141,34 @@ def plan_pilot(proposal: Proposal) -> None:
         pilots.start(proposal, trial)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def retry_pilot(delegate: Delegate, proposal: Proposal) -> None:
     proposal.refresh_from_db()
     rights.to_retry_pilot(delegate, proposal)
     completion.retry_runs(Run.objects.filter(pilots__proposal=proposal))
     Pilot.objects.filter(proposal=proposal).update(told="")
-    audit.record(delegate, "pilot.retried", proposal.subject)
+    audit_log.record(delegate, "pilot.retried", proposal.subject)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def comment(delegate: Delegate, proposal: Proposal, text: str) -> Comment:
     proposal.refresh_from_db()
     rights.to_comment(delegate, proposal)
     made = proposal.comments.create(
         organisation=delegate.organisation, delegate=delegate, text=_text(text, "comment")
     )
-    audit.record(delegate, "proposal.discussed", proposal.subject, sealed={"text": made.text})
+    audit_log.record(delegate, "proposal.discussed", proposal.subject, sealed={"text": made.text})
     return made
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def second(delegate: Delegate, proposal: Proposal, revision: int | None = None) -> None:
     proposal.refresh_from_db()
     rights.to_second(delegate, proposal)
     proposal.require_revision(revision)
     proposal.seconded_by = delegate.organisation
     proposal.save()
-    audit.record(delegate, "proposal.seconded", proposal.subject, text=proposal.text_digest)
+    audit_log.record(delegate, "proposal.seconded", proposal.subject, text=proposal.text_digest)
     notices.seconded(proposal, obstacle(proposal))
 
 
@@ -185,7 +186,7 @@ def amend(
     read = proposal.revision
     rationale = proposal.rationale if rationale is None else _text(rationale, "rationale")
     motion = _drawn_up(delegate, proposal.kind, motions.of(proposal).amended, terms, watch)
-    with audit.one_act_at_a_time():
+    with global_lock():
         proposal.refresh_from_db()
         rights.to_amend(delegate, proposal)
         proposal.require_revision(read)
@@ -193,7 +194,7 @@ def amend(
             raise Refusal("This amendment changes nothing.")
         if proposal.status == Status.DRAFT:
             _write(proposal, motion, rationale)
-            audit.record(delegate, "proposal.redrafted", proposal.subject)
+            audit_log.record(delegate, "proposal.redrafted", proposal.subject)
             return
         seconder, earlier = proposal.seconded_by, motions.of(proposal)
         _reopen_discussion(proposal)
@@ -201,7 +202,7 @@ def amend(
         _require_in_order(proposal)
         _show(motion, earlier)
         plan_pilot(proposal)
-        audit.record(delegate, "proposal.amended", proposal.subject, text=proposal.text_digest)
+        audit_log.record(delegate, "proposal.amended", proposal.subject, text=proposal.text_digest)
         if seconder:
             why = f"{proposal.organisation} has amended the text that you seconded."
             notices.second_dropped(proposal, {seconder}, why)
@@ -249,17 +250,17 @@ def cautions(proposal: Proposal) -> list[str]:
     return list(motions.of(proposal).cautions()) if proposal.status in Proposal.UNDECIDED else []
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def drop_fallen_second(proposal: Proposal) -> None:
     if (seconder := proposal.seconded_by) and not proposal.is_seconded:
         proposal.seconded_by = None
         proposal.save(update_fields=["seconded_by"])
-        audit.record(None, "proposal.unseconded", proposal.subject)
+        audit_log.record(None, "proposal.unseconded", proposal.subject)
         why = f"{seconder} is no longer a voting member outside the proposer's bloc."
         notices.second_dropped(proposal, {seconder, proposal.organisation}, why)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def open_vote(delegate: Delegate, proposal: Proposal) -> Vote:
     proposal.refresh_from_db()
     rights.to_open_vote(delegate, proposal)
@@ -268,7 +269,7 @@ def open_vote(delegate: Delegate, proposal: Proposal) -> Vote:
     return votes.begin(proposal, delegate)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def withdraw(delegate: Delegate, proposal: Proposal) -> None:
     proposal.refresh_from_db()
     rights.to_withdraw(delegate, proposal)
@@ -276,7 +277,7 @@ def withdraw(delegate: Delegate, proposal: Proposal) -> None:
     drop(proposal, delegate, f"Withdrawn by {proposal.organisation if own else 'the chair'}.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def drop(proposal: Proposal, by: Delegate | None, cause: str) -> None:
     if vote := proposal.vote:
         votes.abandon(vote, cause)
@@ -285,4 +286,4 @@ def drop(proposal: Proposal, by: Delegate | None, cause: str) -> None:
     proposal.status, proposal.cause, proposal.decided_at = Status.WITHDRAWN, cause, timezone.now()
     proposal.save()
     pilots.stop(proposal)
-    audit.record(by, "proposal.withdrawn", proposal.subject)
+    audit_log.record(by, "proposal.withdrawn", proposal.subject)

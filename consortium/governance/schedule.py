@@ -6,7 +6,7 @@ from django.utils import timezone
 from consortium.governance import notices, pilots, proposals, votes
 from consortium.governance.models import Pilot, Proposal, Vote
 from consortium.governance.motions.objection import UpholdObjection
-from consortium.members import setbacks
+from consortium.members import retries
 from consortium.results.models import Objection
 
 Status = Proposal.Status
@@ -17,19 +17,19 @@ def advance() -> None:
     now = timezone.now()
     due = Vote.objects.filter(Q(closes_at__lte=now) | Q(reminder_due_at__lte=now), outcome="")
     # Of two motions that conflict, the one whose vote closed first is enacted.
-    setbacks.each_act("Keeping a vote's deadline", due.order_by("closes_at", "pk"), _keep_deadline)
+    retries.each_act("Keeping a vote's deadline", due.order_by("closes_at", "pk"), _keep_deadline)
 
     seconded = Objection.objects.filter(state=Objection.State.SECONDED).exclude(
         proposals__status=Status.VOTING
     )
-    setbacks.each_act("Putting an objection to the vote", seconded, _put_to_vote)
+    retries.each_act("Putting an objection to the vote", seconded, _put_to_vote)
 
     moot = Q(status=Status.VOTING, objection__closed_at__isnull=False, votes__closes_at__gt=now)
     outdated = Q(status=Status.DISCUSSION, pilot_outdated=True)
     overtaken = Proposal.objects.filter(moot | outdated).order_by("pk")
-    setbacks.each_act("Bringing a proposal up to date", overtaken, _bring_up_to_date)
+    retries.each_act("Bringing a proposal up to date", overtaken, _bring_up_to_date)
 
-    setbacks.each_act("Telling of a pilot's end", pilots.with_news(), _tell_of_pilot)
+    retries.each_act("Telling of a pilot's end", pilots.with_news(), _tell_of_pilot)
 
 
 def _keep_deadline(vote: Vote) -> None:

@@ -12,16 +12,17 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
+from consortium.core.lock import global_lock
 from consortium.governance import rights
 from consortium.governance.models import Proposal
-from consortium.members import audit
+from consortium.members import audit_log
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict
-from consortium.spec.row_keys import History, Keys, Mask, among, joined
 from consortium.spec.task import SPLITS
 from consortium.suites import rows, sealing
 from consortium.suites.models import Task
 from consortium.suites.rows import PRACTICE
+from consortium.taskdata.row_keys import History, Keys, Mask, among, joined
 
 
 def history(sealed: bool, earlier: Task | None, by: Organisation | None) -> History:
@@ -149,7 +150,9 @@ def _count(some: Keys, others: Keys) -> int:
     return int(among(some, others).sum())
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def _note_holding(task: Task, organisation: Organisation) -> None:
     sealing.note_sighting(task, organisation)
-    audit.record(None, "task.read", task.digest, what=f"test rows that {organisation} has sent in")
+    audit_log.record(
+        None, "task.read", task.digest, what=f"test rows that {organisation} has sent in"
+    )

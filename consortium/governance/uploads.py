@@ -7,19 +7,20 @@ from typing import Any
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from consortium import blobs
+from consortium.core import blobs
+from consortium.core.lock import global_lock
 from consortium.governance import next_version, proposals
 from consortium.governance.models import Proposal
-from consortium.members import audit, roles
+from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.spec.checks import DataChecks, check_frozen
 from consortium.spec.errors import Conflict, Refusal, Unavailable
-from consortium.spec.freezing import Reading, Watch, freeze
-from consortium.spec.row_keys import History
 from consortium.spec.task import TaskDefinition
-from consortium.spec.task_data import TaskData
 from consortium.suites import store
 from consortium.suites.models import Upload
+from consortium.taskdata.checks import DataChecks, check_frozen
+from consortium.taskdata.freezing import Reading, Watch, freeze
+from consortium.taskdata.row_keys import History
+from consortium.taskdata.task_data import TaskData
 
 State = Upload.State
 
@@ -52,7 +53,7 @@ def submit(
     except _Large:
         pass
     files = {name: store.deposit(content) for name, content in terms.get("files", {}).items()}
-    with audit.one_act_at_a_time():
+    with global_lock():
         if visible_to(delegate).filter(state=State.WAITING).count() >= MOST_WAITING:
             raise Conflict(f"{MOST_WAITING} of your uploads are being frozen. Wait for one to end.")
         return Upload.objects.create(

@@ -6,16 +6,17 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from consortium.core.lock import global_lock
 from consortium.governance import ballots, motions, notices, tally
 from consortium.governance.models import Elector, Proposal, Vote
-from consortium.members import audit, bylaws, roles
+from consortium.members import audit_log, bylaws, roles
 from consortium.members.models import Delegate
 from consortium.spec.errors import Conflict, Refusal, Unavailable
 
 REMINDER = timedelta(days=2)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def begin(proposal: Proposal, by: Delegate | None) -> Vote:
     """The caller has checked that the proposal is ready."""
     rules, motion, now = bylaws.current(), motions.of(proposal), timezone.now()
@@ -36,7 +37,7 @@ def begin(proposal: Proposal, by: Delegate | None) -> Vote:
     )
     proposal.status = Proposal.Status.VOTING
     proposal.save()
-    audit.record(
+    audit_log.record(
         by,
         "vote.opened",
         proposal.subject,
@@ -48,7 +49,7 @@ def begin(proposal: Proposal, by: Delegate | None) -> Vote:
     return vote
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def abandon(vote: Vote, why: str) -> None:
     if not vote.is_open:
         raise Conflict("The deadline has passed, so the vote stands.")
@@ -56,18 +57,18 @@ def abandon(vote: Vote, why: str) -> None:
     vote.save()
     # One entry for any number of ballots: their turnout would foretell the vote that follows.
     sealed = {"ballots": [ballot.commitment for ballot in vote.ballots.all()]}
-    audit.record(None, "vote.abandoned", vote.proposal.subject, sealed=sealed)
+    audit_log.record(None, "vote.abandoned", vote.proposal.subject, sealed=sealed)
     notices.abandoned(vote, why)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def remind(vote: Vote) -> None:
     due = Vote.objects.filter(pk=vote.pk, reminder_due_at__lte=timezone.now())
     if due.update(reminder_due_at=None):
         notices.closing(vote)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def close(vote: Vote) -> None:
     """Count a vote that is past its deadline, and act on it. Otherwise do nothing."""
     vote.refresh_from_db()
@@ -78,7 +79,7 @@ def close(vote: Vote) -> None:
     vote.outcome, vote.reminder_due_at = counted.outcome(*vote.thresholds), None
     vote.save()
     proposal = Proposal.objects.get(pk=vote.proposal_id)
-    audit.record(None, "vote.closed", proposal.subject, outcome=vote.outcome, **asdict(counted))
+    audit_log.record(None, "vote.closed", proposal.subject, outcome=vote.outcome, **asdict(counted))
     motion = motions.of(proposal)
     if vote.outcome == Vote.Outcome.PASSED.value:
         _enact(proposal, vote.rules)
@@ -103,4 +104,4 @@ def _enact(proposal: Proposal, rules: bylaws.Bylaws) -> None:
     except Refusal as refusal:
         proposal.status, proposal.cause = Proposal.Status.VOID, str(refusal)
         motion.fall()
-    audit.record(None, f"proposal.{proposal.status}", proposal.subject)
+    audit_log.record(None, f"proposal.{proposal.status}", proposal.subject)

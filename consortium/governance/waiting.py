@@ -7,8 +7,9 @@ from consortium.governance import admissions, ballots, next_version, proposals, 
 from consortium.governance.models import Kind, Proposal
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.results import objections, visibility
+from consortium.results import visibility
 from consortium.results.models import Objection
+from consortium.results.review import objections
 from consortium.suites import sealing, versions
 
 

@@ -9,11 +9,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from consortium.spec import task_data
-from consortium.spec.data_files import open_rows
 from consortium.spec.errors import Refusal
-from consortium.spec.json_rows import Number
-from consortium.spec.sheets import FileError, open_file
+from consortium.taskdata import task_data
+from consortium.taskdata.readers.data_files import open_rows
+from consortium.taskdata.readers.json_rows import Number
+from consortium.taskdata.readers.sheets import FileError, open_file
 
 Config = dict[str, Any]
 

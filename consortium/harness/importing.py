@@ -12,16 +12,16 @@ from pydantic import ValidationError
 
 from consortium.harness import finding, rows
 from consortium.harness.scoring import scoring_of
-from consortium.spec import task_data
-from consortium.spec.data_files import DataRow, RowError
-from consortium.spec.documents import write_document
 from consortium.spec.errors import Refusal
 from consortium.spec.grading import Scoring
-from consortium.spec.pitfalls import in_definition
 from consortium.spec.records import explain
-from consortium.spec.rendering import render
-from consortium.spec.sheets import FileError
 from consortium.spec.task import NOT_STATED, Split, TaskDefinition
+from consortium.taskdata import task_data
+from consortium.taskdata.documents import write_document
+from consortium.taskdata.pitfalls import in_definition
+from consortium.taskdata.readers.data_files import DataRow, RowError
+from consortium.taskdata.readers.sheets import FileError
+from consortium.taskdata.rendering import render
 
 # With more training rows than this, one epoch is suggested in place of five.
 MANY_ROWS = 20_000

@@ -6,17 +6,18 @@ from functools import partial
 from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from consortium.core.lock import global_lock
 from consortium.launches import same_files
 from consortium.launches.models import SelfRun
-from consortium.members import audit, mail, setbacks
+from consortium.members import audit_log, mail, retries
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs import hub
-from consortium.runs.hub_names import ModelName
+from consortium.runs.hub import lookup
+from consortium.runs.hub.model_names import ModelName
 from consortium.runs.models import HubModel
 from consortium.spec.grading import Grades
+from consortium.spec.hub.model_files import weights_fingerprint
 from consortium.spec.job import PinnedModel
-from consortium.spec.model_files import weights_fingerprint
 from consortium.stats import ratios
 
 State = SelfRun.State
@@ -28,10 +29,10 @@ def advance() -> None:
     news = visibility.published().filter(
         suite=OuterRef("suite"), published_at__gt=OuterRef("compared_until")
     )
-    setbacks.each("Checking a self-run result", _unsettled().filter(Exists(news)), _look_for_it)
+    retries.each("Checking a self-run result", _unsettled().filter(Exists(news)), _look_for_it)
     overdue = _unsettled().filter(state=State.UNVERIFIED, lapses_at__lte=timezone.now())
     finding = "No ordinary run of the same model came in the time that the bylaws allow."
-    setbacks.each_act(
+    retries.each_act(
         "Ending a self-run result", overdue, lambda each: conclude(each, State.LAPSED, finding)
     )
 
@@ -53,7 +54,7 @@ def _look_for_it(self_run: SelfRun) -> None:
     for result in news.filter(alike, unranked_at=None).order_by("published_at"):
         if _came_later(result, self_run) and _has_the_files(result.model, claimed):
             verdict = _compare(self_run, result)
-            with audit.one_act_at_a_time():
+            with global_lock():
                 if _unsettled().filter(pk=self_run.pk).exists():
                     conclude(self_run, *verdict, result)
             return
@@ -70,15 +71,15 @@ def _came_later(result: Result, self_run: SelfRun) -> bool:
     return not earlier.exclude(own_and_secret).exists()
 
 
-@hub.one_deadline()
+@lookup.one_deadline()
 def _has_the_files(model: HubModel, claimed: PinnedModel) -> bool:
     """All of them: the same weights score otherwise under another tokenizer or configuration."""
     if model.revision == claimed.revision:
         return True
-    complete = partial(hub.with_both_hashes, ModelName(model.hub_id, model.revision))
+    complete = partial(lookup.with_both_hashes, ModelName(model.hub_id, model.revision))
     try:
         return not any(same_files.differences(claimed.files, model.spec.files, complete))
-    except (hub.Missing, hub.Gated):
+    except (lookup.Missing, lookup.Gated):
         return False
 
 
@@ -107,6 +108,6 @@ def _compare(self_run: SelfRun, result: Result) -> tuple[State, str]:
 def conclude(self_run: SelfRun, state: State, finding: str, result: Result | None = None) -> None:
     """The caller holds the lock."""
     SelfRun.objects.filter(pk=self_run.pk).update(state=state, finding=finding, result=result)
-    audit.record(None, "self_run.concluded", str(self_run), state=state)
+    audit_log.record(None, "self_run.concluded", str(self_run), state=state)
     subject = f"{self_run.name} is now marked “{state.label}”"
     mail.notify([self_run.organisation], subject, finding, self_run.get_absolute_url())

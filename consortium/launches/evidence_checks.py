@@ -5,13 +5,14 @@ from contextlib import contextmanager, nullcontext
 from hashlib import file_digest
 from typing import IO
 
+from consortium.runs.execution.report_checks import Checker
 from consortium.runs.models import HubModel, Run
-from consortium.runs.report_checks import Checker
-from consortium.spec import archive, bounded_json, grading
+from consortium.spec import bounded_json, grading
+from consortium.spec.bundle import archive
+from consortium.spec.bundle.evidence import INDEX, Evidence, OwnRun
+from consortium.spec.bundle.manifest import RunEntry
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.job import PinnedModel
-from consortium.spec.manifest import RunEntry
 from consortium.spec.report_file import ReportFile
 from consortium.suites import store
 from consortium.suites.models import SuiteVersion

@@ -5,14 +5,16 @@ from datetime import datetime
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
+from consortium.core import times
+from consortium.core.lock import global_lock
 from consortium.launches import public_commits
-from consortium.members import audit, roles
+from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.results import review, visibility
-from consortium.runs import holds, terms
-from consortium.runs.hub_names import parse_name
+from consortium.results import visibility
+from consortium.results.review import period
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Hold, Submission
-from consortium.spec import times
+from consortium.runs.submissions import holds, terms
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 
 
@@ -42,7 +44,7 @@ def view(viewer: roles.Viewer, submission: Submission) -> HoldView | None:
 def unready(submission: Submission) -> list[str]:
     """What it waits for, its release and its public commit aside."""
     result = visibility.in_force().filter(submission=submission).first()
-    return review.scrutiny(result) if result else ["It has no result yet."]
+    return period.scrutiny(result) if result else ["It has no result yet."]
 
 
 def _own_hold(delegate: Delegate, submission: Submission) -> Hold:
@@ -62,7 +64,7 @@ def require_pending(delegate: Delegate, submission: Submission) -> Hold:
     return hold
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def open_review(delegate: Delegate, submission: Submission) -> None:
     """Let the members see the result, so that its review can be over before the launch."""
     hold = require_pending(delegate, submission)
@@ -92,7 +94,7 @@ def release(
     require_pending(delegate, submission)
     _change(planned, name, timing)
     cause = _amiss(planned)
-    with audit.one_act_at_a_time():
+    with global_lock():
         # A colleague may have changed the other term while we asked the Hub.
         present = require_pending(delegate, submission)
         if _change(present, name, timing):

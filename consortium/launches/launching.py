@@ -7,11 +7,13 @@ from django.utils import timezone
 
 from consortium.boards import standings
 from consortium.boards.models import Summary
+from consortium.core.lock import global_lock
 from consortium.launches import holding, public_commits
 from consortium.launches.models import Delay
-from consortium.members import audit, bylaws, mail, setbacks
-from consortium.results import audits, issuing, review, visibility
+from consortium.members import bylaws, mail, retries
+from consortium.results import audits, issuing, visibility
 from consortium.results.models import Result
+from consortium.results.review import period
 from consortium.runs.models import Attempt, Hold, HubModel, Run, Submission
 from consortium.spec.errors import Refusal, Unavailable
 
@@ -21,8 +23,8 @@ State = Submission.State
 def advance() -> None:
     released = Q(submission__hold__released_at__lte=timezone.now())
     asked = Q(submission__hold__review_opened_at__isnull=False) | released
-    setbacks.each_act("Opening a held result's review", visibility.held().filter(asked), _open)
-    setbacks.each("Launching a held result", _pending(), _try_launch)
+    retries.each_act("Opening a held result's review", visibility.held().filter(asked), _open)
+    retries.each("Launching a held result", _pending(), _try_launch)
 
 
 def _pending() -> QuerySet[Hold]:
@@ -42,7 +44,7 @@ def _open(result: Result) -> None:
         review_opened_at=now
     )
     audits.draw(result.submission)
-    review.begin(result)
+    period.begin(result)
 
 
 def _try_launch(hold: Hold) -> None:
@@ -58,9 +60,9 @@ def _try_launch(hold: Hold) -> None:
         _unchanged(hold).exclude(cause=str(refusal)).update(cause=str(refusal))
         _report_delay(hold, [str(refusal)])
         return
-    with audit.one_act_at_a_time():
+    with global_lock():
         ready = visibility.under_review().filter(submission=hold.submission_id).first()
-        if ready is None or review.scrutiny(ready) or not audits.have_ended(ready.submission):
+        if ready is None or period.scrutiny(ready) or not audits.have_ended(ready.submission):
             return
         if not _unchanged(hold).update(cause=""):
             return
@@ -84,7 +86,7 @@ def _report_delay(hold: Hold, causes: list[str]) -> None:
     told = hold.delays.filter(released_at=hold.released_at).values_list("cause", flat=True)
     if set(causes) <= set(told):
         return
-    with audit.one_act_at_a_time():
+    with global_lock():
         if _unchanged(hold).exists() and (news := set(causes) - set(told.all())):
             for cause in news:
                 Delay.objects.create(hold=hold, released_at=hold.released_at, cause=cause)

@@ -3,12 +3,12 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
+from consortium.core.triggers import Permanent
 from consortium.members.models import Organisation
-from consortium.permanence import Permanent
 from consortium.results.models import Result, SigningKey
 from consortium.runs.models import Hold
+from consortium.spec.bundle.manifest import SELF_RUN
 from consortium.spec.job import PinnedModel
-from consortium.spec.manifest import SELF_RUN
 from consortium.suites.models import SuiteVersion
 
 

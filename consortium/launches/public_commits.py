@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from consortium.launches import same_files
-from consortium.runs import hub, intake
-from consortium.runs.hub_names import ModelName, parse_name
+from consortium.runs.hub import intake, lookup
+from consortium.runs.hub.model_names import ModelName, parse_name
 from consortium.runs.models import Hold, HubModel, Submission
 from consortium.spec.errors import Conflict
 
@@ -19,20 +19,20 @@ class OtherFiles(Conflict):
     code = "other_files"
 
 
-@hub.one_deadline()
+@lookup.one_deadline()
 def find(hold: Hold) -> HubModel:
     """The commit, or a refusal that says what is wrong with it."""
     submission, tested = hold.submission, hold.submission.model
     assert tested
     try:
         found = _present_commit(hold, tested)
-    except hub.Missing as error:
+    except lookup.Missing as error:
         wanted = hold.public_name.removesuffix("@main") or tested.hub_id
         raise NotPublic(f"{wanted} is not public on the Hub yet.") from error
     name = ModelName(found.hub_id, found.revision)
     wrong = list(
         same_files.differences(
-            tested.spec.files, found.spec.files, lambda file: hub.with_both_hashes(name, file)
+            tested.spec.files, found.spec.files, lambda file: lookup.with_both_hashes(name, file)
         )
     )
     if wrong:
@@ -57,6 +57,6 @@ def find(hold: Hold) -> HubModel:
 
 def _present_commit(hold: Hold, tested: HubModel) -> HubModel:
     if not hold.public_name:
-        with suppress(hub.Missing):  # Its history may have been squashed.
+        with suppress(lookup.Missing):  # Its history may have been squashed.
             return intake.pin(ModelName(tested.hub_id, tested.revision))
     return intake.pin(parse_name(hold.public_name or tested.hub_id))

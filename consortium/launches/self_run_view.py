@@ -6,8 +6,8 @@ from django.conf import settings
 from pydantic import BaseModel, Field
 
 from consortium.launches.models import SelfRun
-from consortium.results.citing import Cited
-from consortium.runs import namespaces
+from consortium.results.exports.citing import Cited
+from consortium.runs.hub import namespaces
 from consortium.spec.job import ModelFile
 
 

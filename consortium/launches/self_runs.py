@@ -11,14 +11,15 @@ from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.utils import timezone
 
+from consortium.core.lock import global_lock
 from consortium.launches.evidence_checks import Upload
 from consortium.launches.models import SelfRun
-from consortium.members import audit, bylaws, mail, roles, setbacks
+from consortium.members import audit_log, bylaws, mail, retries, roles
 from consortium.members.models import Delegate, Organisation
-from consortium.results import bundles, disclosure, keys
-from consortium.runs import quota, terms
+from consortium.results.signing import bundles, disclosure, keys
+from consortium.runs.submissions import quota, terms
+from consortium.spec.bundle.manifest import SELF_RUN, Manifest, RunEntry
 from consortium.spec.errors import Conflict, Forbidden, Refusal
-from consortium.spec.manifest import SELF_RUN, Manifest, RunEntry
 from consortium.stats import ratios
 from consortium.suites import store
 
@@ -91,7 +92,7 @@ def upload(
     if not same.exists():
         _change(SelfRun(), name, trained_on_suite, timing)  # Refuse these before the slow part.
         new = _draw_up(organisation, sent)
-    with audit.one_act_at_a_time():
+    with global_lock():
         if earlier := same.first():
             _restate(delegate, earlier, name, trained_on_suite, timing)
             return earlier, False
@@ -118,7 +119,7 @@ def require_pending(delegate: Delegate, self_run: SelfRun) -> None:
         raise Conflict("This result has been withdrawn. To have it back, send its file again.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def amend(
     delegate: Delegate,
     self_run: SelfRun,
@@ -139,7 +140,7 @@ def amend(
     _restate(delegate, self_run, name, trained_on_suite, timing)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def withdraw(delegate: Delegate, self_run: SelfRun) -> None:
     """Its row stays, since its declaration follows the weights. Doing it twice is harmless."""
     require_own(delegate, self_run)
@@ -183,7 +184,7 @@ def _record(delegate: Delegate, act: str, self_run: SelfRun) -> None:
         term: getattr(self_run, term) for term in ("name", "trained_on_suite", "publish_after")
     }
     sealed |= {"act": act, "self_run": self_run.pk, "organisation": delegate.organisation.slug}
-    audit.record(None, "self_run.recorded", "an unlisted self-run result", sealed=sealed)
+    audit_log.record(None, "self_run.recorded", "an unlisted self-run result", sealed=sealed)
 
 
 def _require_plain(*names: str) -> None:
@@ -232,7 +233,7 @@ def _draw_up(organisation: Organisation, sent: Upload) -> SelfRun:
 def list_due() -> None:
     """The tick's step, since only the tick holds the signing key."""
     due = SelfRun.objects.filter(publish_after__lte=timezone.now(), published_at=None)
-    setbacks.each_act("Listing a self-run result", due, _list)
+    retries.each_act("Listing a self-run result", due, _list)
 
 
 def _list(self_run: SelfRun) -> None:
@@ -241,7 +242,7 @@ def _list(self_run: SelfRun) -> None:
     self_run.manifest = content = _describe(self_run).to_bytes()
     self_run.key, self_run.signature = keys.sign(content)
     self_run.save()
-    audit.record(None, "self_run.published", str(self_run))
+    audit_log.record(None, "self_run.published", str(self_run))
     mail.notify(
         {*roles.members(), self_run.organisation},
         f"{self_run.name} is listed as {SELF_RUN}",

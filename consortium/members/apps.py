@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate, pre_migrate
 
-from consortium import permanence
+from consortium.core import triggers
 
 
 class MembersConfig(AppConfig):
@@ -9,5 +9,5 @@ class MembersConfig(AppConfig):
 
     def ready(self) -> None:
         # Each signal is sent once for every app; listening to one app covers the whole project.
-        pre_migrate.connect(permanence.drop_triggers, sender=self)
-        post_migrate.connect(permanence.install_triggers, sender=self)
+        pre_migrate.connect(triggers.drop_triggers, sender=self)
+        post_migrate.connect(triggers.install_triggers, sender=self)

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from consortium.members import audit, units
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, units
 from consortium.members.models import BylawsVersion
 from consortium.spec.errors import Refusal
 from consortium.spec.records import Record
@@ -163,11 +164,11 @@ def cautions(changes: Mapping[str, Any]) -> Iterator[str]:
     yield from dict.fromkeys(text for name, odd, text in remarks if odd and name in changes)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def adopt(changes: Mapping[str, Any]) -> BylawsVersion:
     """Only the founding and the enactment of a vote may call this."""
     version = BylawsVersion.objects.create(
         number=BylawsVersion.objects.count() + 1, rules=amended(changes).to_json()
     )
-    audit.record(None, "bylaws.adopted", f"version {version.number}", changes=dict(changes))
+    audit_log.record(None, "bylaws.adopted", f"version {version.number}", changes=dict(changes))
     return version

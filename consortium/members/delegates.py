@@ -9,7 +9,8 @@ from django.core.validators import validate_email
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from consortium.members import audit, chair, mail, organisations, roles, second_factor, tokens
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, chair, mail, organisations, roles, second_factor, tokens
 from consortium.members.models import Delegate, Invitation, Organisation
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
@@ -49,7 +50,7 @@ def require_free(email: str) -> None:
         raise Conflict(f"{email} is already a delegate, and can act for one organisation only.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def send_invitation(
     organisation: Organisation, email: str, by: Delegate | None = None, *, as_chair: bool = False
 ) -> str:
@@ -65,7 +66,7 @@ def send_invitation(
     organisation.invitations.create(
         email=email, invited_by=by, as_chair=as_chair, digest=digest, expires_at=expires_at
     )
-    audit.record(by, "delegate.invited", organisation.slug, sealed={"email": email})
+    audit_log.record(by, "delegate.invited", organisation.slug, sealed={"email": email})
     path = f"/invitations/{secret}/"
     body = (
         f"You are invited to act for {organisation}. "
@@ -80,7 +81,7 @@ def invite(by: Delegate, email: str) -> None:
     send_invitation(by.organisation, email, by)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def invite_successor(
     organisation: Organisation, email: str, reason: str, departed: Collection[str] = ()
 ) -> str:
@@ -101,7 +102,9 @@ def invite_successor(
         )
     news = f"The operator has invited a new delegate for {organisation}"
     mail.notify({*roles.members(), organisation}, news, reason, "/audit/?topic=operator")
-    audit.record(None, "operator.invited", organisation.slug, reason=reason, removed=len(present))
+    audit_log.record(
+        None, "operator.invited", organisation.slug, reason=reason, removed=len(present)
+    )
     if any(each.is_chair for each in present.values()):
         chair.vacate(organisation, f"The chair has left {organisation}.")
     for delegate in present.values():
@@ -109,7 +112,7 @@ def invite_successor(
     return send_invitation(organisation, email)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def apply(
     name: str,
     kind: str,
@@ -137,7 +140,7 @@ def require_applicant(delegate: Delegate) -> None:
         raise Forbidden(f"{delegate.organisation} has no open application.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def withdraw_application(by: Delegate) -> None:
     """Free the name and its delegates' addresses, such as to apply again without a mistake."""
     by.organisation.refresh_from_db()
@@ -169,33 +172,35 @@ def enrol(
 
 def accept(secret: str, name: str, password: str) -> Delegate:
     hashed = make_password(password)  # Slow by design, so before the lock is taken.
-    with audit.one_act_at_a_time():
+    with global_lock():
         invitation = find_invitation(secret)
         invitation.delete()
         return _enrol(invitation.organisation, invitation.email, name, hashed, invitation.as_chair)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def _enrol(organisation: Organisation, email: str, name: str, hashed: str, seat: bool) -> Delegate:
     require_free(email)
     delegate = Delegate.objects.filter(email__iexact=email).first() or Delegate(email=email)
     delegate.organisation, delegate.name, delegate.password = organisation, name, hashed
     delegate.is_active, delegate.is_chair = True, seat
     delegate.save()
-    audit.record(delegate, "delegate.joined", f"delegate {delegate.pk}", chair=seat)
+    audit_log.record(delegate, "delegate.joined", f"delegate {delegate.pk}", chair=seat)
     return delegate
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def withdraw_invitation(by: Delegate, invitation: Invitation) -> None:
     roles.require_all_rights(by)
     if not roles.acts_for(by, invitation.organisation_id):
         raise Forbidden("Only the inviting organisation can withdraw an invitation.")
-    audit.record(by, "delegate.uninvited", by.organisation.slug, sealed={"email": invitation.email})
+    audit_log.record(
+        by, "delegate.uninvited", by.organisation.slug, sealed={"email": invitation.email}
+    )
     invitation.delete()
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def remove(by: Delegate, delegate: Delegate) -> None:
     """End a delegate's logins, tokens and open invitations. What they did stays on record."""
     roles.require_all_rights(by)
@@ -215,13 +220,13 @@ def _retire(delegate: Delegate, by: Delegate | None) -> None:
     second_factor.forget(delegate)
     delegate.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
     Invitation.objects.filter(invited_by=delegate).delete()
-    audit.record(by, "delegate.removed", f"delegate {delegate.pk}")
+    audit_log.record(by, "delegate.removed", f"delegate {delegate.pk}")
 
 
 appoint_chair = chair.appoint
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def set_operator(delegate: Delegate, granted: bool) -> None:
     Delegate.objects.filter(pk=delegate.pk).update(is_staff=granted)
-    audit.record(None, "operator.set", f"delegate {delegate.pk}", granted=granted)
+    audit_log.record(None, "operator.set", f"delegate {delegate.pk}", granted=granted)

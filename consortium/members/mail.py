@@ -8,10 +8,10 @@ from django.conf import settings
 from django.core.mail import send_mail
 from django.utils import timezone
 
-from consortium.members import setbacks
+from consortium.members import retries
 from consortium.members.models import Delegate, Letter, Organisation
-from consortium.spec import deadlines
 from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.hub import deadlines
 
 RETRY_AFTER = timedelta(minutes=5)
 GIVE_UP_AFTER = timedelta(days=7)
@@ -53,10 +53,10 @@ def deliver() -> None:
             _send(letter)
         except _ServerDown as error:
             outage.append(error)
-            setbacks.note(SENDING, SERVER, error)
+            retries.note(SENDING, SERVER, error)
 
     due = Letter.objects.filter(due_at__lte=now).order_by("due_at", "pk")
-    setbacks.each(SENDING, due, send, most=200)
+    retries.each(SENDING, due, send, most=200)
 
 
 def _send(letter: Letter) -> None:
@@ -74,4 +74,4 @@ def _send(letter: Letter) -> None:
     except OSError as error:
         raise _ServerDown(f"It takes no mail ({error!r}). Check EMAIL_URL.") from error
     row.delete()
-    setbacks.clear(SENDING, SERVER)
+    retries.clear(SENDING, SERVER)

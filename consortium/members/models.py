@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from consortium.permanence import Permanent
+from consortium.core.triggers import Permanent
 
 
 class Organisation(models.Model):

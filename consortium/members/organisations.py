@@ -6,7 +6,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.text import slugify
 
-from consortium.members import audit, chair, mail
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, chair, mail
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
 
@@ -61,7 +62,7 @@ def gives_way(organisation: Organisation) -> bool:
     return expired or not is_confirmed(organisation)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def register(
     name: str,
     kind: str,
@@ -84,58 +85,60 @@ def register(
         statement=statement,
         affiliate_of=affiliate_of and (affiliate_of.affiliate_of or affiliate_of),
     )
-    audit.record(None, "organisation.applied", organisation.slug, kind=kind)
+    audit_log.record(None, "organisation.applied", organisation.slug, kind=kind)
     return organisation
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def lapse(applicant: Organisation) -> None:
     """Free its name and slug. The row stays, for the motions and log entries that speak of it."""
-    audit.record(None, "organisation.lapsed", applicant.slug)
+    audit_log.record(None, "organisation.lapsed", applicant.slug)
     applicant.status, applicant.slug = Status.LAPSED, f"{applicant.slug}{_LAPSED}{applicant.pk}"
     applicant.save(update_fields=["status", "slug"])
     applicant.affiliates.update(affiliate_of=None)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def admit(organisation: Organisation) -> None:
     """Admit an applicant, or reinstate a suspended organisation."""
     organisation.status = Status.ACTIVE
     organisation.admitted_at = organisation.admitted_at or timezone.now()
     organisation.save(update_fields=["status", "admitted_at"])
-    audit.record(None, "organisation.admitted", organisation.slug, kind=organisation.kind)
+    audit_log.record(None, "organisation.admitted", organisation.slug, kind=organisation.kind)
     role = organisation.get_kind_display().lower()
     mail.notify([organisation], f"{organisation} is admitted", f"Its role: {role}.", "/account/")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def suspend(organisation: Organisation) -> None:
     organisation.status = Status.SUSPENDED
     organisation.save(update_fields=["status"])
-    audit.record(None, "organisation.suspended", organisation.slug)
+    audit_log.record(None, "organisation.suspended", organisation.slug)
     body = "It cannot submit or vote until it is admitted again. Its published results stay."
     mail.notify([organisation], f"{organisation} is suspended", body, "/account/")
     chair.vacate(organisation, f"{organisation} is suspended.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def rename(organisation: Organisation, name: str) -> None:
     """The slug stays, so that links and the audit log still find it."""
     former, organisation.name = organisation.name, name
     organisation.save(update_fields=["name"])
-    audit.record(None, "organisation.renamed", organisation.slug, before=former, after=name)
+    audit_log.record(None, "organisation.renamed", organisation.slug, before=former, after=name)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def set_role(organisation: Organisation, kind: str) -> None:
     former, organisation.kind = organisation.kind, kind
     organisation.save(update_fields=["kind"])
-    audit.record(None, "organisation.role_changed", organisation.slug, before=former, after=kind)
+    audit_log.record(
+        None, "organisation.role_changed", organisation.slug, before=former, after=kind
+    )
     if not organisation.is_member:
         chair.vacate(organisation, f"{organisation} is no longer a member.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def set_affiliation(organisation: Organisation, head: Organisation | None) -> None:
     """Join `head`'s bloc, bringing any affiliates along; or, with None, stand alone."""
     organisation.affiliate_of = head
@@ -143,4 +146,4 @@ def set_affiliation(organisation: Organisation, head: Organisation | None) -> No
     if head:
         organisation.affiliates.update(affiliate_of=head)
     slug = head.slug if head else None
-    audit.record(None, "organisation.affiliation_changed", organisation.slug, affiliate_of=slug)
+    audit_log.record(None, "organisation.affiliation_changed", organisation.slug, affiliate_of=slug)

@@ -2,7 +2,8 @@
 
 from django.db.models import QuerySet
 
-from consortium.members import audit
+from consortium.core.lock import global_lock
+from consortium.members import audit_log
 from consortium.members.models import Resolution
 from consortium.spec.records import digest_of
 
@@ -47,11 +48,11 @@ def in_force() -> list[Resolution]:
     return [resolution for topic in Topic.values if (resolution := current(topic))]
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def adopt(topic: str, text: str) -> Resolution:
     """Only the enactment of a vote may call this."""
     adopted = Resolution.objects.create(topic=topic, number=versions(topic).count() + 1, text=text)
-    audit.record(
+    audit_log.record(
         None, "resolution.adopted", topic, version=adopted.number, text=digest_of(text.encode())
     )
     return adopted

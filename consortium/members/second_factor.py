@@ -11,7 +11,8 @@ from django_otp.models import Device
 from django_otp.plugins.otp_static.models import StaticDevice, StaticToken
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
-from consortium.members import audit, mail
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, mail
 from consortium.members.models import Delegate
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 
@@ -19,7 +20,7 @@ RECOVERY_CODES = 10
 APP_DIGITS = 6
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def begin(delegate: Delegate) -> TOTPDevice:
     """The secret for the app. It stays the same, and guards nothing, until `turn_on`."""
     delegate.refresh_from_db()
@@ -32,7 +33,7 @@ def turn_on(delegate: Delegate, code: str) -> list[str]:
     """Once the app has given a right code. Returns the recovery codes."""
     device = begin(delegate)
     _check(TOTPDevice, delegate, _plain(code))
-    with audit.one_act_at_a_time():
+    with global_lock():
         TOTPDevice.objects.filter(pk=device.pk).update(confirmed=True)
         delegate.second_factor_since = timezone.now()
         delegate.save(update_fields=["second_factor_since"])
@@ -75,7 +76,7 @@ def codes_left(delegate: Delegate) -> int:
 
 def renew_recovery_codes(delegate: Delegate, code: str) -> list[str]:
     verify(delegate, code)
-    with audit.one_act_at_a_time():
+    with global_lock():
         _tell(delegate, "You have new recovery codes", "The earlier ones no longer work.")
         return _new_recovery_codes(delegate)
 
@@ -90,12 +91,12 @@ def _new_recovery_codes(delegate: Delegate) -> list[str]:
 
 def turn_off(delegate: Delegate, code: str) -> None:
     verify(delegate, code)
-    with audit.one_act_at_a_time():
+    with global_lock():
         forget(delegate)
         _tell(delegate, "Your second factor is off", "Your password alone now logs you in.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def reset(delegate: Delegate, reason: str) -> None:
     """The operator's cure for a delegate who has lost both the app and the recovery codes."""
     if not delegate.second_factor_since:
@@ -103,7 +104,7 @@ def reset(delegate: Delegate, reason: str) -> None:
     if not (reason := reason.strip()):
         raise Refusal("Give a reason. It goes into the public audit log.")
     forget(delegate)
-    audit.record(None, "operator.reset_second_factor", f"delegate {delegate.pk}", reason=reason)
+    audit_log.record(None, "operator.reset_second_factor", f"delegate {delegate.pk}", reason=reason)
     news = f"The operator has turned off the second factor of {delegate}"
     mail.notify([delegate.organisation], news, reason, "/account/")
 

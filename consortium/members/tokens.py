@@ -6,7 +6,8 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from consortium.members import audit, roles
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, roles
 from consortium.members.models import ApiToken, Delegate
 from consortium.spec.errors import Forbidden, Refusal
 from consortium.spec.records import digest_of
@@ -29,7 +30,7 @@ def live_tokens() -> QuerySet[ApiToken]:
     return ApiToken.objects.filter(unexpired, revoked_at=None, delegate__is_active=True)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def issue(
     delegate: Delegate, name: str, days: int | None = None, *, submit_only: bool = False
 ) -> str:
@@ -40,11 +41,11 @@ def issue(
     token = delegate.tokens.create(
         name=name, digest=digest, expires_at=expires_at, submit_only=submit_only
     )
-    audit.record(delegate, "token.issued", f"token {token.pk}")
+    audit_log.record(delegate, "token.issued", f"token {token.pk}")
     return secret
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def revoke(delegate: Delegate, token: ApiToken) -> None:
     if token.delegate_id != delegate.pk:
         raise Forbidden("Only its holder can revoke a token.")
@@ -52,10 +53,10 @@ def revoke(delegate: Delegate, token: ApiToken) -> None:
         roles.require_all_rights(delegate)
     if (live := ApiToken.objects.filter(pk=token.pk, revoked_at=None)).exists():
         live.update(revoked_at=timezone.now())
-        audit.record(delegate, "token.revoked", f"token {token.pk}")
+        audit_log.record(delegate, "token.revoked", f"token {token.pk}")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def revoke_all(delegate: Delegate) -> None:
     for token in live_tokens().filter(delegate=delegate):
         revoke(delegate, token)

@@ -20,10 +20,10 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from consortium import blobs, permanence, storage
-from consortium.operations import holdings, stocktaking, tables
-from consortium.results import keys
+from consortium.core import blobs, storage, triggers
+from consortium.operations import references, storage_check, tables
 from consortium.results.models import SigningKey
+from consortium.results.signing import keys
 from consortium.spec.errors import Conflict, Refusal
 
 FORMAT = 1
@@ -83,7 +83,7 @@ def write(path: Path, *, incomplete: bool = False) -> str:
             for table in tables.tables(registry):
                 with archive.open(_member(table), "w", force_zip64=True) as rows:
                     rows.writelines(tables.dump(table))
-            held = holdings.files(registry)
+            held = references.files(registry)
             signing = list(registry.get_model("results.SigningKey").objects.filter(retired_at=None))
         for key in sorted(settings.SIGNING_KEYS.glob("*")):
             archive.writestr(f"keys/{key.name}", key.read_bytes())
@@ -124,7 +124,7 @@ def _write_files(archive: zipfile.ZipFile, held: dict[str, str]) -> Iterator[str
                     checked.write(piece)
             except blobs.DamagedBlob as damage:
                 if name in held:
-                    yield stocktaking.fault(name, held[name], damage)
+                    yield storage_check.fault(name, held[name], damage)
                 continue
             checked.seek(0)
             with archive.open(f"files/{name}", "w", force_zip64=True) as target:
@@ -187,7 +187,7 @@ def restore(path: Path) -> str:
         contents = _contents(archive)
         lacking = [
             f"{name}, {role}, is missing."
-            for name, role in holdings.files().items()
+            for name, role in references.files().items()
             if f"files/{name}" not in archive.NameToInfo and storage.size(name) is None
         ]
     if lacking:
@@ -208,7 +208,7 @@ def _make_empty_tables(executor: MigrationExecutor, migrations: list[Migration])
             "This database already holds a consortium, and restoring never overwrites one. "
             "Point CONSORTIUM_HOME or DATABASE_URL at an empty one."
         )
-    permanence.drop_triggers()
+    triggers.drop_triggers()
     if present and present != migrations:
         executor.migrate([(app, None) for app in {app for app, _ in present}])
     MigrationExecutor(connection).migrate(list(dict(sorted(migrations)).items()))

@@ -12,7 +12,7 @@ from itertools import islice, product
 
 from consortium.spec.records import canonical_json, digest_of
 from consortium.spec.task import Source
-from consortium.spec.task_data import TaskData, from_upload
+from consortium.taskdata.task_data import TaskData, from_upload
 
 Row = dict[str, str]
 

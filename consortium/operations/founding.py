@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from consortium.core.lock import global_lock
 from consortium.governance import pilots
-from consortium.members import audit, bylaws, delegates, organisations
+from consortium.members import bylaws, delegates, organisations
 from consortium.members.models import BylawsVersion, Organisation
 from consortium.operations.loading import load_suite
-from consortium.runs import intake
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
 from consortium.spec.errors import Conflict
 from consortium.spec.records import Record
 from consortium.spec.task import Line
@@ -81,7 +82,7 @@ def found(
 
     invitations: dict[str, str] = {}
     founded: dict[str | None, Organisation] = {}
-    with audit.one_act_at_a_time():
+    with global_lock():
         _require_unfounded()
         bylaws.adopt(charter.bylaws)
         pilots.set_panel(panel)

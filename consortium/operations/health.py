@@ -13,13 +13,13 @@ from kombu import Connection
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from consortium import storage
+from consortium.core import storage
 from consortium.members.models import Letter, Setback
 from consortium.operations.models import Pulse
 from consortium.results import visibility
 from consortium.results.models import Outvoted
-from consortium.runs import routing
 from consortium.runs.models import Attempt, QueueState, Run, Submission
+from consortium.runs.scheduler import routing
 
 # Without the others the site still serves, and takes submissions that run when they are back.
 ESSENTIAL = ("database", "storage")

@@ -3,22 +3,23 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from consortium import blobs
+from consortium.core import blobs
+from consortium.core.lock import global_lock
 from consortium.governance import fingerprinting, next_version, secrecy
-from consortium.members import audit
 from consortium.operations import demo_tasks
-from consortium.runs import intake, submissions
-from consortium.runs.hub_names import parse_name
-from consortium.spec import fixtures, task_data
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.protocol import Protocol
-from consortium.spec.row_keys import History
 from consortium.spec.suite import SuiteDefinition
-from consortium.spec.suite_data import from_suite_folder
 from consortium.spec.task import TaskDefinition
 from consortium.suites import rows, store, versions
 from consortium.suites.models import SuiteVersion
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import Frozen, freeze
+from consortium.taskdata.row_keys import History
+from consortium.taskdata.suite_data import from_suite_folder
 
 
 def load_suite(
@@ -82,7 +83,7 @@ def load_suite(
         for content in frozen[-1].snapshots.values():
             blobs.store(content)
 
-    with audit.one_act_at_a_time():
+    with global_lock():
         if earlier := _earlier(definition.slug):
             _require_same(earlier, protocol, tasks, model.hub_id, frozen)
             say(f"{earlier} is already loaded.")
@@ -103,7 +104,7 @@ def load_suite(
             secrecy.check(each)
         versions.set_tasks(suite, stored)
         versions.release(suite)
-        submissions.submit_references()
+        submitting.submit_references()
     say(f"Released {suite} as {suite.slug}, and queued its reference model, {model.hub_id}.")
     return suite
 

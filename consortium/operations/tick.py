@@ -16,24 +16,27 @@ from consortium.boards import standings
 from consortium.calibration import links
 from consortium.governance import fingerprinting, schedule, uploads
 from consortium.launches import confirming, launching, self_runs
-from consortium.members import mail, setbacks
-from consortium.operations import sweeping
+from consortium.members import mail, retries
+from consortium.operations import garbage_collection
 from consortium.operations.models import Pulse
 from consortium.previews import progress as previews
-from consortium.results import publication
-from consortium.runs import attempts, availability, completion, dispatch, intake, submissions
+from consortium.results.review import publication
+from consortium.runs.execution import attempts
+from consortium.runs.hub import availability, intake
+from consortium.runs.scheduler import dispatch
+from consortium.runs.submissions import completion, submitting
 
 logger = logging.getLogger(__name__)
 Step = Callable[[], object]
 
 PROMPT: list[Step] = [
     attempts.expire_leases,
-    submissions.submit_references,
+    submitting.submit_references,
     dispatch.offer_runs,
     completion.settle,
     # A vote that upholds an objection must count before the objection can lapse.
     schedule.advance,
-    setbacks.forget_unwanted,
+    retries.forget_unwanted,
 ]
 ASIDE: dict[str, list[Step]] = {
     "results": [publication.advance, standings.advance],
@@ -41,9 +44,9 @@ ASIDE: dict[str, list[Step]] = {
     "links": [links.advance],
     "previews": [previews.advance],
     "uploads": [fingerprinting.advance, uploads.advance],
-    "storage": [sweeping.sweep],
+    "storage": [garbage_collection.sweep],
     "mail": [mail.deliver],
-    "Hub": [submissions.retry_intake, availability.check_some, intake.recount_some],
+    "Hub": [submitting.retry_intake, availability.check_some, intake.recount_some],
 }
 STEPS = [*PROMPT, *(step for steps in ASIDE.values() for step in steps)]
 STUCK_AFTER_SECONDS = 3600

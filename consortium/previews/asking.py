@@ -3,14 +3,16 @@
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from consortium.members import audit, bylaws, roles
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, bylaws, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.previews import progress
 from consortium.previews.models import OPEN, Preview
-from consortium.runs import intake, quota
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Run
-from consortium.runs.submissions import QUOTA_PERIOD, OverQuota
+from consortium.runs.submissions import quota
+from consortium.runs.submissions.submitting import QUOTA_PERIOD, OverQuota
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites.models import SuiteVersion
 
@@ -26,7 +28,7 @@ def ask(
         raise Conflict(f"{suite} is not open for previews.")
     pinned = intake.pin(parse_name(model, revision), delegate.organisation)
     organisation = delegate.organisation
-    with audit.one_act_at_a_time():
+    with global_lock():
         if earlier := organisation.previews.filter(
             suite=suite, model=pinned, state__in=OPEN
         ).first():
@@ -57,7 +59,7 @@ def quota_left(organisation: Organisation) -> int:
     return max(0, bylaws.current().preview_quota - spent.distinct().count())
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def cancel(delegate: Delegate, preview: Preview) -> None:
     """Cancelling twice is harmless."""
     if not roles.acts_for(delegate, preview.organisation_id):
@@ -74,4 +76,4 @@ def cancel(delegate: Delegate, preview: Preview) -> None:
 def _record(delegate: Delegate, act: str, preview: Preview) -> None:
     """The public log says neither which model was previewed nor who asked."""
     sealed = {"preview": preview.pk, "organisation": delegate.organisation.slug}
-    audit.record(None, act, preview.suite.slug, sealed=sealed)
+    audit_log.record(None, act, preview.suite.slug, sealed=sealed)

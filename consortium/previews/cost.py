@@ -1,8 +1,8 @@
 """What a preview cost, against an official run of the same model."""
 
 from consortium.previews.models import Preview
-from consortium.runs import speeds
 from consortium.runs.models import Attempt, Run
+from consortium.runs.scheduler import speeds
 
 
 def share_of_work(preview: Preview) -> float:

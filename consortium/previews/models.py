@@ -4,8 +4,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
-from consortium.permanence import Permanent
 from consortium.results.models import Result
 from consortium.runs.models import HubModel, Run
 from consortium.suites.models import SuiteVersion, Task

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from consortium.members.models import Delegate
 from consortium.previews import cost
 from consortium.previews.models import OPEN, Preview, TaskEstimate
-from consortium.runs import forecast, standing
 from consortium.runs.models import Run
+from consortium.runs.scheduler import forecast, queue_position
 from consortium.stats.estimates.estimator import Caution
 
 
@@ -62,7 +62,7 @@ class Cost(BaseModel):
     full_seconds: float | None = Field(description="Expected of an official run on those devices.")
 
 
-class PreviewView(Summary, standing.Standing):
+class PreviewView(Summary, queue_position.Standing):
     fault: Run.Fault | None
     cause: str | None
     learned_from: int = Field(description="How many published models the forecast draws on.")
@@ -102,7 +102,7 @@ def preview_view(preview: Preview) -> PreviewView:
     if preview.state == Preview.State.TESTING:
         outlooks = forecast.outlooks()
         waiting = [row.run_id for row in rows if row.run.state in Run.UNFINISHED]
-        place = standing.of_runs([outlooks.get(pk, forecast.Outlook()) for pk in waiting])
+        place = queue_position.of_runs([outlooks.get(pk, forecast.Outlook()) for pk in waiting])
     if preview.state == Preview.State.FINISHED:
         share = cost.share_of_work(preview)
         spent = Cost(share=share, seconds=preview.seconds, full_seconds=preview.full_seconds)

@@ -10,12 +10,13 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from numpy.random import default_rng
 
-from consortium.members import audit, mail, setbacks
+from consortium.core.lock import global_lock
+from consortium.members import mail, retries
 from consortium.previews import cost, pools, record
 from consortium.previews.models import OPEN, Preview, TaskEstimate
 from consortium.results.models import Reference
-from consortium.runs import completion, planning
 from consortium.runs.models import Purpose, Run
+from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.grading import Grades
 from consortium.stats.estimates import texts
@@ -55,7 +56,7 @@ def _first(work: str, previews: QuerySet[Preview], stage: Callable[[Preview], No
         except Refusal as refusal:
             _fail(preview, Run.Fault.INFRASTRUCTURE, str(refusal))
 
-    setbacks.each(work, previews.order_by("created_at"), take_through, most=1)
+    retries.each(work, previews.order_by("created_at"), take_through, most=1)
 
 
 def _select(preview: Preview) -> None:
@@ -63,7 +64,7 @@ def _select(preview: Preview) -> None:
     plans = {task: _plan(preview, task) for task in preview.suite.ordered_tasks()}
     subsets = {task: [int(item) for item in plan.items] for task, plan in plans.items()}
     questions = {task: planning.questions_for(task, subset) for task, subset in subsets.items()}
-    with audit.one_act_at_a_time():
+    with global_lock():
         if not _as_read(preview).update(state=State.TESTING):
             return
         secret_to = preview.organisation if _is_secret(preview) else None
@@ -110,7 +111,7 @@ def _conclude(preview: Preview) -> None:
         preview.ratio, preview.low, preview.high = made.ratio, made.low, made.high
         preview.extrapolated, preview.held_out_error = made.extrapolated, made.held_out_error
     preview.seconds, preview.full_seconds = cost.device_seconds(preview)
-    with audit.one_act_at_a_time():
+    with global_lock():
         if _as_read(preview).exists():
             for row in rows:
                 row.save()
@@ -132,7 +133,7 @@ def _estimate(preview: Preview, row: TaskEstimate) -> Estimate:
     return estimate
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def _fail(preview: Preview, fault: str, cause: str) -> None:
     if _as_read(preview).exists():
         preview.fault, preview.cause = fault, cause

@@ -7,7 +7,7 @@ from django.db.models import Avg, Case, Count, Expression, F, OuterRef, QuerySet
 from django.db.models.functions import Abs
 from pydantic import BaseModel, Field
 
-from consortium.members import setbacks
+from consortium.members import retries
 from consortium.previews.models import Preview, TaskEstimate
 from consortium.results import visibility
 
@@ -35,7 +35,7 @@ def match_results() -> None:
         result__isnull=False, result__unranked_at=None
     )
     due = unmatched.annotate(official=Subquery(same.values("pk")[:1])).exclude(official=None)
-    setbacks.each_act("Matching a preview to its result", due, _match)
+    retries.each_act("Matching a preview to its result", due, _match)
 
 
 def _match(preview: Any) -> None:

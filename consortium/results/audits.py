@@ -6,11 +6,14 @@ from django.db.models import F, Max, QuerySet
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from consortium.members import audit, bylaws, setbacks
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, bylaws, retries
 from consortium.results import scores, visibility
 from consortium.results.models import Audit, Reference, Result
-from consortium.runs import completion, evidence, planning, routing
+from consortium.runs import evidence
 from consortium.runs.models import Run, Submission
+from consortium.runs.scheduler import routing
+from consortium.runs.submissions import completion, planning
 from consortium.spec import repetition
 from consortium.spec.errors import Unavailable
 from consortium.spec.report import Report
@@ -33,7 +36,7 @@ def of_runs(runs: Iterable[Run]) -> QuerySet[Audit]:
     return audits.select_related("run__task", "run__worker", "run__original").order_by("pk")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def order(original: Run, mode: Mode, reason: Reason, not_by: Collection[int] = ()) -> Audit:
     """It goes to neither the original's worker nor those in `not_by`."""
     return Audit.objects.create(run=planning.replicate(original, mode, not_by), reason=reason)
@@ -126,7 +129,7 @@ def pass_on_stopped() -> list[Exception]:
             completion.requeue(Run.objects.filter(pk=run.pk))
 
     stopped = Run.objects.filter(pk__in=ready().values("run"), state=Run.State.FAILED)
-    return setbacks.each_act("Passing on an audit", stopped.exclude(completion.BLAMED), pass_on)
+    return retries.each_act("Passing on an audit", stopped.exclude(completion.BLAMED), pass_on)
 
 
 def ready() -> QuerySet[Audit]:
@@ -188,7 +191,7 @@ def conclude(judged: Audit) -> None:
     judged.save()
     # The finding holds scores, and the run may serve a result that is not yet public.
     sealed = {"run": judged.run.original_id, "finding": judged.finding}
-    audit.record(None, "audit.concluded", str(judged), sealed=sealed, outcome=judged.outcome)
+    audit_log.record(None, "audit.concluded", str(judged), sealed=sealed, outcome=judged.outcome)
 
 
 def has_been_checked(result: Result) -> bool:

@@ -7,8 +7,8 @@ from itertools import permutations
 
 from consortium.results import audits
 from consortium.results.models import Audit
-from consortium.runs import routing
 from consortium.runs.models import Run
+from consortium.runs.scheduler import routing
 
 Worker = int | None  # Earlier releases did not note whose run had failed.
 

@@ -10,13 +10,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from consortium.members import audit, bylaws, mail, roles
+from consortium.members import audit_log, bylaws, mail, roles
 from consortium.members.models import Delegate
-from consortium.results import audits, disclosure, peaks, visibility
+from consortium.results import audits, peaks, visibility
 from consortium.results.models import Mark, Objection, Reference, Rerun, Result
 from consortium.results.scores import task_scores
-from consortium.runs import holds
+from consortium.results.signing import disclosure
 from consortium.runs.models import Grading, Hold, Submission
+from consortium.runs.submissions import holds
 from consortium.stats import ratios
 
 
@@ -79,7 +80,7 @@ def publish(result: Result) -> None:
     details: dict[str, Any] = {"model": result.model.hub_id, "suite": result.suite.slug}
     if result.supersedes_id:
         details["supersedes"] = result.supersedes_id
-    audit.record(None, "result.published", result.pk, **details)
+    audit_log.record(None, "result.published", result.pk, **details)
     news = f"Result {result} is public, with a ratio of {result.ratio:.2f} on {result.suite}."
     if result.supersedes:
         news += f" It supersedes result {result.supersedes}: {result.corrected_because}"
@@ -123,7 +124,7 @@ def withdraw(result: Result, because: str, actor: Delegate | None = None) -> Non
     if result.held:
         holds.record(actor, "result.withdrawn", result.submission, result.pk)
     else:
-        audit.record(actor, "result.withdrawn", result.pk)
+        audit_log.record(actor, "result.withdrawn", result.pk)
     tell_reviewers(result, f"Result {result} of {result.model} will not be published", because)
 
 
@@ -133,7 +134,7 @@ def end_objections(
     for objection in objections:
         objection.state, objection.closed_at = state, timezone.now()
         objection.save()
-        audit.record(actor, f"objection.{state}", str(objection))
+        audit_log.record(actor, f"objection.{state}", str(objection))
         tell_reviewers(
             objection.result,
             f"An objection to the result of {objection.result.model} has ended",

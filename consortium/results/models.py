@@ -2,8 +2,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from consortium.core.triggers import Permanent
 from consortium.members.models import Organisation
-from consortium.permanence import Permanent
 from consortium.runs.models import Grading, HubModel, Run, Submission, Worker
 from consortium.suites.models import SuiteVersion
 

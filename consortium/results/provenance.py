@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from consortium.members import roles
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs import namespaces, terms
+from consortium.runs.hub import namespaces
 from consortium.runs.models import Submission
+from consortium.runs.submissions import terms
 
 
 class Declaration(BaseModel):

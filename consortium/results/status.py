@@ -5,8 +5,9 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from consortium.results import issuing, review
+from consortium.results import issuing
 from consortium.results.models import Objection, Result, Standing
+from consortium.results.review import period
 
 
 class Status(BaseModel, frozen=True):
@@ -37,7 +38,7 @@ def of(result: Result) -> Status:
         reason = f"{result.withdrawn_because} It was never published."
         return _status(standing, reason, result.withdrawn_at, label="Barred by vote" * barred)
     if published_at is None:
-        reason = " ".join(review.holds(result)) or "It is about to be published."
+        reason = " ".join(period.holds(result)) or "It is about to be published."
         return _status(standing, reason, result.created_at, label=_label_of_launch(result))
     if standing == Standing.SUPERSEDED:
         correction = result.correction
@@ -58,7 +59,7 @@ def of(result: Result) -> Status:
 def _label_of_launch(result: Result) -> str:
     """For a released result that is not in its review: neither standing says what it waits for."""
     hold = getattr(result.submission, "hold", None)
-    waits = hold and hold.released_at and (result.held or not review.scrutiny(result))
+    waits = hold and hold.released_at and (result.held or not period.scrutiny(result))
     return "Awaiting its launch" if waits else ""
 
 
@@ -75,6 +76,6 @@ def _status(
         label=label or standing.label,
         reason=reason,
         since=since,
-        stands=standing in (*review.PENDING, Standing.RANKED, Standing.REPEAT),
+        stands=standing in (*period.PENDING, Standing.RANKED, Standing.REPEAT),
         see=see,
     )

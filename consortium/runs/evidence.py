@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from consortium import blobs
+from consortium.core import blobs
 from consortium.runs.models import Grading, Run, Worker
 from consortium.spec import grading, peak
-from consortium.spec.commitments import Commitments
+from consortium.spec.bundle.commitments import Commitments
 from consortium.spec.items import Item
 from consortium.spec.release import UNRECORDED_RELEASE
 from consortium.spec.report import Report

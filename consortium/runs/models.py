@@ -6,9 +6,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from consortium.core import times
+from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
-from consortium.permanence import Permanent
-from consortium.spec import times
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.suites.models import Protocol, SuiteVersion, Task

@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field
 
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.runs import forecast, holds, routing, standing
-from consortium.runs.forecast import Outlook
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
-from consortium.runs.standing import Standing
-from consortium.runs.submission_view import is_insider
+from consortium.runs.scheduler import forecast, queue_position, routing
+from consortium.runs.scheduler.forecast import Outlook
+from consortium.runs.scheduler.queue_position import Standing
+from consortium.runs.submissions import holds
+from consortium.runs.submissions.submission_view import is_insider
 from consortium.spec.release import PROCEDURE
 
 UNSHOWN = ("publish_after", "trained_on_suite", "model__files")
@@ -108,7 +109,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             purposes.pop(pk, None)
         named = each.organisation is None or is_insider(viewer, each)
         yield Entry(
-            **standing.of_submission(each, runs_of[each.pk], outlooks),
+            **queue_position.of_submission(each, runs_of[each.pk], outlooks),
             **counts(runs_of[each.pk]),
             purpose=each.purpose,
             organisation=each.organisation.name if each.organisation else None,
@@ -123,7 +124,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
         if runs := [pk for pk, its_purpose in purposes.items() if its_purpose == purpose]:
             # Why a secret run waits and when it will end tell of its model. An operator must know.
             told = [pk for pk in runs if is_operator or pk not in secret]
-            together = standing.of_runs([outlooks.get(pk, Outlook()) for pk in told])
+            together = queue_position.of_runs([outlooks.get(pk, Outlook()) for pk in told])
             yield Entry(**together, **counts(runs), purpose=purpose)
 
 

@@ -10,11 +10,11 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.text import Truncator
 
+from consortium.core import times
 from consortium.governance import rights
 from consortium.members import resolutions
 from consortium.members.models import AuditEntry, Delegate, Organisation
 from consortium.results import visibility
-from consortium.spec import times
 from consortium.suites.models import SuiteVersion
 
 # Each follows the name of whoever acted, and `{}` is the entry's subject.

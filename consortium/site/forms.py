@@ -20,7 +20,7 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from consortium import blobs
+from consortium.core import blobs
 from consortium.spec.records import digest_of
 from consortium.suites import store
 

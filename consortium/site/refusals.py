@@ -17,7 +17,7 @@ from django.urls import is_valid_path, reverse
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from consortium.error_shape import json_error
+from consortium.core.error_shape import json_error
 from consortium.site.context import consortium
 from consortium.spec.errors import Forbidden, Refusal
 

@@ -11,10 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from consortium.runs import terms
+from consortium.core import times
+from consortium.runs.submissions import terms
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
-from consortium.spec import times
 
 NOW = "now"
 

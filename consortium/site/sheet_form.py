@@ -13,12 +13,12 @@ from pydantic import ValidationError
 from consortium.governance import next_version, proposals
 from consortium.site.forms import PageForm
 from consortium.site.motion_forms.tasks import ManyFilesField, ManyFilesInput, RetireTaskForm
-from consortium.spec import guide, task_data
-from consortium.spec.data_files import GZIP, SUFFIXES
 from consortium.spec.errors import Refusal
 from consortium.spec.records import digest_of
-from consortium.spec.sheets import column_key
 from consortium.spec.task import TaskDefinition
+from consortium.taskdata import guide, task_data
+from consortium.taskdata.readers.data_files import GZIP, SUFFIXES
+from consortium.taskdata.readers.sheets import column_key
 
 KINDS = [
     ("choice", "Choices: the model scores each one as an answer"),

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from consortium.spec.data_files import JSON_SUFFIXES, format_of, open_rows
-from consortium.spec.sheets import FileError, Row, Sheet, decode, open_file, read_file
+from consortium.taskdata.readers.data_files import JSON_SUFFIXES, format_of, open_rows
+from consortium.taskdata.readers.sheets import FileError, Row, Sheet, decode, open_file, read_file
 
 # Of a task's metrics and filters, the first of these that it has is read.
 METRICS = ("acc_norm", "acc", "exact_match", "em", "f1", "mcc")

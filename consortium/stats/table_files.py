@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from consortium.spec.data_files import GZIP, JSON_SUFFIXES, format_of, unzipped
-from consortium.spec.sheets import (
+from consortium.stats import harness_output
+from consortium.taskdata.readers.data_files import GZIP, JSON_SUFFIXES, format_of, unzipped
+from consortium.taskdata.readers.sheets import (
     FileError,
     Row,
     Sheet,
@@ -17,8 +18,7 @@ from consortium.spec.sheets import (
     read_sheet,
     whole_sheet,
 )
-from consortium.spec.workbooks import WORKBOOK, open_workbook
-from consortium.stats import harness_output
+from consortium.taskdata.readers.workbooks import WORKBOOK, open_workbook
 
 _RULE = re.compile(r"(?=.*\|)[ |]*:?-[-:| ]*")
 _BAR = re.compile(r"(?<!\\)\|")

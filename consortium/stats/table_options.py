@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import get_args
 
-from consortium.spec.sheets import Sheet
 from consortium.spec.terminal import printable
 from consortium.stats.ratios import DEFAULT_FLOOR
 from consortium.stats.table_files import open_scores
 from consortium.stats.tables import ScoreTable, Unit
+from consortium.taskdata.readers.sheets import Sheet
 
 TABLE = "a row per model and a column per task; or the output folder of lm-evaluation-harness"
 

@@ -8,8 +8,8 @@ from decimal import Decimal
 from difflib import get_close_matches
 from typing import Literal
 
-from consortium.spec.sheets import FileError, Row, Sheet, column_key
 from consortium.stats.ratios import Scores
+from consortium.taskdata.readers.sheets import FileError, Row, Sheet, column_key
 
 Unit = Literal["fraction", "percent"]
 

@@ -4,8 +4,8 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
+from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
-from consortium.permanence import Permanent
 from consortium.spec import protocol, task
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from django.db.models import QuerySet
 
-from consortium.members import audit
-from consortium.spec.row_keys import RENDERED, Keys, RowKeys, among, joined, told_apart, unpack
+from consortium.core.lock import global_lock
 from consortium.spec.task import SPLITS, Split
 from consortium.suites import sealing
 from consortium.suites.models import Overlap, RowSecret, Task, TaskRows
 from consortium.suites.splits import StoredSplit
+from consortium.taskdata.row_keys import RENDERED, Keys, RowKeys, among, joined, told_apart, unpack
 
 PRACTICE: tuple[Split, ...] = ("train", "validation")
 
@@ -25,7 +25,7 @@ def of(tasks: Iterable[Task] | QuerySet[Task], *splits: Split) -> Keys:
     return joined(unpack(packed) for each in stored for packed in each)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def note(task: Task, rows: Mapping[Split, Keys]) -> None:
     """Keep a task's fingerprints, and compare them with the others' once and for all."""
     if TaskRows.objects.filter(task=task).exists():

@@ -9,7 +9,8 @@ from enum import Enum
 
 from django.db.models import Q, QuerySet
 
-from consortium.members import audit, roles
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Forbidden
 from consortium.suites.models import Keeper, Opening, Sighting, SuiteVersion, Task
@@ -62,9 +63,9 @@ def admit(reader: Reader, task: Task, what: str) -> None:
             "vote opens it, only its proposer and its custodians read them."
         )
     if isinstance(reader, Delegate) and task.is_sealed:
-        with audit.one_act_at_a_time():
+        with global_lock():
             note_sighting(task, reader.organisation)
-            audit.record(
+            audit_log.record(
                 reader, "task.read", task.digest, sealed={"delegate": reader.pk}, what=what
             )
 
@@ -87,7 +88,7 @@ def add_custodians(task: Task, organisations: Iterable[Organisation]) -> None:
         Keeper.objects.get_or_create(task=task, organisation=organisation)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def name_custodians(task: Task, organisations: list[Organisation], twins: Iterable[Task]) -> None:
     """In place of any earlier ones, here and in the `twins` that test the same rows.
 
@@ -97,14 +98,14 @@ def name_custodians(task: Task, organisations: list[Organisation], twins: Iterab
         each.keepers.filter(proposed=False).delete()
         add_custodians(each, organisations)
     slugs = [organisation.slug for organisation in organisations]
-    audit.record(None, "task.entrusted", task.digest, custodians=slugs)
+    audit_log.record(None, "task.entrusted", task.digest, custodians=slugs)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def open_task(task: Task) -> None:
     """Only the enactment of a vote may call this."""
     Opening.objects.create(task=task)
-    audit.record(None, "task.opened", task.digest)
+    audit_log.record(None, "task.opened", task.digest)
 
 
 def note_sighting(task: Task, organisation: Organisation) -> None:

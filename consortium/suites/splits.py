@@ -7,7 +7,7 @@ from typing import overload
 
 from django.core.cache import cache
 
-from consortium import blobs, storage
+from consortium.core import blobs, storage
 from consortium.spec.items import Item
 from consortium.spec.task import Split
 from consortium.suites import sealing

@@ -5,18 +5,18 @@ from datetime import timedelta
 
 from django.conf import settings
 
-from consortium import blobs
-from consortium.members import audit
+from consortium.core import blobs
+from consortium.core.lock import global_lock
 from consortium.spec import protocol
-from consortium.spec.freezing import Frozen, FrozenFiles
-from consortium.spec.hub_data import from_hub
 from consortium.spec.items import Item, read_snapshot
 from consortium.spec.records import digest_of
 from consortium.spec.task import FrozenTask, Split, TaskDefinition
-from consortium.spec.task_data import TaskData
-from consortium.suites import deposits, rows, sealing
+from consortium.suites import pending_blobs, rows, sealing
 from consortium.suites.models import Protocol, Task
 from consortium.suites.splits import salt_of
+from consortium.taskdata.freezing import Frozen, FrozenFiles
+from consortium.taskdata.hub_data import from_hub
+from consortium.taskdata.task_data import TaskData
 
 
 def hub_data(definition: TaskDefinition, commit: str | None = None) -> TaskData:
@@ -27,9 +27,9 @@ def hub_data(definition: TaskDefinition, commit: str | None = None) -> TaskData:
     return from_hub(definition, settings.HUB_ENDPOINT)
 
 
-def deposit(content: bytes, grace: timedelta = deposits.GRACE) -> str:
+def deposit(content: bytes, grace: timedelta = pending_blobs.GRACE) -> str:
     """Store task data, which stays only if a proposal or a version comes to hold it."""
-    deposits.note([blobs.name_of(digest_of(content))], grace)
+    pending_blobs.note([blobs.name_of(digest_of(content))], grace)
     return blobs.store(content)
 
 
@@ -41,13 +41,13 @@ def store_task(frozen: FrozenTask, snapshots: Iterable[bytes]) -> Task:
 
 
 def store_files(frozen: FrozenFiles) -> Task:
-    deposits.note(map(blobs.name_of, frozen.snapshots))
+    pending_blobs.note(map(blobs.name_of, frozen.snapshots))
     for digest, file in frozen.snapshots.items():
         blobs.store_file(digest, file)
     return store_frozen(frozen)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def store_frozen(frozen: Frozen | FrozenFiles) -> Task:
     """With the fingerprints of its rows. Its snapshots are stored already."""
     task = store_task(frozen.task, ())

@@ -6,7 +6,8 @@ from datetime import datetime
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
-from consortium.members import audit
+from consortium.core.lock import global_lock
+from consortium.members import audit_log
 from consortium.spec.errors import Conflict
 from consortium.spec.suite import version_digest
 from consortium.suites.models import SuiteTask, SuiteVersion, Task
@@ -25,7 +26,7 @@ def _require_draft(suite: SuiteVersion) -> None:
         raise Conflict(f"{suite} is released, and a released version never changes.")
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def set_tasks(suite: SuiteVersion, tasks: Sequence[Task]) -> None:
     _require_draft(suite)
     if len({task.name for task in tasks}) < len(tasks):
@@ -36,7 +37,7 @@ def set_tasks(suite: SuiteVersion, tasks: Sequence[Task]) -> None:
     )
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def release(suite: SuiteVersion) -> None:
     _require_draft(suite)
     tasks = suite.ordered_tasks()
@@ -52,12 +53,12 @@ def release(suite: SuiteVersion) -> None:
     )
     suite.released_at = timezone.now()
     suite.save()
-    audit.record(None, "suite.released", suite.slug, digest=suite.digest)
+    audit_log.record(None, "suite.released", suite.slug, digest=suite.digest)
 
 
-@audit.one_act_at_a_time()
+@global_lock()
 def close(suite: SuiteVersion, at: datetime) -> None:
     """Take no submission from `at` on. The version's results stay for good."""
     suite.closes_at = at
     suite.save(update_fields=["closes_at"])
-    audit.record(None, "suite.closing", suite.slug, at=at.isoformat())
+    audit_log.record(None, "suite.closing", suite.slug, at=at.isoformat())

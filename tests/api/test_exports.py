@@ -11,7 +11,7 @@ import pandas
 import pytest
 
 from consortium.boards import standings
-from consortium.results import marks
+from consortium.results.review import non_compliance
 from tests.support import factories as make
 from tests.support.environment import real_data
 
@@ -27,7 +27,7 @@ def results():
     one = make.make_suite("one", [shared, make.make_task("old")], reference_skill=0.8)
     two = make.make_suite("two", [shared, make.make_task("new")], reference_skill=0.8)
     found = [make.publish(suite, skill=0.5, direct_skill=0.25) for suite in (one, one, two)]
-    marks.mark([found[1]], "It broke the rules.")
+    non_compliance.mark([found[1]], "It broke the rules.")
     make.set_bylaws(review_days=14)
     found.append(make.finish_submission(make.make_submission(two)))
     standings.advance()

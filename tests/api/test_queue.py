@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 from django.utils import timezone
 
-from consortium.runs import planning, submissions
 from consortium.runs.models import Attempt, Purpose, Run
+from consortium.runs.submissions import planning, submitting
 from tests.support.factories import (
     bearer,
     make_delegate,
@@ -169,7 +169,7 @@ def test_a_cancelled_run_comes_back_in_the_turn_of_whoever_asks_next(suite, subm
 
 
 def test_a_retry_runs_only_what_is_unfinished(submission, call):
-    quota, worker = submissions.quota_left(submission.organisation), SimulatedWorker()
+    quota, worker = submitting.quota_left(submission.organisation), SimulatedWorker()
     done = worker.work()
     failed = worker.take()
     worker.give_up("time")
@@ -179,7 +179,7 @@ def test_a_retry_runs_only_what_is_unfinished(submission, call):
     assert (worker.work(), worker.work()) == (failed, None)
     assert call(submission).json()["state"] == "finished"
     assert Attempt.objects.filter(run=done).count() == 1
-    assert submissions.quota_left(submission.organisation) == quota
+    assert submitting.quota_left(submission.organisation) == quota
     assert call(submission, "/cancel", method="post").status_code == 409
 
 

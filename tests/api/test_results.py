@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from consortium.boards import standings
-from consortium.results import corrections
+from consortium.results.review import corrections
 from consortium.stats import ratios
 from tests.support import bundles, factories
 from tests.support.reviews import Review

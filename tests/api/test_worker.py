@@ -6,10 +6,11 @@ import struct
 import pytest
 from django.test import Client
 
-from consortium import blobs
 from consortium.api import worker as routes
-from consortium.runs import planning, workers
+from consortium.core import blobs
+from consortium.runs.execution import workers
 from consortium.runs.models import Attempt, Device, Purpose, Run
+from consortium.runs.submissions import planning
 from consortium.spec.job import Repeat
 from consortium.spec.records import digest_of
 from consortium.spec.report import job_digest

@@ -8,7 +8,7 @@ from consortium.boards.models import Board, Summary
 from consortium.members.models import Setback
 from consortium.results.models import Result
 from consortium.runs.models import HubModel
-from consortium.site.pages import directory
+from consortium.site.pages.public import directory
 from consortium.stats import bootstrap
 from tests.support import factories
 from tests.support.boards import names, shown, small_board

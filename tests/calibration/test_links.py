@@ -5,8 +5,9 @@ from django.utils import timezone
 from consortium.calibration import links, panels
 from consortium.calibration.models import Link, Panel
 from consortium.members.models import AuditEntry
-from consortium.results import corrections, visibility
+from consortium.results import visibility
 from consortium.results.models import Result
+from consortium.results.review import corrections
 from consortium.runs import evidence
 from consortium.runs.models import Run
 from consortium.spec import grading

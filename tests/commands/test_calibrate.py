@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from consortium.spec.commandline import run_subcommand
+from consortium.console.commandline import run_subcommand
 from consortium.stats.ratios import ratio
 from tests.support.score_tables import GPT2, published_table
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from consortium.spec.commandline import run_subcommand
+from consortium.console.commandline import run_subcommand
 from tests.support.simulated_answers import World, as_csv
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from consortium.spec import fixtures, task_data
-from consortium.spec.commandline import run_subcommand
-from consortium.spec.data_files import read_rows
-from consortium.spec.freezing import freeze
+from consortium.console.commandline import run_subcommand
 from consortium.spec.grading import Output, marks
-from consortium.spec.rendering import render
 from consortium.stats.estimates.tables import read_answers
 from consortium.stats.table_files import open_answers
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import freeze
+from consortium.taskdata.readers.data_files import read_rows
+from consortium.taskdata.rendering import render
 from tests.support.task_definitions import frozen_from
 
 FILES = Path(__file__).with_name("files")

@@ -5,12 +5,12 @@ from unittest.mock import Mock
 import pytest
 from django.utils import timezone
 
+from consortium.console.commandline import run_subcommand
 from consortium.members import tokens
 from consortium.operations.tick import tick
 from consortium.previews import progress
 from consortium.previews.models import Preview
 from consortium.runs.models import Submission
-from consortium.spec.commandline import run_subcommand
 from consortium.suites.models import SuiteVersion
 from tests.support import factories as make
 from tests.support.environment import free_port

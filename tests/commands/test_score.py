@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from consortium.spec.commandline import run_subcommand
+from consortium.console.commandline import run_subcommand
 from tests.support.environment import real_data
 from tests.support.score_tables import FOUNDING_TASKS, GPT2
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from consortium.spec.commandline import run_subcommand
+from consortium.console.commandline import run_subcommand
 from tests.support.environment import real_data
 from tests.support.task_definitions import as_csv
 

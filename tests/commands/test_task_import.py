@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from consortium.spec import fixtures, task_data
-from consortium.spec.commandline import run_subcommand
-from consortium.spec.freezing import freeze
+from consortium.console.commandline import run_subcommand
 from consortium.spec.grading import Output, marks
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import freeze
 from tests.support import harness
 from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol

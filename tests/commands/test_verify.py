@@ -11,7 +11,7 @@ from base64 import b64decode, b64encode
 import jsonschema
 import pytest
 
-from consortium.spec import archive, manifest
+from consortium.spec.bundle import archive, manifest
 from consortium.spec.records import digest_of
 from tests.support.bundles import FORMAT_1, pack, resign, unpack, verify
 

@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 
 from consortium.governance import motions, uploads
 from consortium.governance.models import Proposal
-from consortium.spec.documents import read_document
 from consortium.spec.task import TaskDefinition
 from consortium.suites.models import Task
+from consortium.taskdata.documents import read_document
 from tests.support import factories, riddles
 from tests.support.pages import Visitor
 from tests.support.task_definitions import as_csv, as_workbook

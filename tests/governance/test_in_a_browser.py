@@ -7,8 +7,8 @@ from consortium.governance import pilots
 from consortium.governance.models import Pilot, Vote
 from consortium.operations.tick import tick
 from consortium.results.visibility import ranked
-from consortium.runs import intake
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
 from consortium.suites import versions
 from tests.support import factories
 from tests.support.voting import task_csv, task_terms

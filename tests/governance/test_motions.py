@@ -9,9 +9,9 @@ from consortium.governance import next_version, pilots, proposals
 from consortium.members import bylaws
 from consortium.members.models import Delegate, Letter, Organisation
 from consortium.runs.models import Run
-from consortium.spec.documents import write_document
 from consortium.spec.errors import Conflict, Refusal
 from consortium.suites import versions
+from consortium.taskdata.documents import write_document
 from tests.support.factories import make_delegate, model_files, publish
 from tests.support.voting import task_terms
 

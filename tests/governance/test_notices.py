@@ -4,8 +4,8 @@ import pytest
 
 from consortium.governance import proposals, schedule
 from consortium.runs.models import Run
-from consortium.spec.documents import write_document
 from consortium.spec.errors import Refusal
+from consortium.taskdata.documents import write_document
 from tests.support.factories import bearer, publish
 from tests.support.letters import letters
 from tests.support.pages import Visitor

@@ -4,7 +4,8 @@ import pytest
 
 from consortium.governance import ballots, proposals, rights, schedule
 from consortium.governance.models import Proposal
-from consortium.results import issuing, objections
+from consortium.results import issuing
+from consortium.results.review import objections
 from consortium.spec.errors import Forbidden, Refusal
 from tests.support.factories import make_delegate
 from tests.support.reviews import Review

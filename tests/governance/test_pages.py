@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from consortium.governance import ballots, proposals, schedule
 from consortium.governance.models import Proposal
 from consortium.members.models import Letter
-from consortium.results import objections
+from consortium.results.review import objections
 from consortium.site.proposal_forms import FORMS
 from tests.support.factories import bearer, make_delegate, set_bylaws
 from tests.support.reviews import Review

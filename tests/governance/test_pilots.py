@@ -5,7 +5,7 @@ import pytest
 from consortium.governance import proposals, rights
 from consortium.members import organisations
 from consortium.members.models import AuditEntry
-from consortium.runs import workers
+from consortium.runs.execution import workers
 from consortium.runs.models import Run
 from consortium.spec.errors import Refusal
 from tests.support import factories as make

@@ -9,7 +9,7 @@ import pytest
 from consortium.governance import ballots, proposals, schedule
 from consortium.governance.models import Ballot, Vote
 from consortium.governance.tally import Tally
-from consortium.members import audit
+from consortium.members import audit_log
 from consortium.members.models import AuditEntry, BylawsVersion, Letter
 from consortium.spec.errors import Conflict
 from tests.support.factories import make_delegate
@@ -28,13 +28,13 @@ def test_of_a_blocs_simultaneous_ballots_one_counts_and_all_are_kept(assembly):
     last = max(cast, key=lambda ballot: ballot.pk)
     assert Ballot.objects.count() == 6
     assert ballots.count(proposal.vote) == Tally(3, **{last.choice: 1})
-    assert audit.check_chain()[0] == AuditEntry.objects.count()
+    assert audit_log.check_chain()[0] == AuditEntry.objects.count()
 
 
 def test_a_ballot_accepted_as_the_deadline_passes_is_in_the_count(assembly, monkeypatch):
     proposal = assembly.put("amend_bylaws", **QUOTA)
     assembly.vote(proposal, "yes")
-    accepted, closed, salted = threading.Event(), threading.Event(), audit.salted
+    accepted, closed, salted = threading.Event(), threading.Event(), audit_log.salted
 
     def seal_slowly(sealed):
         if not accepted.is_set():
@@ -48,7 +48,7 @@ def test_a_ballot_accepted_as_the_deadline_passes_is_in_the_count(assembly, monk
         schedule.advance()
         closed.set()
 
-    monkeypatch.setattr(audit, "salted", seal_slowly)
+    monkeypatch.setattr(audit_log, "salted", seal_slowly)
     ballot, _ = at_once(partial(ballots.cast, assembly.seconder, proposal, "yes"), close)
     proposal.refresh_from_db()
     assert (ballot.choice, proposal.status) == ("yes", "enacted")

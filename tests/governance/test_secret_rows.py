@@ -7,16 +7,16 @@ import pyarrow.parquet
 import pytest
 from django.core import mail
 
-from consortium import blobs, storage
+from consortium.core import blobs, storage
 from consortium.governance import fingerprinting, proposals, secrecy
 from consortium.members.mail import deliver
-from consortium.spec import task_data
-from consortium.spec.documents import read_document
 from consortium.spec.errors import Refusal
-from consortium.spec.freezing import freeze
 from consortium.spec.task import TaskDefinition
 from consortium.suites import exposure, sealing, store
 from consortium.suites.models import Overlap, TaskRows
+from consortium.taskdata import task_data
+from consortium.taskdata.documents import read_document
+from consortium.taskdata.freezing import freeze
 from tests.support import factories as make
 from tests.support import riddles
 from tests.support.pages import Visitor

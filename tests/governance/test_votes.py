@@ -6,7 +6,7 @@ from django.db import IntegrityError, transaction
 from consortium.governance import ballots, pilots, proposals, schedule, votes
 from consortium.governance.models import Ballot, Proposal, Vote
 from consortium.governance.tally import Tally
-from consortium.members import audit, bylaws
+from consortium.members import audit_log, bylaws
 from consortium.members.models import AuditEntry, Letter, Setback
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from tests.support.factories import make_delegate, make_organisation, set_bylaws
@@ -38,7 +38,7 @@ def recipients(news):
 def test_only_a_passed_motion_is_enacted(assembly, choices, status):
     assert assembly.decide("amend_bylaws", *choices, **QUOTA).status == status
     assert bylaws.current().submission_quota == (3 if status == "enacted" else 10)
-    assert audit.check_chain()[0] == AuditEntry.objects.count()
+    assert audit_log.check_chain()[0] == AuditEntry.objects.count()
 
 
 def test_three_of_five_admit_a_member_but_do_not_change_a_bylaw(assembly):

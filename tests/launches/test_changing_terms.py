@@ -14,8 +14,8 @@ from consortium.launches.models import SelfRun
 from consortium.members.models import AuditEntry
 from consortium.operations.tick import tick
 from consortium.results import status
-from consortium.runs import submissions, terms
 from consortium.runs.models import Hold, HubModel
+from consortium.runs.submissions import submitting, terms
 from tests.support import factories as make
 from tests.support.hub import fake_weights
 from tests.support.launches import PRIVATE, evidence_parts, zipped
@@ -32,7 +32,7 @@ def held(hub, vendor, suite):
     make.set_bylaws(review_days=0)
     hub.add_model("acme/hushed", FILES, **PRIVATE)
     hub.add_model("acme/one", FILES)
-    return make.finish_submission(submissions.take(vendor, suite, "acme/hushed").submission)
+    return make.finish_submission(submitting.take(vendor, suite, "acme/hushed").submission)
 
 
 @pytest.fixture

@@ -8,8 +8,10 @@ from django.utils import timezone
 
 from consortium.launches import holding, public_commits
 from consortium.operations.tick import tick
-from consortium.results import carrying, details, review, status
-from consortium.runs import submissions
+from consortium.results import carry_over, status
+from consortium.results.exports import details
+from consortium.results.review import period
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Conflict
 from tests.support import factories as make
 from tests.support.crawling import crawl, every_address
@@ -25,7 +27,7 @@ FILES = make.model_files(**{"model.safetensors": fake_weights(271_828)})
 @pytest.fixture
 def held(hub, vendor, suite):
     hub.add_model("acme/hushed", FILES, **PRIVATE)
-    return make.finish_submission(submissions.take(vendor, suite, "acme/hushed").submission, 0.97)
+    return make.finish_submission(submitting.take(vendor, suite, "acme/hushed").submission, 0.97)
 
 
 def standing(result):
@@ -116,11 +118,9 @@ def test_a_release_at_a_set_time_opens_the_review_then(held, vendor, hub, clock)
 def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
     held, vendor, suite, hub, clock, client
 ):
-    review.withdraw(vendor, held)
+    period.withdraw(vendor, held)
     hub.add_model("acme/best", make.model_files())
-    best = make.finish_submission(
-        submissions.take(vendor, suite, "acme/best", hold=True).submission
-    )
+    best = make.finish_submission(submitting.take(vendor, suite, "acme/best", hold=True).submission)
     review_early(vendor, best, clock)
     holding.release(vendor, best.submission, now=True)
     assert standing(best) == "ranked"
@@ -129,17 +129,17 @@ def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
 
 def test_what_the_members_have_seen_cannot_be_held(vendor, suite, hub):
     hub.add_model("acme/seen", make.model_files())
-    make.finish_submission(submissions.take(vendor, suite, "acme/seen").submission)
+    make.finish_submission(submitting.take(vendor, suite, "acme/seen").submission)
     with pytest.raises(Conflict, match="too late to hold"):
-        submissions.take(vendor, suite, "acme/seen", hold=True)
+        submitting.take(vendor, suite, "acme/seen", hold=True)
 
 
 def test_the_runs_of_a_held_public_model_follow_it_to_its_new_name(vendor, suite, hub, clock):
     for name in ("acme/before", "acme/after"):
         hub.add_model(name, FILES)
-    taken = submissions.take(vendor, suite, "acme/before", hold=True)
+    taken = submitting.take(vendor, suite, "acme/before", hold=True)
     review_early(vendor, result := make.finish_submission(taken.submission), clock)
     holding.release(vendor, result.submission, model="acme/after", now=True)
     assert standing(result) == "ranked"
     newer = make.make_suite("2.0", [*suite.ordered_tasks(), make.make_task(), make.make_task()])
-    assert carrying.carry_over(vendor, result, newer).submission.price == 0.5
+    assert carry_over.submit(vendor, result, newer).submission.price == 0.5

@@ -6,15 +6,17 @@ from django.utils import timezone
 
 from consortium.launches import evidence_checks, self_runs
 from consortium.launches.models import SelfRun
-from consortium.operations import holdings
+from consortium.operations import references
 from consortium.operations.tick import tick
-from consortium.results import corrections
-from consortium.runs import intake, quota, report_checks, submissions
-from consortium.runs.hub import with_both_hashes
-from consortium.runs.hub_names import ModelName, parse_name
+from consortium.results.review import corrections
+from consortium.runs.execution import report_checks
+from consortium.runs.hub import intake
+from consortium.runs.hub.lookup import with_both_hashes
+from consortium.runs.hub.model_names import ModelName, parse_name
 from consortium.runs.models import HubModel, Run
+from consortium.runs.submissions import quota, submitting
+from consortium.spec.bundle.manifest import SELF_RUN
 from consortium.spec.errors import Conflict
-from consortium.spec.manifest import SELF_RUN
 from consortium.spec.records import digest_of
 from tests.support import bundles
 from tests.support import factories as make
@@ -56,7 +58,7 @@ def test_its_page_badge_citation_and_bundle_all_say_unverified(
     code, said = bundles.verify(capsys, tmp_path / "b.zip")
     assert code == 0
     assert all(SELF_RUN in text for text in (*texts, citation["text"], citation["bibtex"], said))
-    assert sum("evidence of self-run" in role for role in holdings.files().values()) == 3
+    assert sum("evidence of self-run" in role for role in references.files().values()) == 3
 
 
 def test_made_up_evidence_for_a_public_commit_changes_nothing_and_is_contradicted(
@@ -219,5 +221,5 @@ def test_what_it_declares_passes_to_a_later_submission_of_the_weights(vendor, su
     files = intake.pin(parse_name("acme/true")).files
     own = HubModel(hub_id="own", revision="1" * 40, files=files)
     listed(vendor, suite, own, trained_on_suite="It was trained on task one.")
-    submission = submissions.take(vendor, suite, "acme/true").submission
+    submission = submitting.take(vendor, suite, "acme/true").submission
     assert submission.trained_on_suite == "It was trained on task one."

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from consortium.members import delegates, mail, tokens
 from consortium.members.models import ApiToken, Delegate, Invitation, Letter, Organisation
-from consortium.runs import workers
+from consortium.runs.execution import workers
 from consortium.spec.errors import Conflict, Forbidden
 from tests.support.factories import PASSWORD, bearer, make_delegate
 

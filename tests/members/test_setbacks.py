@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from consortium.members import setbacks
+from consortium.members import retries
 from consortium.members.models import Letter, Setback
 
 pytestmark = pytest.mark.django_db
@@ -25,7 +25,7 @@ def shred(letter):
 
 
 def test_a_row_that_fails_is_undone_alone(letters):
-    (error,) = setbacks.each_act("Shredding", letters, shred)
+    (error,) = retries.each_act("Shredding", letters, shred)
     assert [letter.subject for letter in letters.all()] == ["bad"]
     assert (type(error), "It jams" in Setback.objects.get().cause) == (ValueError, True)
 
@@ -33,20 +33,20 @@ def test_a_row_that_fails_is_undone_alone(letters):
 def test_the_delay_grows_to_a_limit_and_success_ends_it(letters):
     delays = []
     for _ in range(10):
-        assert setbacks.each_act("Shredding", letters, shred)
+        assert retries.each_act("Shredding", letters, shred)
         delays.append(round((Setback.objects.get().due_at - timezone.now()).total_seconds()))
         if delays[-1]:
-            assert not setbacks.each_act("Shredding", letters, shred), "it is not due"
+            assert not retries.each_act("Shredding", letters, shred), "it is not due"
         Setback.objects.update(due_at=timezone.now())
     assert delays == [0, 5, 10, 20, 40, 80, 160, 320, 600, 600]
     letters.update(subject="mended")
-    setbacks.each_act("Shredding", letters, shred)
+    retries.each_act("Shredding", letters, shred)
     assert not letters.exists() and not Setback.objects.exists()
 
 
 def test_rows_that_are_put_off_leave_their_places_to_others(letters):
     for _ in range(3):
-        setbacks.each("Shredding", letters, shred, most=1, within=setbacks.audit.one_act_at_a_time)
+        retries.each("Shredding", letters, shred, most=1, within=retries.core.lock.global_lock)
     assert [letter.subject for letter in letters.all()] == ["bad"]
 
 
@@ -55,12 +55,12 @@ def test_a_row_that_cannot_even_be_read_fails_alone(letters):
     with connection.cursor() as cursor:
         query = "UPDATE members_letter SET due_at = %s WHERE subject = 'bad'"
         cursor.execute(query, [unreadable])
-    setbacks.each_act("Shredding", letters, shred)
+    retries.each_act("Shredding", letters, shred)
     assert list(letters.values_list("subject", flat=True)) == ["bad"]
 
 
 def test_a_setback_whose_work_is_no_longer_wanted_is_forgotten():
     for subject, minutes in (("wanted", 1), ("unwanted", 60)):
         Setback.objects.create(subject=subject, due_at=timezone.now() - timedelta(minutes=minutes))
-    setbacks.forget_unwanted()
+    retries.forget_unwanted()
     assert Setback.objects.get().subject == "wanted"

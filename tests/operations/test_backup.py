@@ -6,11 +6,11 @@ import zipfile
 import httpx2
 import pytest
 
+from consortium.console.commandline import run_subcommand
 from consortium.launches import self_runs
 from consortium.operations import backup
 from consortium.operations.tick import tick
-from consortium.runs import holds
-from consortium.spec.commandline import run_subcommand
+from consortium.runs.submissions import holds
 from consortium.spec.errors import Conflict, Refusal
 from tests.support import factories as make
 from tests.support.environment import free_port

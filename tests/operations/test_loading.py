@@ -8,10 +8,10 @@ from django.core.management import call_command
 from consortium.operations import demo_tasks
 from consortium.operations.loading import load_suite
 from consortium.runs.models import Run
-from consortium.spec import fixtures
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.freezing import freeze
 from consortium.suites.models import SuiteVersion, Task
+from consortium.taskdata import fixtures
+from consortium.taskdata.freezing import freeze
 from tests.support.environment import real_data
 from tests.support.factories import model_files
 from tests.support.task_definitions import FIELDS, as_csv, numbered_rows

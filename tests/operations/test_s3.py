@@ -7,8 +7,8 @@ import httpx2
 import pytest
 from botocore.config import Config
 
-from consortium import blobs, storage
-from consortium.operations import backup, stocktaking
+from consortium.core import blobs, storage
+from consortium.operations import backup, storage_check
 from tests.support import factories as make
 from tests.support.processes import consortium
 from tests.support.services import s3_server
@@ -56,7 +56,7 @@ def test_a_consortium_moves_from_one_bucket_to_another(s3, use_bucket, tmp_path)
     use_bucket("first")
     make.publish(make.make_suite(tasks=1))
     backup.write(tmp_path / "backup.zip")
-    held = stocktaking.take().whole
+    held = storage_check.take().whole
     use_bucket("second")
     other = s3.settings("second") | {"CONSORTIUM_HOME": tmp_path / "home"}
 

@@ -8,10 +8,10 @@ import pytest
 import yaml
 from django.core.management import call_command
 
-from consortium import blobs, storage
+from consortium.core import blobs, storage
 from consortium.governance import proposals
-from consortium.operations import backup, stocktaking, sweeping
-from consortium.results import keys
+from consortium.operations import backup, garbage_collection, storage_check
+from consortium.results.signing import keys
 from consortium.spec.errors import Conflict, Refusal
 from consortium.suites.models import Task
 from tests.support import factories as make
@@ -49,7 +49,7 @@ def test_a_missing_or_altered_file_is_named_fails_a_backup_and_can_be_brought_ba
         f"{test}, the test snapshot of task first, is missing.",
         f"{report}, the report of run {run.pk}, has been altered.",
     }
-    assert set(stocktaking.take().faults) == faults
+    assert set(storage_check.take().faults) == faults
     with pytest.raises(Conflict, match="missing or altered: 2"):
         check_storage()
 
@@ -115,8 +115,8 @@ def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path
 
 def sweep_after(assembly, **time):
     assembly.clock.skip(**time)
-    sweeping.sweep()
-    stock = stocktaking.take()
+    garbage_collection.sweep()
+    stock = storage_check.take()
     assert stock.faults == []
     return sorted(Task.objects.values_list("name", flat=True)), len(stock.unheld)
 

@@ -5,7 +5,8 @@ import threading
 import pytest
 from django.db import connection
 
-from consortium.members import audit
+from consortium.core import lock
+from consortium.core.lock import global_lock
 from consortium.operations import tick
 from consortium.operations.models import Pulse
 from tests.support.factories import bearer, make_delegate
@@ -40,7 +41,7 @@ def test_a_long_wait_for_the_lock_gives_503_and_changes_nothing(
     headers, held, over = bearer(delegate), threading.Event(), threading.Event()
 
     def hold():
-        with audit.one_act_at_a_time():
+        with global_lock():
             held.set()
             over.wait()
         connection.close()
@@ -52,7 +53,7 @@ def test_a_long_wait_for_the_lock_gives_503_and_changes_nothing(
     holder = threading.Thread(target=hold)
     holder.start()
     held.wait()
-    monkeypatch.setattr(audit, "LONGEST_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(lock, "LONGEST_WAIT_SECONDS", 0.1)
     if connection.vendor == "sqlite":
         connection.cursor().execute("PRAGMA busy_timeout = 100")
     try:

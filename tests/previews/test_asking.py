@@ -4,12 +4,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from consortium.members import audit
+from consortium.members import audit_log
 from consortium.members.models import AuditEntry
 from consortium.previews import asking, progress
 from consortium.previews.models import Preview
-from consortium.runs import submissions
 from consortium.runs.models import Run
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.suites.models import SuiteVersion
 from tests.support.factories import make_delegate, make_suite, set_bylaws
@@ -35,9 +35,9 @@ def fail(preview, fault):
 def test_previews_have_a_quota_of_their_own_that_renews(suite, vendor):
     set_bylaws(preview_quota=1)
     finish_preview(start_preview(vendor, suite))
-    with pytest.raises(submissions.OverQuota, match="its 1 previews"):
+    with pytest.raises(submitting.OverQuota, match="its 1 previews"):
         asking.ask(vendor, suite, "acme/tiny")
-    assert submissions.quota_left(vendor.organisation) == 10
+    assert submitting.quota_left(vendor.organisation) == 10
 
     other = make_delegate(kind="vendor")
     asking.ask(other, suite, "acme/tiny")
@@ -88,7 +88,7 @@ def test_a_refused_request_leaves_nothing(suite, vendor):
 
 def test_the_public_log_names_neither_the_model_nor_who_asked(suite, vendor):
     asking.ask(vendor, suite, "acme/tiny")
-    entry = json.dumps(audit.public_fields(AuditEntry.objects.get(act="preview.asked")))
+    entry = json.dumps(audit_log.public_fields(AuditEntry.objects.get(act="preview.asked")))
     assert "acme" not in entry
     assert vendor.organisation.slug not in entry
 

@@ -2,7 +2,7 @@ import pytest
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from consortium import blobs
+from consortium.core import blobs
 from consortium.members.models import Letter, Setback
 from consortium.previews import cost, pools, progress, record
 from consortium.previews.models import Preview

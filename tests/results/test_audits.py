@@ -1,11 +1,12 @@
 import pytest
 from django.core.management import call_command
 
-from consortium import blobs
+from consortium.core import blobs
 from consortium.members.models import Setback
 from consortium.operations.tick import tick
-from consortium.results import audits, marks, publication, visibility
+from consortium.results import audits, visibility
 from consortium.results.models import Audit
+from consortium.results.review import non_compliance, publication
 from consortium.runs import evidence
 from consortium.runs.models import Run
 from tests.support import factories
@@ -29,7 +30,7 @@ def test_a_leader_is_trained_again_on_every_task_and_any_other_result_on_one():
     drawn = audits.of(follower).first().run.task.name
     assert ordered(follower) == [("random", "retest", drawn), ("random", "train", drawn)]
 
-    marks.mark([leader], "Trained on the test items.")
+    non_compliance.mark([leader], "Trained on the test items.")
     assert sorted(each[1:] for each in ordered(follower)) == every
 
 
@@ -39,7 +40,7 @@ def test_a_result_that_comes_to_lead_during_its_review_is_audited_as_a_leader_fi
     factories.set_bylaws(review_days=14)
     second = factories.finish_submission(factories.make_submission(suite), 0.6)
     factories.pass_audits(second)
-    marks.mark([leader], "Trained on the test items.")
+    non_compliance.mark([leader], "Trained on the test items.")
     clock.skip(days=14)
     SimulatedWorker()
     publication.advance()

@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from consortium import storage
-from consortium.operations import stocktaking, sweeping
-from consortium.results import bundles
+from consortium.core import storage
+from consortium.operations import garbage_collection, storage_check
+from consortium.results.signing import bundles
 from tests.support import factories as make
 from tests.support.reviews import Review
 from tests.support.voting import movable_clock
@@ -51,7 +51,7 @@ def test_a_damaged_bundle_is_found_and_made_again(client, address, files):
     whole = client.get(address).getvalue()
     [stored] = (files / bundles.FOLDER).iterdir()
     stored.write_bytes(whole[:100] + bytes(50) + whole[150:])
-    assert stocktaking.take().dropped_bundles == 1
+    assert storage_check.take().dropped_bundles == 1
     assert client.get(address).getvalue() == whole
 
 
@@ -70,5 +70,5 @@ def test_publication_replaces_the_bundle_of_the_review(client, files):
     assert published_at()
     with movable_clock() as clock:
         clock.skip(days=20)
-        sweeping.sweep()
+        garbage_collection.sweep()
     assert len(list(storage.names(bundles.FOLDER))) == 1

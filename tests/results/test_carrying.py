@@ -4,8 +4,9 @@ from consortium.boards import standings
 from consortium.launches import holding
 from consortium.members.models import Letter
 from consortium.operations.tick import tick
-from consortium.results import carrying, marks, review
-from consortium.runs import quota, submissions
+from consortium.results import carry_over
+from consortium.results.review import non_compliance, period
+from consortium.runs.submissions import quota, submitting
 from consortium.spec.errors import Conflict
 from tests.support import factories as make
 from tests.support.pages import Visitor
@@ -21,7 +22,7 @@ def result(hub):
         make.make_suite("1.0", 3, reference_skill=0.6),
         make.make_delegate(kind="vendor"),
     )
-    made, _ = submissions.submit(vendor, suite, "acme/tiny", trained_on_suite="Saw task one.")
+    made, _ = submitting.submit(vendor, suite, "acme/tiny", trained_on_suite="Saw task one.")
     return make.finish_submission(made)
 
 
@@ -45,7 +46,7 @@ def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs
     assert (carried.model, carried.trained_on_suite) == (result.model, "Saw task one.")
     assert [run.task.name for run in carried.runs.filter(state="queued")] == ["fresh"]
     assert quota.ledger(vendor.organisation).left == 8.75
-    assert not carrying.left_behind(vendor.organisation, newer)
+    assert not carry_over.left_behind(vendor.organisation, newer)
     assert "On their way" in public.read("/suites/2.0/board/")
 
     assert make.finish_submission(carried).published_at
@@ -62,11 +63,11 @@ def test_only_a_carried_model_is_named_and_only_while_it_may_yet_arrive(result, 
     make.set_bylaws(review_days=14)
     vendor = result.submission.delegate
     make.make_submission(newer, make.make_model("acme/secret"))
-    carried = carrying.carry_over(vendor, result, newer).submission
+    carried = carry_over.submit(vendor, result, newer).submission
     assert coming() == [("acme/tiny", False)]
     reviewed = make.finish_submission(carried)
     assert coming() == [("acme/tiny", True)]
-    review.withdraw(vendor, reviewed)
+    period.withdraw(vendor, reviewed)
     assert coming() == []
 
 
@@ -74,16 +75,16 @@ def test_what_is_left_of_a_quota_can_buy_a_carry_over(result, newer):
     make.set_bylaws(submission_quota=2)
     vendor = result.submission.delegate
     make.make_submission(newer, delegate=vendor, price=0.75)
-    assert submissions.quota_left(vendor.organisation) == 0
-    assert carrying.carry_over(vendor, result, newer).new
+    assert submitting.quota_left(vendor.organisation) == 0
+    assert carry_over.submit(vendor, result, newer).new
 
 
 def test_a_result_that_has_left_its_board_is_not_carried(result, newer):
-    marks.mark([result], "It broke the rules.")
+    non_compliance.mark([result], "It broke the rules.")
     result.refresh_from_db()
-    assert not carrying.left_behind(result.organisation, newer)
+    assert not carry_over.left_behind(result.organisation, newer)
     with pytest.raises(Conflict, match="on its board"):
-        carrying.carry_over(result.submission.delegate, result, newer)
+        carry_over.submit(result.submission.delegate, result, newer)
 
 
 def test_a_carry_over_costs_what_its_page_says_while_the_hub_is_down(result, newer, hub):
@@ -91,10 +92,10 @@ def test_a_carry_over_costs_what_its_page_says_while_the_hub_is_down(result, new
     vendor = result.submission.delegate
     make.make_submission(newer, delegate=vendor, price=0.75)
     hub.fail(503)
-    carried = carrying.carry_over(vendor, result, newer).submission
+    carried = carry_over.submit(vendor, result, newer).submission
     assert (carried.state, quota.charge(carried).cost) == ("checking", 0.25)
     hub.recover()
-    submissions.retry_intake()
+    submitting.retry_intake()
     carried.refresh_from_db()
     assert (carried.state, quota.charge(carried).cost) == ("queued", 0.25)
 
@@ -104,11 +105,11 @@ def test_runs_that_were_made_twice_count_once(hub):
     hub.add_model("acme/tiny", make.model_files())
     make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
     suite, vendor = make.make_suite("1.0", 3), make.make_delegate(kind="vendor")
-    held = submissions.take(vendor, suite, "acme/tiny", hold=True).submission
+    held = submitting.take(vendor, suite, "acme/tiny", hold=True).submission
     result = make.finish_submission(held)
-    make.finish_submission(submissions.take(make.make_delegate(), suite, "acme/tiny").submission)
+    make.finish_submission(submitting.take(make.make_delegate(), suite, "acme/tiny").submission)
     holding.release(vendor, held, now=True)
     assert not tick()
     newer = make.make_suite("2.0", [*suite.ordered_tasks(), make.make_task()], previous=suite)
-    again = submissions.take(vendor, newer, "acme/tiny").submission
+    again = submitting.take(vendor, newer, "acme/tiny").submission
     assert quota.charge(again).cost == 0.25 and set(result.runs()) < set(again.runs.all())

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 from huggingface_hub import ModelCard
 
-from consortium.results import corrections, marks
+from consortium.results.review import corrections, non_compliance
 from tests.support import factories
 
 pytestmark = pytest.mark.django_db
@@ -47,13 +47,13 @@ def test_a_badge_stops_showing_a_ratio_that_no_longer_stands(client, result):
 
     assert badge(result) == "LM Consortium 2.0: ratio 2.00"
     correction = corrections.correct(result, "A mistake of ours.")
-    marks.mark([correction], "Trained on the test items.")
+    non_compliance.mark([correction], "Trained on the test items.")
     assert badge(result).endswith("superseded") and badge(correction).endswith("non-compliant")
     assert f"superseded by result {correction.pk}" in citation(client, result)["text"]
 
 
 def test_the_feed_tells_of_publications_corrections_and_marks_as_text(client, result):
-    marks.mark([corrections.correct(result, "A mistake of ours.")], AWKWARD)
+    non_compliance.mark([corrections.correct(result, "A mistake of ours.")], AWKWARD)
     entries = ElementTree.fromstring(client.get("/feed.atom").content).findall(f"{ATOM}entry")
 
     titles = [entry.findtext(f"{ATOM}title").split()[0] for entry in entries]

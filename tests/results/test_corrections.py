@@ -2,10 +2,12 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from consortium.results import audits, corrections, marks, publication, visibility
+from consortium.results import audits, visibility
 from consortium.results.models import Result
-from consortium.runs import completion, workers
+from consortium.results.review import corrections, non_compliance, publication
+from consortium.runs.execution import workers
 from consortium.runs.models import Run
+from consortium.runs.submissions import completion
 from consortium.spec import grading
 from consortium.spec.errors import Conflict, Refusal
 from tests.support import bundles, factories
@@ -33,7 +35,7 @@ def test_a_correction_supersedes_and_the_board_of_any_date_stays(suite):
     between = timezone.now()
     new = corrections.correct(old, "A mistake of ours.")
     corrected = timezone.now()
-    marks.mark([new], "Trained on the test items.")
+    non_compliance.mark([new], "Trained on the test items.")
 
     assert (fresh(old).standing, fresh(new).standing) == ("superseded", "non_compliant")
     boards = [board(suite, at) for at in (before, between, new.published_at, corrected, None)]
@@ -44,7 +46,7 @@ def test_a_correction_supersedes_and_the_board_of_any_date_stays(suite):
 
 def test_a_mark_outlasts_corrections_and_resubmission_until_it_is_reinstated(suite):
     marked = factories.publish(suite)
-    marks.mark([marked], "Trained on the test items.")
+    non_compliance.mark([marked], "Trained on the test items.")
     corrected = corrections.correct(marked, "Graded again.")
     assert factories.publish(suite, marked.model).standing == "non_compliant"
     assert (fresh(corrected).standing, board(suite)) == ("non_compliant", set())

@@ -8,8 +8,8 @@ from django.core.management import call_command
 from consortium.governance.models import Proposal
 from consortium.operations.tick import tick
 from consortium.results import audits, disputes, visibility
-from consortium.results import review as reviewing
 from consortium.results.models import Outvoted, Result
+from consortium.results.review import period as reviewing
 from consortium.runs.models import Run
 from tests.support import factories as make
 from tests.support.simulated_workers import SimulatedWorker, sound_report

@@ -5,7 +5,8 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from django.core.management import call_command
 
-from consortium.results import keys, publication
+from consortium.results.review import publication
+from consortium.results.signing import keys
 from consortium.spec.errors import Conflict
 from tests.support import bundles, factories
 

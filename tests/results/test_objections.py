@@ -1,7 +1,8 @@
 import pytest
 
-from consortium.results import objections, visibility
-from consortium.results import review as reviewing
+from consortium.results import visibility
+from consortium.results.review import objections
+from consortium.results.review import period as reviewing
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from tests.support import factories
 from tests.support.reviews import days_later

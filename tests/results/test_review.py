@@ -4,11 +4,12 @@ import pytest
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from consortium.members import audit
+from consortium.members import audit_log
 from consortium.members.models import Letter
-from consortium.results import publication, visibility
-from consortium.results import review as reviewing
+from consortium.results import visibility
 from consortium.results.models import Audit, Disclosure, Result
+from consortium.results.review import period as reviewing
+from consortium.results.review import publication
 from consortium.runs.models import Run, Submission
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from tests.support import factories
@@ -22,7 +23,7 @@ def test_a_result_is_published_when_its_review_ends_and_not_before(review):
     assert review.standing_after(13.99) == "review"
     assert review.standing_after(14) == "ranked"
     assert review.result.ratio == 2
-    audit.check_chain()
+    audit_log.check_chain()
 
 
 def test_only_members_and_the_submitter_see_a_result_under_review(review):

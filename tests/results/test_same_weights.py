@@ -6,9 +6,10 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from consortium.results import corrections, marks, provenance, review, visibility
+from consortium.results import provenance, visibility
 from consortium.results.models import Result
-from consortium.runs import submissions
+from consortium.results.review import corrections, non_compliance, period
+from consortium.runs.submissions import submitting
 from tests.support import factories as make
 from tests.support.hub import fake_weights
 
@@ -32,7 +33,7 @@ def vendor():
 
 
 def result_of(delegate, suite, model, **terms):
-    return make.finish_submission(submissions.take(delegate, suite, model, **terms).submission)
+    return make.finish_submission(submitting.take(delegate, suite, model, **terms).submission)
 
 
 def next_version(suite):
@@ -47,7 +48,7 @@ def test_a_mark_follows_the_weights_through_commits_repositories_and_versions(su
     make.set_bylaws(review_days=0)
     marked, other = (result_of(vendor, suite, name) for name in ("acme/tiny", "acme/best"))
     copy = result_of(make.make_delegate(), suite, "other/copy")
-    assert marks.mark([marked], REASON) == [marked, copy]
+    assert non_compliance.mark([marked], REASON) == [marked, copy]
 
     hub.repositories["model", "acme/tiny"].commit({"README.md": "A new card."})
     later = [result_of(vendor, each, "acme/tiny") for each in (suite, next_version(suite))]
@@ -60,14 +61,14 @@ def test_a_mark_follows_the_weights_through_commits_repositories_and_versions(su
 
 def test_a_mark_that_is_lifted_follows_the_weights_no_further(suite, vendor):
     make.set_bylaws(review_days=0)
-    (marked,) = marks.mark([result_of(vendor, suite, "acme/tiny")], REASON)
+    (marked,) = non_compliance.mark([result_of(vendor, suite, "acme/tiny")], REASON)
     corrections.correct(marked, "The mark was mistaken.", reinstate=True)
     assert standing(result_of(vendor, suite, "other/copy")) == "ranked"
 
 
 def test_a_mark_for_a_workers_fault_says_nothing_of_the_weights(suite, vendor):
     make.set_bylaws(review_days=0)
-    submission = submissions.take(vendor, suite, "acme/tiny").submission
+    submission = submitting.take(vendor, suite, "acme/tiny").submission
     make.finish_run(submission.runs.first(), worker=make.make_worker("liar"))
     spoilt = make.finish_submission(submission)
     call_command("mark_non_compliant", worker="liar", reason="Its worker lied.")
@@ -76,7 +77,7 @@ def test_a_mark_for_a_workers_fault_says_nothing_of_the_weights(suite, vendor):
 
 
 def test_a_declaration_outlasts_withdrawal_another_name_and_a_new_version(suite, vendor):
-    review.withdraw(vendor, result_of(vendor, suite, "acme/tiny", trained_on_suite=DECLARATION))
+    period.withdraw(vendor, result_of(vendor, suite, "acme/tiny", trained_on_suite=DECLARATION))
     for version, name in (
         (suite, "acme/tiny"),
         (suite, "other/copy"),
@@ -102,7 +103,7 @@ def test_anothers_declaration_is_shown_with_its_maker_once_it_is_public(suite, v
 
 def test_an_affiliates_declaration_follows_even_if_it_was_withdrawn(suite, vendor):
     affiliate = make.make_delegate(kind="vendor", affiliate_of=vendor.organisation)
-    review.withdraw(
+    period.withdraw(
         affiliate, result_of(affiliate, suite, "acme/tiny", trained_on_suite=DECLARATION)
     )
     (declared,) = provenance.other_declarations(result_of(vendor, suite, "other/copy"))
@@ -114,7 +115,7 @@ def test_results_that_were_seen_and_kept_back_are_counted(suite, vendor, clock, 
     affiliate = make.make_delegate(kind="vendor", affiliate_of=vendor.organisation)
     for name in ("acme/first", "acme/second"):
         if how == "withdrawn":
-            review.withdraw(vendor, result_of(vendor, suite, name))
+            period.withdraw(vendor, result_of(vendor, suite, name))
         elif how == "postponed":
             result_of(vendor, suite, name, publish_after=timezone.now() + timedelta(days=300))
         else:

@@ -7,10 +7,11 @@ import json
 import pytest
 
 from consortium.boards import standings
+from consortium.console.commandline import run_subcommand
 from consortium.members import tokens
 from consortium.members.models import Letter
-from consortium.results import corrections, marks, objections, publication, review, status
-from consortium.spec.commandline import run_subcommand
+from consortium.results import status
+from consortium.results.review import corrections, non_compliance, objections, period, publication
 from tests.support import factories as make
 from tests.support.pages import Visitor
 from tests.support.reviews import Review, days_later
@@ -91,19 +92,19 @@ def test_everything_agrees_on_a_published_results_status(agree):
 
     repeat = make.publish(case.suite, case.result.model)
     agree(repeat, "Repeat")
-    marks.mark([repeat], "Its submitter declared nothing.")
+    non_compliance.mark([repeat], "Its submitter declared nothing.")
     agree(repeat, "Non-compliant")
 
     correction = corrections.correct(case.result, "The grader was mended.")
     agree(case.result, "Superseded")
-    marks.mark([correction], "It was trained on the test items.")
+    non_compliance.mark([correction], "It was trained on the test items.")
     agree(correction, "Non-compliant")
 
 
 def test_everything_agrees_on_a_result_that_is_never_published(agree):
     withdrawn, barred = Review("acme/withdrawn"), Review("acme/barred")
     with days_later(3):
-        review.withdraw(withdrawn.submitter, withdrawn.result)
+        period.withdraw(withdrawn.submitter, withdrawn.result)
     agree(withdrawn.result, "Withdrawn")
     objection = barred.object()
     objections.second(barred.third, objection)
@@ -134,7 +135,7 @@ def test_the_parties_hear_that_an_objection_has_ended(ending):
 @pytest.mark.django_db
 def test_reviewers_hear_that_a_result_is_withdrawn_and_outsiders_do_not():
     case, outsider = Review(), make.make_delegate(kind="vendor")
-    review.withdraw(case.submitter, case.result)
+    period.withdraw(case.submitter, case.result)
     told = Letter.objects.filter(subject__contains="will not be published")
     assert told.filter(recipient=case.rival.email).count() == 1
     assert not told.filter(recipient=outsider.email).exists()

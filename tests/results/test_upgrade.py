@@ -6,7 +6,7 @@ import pytest
 from django.apps import apps
 from django.utils import timezone
 
-from consortium import permanence
+from consortium.core import triggers
 from consortium.governance.models import Proposal
 from consortium.operations.tick import tick
 from consortium.results import audits
@@ -26,7 +26,7 @@ def upgrade():
 
 @pytest.fixture
 def result():
-    permanence.drop_triggers()  # As during any migration. The test's rollback puts them back.
+    triggers.drop_triggers()  # As during any migration. The test's rollback puts them back.
     result = make.publish(make.make_suite(tasks=1), skill=0.9)
     Result.objects.update(audit_state="unchecked", audit_state_at=None)
     return result

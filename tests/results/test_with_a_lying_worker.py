@@ -4,7 +4,7 @@ from consortium.boards import standings
 from consortium.members.models import Letter
 from consortium.results import audits, visibility
 from consortium.results.models import Outvoted
-from consortium.runs import submissions
+from consortium.runs.submissions import submitting
 from tests.support import factories
 
 
@@ -21,7 +21,7 @@ def test_its_lie_is_never_ranked_and_its_audits_keep_no_honest_result_out(
     stack.start_worker(name="honest")
     stack.start_worker(name="fair")
     stack.wait_until_fit()
-    submission, _ = submissions.submit(factories.make_delegate(), suite, "acme/tiny")
+    submission, _ = submitting.submit(factories.make_delegate(), suite, "acme/tiny")
 
     published = stack.wait(visibility.published().filter(submission=submission).first)
     lie, honest = submission.results.order_by("created_at")

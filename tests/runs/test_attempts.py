@@ -3,8 +3,9 @@
 import pytest
 
 from consortium.members.models import Letter
-from consortium.runs import attempts, submissions, workers
+from consortium.runs.execution import attempts, workers
 from consortium.runs.models import Attempt, Grading, Run
+from consortium.runs.submissions import submitting
 from tests.support.factories import make_submission, make_suite
 from tests.support.simulated_workers import SimulatedWorker, let_pass
 
@@ -90,7 +91,7 @@ def test_a_restarted_worker_gets_its_run_back_at_once_and_before_others(submissi
 
 
 def test_a_run_that_always_kills_its_worker_stops_at_the_cap(submission, worker, settings):
-    full = submissions.quota_left(submission.organisation) + 1
+    full = submitting.quota_left(submission.organisation) + 1
     for number in range(settings.MAX_ATTEMPTS):
         worker.heartbeat(log=f"About to die, {number}.")
         worker.restart()
@@ -100,18 +101,18 @@ def test_a_run_that_always_kills_its_worker_stops_at_the_cap(submission, worker,
     assert (state(submission), submission.runs.get().fault) == ("failed", "infrastructure")
     assert "after 3 failed attempts" in submission.cause
     assert Attempt.objects.latest("pk").log == "About to die, 2."
-    assert submissions.quota_left(submission.organisation) == full
+    assert submitting.quota_left(submission.organisation) == full
 
 
 def test_a_fault_of_the_model_is_final_and_stops_its_other_runs():
     submission, worker = make_submission(make_suite(tasks=3)), SimulatedWorker()
-    quota = submissions.quota_left(submission.organisation)
+    quota = submitting.quota_left(submission.organisation)
     worker.take()
     worker.give_up("model", "The loss is NaN.")
     assert state(submission) == "failed"
     assert "The loss is NaN." in Letter.objects.latest("pk").body
     assert sorted(run.state for run in submission.runs.all()) == ["cancelled"] * 2 + ["failed"]
-    assert submissions.quota_left(submission.organisation) == quota
+    assert submitting.quota_left(submission.organisation) == quota
 
 
 def test_handing_a_run_back_never_counts_to_the_cap(submission, worker, settings):

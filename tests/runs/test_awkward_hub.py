@@ -11,14 +11,15 @@ from huggingface_hub import HfApi, errors
 from safetensors.numpy import save
 
 from consortium.members.models import Setback
-from consortium.runs import availability, intake, submissions
-from consortium.runs import hub as asking
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import availability, intake
+from consortium.runs.hub import lookup as asking
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal, Unavailable
 from tests.support.factories import bearer, make_delegate, make_suite, model_files
 from tests.support.hub import read_files
-from workers.model_source import find_model
+from workers.evaluation.model_source import find_model
 
 pytestmark = pytest.mark.django_db
 
@@ -59,8 +60,8 @@ def test_an_expired_token_is_our_fault_and_the_operator_sees_it(hub, settings, c
     with pytest.raises(errors.RepositoryNotFoundError):
         HfApi(hub.url, token="hf_old").model_info("acme/tiny")
 
-    submission, _ = submissions.submit(operator := make_delegate(), suite, "acme/tiny")
-    submissions.retry_intake()
+    submission, _ = submitting.submit(operator := make_delegate(), suite, "acme/tiny")
+    submitting.retry_intake()
     check_availability()
     model.refresh_from_db()
     assert (submission.state, model.unavailable_since) == ("checking", None)
@@ -71,7 +72,7 @@ def test_an_expired_token_is_our_fault_and_the_operator_sees_it(hub, settings, c
     assert client.get("/operator/").text.count("renew HF_TOKEN") == 2
 
     settings.HUB_TOKEN = "hf_new"
-    submissions.retry_intake()
+    submitting.retry_intake()
     check_availability()
     submission.refresh_from_db()
     assert (submission.state, Setback.objects.count()) == ("queued", 0)
@@ -108,12 +109,12 @@ def test_each_model_fails_alone(hub):
     for name in "bc":
         pin(f"acme/{name}")
     hub.fail(503)
-    waiting = [submissions.submit(vendor, suite, f"acme/{name}")[0] for name in "abc"]
+    waiting = [submitting.submit(vendor, suite, f"acme/{name}")[0] for name in "abc"]
     hub.recover()
     repositories[0].replies["revision"] = 200, b"{}"
     repositories[1].replies["revision"] = 451, b""
 
-    submissions.retry_intake()
+    submitting.retry_intake()
     states = [vendor.submissions.get(pk=each.pk).state for each in waiting]
     assert states == ["checking", "refused", "queued"]
     hub.delete("acme/c")

@@ -9,9 +9,11 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from consortium.runs import attempts, dispatch, pace, planning
+from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Device, Purpose, Run, Worker
-from consortium.runs.turns import Turns, Waiting
+from consortium.runs.scheduler import dispatch, timeouts
+from consortium.runs.scheduler.fair_share import Turns, Waiting
+from consortium.runs.submissions import planning
 from consortium.spec.queue import Claim
 from consortium.spec.release import PROCEDURE
 from tests.support.environment import free_port
@@ -158,7 +160,7 @@ def test_200_workers_claiming_at_once_never_share_a_run(transactional_db, settin
         Device(worker=worker, name="cuda:0", memory_bytes=2**36, procedure=PROCEDURE, **identity)
         for worker in enrolled
     )
-    monkeypatch.setattr(pace, "silence", lambda: timedelta(hours=1))
+    monkeypatch.setattr(timeouts, "silence", lambda: timedelta(hours=1))
     at_once(*[dispatch.offer_runs] * 8)
     offers = dict(Device.objects.values_list("worker", "offer"))
 

@@ -3,13 +3,16 @@
 import pytest
 
 from consortium.launches import holding
-from consortium.members import audit
+from consortium.members import audit_log
 from consortium.operations.tick import tick
 from consortium.previews import asking
-from consortium.results import provenance, review
-from consortium.runs import availability, completion, quota, submissions, workers
-from consortium.runs.forecast import Wait
+from consortium.results import provenance
+from consortium.results.review import period
+from consortium.runs.execution import workers
+from consortium.runs.hub import availability
 from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.scheduler.forecast import Wait
+from consortium.runs.submissions import completion, quota, submitting
 from consortium.spec.queue import REPOSITORY_HIDDEN
 from tests.support import factories as make
 from tests.support.launches import PRIVATE, TOKEN, prove
@@ -41,7 +44,7 @@ def suite():
 
 @pytest.fixture
 def submit(suite):
-    return lambda who, model, **terms: submissions.take(who, suite, model, **terms).submission
+    return lambda who, model, **terms: submitting.take(who, suite, model, **terms).submission
 
 
 @pytest.fixture
@@ -156,7 +159,7 @@ def test_a_held_submission_uses_published_runs_and_its_own(vendor, rival, public
 
     hub.add_model("acme/other", make.model_files(**{"tokenizer.json": {"other": 1}}))
     withdrawn = make.finish_submission(submit(vendor, "acme/other", hold=True))
-    review.withdraw(vendor, withdrawn)
+    period.withdraw(vendor, withdrawn)
     assert set(submit(vendor, "acme/other").runs.all()) == set(withdrawn.runs())
 
 
@@ -182,7 +185,7 @@ def test_cancelling_a_hold_and_submitting_openly_needs_no_trusted_worker(vendor,
 def test_a_private_model_sent_while_the_hub_is_down_is_in_no_list(hub, vendor, submit, client):
     def listed():
         by = [each["organisation"] for each in client.get("/api/v1/queue").json()["items"]]
-        return by.count("Acme"), audit.entries("submission").count()
+        return by.count("Acme"), audit_log.entries("submission").count()
 
     hub.add_model("acme/hushed", FILES, **PRIVATE)
     hub.add_model("acme/open", make.model_files(**{"tokenizer.json": {"other": 1}}))
@@ -190,19 +193,19 @@ def test_a_private_model_sent_while_the_hub_is_down_is_in_no_list(hub, vendor, s
     submit(vendor, "acme/hushed"), submit(vendor, "acme/open")
     assert listed() == (0, 0)
     hub.recover()
-    submissions.retry_intake()
+    submitting.retry_intake()
     assert listed() == (1, 1)
 
 
 def test_acts_on_a_held_submission_enter_the_log_at_its_publication(vendor, public, submit):
     held = submit(vendor, public, hold=True)
     make.finish_submission(held)
-    assert not audit.entries("submission").exists()
+    assert not audit_log.entries("submission").exists()
     holding.release(vendor, held, now=True)
     assert not tick() and held.is_published
-    [made] = audit.entries("submission")
+    [made] = audit_log.entries("submission")
     assert (made.act, made.actor, list(made.details)) == ("submission.made", "acme", ["done_at"])
-    assert not held.deferred_entries.exists() and audit.check_chain()
+    assert not held.deferred_entries.exists() and audit_log.check_chain()
 
 
 @pytest.mark.parametrize("how", ["renamed", "copied"])
@@ -215,12 +218,12 @@ def test_a_launch_under_another_name_is_charged_once_and_not_kept_back(
         hub.repositories["model", "acme/one"].private = False
     else:
         hub.add_model("acme/one", FILES)
-    taken = submissions.take(vendor, suite, "acme/one")
+    taken = submitting.take(vendor, suite, "acme/one")
     assert (taken.submission, quota.ledger(vendor.organisation).spent) == (private, 1)
     assert "To publish it as acme/one, release it" in taken.notice
 
-    review.withdraw(vendor, held)
-    result = make.finish_submission(submissions.take(vendor, suite, "acme/one").submission)
+    period.withdraw(vendor, held)
+    result = make.finish_submission(submitting.take(vendor, suite, "acme/one").submission)
     assert result.published_at and provenance.held_back(result) == 0
 
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from consortium.runs import availability, intake
-from consortium.runs.hub import Gated, Missing
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import availability, intake
+from consortium.runs.hub.lookup import Gated, Missing
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel
 from consortium.spec.errors import Refusal, Unavailable
 from tests.support.factories import model_files, set_bylaws

@@ -3,7 +3,7 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
-from consortium.runs import workers
+from consortium.runs.execution import workers
 from consortium.spec.errors import Refusal
 from tests.support.factories import make_suite
 from tests.support.simulated_workers import SimulatedWorker

@@ -6,10 +6,11 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from consortium import blobs, storage
+from consortium.core import blobs, storage
 from consortium.members.models import Setback
-from consortium.runs import attempts, dispatch
+from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.scheduler import dispatch
 from consortium.spec.queue import TOKEN_REFUSED
 from tests.support.factories import bearer, make_delegate, make_submission, make_suite
 from tests.support.simulated_workers import SimulatedWorker, sound_report

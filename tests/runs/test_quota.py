@@ -3,7 +3,7 @@
 import pytest
 
 from consortium.members.models import Letter
-from consortium.runs import completion, quota, submissions
+from consortium.runs.submissions import completion, quota, submitting
 from consortium.spec.queue import COMMIT_GONE
 from tests.support import factories as make
 from tests.support.pages import Visitor
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db
 def submission(hub):
     hub.add_model("acme/tiny", make.model_files())
     vendor = make.make_delegate(kind="vendor")
-    return submissions.submit(vendor, make.make_suite("1.0", tasks=3), "acme/tiny")[0]
+    return submitting.submit(vendor, make.make_suite("1.0", tasks=3), "acme/tiny")[0]
 
 
 @pytest.fixture
@@ -37,11 +37,11 @@ def test_a_free_cancellation_stays_free_when_the_commit_runs_after_all(submissio
     worker.take()
     worker.give_up("model", f"acme/tiny {COMMIT_GONE}")
     cancel(submission)
-    again, _ = submissions.submit(submission.delegate, submission.suite, "acme/tiny")
+    again, _ = submitting.submit(submission.delegate, submission.suite, "acme/tiny")
     for _ in range(3):
         worker.work()
     assert (line_of(submission).cost, line_of(again).cost) == (0, 1)
-    assert submissions.quota_left(submission.organisation) == 9
+    assert submitting.quota_left(submission.organisation) == 9
 
 
 def test_cancelling_after_a_fault_of_ours_is_free_though_runs_were_done(submission, worker):
@@ -65,7 +65,7 @@ def test_cancelling_during_an_outage_is_free_though_runs_were_done(submission, w
 
 def test_a_cancellation_pays_for_its_own_work_only(submission, worker):
     worker.work()
-    rival, _ = submissions.submit(make.make_delegate(), submission.suite, "acme/tiny")
+    rival, _ = submitting.submit(make.make_delegate(), submission.suite, "acme/tiny")
     cancel(rival)
     cancel(submission)
     assert (line_of(submission).cost, line_of(rival).cost) == (1, 0)
@@ -88,7 +88,7 @@ def test_a_refusal_says_when_there_is_quota_again(submission, hub):
     hub.add_model("acme/other", make.model_files())
     day = f"{submission.created_at + quota.PERIOD:%-d %B %Y}"
     with pytest.raises(quota.OverQuota, match=f"free again on {day}"):
-        submissions.submit(submission.delegate, submission.suite, "acme/other")
+        submitting.submit(submission.delegate, submission.suite, "acme/other")
 
 
 def test_device_time_is_told_before_submitting(submission, worker, hub, client):

@@ -5,10 +5,11 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
-from consortium import permanence
-from consortium.results import publication, visibility
-from consortium.runs import planning, submissions
+from consortium.core import triggers
+from consortium.results import visibility
+from consortium.results.review import publication
 from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.submissions import planning, submitting
 from consortium.spec.errors import Conflict
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN
 from consortium.spec.release import PROCEDURE
@@ -42,7 +43,7 @@ def suite():
 
 def as_stored_by(procedure, runs):
     """The runs as a release of that procedure left them."""
-    permanence.drop_triggers()  # The test's rollback puts them back.
+    triggers.drop_triggers()  # The test's rollback puts them back.
     runs.update(release=f"0.{procedure}.0", procedure=procedure)
 
 
@@ -145,7 +146,7 @@ def test_a_result_does_not_stand_once_its_model_is_refused_under_todays_procedur
 def submit(hub):
     suite = make_suite(tasks=1)
     hub.add_model("acme/tiny", model_files())
-    return lambda vendor: submissions.submit(vendor, suite, "acme/tiny")[0]
+    return lambda vendor: submitting.submit(vendor, suite, "acme/tiny")[0]
 
 
 def test_a_repository_that_is_private_for_a_moment_runs(submit):
@@ -167,7 +168,7 @@ def test_a_cause_that_can_pass_is_neither_charged_nor_remembered(submit, cause, 
         worker.give_up("model", f"It {cause}")
         let_pass(600)
     assert vendor.submissions.get().state == "failed"
-    assert submissions.quota_left(vendor.organisation) == 10
+    assert submitting.quota_left(vendor.organisation) == 10
 
     again = submit(vendor if same_vendor else make_delegate())
     worker.work()

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from consortium.members import organisations
 from consortium.members.models import AuditEntry, Letter
-from consortium.runs import planning, submissions
 from consortium.runs.models import Run, Submission
+from consortium.runs.submissions import planning, submitting
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites import versions
 from tests.support.factories import (
@@ -40,7 +40,7 @@ def repository(hub):
 
 def test_the_pinned_commit_runs_after_main_moves(suite, vendor, repository):
     pinned = repository.main
-    submission, _ = submissions.submit(vendor, suite, "acme/tiny")
+    submission, _ = submitting.submit(vendor, suite, "acme/tiny")
     repository.commit({"README.md": "moved"})
     assert [planning.job_for(run).model.revision for run in submission.runs.all()] == [pinned] * 2
 
@@ -58,17 +58,17 @@ def test_a_retried_post_is_one_submission(client, suite, vendor, repository):
 
 @pytest.mark.django_db(transaction=True)
 def test_identical_submissions_at_once_are_one(suite, vendor, repository):
-    outcomes = at_once(*[lambda: submissions.submit(vendor, suite, "acme/tiny")] * 4)
+    outcomes = at_once(*[lambda: submitting.submit(vendor, suite, "acme/tiny")] * 4)
     assert sorted(new for _, new in outcomes) == [False, False, False, True]
     assert Run.objects.filter(model__hub_id="acme/tiny").count() == 2
 
 
 def test_submitting_anothers_model_spends_only_ones_own_quota(suite, vendor, repository):
     rival = make_delegate()
-    theirs, _ = submissions.submit(rival, suite, "acme/tiny")
-    assert submissions.quota_left(rival.organisation) == 9
-    assert submissions.quota_left(vendor.organisation) == 10
-    own, new = submissions.submit(vendor, suite, "acme/tiny")
+    theirs, _ = submitting.submit(rival, suite, "acme/tiny")
+    assert submitting.quota_left(rival.organisation) == 9
+    assert submitting.quota_left(vendor.organisation) == 10
+    own, new = submitting.submit(vendor, suite, "acme/tiny")
     assert new
     assert set(own.runs.all()) == set(theirs.runs.all())
 
@@ -76,46 +76,46 @@ def test_submitting_anothers_model_spends_only_ones_own_quota(suite, vendor, rep
 def test_the_quota_is_enforced_and_renews(hub, suite, vendor, repository):
     set_bylaws(submission_quota=1)
     hub.add_model("acme/other", model_files())
-    submissions.submit(vendor, suite, "acme/tiny")
-    with pytest.raises(submissions.OverQuota, match="used its 1 submissions"):
-        submissions.submit(vendor, suite, "acme/other")
+    submitting.submit(vendor, suite, "acme/tiny")
+    with pytest.raises(submitting.OverQuota, match="used its 1 submissions"):
+        submitting.submit(vendor, suite, "acme/other")
     Submission.objects.update(created_at=timezone.now() - timedelta(days=31))
-    assert submissions.submit(vendor, suite, "acme/other")[1]
+    assert submitting.submit(vendor, suite, "acme/other")[1]
 
 
 def test_a_submission_waits_out_a_hub_outage_at_no_cost(hub, suite, vendor, repository):
     hub.fail(503)
-    good, _ = submissions.submit(vendor, suite, "acme/tiny")
-    bad, _ = submissions.submit(vendor, suite, "acme/absent")
-    twin, _ = submissions.submit(vendor, suite, "acme/tiny", repository.main)
-    assert submissions.submit(vendor, suite, "ACME/tiny") == (good, False)
-    submissions.retry_intake()
+    good, _ = submitting.submit(vendor, suite, "acme/tiny")
+    bad, _ = submitting.submit(vendor, suite, "acme/absent")
+    twin, _ = submitting.submit(vendor, suite, "acme/tiny", repository.main)
+    assert submitting.submit(vendor, suite, "ACME/tiny") == (good, False)
+    submitting.retry_intake()
     assert Submission.objects.filter(state="checking").count() == 3
 
     hub.recover()
-    submissions.retry_intake()
+    submitting.retry_intake()
     for submission in (good, bad, twin):
         submission.refresh_from_db()
     assert (good.state, good.runs.count()) == ("queued", 2)
     assert (bad.state, twin.state) == ("refused", "refused")
     assert "not on the Hub" in Letter.objects.get(subject__contains="absent").body
-    assert submissions.quota_left(vendor.organisation) == 9
+    assert submitting.quota_left(vendor.organisation) == 9
 
 
 def test_a_closed_suite_and_a_suspended_vendor_are_refused(suite, vendor, repository):
     versions.close(suite, timezone.now())
     with pytest.raises(Conflict, match="not open"):
-        submissions.submit(vendor, suite, "acme/tiny")
+        submitting.submit(vendor, suite, "acme/tiny")
     organisations.suspend(vendor.organisation)
     with pytest.raises(Forbidden, match="suspended"):
-        submissions.submit(vendor, make_suite(), "acme/tiny")
+        submitting.submit(vendor, make_suite(), "acme/tiny")
 
 
 def test_a_run_is_reused_only_for_the_same_commit_task_protocol_and_seed(vendor, repository):
     kept, dropped, added = (make_task() for _ in range(3))
 
     def runs(suite):
-        return set(submissions.submit(vendor, suite, "acme/tiny")[0].runs.all())
+        return set(submitting.submit(vendor, suite, "acme/tiny")[0].runs.all())
 
     first_suite = make_suite(tasks=[kept, dropped])
     first = runs(first_suite)
@@ -127,7 +127,7 @@ def test_a_run_is_reused_only_for_the_same_commit_task_protocol_and_seed(vendor,
 
 
 def test_the_audit_log_does_not_name_the_model(client, suite, vendor, repository):
-    submissions.submit(vendor, suite, "acme/tiny")
+    submitting.submit(vendor, suite, "acme/tiny")
     assert "acme/tiny" in AuditEntry.objects.get(act="submission.made").sealed["model"]
     for path in ("/audit/", "/api/v1/audit"):
         page = client.get(path).text

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from consortium.api.root import api
-from consortium.runs import submissions
+from consortium.runs.submissions import submitting
 from tests.support import factories as make
 from tests.support.pages import Visitor
 
@@ -73,7 +73,7 @@ def test_terms_given_while_the_hub_was_down_reach_the_first_submission(vendor, p
     hub.fail(503)
     assert post(publish_after=SOON).json()["state"] == "checking"
     hub.recover()
-    submissions.retry_intake()
+    submitting.retry_intake()
     assert date_of(vendor) == SOON
 
 

@@ -7,10 +7,11 @@ from django.apps import apps
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
-from consortium import permanence
+from consortium.core import triggers
 from consortium.results import issuing
-from consortium.runs import attempts, completion, planning, submissions
+from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Device, Hold, HubModel, QueueState, Run, Submission
+from consortium.runs.submissions import completion, planning, submitting
 from tests.support import factories as make
 from tests.support.factories import make_submission, make_suite
 from tests.support.simulated_workers import SimulatedWorker, let_pass
@@ -21,7 +22,7 @@ fill = import_module("consortium.runs.migrations.0003_rows_of_the_first_release"
 
 @pytest.fixture
 def submission():
-    permanence.drop_triggers()  # As during any migration. The test's rollback puts them back.
+    triggers.drop_triggers()  # As during any migration. The test's rollback puts them back.
     return make_submission(make_suite(tasks=1))
 
 
@@ -37,9 +38,9 @@ def test_a_vendor_whose_repository_was_private_is_no_longer_charged(submission):
     cause = "acme/tiny has been deleted, disabled or made private."
     submission.runs.update(state="failed", fault="model", cause=cause)
     completion.settle()
-    assert submissions.quota_left(submission.organisation) == 9
+    assert submitting.quota_left(submission.organisation) == 9
     fill(apps, None)
-    assert submissions.quota_left(submission.organisation) == 10
+    assert submitting.quota_left(submission.organisation) == 10
 
 
 def test_the_time_that_the_upgrade_takes_costs_no_lease(submission):

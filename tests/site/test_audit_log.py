@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import consortium
-from consortium.members import audit, chair
+from consortium.members import audit_log, chair
 from consortium.site import audit_words
 from tests.support.factories import finish_submission, make_submission, make_suite, publish
 from tests.support.pages import Visitor
@@ -25,7 +25,7 @@ def test_entries_are_sentences_with_links(assembly, client):
     result = publish(make_suite("1.0"))
     chair.appoint(seated := assembly.proposer)
     proposal = assembly.put("amend_bylaws", **QUOTA)
-    audit.record(None, "later.act", "<b>")
+    audit_log.record(None, "later.act", "<b>")
     page, html = Visitor().read("/audit/"), client.get("/audit/").text
     assert f"The consortium appointed {seated.name} of {seated.organisation} as chair." in page
     assert f"{assembly.seconder.organisation} seconded proposal {proposal.pk}, “{proposal}”" in page
@@ -47,7 +47,7 @@ def test_details_are_words_and_not_python():
         "custodians": [],
         "until": datetime(2030, 1, 31, 9, tzinfo=UTC),
     }
-    audit.record(None, "later.act", "it", **details)
+    audit_log.record(None, "later.act", "it", **details)
     page = Visitor().read("/audit/")
     assert "models: acme/one@aaaaaaaaaaaa…, acme/two" in page and "custodians: none" in page
     assert "held results no" in page and "until: 31 January 2030, 09:00 UTC" in page

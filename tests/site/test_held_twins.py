@@ -13,7 +13,7 @@ from django.test import Client
 
 from consortium.operations.tick import tick
 from consortium.previews.models import Preview
-from consortium.runs import submissions
+from consortium.runs.submissions import submitting
 from tests.support import factories as make
 from tests.support.crawling import crawl, every_address
 from tests.support.hub import fake_weights
@@ -49,7 +49,7 @@ class Site:
         prove(hub, self.holder, "acme")
         self.people = {"rival": make.make_delegate(kind="vendor"), "member": make.make_delegate()}
         self.tokens = {role: make.bearer(delegate) for role, delegate in self.people.items()}
-        first = submissions.take(self.people["rival"], old, "acme/older").submission
+        first = submitting.take(self.people["rival"], old, "acme/older").submission
         self.older = make.finish_submission(first)
         make.pass_audits(self.older)
         assert not tick()
@@ -77,7 +77,7 @@ class Site:
             worker.check_in(**RESTING)
         for model, slug, stage in held:
             terms = {"hold": True, "peak": slug == "1.0"}
-            submission = submissions.take(self.holder, self.suites[slug], model, **terms).submission
+            submission = submitting.take(self.holder, self.suites[slug], model, **terms).submission
             unfinished = submission.runs.exclude(state="done")
             while stage != "queued" and unfinished.count() > (stage == "running"):
                 assert free[-1].work(seconds=600)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from consortium.runs import pace
+from consortium.runs.scheduler import timeouts
 from tests.support.factories import make_delegate, make_model, make_submission, make_suite
 from tests.support.simulated_workers import SimulatedWorker
 
@@ -49,7 +49,7 @@ def test_a_rival_can_neither_read_logs_nor_cancel(client):
 
 
 def test_a_vendor_watches_retries_and_cancels(visit, settings, monkeypatch):
-    monkeypatch.setattr(pace, "silence", pace.lease)
+    monkeypatch.setattr(timeouts, "silence", timeouts.lease)
     settings.CELERY_BROKER_URL = "memory://"
     submission = make_submission(make_suite(), make_model("acme/falcon-1b"))
     page = visit(submission.delegate)

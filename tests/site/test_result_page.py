@@ -2,7 +2,8 @@ import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from consortium.results import corrections, details, marks
+from consortium.results.exports import details
+from consortium.results.review import corrections, non_compliance
 from consortium.runs.models import HubModel
 from tests.support import factories
 from tests.support.reviews import Review
@@ -46,7 +47,7 @@ def test_the_page_says_what_became_of_a_result_and_keeps_text_as_text(client):
     client.logout()
     assert "Confidential" not in page(client, review.result)
     correction = corrections.correct(review.result, MARKUP)
-    marks.mark([correction], MARKUP)
+    non_compliance.mark([correction], MARKUP)
     HubModel.objects.update(unavailable_since=timezone.now())
     old, new = page(client, review.result), page(client, correction)
     assert "Superseded" in old and correction.get_absolute_url() in old

@@ -5,8 +5,8 @@ import pytest
 from consortium.governance.models import Proposal
 from consortium.members.models import Organisation
 from consortium.operations.tick import tick
-from consortium.results import objections, review
 from consortium.results.models import Objection, Result
+from consortium.results.review import objections, period
 from consortium.runs.models import Run, Submission
 from consortium.suites.models import Task
 from tests.support import factories, linked_suites
@@ -71,7 +71,7 @@ def hide_results(suite, insider, rival, third):
     objection = objections.object_to(rival, reviewed, "identity", f"{SECRET} is a copy.")
     objections.answer(insider, objection, f"{SECRET} is not.")
     objections.second(third, objection)
-    review.withdraw(insider, factories.finish_submission(submit("withdrawn"), 0.97, 0.93))
+    period.withdraw(insider, factories.finish_submission(submit("withdrawn"), 0.97, 0.93))
     submit("queued")
     failing = submit("failed").runs.filter(task__name="b")
     failing.update(state=Run.State.FAILED, fault="model", cause=f"{SECRET}/failed gave NaN.")

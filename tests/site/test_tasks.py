@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from consortium import storage
+from consortium.core import storage
 from consortium.governance import next_version, proposals
 from consortium.spec.items import Item
 from consortium.suites import store, versions

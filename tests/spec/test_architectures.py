@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from consortium.spec.architectures import model_types, why_not_runnable
+from consortium.spec.hub.architectures import model_types, why_not_runnable
 
 # transformers lists these among its causal language models, but they do not continue plain text
 # from left to right on their own.
@@ -38,7 +38,7 @@ def installed_model_types():
 def test_the_list_of_model_types_is_that_of_the_installed_transformers(tmp_path):
     fresh = tmp_path / "architectures.json"
     fresh.write_text(json.dumps(installed_model_types(), indent=1) + "\n")
-    assert model_types() == installed_model_types(), f"copy {fresh} into consortium/spec"
+    assert model_types() == installed_model_types(), f"copy {fresh} into consortium/spec/hub"
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,12 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from consortium.spec import data_files, fixtures, json_rows, parquet_rows, sheets
-from consortium.spec.data_files import read_rows
 from consortium.spec.items import Item
-from consortium.spec.rendering import render
-from consortium.spec.sheets import FileError
+from consortium.taskdata import fixtures
+from consortium.taskdata.readers import data_files, json_rows, parquet_rows, sheets
+from consortium.taskdata.readers.data_files import read_rows
+from consortium.taskdata.readers.sheets import FileError
+from consortium.taskdata.rendering import render
 from tests.support.task_definitions import as_csv, as_workbook
 
 ROWS = [

@@ -4,10 +4,10 @@ import tracemalloc
 
 import pytest
 
-from consortium.spec import fixtures, freezing, task_data
 from consortium.spec.errors import Refusal
-from consortium.spec.freezing import freeze
 from consortium.spec.items import Item, Question, read_snapshot
+from consortium.taskdata import fixtures, freezing, task_data
+from consortium.taskdata.freezing import freeze
 from tests.support.environment import real_data
 from tests.support.task_definitions import as_csv, definition, frozen_from, numbered_rows
 

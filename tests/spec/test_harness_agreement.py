@@ -6,10 +6,10 @@ import random
 
 import pytest
 
-from consortium.spec import fixtures
-from consortium.spec.data_files import read_rows
 from consortium.spec.grading import GRADER_VERSION, Output, marks
-from consortium.spec.rendering import render
+from consortium.taskdata import fixtures
+from consortium.taskdata.readers.data_files import read_rows
+from consortium.taskdata.rendering import render
 from tests.support import harness
 
 # Set CONSORTIUM_ORACLE_ROWS=10000 to compare every real row.

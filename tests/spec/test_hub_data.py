@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from consortium.spec import fixtures
 from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.freezing import freeze
-from consortium.spec.hub_data import from_hub
+from consortium.taskdata import fixtures
+from consortium.taskdata.freezing import freeze
+from consortium.taskdata.hub_data import from_hub
 from tests.support.hub import stand_in_hub
 from tests.support.task_definitions import as_csv, definition, numbered_rows
 

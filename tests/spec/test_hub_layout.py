@@ -6,9 +6,9 @@ import pytest
 from datasets import load_dataset_builder
 from yaml import safe_dump
 
-from consortium.spec import hub_layout
 from consortium.spec.errors import Refusal
 from consortium.spec.task import HubSource
+from consortium.taskdata import hub_layout
 
 SOURCE = HubSource(dataset="acme/quiz")
 

@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from consortium.spec import fixtures, json_rows, task_data, workbooks
 from consortium.spec.errors import Refusal
-from consortium.spec.freezing import freeze
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import freeze
+from consortium.taskdata.readers import json_rows, workbooks
 from tests.support.task_definitions import (
     as_csv,
     as_workbook,

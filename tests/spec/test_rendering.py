@@ -1,10 +1,10 @@
 import pytest
 
-from consortium.spec import rendering
-from consortium.spec.data_files import DataRow
 from consortium.spec.items import Item
-from consortium.spec.rendering import MAX_ITEM_CHARACTERS, render
-from consortium.spec.sheets import FileError
+from consortium.taskdata import rendering
+from consortium.taskdata.readers.data_files import DataRow
+from consortium.taskdata.readers.sheets import FileError
+from consortium.taskdata.rendering import MAX_ITEM_CHARACTERS, render
 from tests.support.task_definitions import definition
 
 ROW = {"question": "Sky?", "first": "red", "second": "green", "third": "blue", "right": "C"}

@@ -1,10 +1,10 @@
 import pytest
 
-from consortium.spec import fixtures
 from consortium.spec.grading import Output, Scoring
 from consortium.spec.items import Item
 from consortium.spec.repetition import compare, environment_changes
 from consortium.spec.report import Environment, Report
+from consortium.taskdata import fixtures
 
 ITEMS = 1000
 MACHINE = Environment(

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from consortium.spec import fixtures, rounding
+from consortium.spec import rounding
 from consortium.spec.grading import Output, Scoring
 from consortium.spec.items import Item
 from consortium.spec.release import PROCEDURE
 from consortium.spec.repetition import compare
 from consortium.spec.report import Environment, Report, Rounding
+from consortium.taskdata import fixtures
 
 COUNT, NOISE = 1000, 0.2
 SCORING, ITEM = Scoring(metric="acc"), Item(prompt="?", choices=("a", "b", "c", "d"), label=0)

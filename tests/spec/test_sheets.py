@@ -1,7 +1,7 @@
 import pytest
 
-from consortium.spec import sheets
-from consortium.spec.sheets import FileError, open_sheet, read_sheet
+from consortium.taskdata.readers import sheets
+from consortium.taskdata.readers.sheets import FileError, open_sheet, read_sheet
 
 CLEAN = "model,piqa,arc\ngpt2,0.6,0.2\nnaïve,0.7,0.3\n"
 CELLS = [("gpt2", "0.6", "0.2"), ("naïve", "0.7", "0.3")]

@@ -1,10 +1,10 @@
 import pytest
 import yaml
 
-from consortium.spec import fixtures
-from consortium.spec.documents import read_document, write_document
 from consortium.spec.errors import Refusal
 from consortium.spec.task import TaskDefinition
+from consortium.taskdata import fixtures
+from consortium.taskdata.documents import read_document, write_document
 from tests.support.task_definitions import FIELDS
 
 HEAD = """\

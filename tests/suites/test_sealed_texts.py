@@ -5,8 +5,8 @@ import json
 import pytest
 
 from consortium.governance import pilots
-from consortium.operations import holdings
-from consortium.results import disclosure
+from consortium.operations import references
+from consortium.results.signing import disclosure
 from consortium.spec.grading import Output
 from consortium.spec.records import canonical_json, digest_of
 from consortium.suites import sealing
@@ -59,7 +59,7 @@ def test_only_totals_are_public_until_the_opening(suite, client, tmp_path, capsy
     assert not sizes_in(" ".join(public))
     assert bundles.verify(capsys, bundle)[0] == 0
     commitments = digest_of(parts["tasks/fresh/seed-0/commitments.json"])
-    assert any(name.endswith(commitments) for name in holdings.files())
+    assert any(name.endswith(commitments) for name in references.files())
 
     sealing.open_task(suite.tasks.get())
     assert sizes_in(client.get(f"/api/v1{lines}").getvalue().decode()) == set(SIZES)

@@ -12,8 +12,10 @@ from consortium.operations.tick import tick
 from consortium.previews import asking
 from consortium.results import exposure
 from consortium.results.models import Result
-from consortium.runs import evidence, submissions, workers
+from consortium.runs import evidence
+from consortium.runs.execution import workers
 from consortium.runs.models import Run
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion, Task
 from consortium.suites.sealing import SERVER
@@ -123,10 +125,10 @@ def test_no_marker_shows_before_the_opening_and_all_can_be_checked_after_it(
     for name in ("vendors", "proposers", "failing"):
         hub.add_model(f"acme/{name}", make.model_files())
     asking.ask(vendor, suite, "acme/vendors")
-    submissions.take(vendor, suite, "acme/vendors")
-    submissions.take(proposer, suite, "acme/proposers")
+    submitting.take(vendor, suite, "acme/vendors")
+    submitting.take(proposer, suite, "acme/proposers")
     work(trusted)
-    submissions.take(vendor, suite, "acme/failing")
+    submitting.take(vendor, suite, "acme/failing")
     while trusted.take():
         trusted.give_up("model", *[f"NaN on {ITEM}"] * (trusted.run.task == task), log="")
     assert not tick()

@@ -12,11 +12,11 @@ from django.utils.http import urlsafe_base64_encode
 
 from consortium.governance import proposals
 from consortium.launches import self_runs
-from consortium.members import delegates, organisations, particulars
+from consortium.members import delegates, organisations, profile
 from consortium.members.models import Invitation, Letter
 from consortium.previews import asking
-from consortium.results import objections
-from consortium.runs import completion, holds
+from consortium.results.review import objections
+from consortium.runs.submissions import completion, holds
 from tests.support import factories as make
 from tests.support.launches import evidence_parts, prove, zipped
 from tests.support.simulated_workers import SimulatedWorker
@@ -201,7 +201,7 @@ def make_world(hub):
 
     clients = {"anonymous": Client()} | {role: each.client for role, each in machines.items()}
     clients |= {role: Client(headers=make.bearer(each)) for role, each in people.items()}
-    particulars.ask_to_move(vendor, "moved@new.example")
+    profile.ask_to_move(vendor, "moved@new.example")
     names = {
         "link": Letter.objects.get(recipient="moved@new.example").body.split("/")[-2],
         "secret": delegates.send_invitation(vendor.organisation, "b@new.example").split("/")[2],

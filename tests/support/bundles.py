@@ -8,8 +8,8 @@ import zipfile
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from consortium.spec import archive, signing
-from consortium.spec.commandline import run_subcommand
+from consortium.console.commandline import run_subcommand
+from consortium.spec.bundle import archive, signing
 from consortium.spec.records import canonical_json
 from tests.support.environment import ROOT
 

@@ -8,17 +8,18 @@ import hashlib
 import itertools
 import random
 
-from consortium import blobs
+from consortium.core import blobs
 from consortium.members import bylaws, delegates, organisations, tokens
-from consortium.results import publication
 from consortium.results.models import Result
-from consortium.runs import completion, evidence, planning, submissions, workers
+from consortium.results.review import publication
+from consortium.runs import evidence
+from consortium.runs.execution import workers
 from consortium.runs.models import Device, HubModel, Purpose, Run, Submission, Worker
-from consortium.spec import fixtures
+from consortium.runs.submissions import completion, planning, submitting
 from consortium.spec.grading import Output
+from consortium.spec.hub.model_files import weights_fingerprint
 from consortium.spec.items import Item, write_snapshot
 from consortium.spec.job import ModelFile
-from consortium.spec.model_files import weights_fingerprint
 from consortium.spec.protocol import Protocol
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE, release
@@ -27,6 +28,7 @@ from consortium.spec.task import FrozenTask
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion
 from consortium.suites.sealing import SERVER
+from consortium.taskdata import fixtures
 from tests.support.hub import fake_weights
 
 PASSWORD = "a password only for tests"
@@ -133,7 +135,7 @@ def make_suite(slug=None, tasks=3, *, protocol=None, reference=None, reference_s
     tasks = [make_task() for _ in range(tasks)] if isinstance(tasks, int) else tasks
     versions.set_tasks(suite, tasks)
     versions.release(suite)
-    submissions.submit_references()
+    submitting.submit_references()
     if reference_skill is not None:
         reference = suite.submissions.get()
         finish_submission(reference, reference_skill)

@@ -2,10 +2,11 @@
 
 import io
 
-from consortium.runs import namespaces, planning
+from consortium.runs.hub import namespaces
 from consortium.runs.models import Run
-from consortium.spec import archive
-from consortium.spec.evidence import INDEX, Evidence, OwnRun
+from consortium.runs.submissions import planning
+from consortium.spec.bundle import archive
+from consortium.spec.bundle.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.records import digest_of
 from consortium.spec.report import job_digest
 from tests.support import factories as make

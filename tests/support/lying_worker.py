@@ -6,7 +6,7 @@ It runs each job as any worker does. The answers are those of `factories.make_ta
 import json
 
 from workers.commands import main
-from workers.server import Server
+from workers.daemon.server import Server
 
 send = Server.report
 

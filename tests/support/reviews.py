@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from consortium.results import objections, publication
+from consortium.results.review import objections, publication
 from tests.support import factories
 from tests.support.voting import movable_clock
 

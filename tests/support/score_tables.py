@@ -1,7 +1,7 @@
 """The published tables of scores, and small ones written out in a test."""
 
-from consortium.spec.sheets import open_sheet, read_sheet
 from consortium.stats.tables import read_scores
+from consortium.taskdata.readers.sheets import open_sheet, read_sheet
 from tests.support.environment import real_data
 
 GPT2 = "openai-community/gpt2"

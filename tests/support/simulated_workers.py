@@ -8,8 +8,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db.models import F
 from django.test import Client
 
-from consortium.runs import dispatch, workers
+from consortium.runs.execution import workers
 from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.scheduler import dispatch
 from consortium.spec.job import Job
 from consortium.spec.queue import REPOSITORY_HIDDEN
 from consortium.spec.records import digest_of

@@ -14,9 +14,11 @@ import tempfile
 from functools import cache
 
 from consortium.operations.tick import tick
-from consortium.runs import intake, routing, workers
-from consortium.runs.hub_names import parse_name
+from consortium.runs.execution import workers
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.scheduler import routing
 from tests.support import factories
 from tests.support.deployment import WorkerProcess
 from tests.support.hub import read_files

@@ -5,9 +5,9 @@ import io
 
 import openpyxl
 
-from consortium.spec import fixtures, task_data
-from consortium.spec.freezing import freeze
 from consortium.spec.task import TaskDefinition
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import freeze
 
 FIELDS = {
     "name": "capitals",

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from tests.support.environment import absent
-from workers.protocol.trials.shapes import TOY_SHAPES
+from workers.selfcheck.trials.shapes import TOY_SHAPES
 
 ARCHITECTURES = TOY_SHAPES
 
@@ -16,7 +16,7 @@ def small_model(hub_id):
     """The folder of a real model's main branch. File by file, as a mirror may list no commit."""
     from huggingface_hub import HfApi, errors, hf_hub_download
 
-    from workers.model_source import PATTERNS
+    from workers.evaluation.model_source import PATTERNS
 
     try:
         held = {file.rfilename for file in HfApi().model_info(hub_id, revision="main").siblings}
@@ -29,13 +29,13 @@ def small_model(hub_id):
 
 
 def tiny_tokenizer(*, adds_bos=False):
-    from workers.protocol.trials.models import toy_tokenizer
+    from workers.selfcheck.trials.models import toy_tokenizer
 
     return toy_tokenizer(adds_bos=adds_bos)
 
 
 def save_tiny_model(folder, architecture="gpt2", **settings):
-    from workers.protocol.trials.models import save_random_model
+    from workers.selfcheck.trials.models import save_random_model
 
     sizes = ARCHITECTURES.get(architecture, {})
     return save_random_model(Path(folder), architecture, **sizes | settings)

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import GemmaTokenizer, LlamaTokenizer, Qwen2Tokenizer
 
 from tests.support.tiny_models import ARCHITECTURES
-from workers.protocol.trials.models import TEXT, random_model, toy_tokenizer
+from workers.selfcheck.trials.models import TEXT, random_model, toy_tokenizer
 
 
 def _merges(tokenizer):

@@ -9,9 +9,9 @@ import pytest
 from consortium.spec.job import Job
 from consortium.spec.queue import Lease, Pace
 from tests.support.jobs import lay_out_job
-from workers.attempt import Attempt, workspace_for
+from workers.daemon.attempt import Attempt, workspace_for
+from workers.daemon.server import Server
 from workers.devices import choose_devices
-from workers.server import Server
 from workers.workspace import write_atomically
 
 

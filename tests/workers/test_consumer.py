@@ -10,7 +10,7 @@ from redis import Redis
 
 from consortium.spec.queue import TASK, queue_of
 from tests.support.services import redis_server, wait_until
-from workers.consumer import celery_app, consuming
+from workers.daemon.consumer import celery_app, consuming
 
 MACHINE = "0" * 32
 

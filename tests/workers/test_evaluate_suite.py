@@ -8,8 +8,8 @@ import pytest
 from transformers.utils import logging
 
 from consortium.launches import self_runs
-from consortium.runs import submissions
-from consortium.spec.evidence import Evidence
+from consortium.runs.submissions import submitting
+from consortium.spec.bundle.evidence import Evidence
 from consortium.spec.records import digest_of
 from consortium.stats.ratios import ratio
 from tests.support.environment import free_port, real_data
@@ -126,7 +126,7 @@ def test_a_vendor_gets_from_a_site_the_number_that_the_consortium_gets(
     for name in ("model", "reference"):
         stack.hub.add_model(f"acme/{name}", read_files(given / name))
     suite = load_suite(given / "pair.yaml", data=real_data("tasks"), **CAPS)
-    submission, _ = submissions.submit(make_delegate(), suite, "acme/model")
+    submission, _ = submitting.submit(make_delegate(), suite, "acme/model")
     stack.start_worker("--threads", str(torch.get_num_threads()))
     stack.finish(submission)
     result = stack.wait(submission.results.first)

@@ -5,11 +5,13 @@ from urllib.request import urlretrieve
 
 import pytest
 
-from consortium import blobs
-from consortium.results import audits, disclosure
-from consortium.runs import evidence, submissions
+from consortium.console.commandline import run_subcommand
+from consortium.core import blobs
+from consortium.results import audits
+from consortium.results.signing import disclosure
+from consortium.runs import evidence
 from consortium.runs.models import Run
-from consortium.spec.commandline import run_subcommand
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.items import write_snapshot
 from consortium.spec.task import FrozenTask
@@ -18,7 +20,7 @@ from tests.support import bundles, factories
 from tests.support.bundles import reproduce
 from tests.support.environment import free_port
 from tests.support.jobs import made_up_items
-from workers.reproduction import download_snapshot
+from workers.evaluation.reproduction import download_snapshot
 
 
 def learnable_task():
@@ -40,7 +42,7 @@ def submit(stack):
     suite = stack.make_suite([learnable_task()])
     stack.add_model("acme/tiny", architecture="llama")
     factories.set_bylaws(retest_share=1)
-    return submissions.submit(factories.make_delegate(), suite, "acme/tiny")[0]
+    return submitting.submit(factories.make_delegate(), suite, "acme/tiny")[0]
 
 
 def fetch_bundle(stack, result):
@@ -104,6 +106,6 @@ def test_training_data_that_cannot_be_had_is_explained(site, monkeypatch):
     for address, digest in ((site, "0" * 64), (f"http://127.0.0.1:{free_port()}", snapshots.train)):
         with pytest.raises(Unavailable, match="give --site"):
             download_snapshot(address, digest)
-    monkeypatch.setattr("workers.reproduction.digest_of", lambda content: "1" * 64)
+    monkeypatch.setattr("workers.evaluation.reproduction.digest_of", lambda content: "1" * 64)
     with pytest.raises(Refusal, match="not the snapshot"):
         download_snapshot(site, snapshots.train)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from consortium.runs import controls, submissions
 from consortium.runs.models import Device
+from consortium.runs.scheduler import controls
+from consortium.runs.submissions import submitting
 from consortium.spec.grading import Scoring
 from consortium.spec.job import Job, ModelFile, PinnedModel
 from consortium.spec.queue import Lease, Pace
@@ -13,9 +14,9 @@ from tests.support.jobs import lay_out_job
 from tests.support.launches import PRIVATE, TOKEN, prove
 from tests.support.services import wait_until
 from tests.support.stack import tiny_files
-from workers.access import Access
-from workers.attempt import remove_secrets, workspace_for
 from workers.cache import GIB, ModelCache
+from workers.daemon.access import Access
+from workers.daemon.attempt import remove_secrets, workspace_for
 from workers.workspace import write_atomically
 
 
@@ -26,7 +27,7 @@ def test_a_killed_worker_keeps_no_sealed_item_and_no_private_weights_past_its_ne
     suite = stack.make_suite([make.make_task("hidden", sealed=True)])
     prove(stack.hub, vendor, "acme")
     stack.add_model("acme/hushed", seed=7, **PRIVATE)
-    submissions.take(vendor, suite, "acme/hushed")
+    submitting.take(vendor, suite, "acme/hushed")
     worker = stack.start_worker(trusted=True, HF_TOKEN=TOKEN)
     secrets = b"hidden test 0:", tiny_files(7)["model.safetensors"]
 

@@ -8,21 +8,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from consortium.runs import submissions
 from consortium.runs.models import Attempt, Device
+from consortium.runs.submissions import submitting
 from consortium.spec.release import PROCEDURE, release
 from tests.support.environment import ROOT
 from tests.support.factories import make_delegate
 from tests.support.hub import read_files
 from tests.support.services import wait_until
 from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
-from workers import devices, fitness, self_check
+from workers import devices
 from workers.child import LogTail, supervise
 from workers.commands import main
+from workers.daemon import fitness
+from workers.daemon.fitness import CHECKING, Fitness
 from workers.devices import choose_devices, parse_gpus
 from workers.errors import Stopped
-from workers.findings import Finding, Findings
-from workers.fitness import CHECKING, Fitness
+from workers.selfcheck import self_check
+from workers.selfcheck.findings import Finding, Findings
 from workers.workspace import Workspace
 
 # Python imports this in every process that has its folder on PYTHONPATH.
@@ -152,11 +154,11 @@ def test_a_device_that_breaks_blames_no_model_takes_no_run_and_says_why(stack, c
     for folder in (sound, holed):
         stack.hub.add_model(f"acme/{folder.name}", read_files(folder))
 
-    broken, _ = submissions.submit(vendor, suite, "acme/holed")
+    broken, _ = submitting.submit(vendor, suite, "acme/holed")
     assert stack.wait(broken.runs.filter(state="failed").first).fault == "model"
 
     (tmp_path / "site" / "flag").touch()
-    innocent, _ = submissions.submit(vendor, suite, "acme/sound")
+    innocent, _ = submitting.submit(vendor, suite, "acme/sound")
     attempt = stack.wait(Attempt.objects.filter(run__in=innocent.runs.all(), outcome__gt="").first)
     assert (attempt.outcome, "NaN" in attempt.cause) == ("infrastructure", True)
     stack.wait(Device.objects.filter(unfit__contains="failed").exists)

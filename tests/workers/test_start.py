@@ -6,9 +6,10 @@ import sys
 import psutil
 import pytest
 
-from consortium import blobs
-from consortium.runs import completion, planning, submissions, workers
+from consortium.core import blobs
+from consortium.runs.execution import workers
 from consortium.runs.models import Attempt, Device, Purpose, Worker
+from consortium.runs.submissions import completion, planning, submitting
 from tests.support.environment import free_port
 from tests.support.factories import make_delegate, make_model, make_submission, make_task
 from tests.support.services import gone, wait_until
@@ -48,7 +49,7 @@ def test_a_worker_lives_through_what_goes_wrong_with_its_runs(stack):
     """One process for all of these, since each start costs seconds. No child reaches torch."""
     suite, vendor = stack.make_suite(), make_delegate(kind="vendor")
     repository = stack.add_model("acme/rewritten")
-    deleted, _ = submissions.submit(vendor, suite, "acme/rewritten")
+    deleted, _ = submitting.submit(vendor, suite, "acme/rewritten")
     repository.commit({"README.md": "A new history."})
     repository.delete_commit(deleted.model.revision)
     worker = stack.start_worker("--drain-seconds", "0.5")
@@ -69,7 +70,7 @@ def test_a_worker_lives_through_what_goes_wrong_with_its_runs(stack):
 
     # The vendor cancels.
     stack.add_model("acme/tiny")
-    cancelled, _ = submissions.submit(vendor, suite, "acme/tiny")
+    cancelled, _ = submitting.submit(vendor, suite, "acme/tiny")
     stack.wait(cancelled.runs.filter(state="running").exists)
     child = child_of(worker)
     child.suspend()  # Or it might simply finish.

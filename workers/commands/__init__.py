@@ -3,7 +3,7 @@
 import sys
 from importlib.util import find_spec
 
-from consortium.spec.commandline import overview, run_subcommand
+from consortium.console.commandline import overview, run_subcommand
 from consortium.spec.release import release
 
 COMMANDS = {

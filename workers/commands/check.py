@@ -10,15 +10,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from consortium.spec.earlier_files import move_aside
+from consortium.console.earlier_files import move_aside
 from consortium.spec.errors import Refusal
 from consortium.spec.release import PROCEDURE, release
 from consortium.spec.terminal import printable
 from workers.cache import default_home
 from workers.devices import Device, choose_devices
-from workers.findings import Finding
-from workers.progress_bar import progress_bar
-from workers.self_check import check_device
+from workers.evaluation.progress_bar import progress_bar
+from workers.selfcheck.findings import Finding
+from workers.selfcheck.self_check import check_device
 from workers.workspace import write_atomically
 
 THOROUGH_FILE = Path("consortium-check.json")

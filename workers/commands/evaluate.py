@@ -11,20 +11,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from consortium.spec import earlier_files, fixtures, hub_data, peak, task_data
-from consortium.spec.checks import check_frozen
+from consortium.console import earlier_files
+from consortium.spec import peak
 from consortium.spec.errors import Refusal
-from consortium.spec.freezing import Frozen, freeze
 from consortium.spec.job import Job, PinnedModel
 from consortium.spec.protocol import Schedule
 from consortium.spec.task import SPLITS
 from consortium.spec.terminal import printable
-from workers import evaluation, evaluation_files, evaluation_text, suite_source
-from workers.evaluation import job_for
-from workers.evaluation_files import REPORT_FORMAT
-from workers.model_source import find_model
+from consortium.taskdata import fixtures, hub_data, task_data
+from consortium.taskdata.checks import check_frozen
+from consortium.taskdata.freezing import Frozen, freeze
+from workers.evaluation import local_runs, output_files, printout, suite_source
+from workers.evaluation.local_runs import job_for
+from workers.evaluation.model_source import find_model
+from workers.evaluation.output_files import REPORT_FORMAT
+from workers.evaluation.suite_source import Suite
 from workers.protocol.startup import load_protocol
-from workers.suite_source import Suite
 
 __all__ = ["REPORT_FORMAT", "configure", "job_for", "run"]
 
@@ -80,27 +82,25 @@ def run(arguments: argparse.Namespace) -> int:
         run_job = load_protocol()
         jobs = list(_jobs(arguments, suite, model))
         if arguments.reference:
-            name, scores = evaluation_files.read_reference(
-                arguments.reference, [j for _, j in jobs]
-            )
+            name, scores = output_files.read_reference(arguments.reference, [j for _, j in jobs])
             suite = replace(suite, reference=name, reference_scores=scores)
         more = [
             (frozen, job.model_copy(update={"protocol": peak.at_rate(job.protocol, rate)}))
             for rate in rates
             for frozen, job in jobs
         ]
-        done = evaluation.carry_out(run_job, jobs + more, folder, unfinished)
+        done = local_runs.carry_out(run_job, jobs + more, folder, unfinished)
         runs, at_peak = done[: len(jobs)], done[len(jobs) :]
-        earlier_files.move_results_aside(out, evaluation_files.RESULTS)
+        earlier_files.move_results_aside(out, output_files.RESULTS)
         if arguments.task:
-            best = evaluation_files.write_peak(out, runs, at_peak)
-            summary = evaluation_files.write_task(out, runs[0], best)
-            words = evaluation_text.task(summary, out)
+            best = output_files.write_peak(out, runs, at_peak)
+            summary = output_files.write_task(out, runs[0], best)
+            words = printout.task(summary, out)
         else:
-            summary = evaluation_files.write_suite(out, suite, runs, at_peak)
-            words = evaluation_text.suite(summary, out)
+            summary = output_files.write_suite(out, suite, runs, at_peak)
+            words = printout.suite(summary, out)
         if suite.digest:
-            evaluation_files.write_evidence(out / "evidence.zip", suite.slug, suite.digest, runs)
+            output_files.write_evidence(out / "evidence.zip", suite.slug, suite.digest, runs)
     except OSError as error:
         raise Refusal(f"This machine's disk or system failed: {error}") from error
     for each in done:  # Those of another command, which was interrupted, stay for it to go on.

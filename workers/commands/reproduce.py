@@ -13,16 +13,16 @@ from pathlib import Path
 
 from huggingface_hub.utils import disable_progress_bars
 
-from consortium.spec import bundle
+from consortium.spec.bundle import reading
+from consortium.spec.bundle.manifest import Manifest, TaskEntry
 from consortium.spec.errors import Refusal
-from consortium.spec.manifest import Manifest, TaskEntry
 from consortium.spec.repetition import BEST_FIRST
 from consortium.spec.report import Environment
 from consortium.spec.terminal import printable
 from workers.cache import GIB, ModelCache, default_home
 from workers.devices import Device, choose_devices
-from workers.progress_bar import progress_bar
-from workers.reproduction import Outcome, Reproduction
+from workers.evaluation.progress_bar import progress_bar
+from workers.evaluation.reproduction import Outcome, Reproduction
 
 CACHE_BYTES = 200 * GIB
 VERDICTS = {
@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     disable_progress_bars()
     outcomes = []
-    with bundle.opened(arguments.bundle, arguments.opening) as opened:
+    with reading.opened(arguments.bundle, arguments.opening) as opened:
         if problems := opened.problems():
             raise Refusal("\n  ".join(["This bundle does not verify:", *map(printable, problems)]))
         try:
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if worst == "different" else 0
 
 
-def _repeat(opened: bundle.Bundle, arguments: argparse.Namespace) -> Iterator[Outcome]:
+def _repeat(opened: reading.Bundle, arguments: argparse.Namespace) -> Iterator[Outcome]:
     reproduction = Reproduction(
         opened,
         site=arguments.site or opened.manifest.site,

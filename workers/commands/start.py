@@ -22,11 +22,11 @@ from huggingface_hub.utils import disable_progress_bars
 
 from consortium.spec.errors import Refusal
 from workers.cache import GIB, ModelCache, default_home
-from workers.consumer import celery_app, consuming
+from workers.daemon.consumer import celery_app, consuming
+from workers.daemon.logs import configure_logging
+from workers.daemon.machine import Machine
+from workers.daemon.server import Server
 from workers.devices import choose_devices
-from workers.logs import configure_logging
-from workers.machine import Machine
-from workers.server import Server
 
 PR_SET_DUMPABLE = 4
 

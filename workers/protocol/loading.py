@@ -17,12 +17,12 @@ from transformers import (
     GenerationConfig,
 )
 
-from consortium.spec.architectures import ENCODER_DECODERS, WRAPPERS, why_not_runnable
-from workers.protocol import fp8, stored_weights
+from consortium.spec.hub.architectures import ENCODER_DECODERS, WRAPPERS, why_not_runnable
 from workers.protocol.encoder_decoder import PairEncoder
 from workers.protocol.encoding import Encoder
 from workers.protocol.faults import ModelFault, lies_with_the_machine
-from workers.protocol.products import frozen_linear
+from workers.protocol.weights import fp8, stored_weights
+from workers.protocol.weights.products import frozen_linear
 
 # The harness's assumption for a model that states no window, as state-space models do not.
 DEFAULT_WINDOW = 2048

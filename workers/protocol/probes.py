@@ -14,7 +14,7 @@ import torch
 from workers.protocol.encoding import Encoder, Passage, Tokens
 from workers.protocol.engine import Engine, not_finite
 from workers.protocol.faults import ModelFault
-from workers.protocol.widening import widened
+from workers.protocol.weights.widening import widened
 
 # For the log-probability of any one token.
 TOLERANCE = 1e-3

@@ -14,7 +14,7 @@ from workers.protocol.budget import batches, starting_budget, within_memory
 from workers.protocol.encoding import Passage
 from workers.protocol.engine import Engine, Group
 from workers.protocol.testing import EncodedSplit
-from workers.protocol.widening import NEXT_WIDER, widened
+from workers.protocol.weights.widening import NEXT_WIDER, widened
 
 log = logging.getLogger(__name__)
 

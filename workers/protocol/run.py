@@ -21,7 +21,6 @@ from consortium.spec.records import digest_of
 from consortium.spec.release import CHECKS_SPELLING
 from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding, job_digest
 from workers.protocol import machine, probes
-from workers.protocol.adapter import Adapter
 from workers.protocol.checkpoint import resume
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.progress import Meter
@@ -29,6 +28,7 @@ from workers.protocol.repeating import measure_rounding
 from workers.protocol.splits import Splits
 from workers.protocol.training import Training, checkpoint_steps, plan_steps
 from workers.protocol.warm import WarmModel
+from workers.protocol.weights.adapter import Adapter
 from workers.workspace import Workspace, write_atomically
 
 log = logging.getLogger(__name__)

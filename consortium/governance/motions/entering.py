@@ -8,16 +8,16 @@ from typing import Self
 from consortium.governance import fingerprinting, next_version, secrecy
 from consortium.governance.motions.base import Clause
 from consortium.members.models import Organisation
-from consortium.spec import task_data
-from consortium.spec.documents import read_document
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.freezing import Watch, freeze_to_files
 from consortium.spec.records import Digest, Record
-from consortium.spec.row_keys import History
 from consortium.spec.task import NOT_STATED, Line, TaskDefinition
 from consortium.suites import store
 from consortium.suites.models import Task
 from consortium.suites.splits import salt_of
+from consortium.taskdata import task_data
+from consortium.taskdata.documents import read_document
+from consortium.taskdata.freezing import Watch, freeze_to_files
+from consortium.taskdata.row_keys import History
 
 Uploads = Mapping[str, bytes]
 

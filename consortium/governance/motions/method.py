@@ -8,15 +8,15 @@ from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion, Outdated
 from consortium.governance.next_version import Contents
 from consortium.members.bylaws import Bylaws
-from consortium.runs import intake
-from consortium.runs.hub_names import parse_name
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel
 from consortium.spec import peak
-from consortium.spec.documents import read_document, write_document
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.protocol import Protocol
 from consortium.suites import store
 from consortium.suites.models import SuiteVersion
+from consortium.taskdata.documents import read_document, write_document
 
 LARGEST_PANEL = 30
 # A shorter example could not hold a question and its answer.

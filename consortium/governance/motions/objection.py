@@ -6,8 +6,8 @@ from typing import Any, Self
 from consortium.governance.models import Kind, Vote
 from consortium.governance.motions.base import Clause, Motion
 from consortium.members.bylaws import Bylaws
-from consortium.results import objections
 from consortium.results.models import Objection
+from consortium.results.review import objections
 from consortium.spec.errors import Conflict, Refusal
 
 

@@ -13,7 +13,7 @@ from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion, Outdated
 from consortium.governance.next_version import Contents
 from consortium.members.bylaws import Bylaws
-from consortium.runs import submissions
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.task import Line, Paragraph
 from consortium.suites import versions
@@ -88,7 +88,7 @@ class ReleaseSuite(Motion):
         versions.release(suite)
         if suite.previous and suite.previous.closes_at is None:
             versions.close(suite.previous, timezone.now() + timedelta(days=rules.overlap_days))
-        submissions.submit_references()
+        submitting.submit_references()
         return suite
 
     def repeats(self, earlier: Self) -> bool:

@@ -14,12 +14,12 @@ from consortium.governance.motions.entering import Entering, Freezing, Uploads
 from consortium.governance.pilots import Trial
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
-from consortium.spec.documents import write_document
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.records import Digest, Record
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion, Task
 from consortium.suites.sealing import SERVER
+from consortium.taskdata.documents import write_document
 
 
 class Leaving(Record):

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from consortium.members import audit, delegates
+from consortium.core.lock import global_lock
+from consortium.members import delegates
 from consortium.members.models import Delegate, Invitation
 from consortium.operations import founding
-from consortium.runs import workers
+from consortium.runs.execution import workers
 from consortium.runs.models import Worker
 from consortium.spec.errors import Conflict
 
@@ -55,7 +56,7 @@ def secrets_in(home: Path) -> Secrets:
         return Secrets(**json.loads(path.read_text()))
     if founding.is_founded():
         raise Conflict(f"{home} holds a consortium that is no demonstration. Give another --home.")
-    with audit.one_act_at_a_time():
+    with global_lock():
         made = Secrets(secrets.token_urlsafe(12), workers.enrol(WORKER)[1])
         path.touch(mode=0o600)
         path.write_text(json.dumps(asdict(made)))
@@ -67,7 +68,7 @@ def assemble(password: str, say: Callable[[str], object]) -> None:
         founding.found(CHARTER, say=say)
     workers.set_trust(Worker.objects.get(name=WORKER), True)
     unclaimed = Invitation.objects.filter(email__in=(CHAIR, MEMBER, VENDOR), invited_by=None)
-    with audit.one_act_at_a_time():
+    with global_lock():
         for each in unclaimed:
             name = f"Demo {each.email.partition('@')[0]}"
             delegates.enrol(each.organisation, each.email, name, password, as_chair=each.as_chair)

@@ -11,12 +11,12 @@ from consortium.governance.models import Kind, Pilot, Proposal
 from consortium.operations import demo_tasks
 from consortium.operations.demo import cast
 from consortium.results import visibility
-from consortium.runs import submissions
 from consortium.runs.models import Run, Submission
-from consortium.spec import fixtures
-from consortium.spec.documents import write_document
+from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion
+from consortium.taskdata import fixtures
+from consortium.taskdata.documents import write_document
 
 SECOND_VERSION = "demo-2"
 Status = Proposal.Status
@@ -48,7 +48,7 @@ class Story:
         suite, vendor = SuiteVersion.objects.get(slug=slug), cast.delegate(cast.VENDOR)
         for model in models:
             if not suite.submissions.filter(requested__startswith=f"{model}@").exists():
-                submissions.submit(vendor, suite, model)
+                submitting.submit(vendor, suite, model)
         awaited = suite.submissions.filter(requested__in=[f"{model}@main" for model in models])
         awaited |= suite.submissions.filter(organisation=None)
         awaited = awaited.exclude(state=Submission.State.CANCELLED)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
-from consortium.results import reruns
+from consortium.results.review import reruns
 from consortium.runs.models import Run
 
 

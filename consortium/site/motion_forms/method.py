@@ -5,7 +5,7 @@ from django import forms
 from consortium.governance import next_version
 from consortium.governance.motions.method import ChangePilotPanel
 from consortium.site.motion_forms.base import ProposalForm, lines
-from consortium.spec.documents import write_document
+from consortium.taskdata.documents import write_document
 
 
 class ChangeProtocolForm(ProposalForm):

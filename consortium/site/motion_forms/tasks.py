@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from consortium.governance import next_version
 from consortium.site.motion_forms.base import ProposalForm, lines
-from consortium.spec.data_files import GZIP, SUFFIXES
+from consortium.taskdata.readers.data_files import GZIP, SUFFIXES
 
 STARTER = """\
 name: short_name

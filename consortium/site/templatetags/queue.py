@@ -3,7 +3,7 @@ from typing import Any
 
 from django import template
 
-from consortium.results import following
+from consortium.results import submission_status
 from consortium.runs.models import QueueState, Submission
 
 register = template.Library()
@@ -18,4 +18,4 @@ def queue_pause() -> Mapping[str, object] | None:
 
 @register.inclusion_tag("site/queue/submissions_table.html")
 def submissions_table(submissions: Iterable[Submission]) -> dict[str, Any]:
-    return {"rows": following.listed(submissions)}
+    return {"rows": submission_status.listed(submissions)}

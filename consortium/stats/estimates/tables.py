@@ -9,10 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from consortium.spec.sheets import FileError, Row, Sheet, column_key
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, some
 from consortium.stats.tables import is_summary, parse_number, rows_by_model, value_columns
+from consortium.taskdata.readers.sheets import FileError, Row, Sheet, column_key
 
 _CHOICE = re.compile(r"(.+):(\d{1,2})")
 _WORDS = {"true": 1.0, "false": 0.0}

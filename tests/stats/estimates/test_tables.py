@@ -1,7 +1,7 @@
 import pytest
 
-from consortium.spec.sheets import FileError, read_sheet
 from consortium.stats.estimates.tables import read_answers
+from consortium.taskdata.readers.sheets import FileError, read_sheet
 
 
 def read(text, items=None):

@@ -6,9 +6,9 @@ import os
 import pytest
 
 from benchmarks.usual_stack import UsualStack
-from consortium.spec import fixtures, task_data
-from consortium.spec.freezing import freeze
 from consortium.spec.grading import grade
+from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.freezing import freeze
 from tests.support import harness
 from tests.support.jobs import founding_protocol
 from tests.support.tiny_models import small_model

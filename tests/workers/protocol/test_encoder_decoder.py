@@ -11,10 +11,10 @@ from benchmarks.usual_stack import UsualStack
 from consortium.spec.items import Item
 from tests.support.jobs import founding_protocol, made_up_items
 from tests.support.tiny_models import small_model
-from workers.protocol.adapter import Adapter
 from workers.protocol.encoder_decoder import EncoderDecoder
 from workers.protocol.loading import load
 from workers.protocol.training import Training
+from workers.protocol.weights.adapter import Adapter
 
 MODEL = "google/flan-t5-small"
 

@@ -12,7 +12,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from benchmarks.host_work import counted
 from tests.support.jobs import founding_protocol, made_up_items
 from workers.protocol import testing
-from workers.protocol.adapter import Adapter
 from workers.protocol.budget import within_memory
 from workers.protocol.encoding import Ending, Passage
 from workers.protocol.faults import ModelFault
@@ -21,6 +20,7 @@ from workers.protocol.packed.engine import Packed
 from workers.protocol.startup import NO_GRAPHS
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.training import Training
+from workers.protocol.weights.adapter import Adapter
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has the self-check")
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from workers.protocol import machine
-from workers.protocol.trials.gpu_paths import TRIALS
+from workers.selfcheck.trials.gpu_paths import TRIALS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

@@ -10,7 +10,6 @@ from tests.support.jobs import founding_protocol, made_up_items
 from tests.support.planted_errors import PLANTED, planted
 from tests.support.tiny_models import ARCHITECTURES, small_model
 from workers.protocol import testing
-from workers.protocol.adapter import Adapter
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load
 from workers.protocol.packed import decoding, head
@@ -19,7 +18,8 @@ from workers.protocol.packed.proof import choose_engine
 from workers.protocol.packed.rows import Row
 from workers.protocol.plain import Plain
 from workers.protocol.testing import EncodedSplit
-from workers.protocol.trials.shapes import CANNOT_BE_PACKED
+from workers.protocol.weights.adapter import Adapter
+from workers.selfcheck.trials.shapes import CANNOT_BE_PACKED
 
 PACKED = sorted(set(ARCHITECTURES) - CANNOT_BE_PACKED)
 ODD_QUESTIONS = [

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from workers.protocol import products
+from workers.protocol.weights import products
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import shutil
 import pytest
 from sentencepiece import SentencePieceTrainer
 
-from consortium.spec.model_files import VOCABULARIES
+from consortium.spec.hub.model_files import VOCABULARIES
 from workers.protocol.faults import ModelFault
 from workers.protocol.loading import load
-from workers.protocol.trials.models import TEXT, toy_tokenizer
+from workers.selfcheck.trials.models import TEXT, toy_tokenizer
 
 BYTES = [base64.b64encode(bytes([value])).decode() for value in range(256)]
 LETTERS = "abcdefghijklmnopqrstuvwxyz"

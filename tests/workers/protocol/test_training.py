@@ -6,9 +6,9 @@ from peft import get_peft_model_state_dict
 from benchmarks.usual_stack import UsualStack
 from consortium.spec.protocol import Schedule
 from tests.support.jobs import founding_protocol, made_up_items
-from workers.protocol.adapter import Adapter
 from workers.protocol.budget import batches
 from workers.protocol.training import Training, checkpoint_steps, plan_steps
+from workers.protocol.weights.adapter import Adapter
 
 NO_DROPOUT = {"gpt2": {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}}
 ITEMS = made_up_items(21)
@@ -135,7 +135,7 @@ HYBRIDS = {
 def test_every_layer_that_mixes_tokens_learns(architecture):
     from consortium.spec.report import Layers
     from tests.support.tiny_models import tiny_tokenizer
-    from workers.protocol.trials.models import random_model
+    from workers.selfcheck.trials.models import random_model
 
     settings, mixing, total = HYBRIDS[architecture]
     sizes = {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16}

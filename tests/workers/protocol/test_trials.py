@@ -8,8 +8,8 @@ from consortium.spec.queue import DeviceSpec
 from workers.protocol.packed.engine import Packed
 from workers.protocol.packed.head import Head
 from workers.protocol.training import Training
-from workers.protocol.trials import against_cpu, real_shapes
-from workers.protocol.trials.shapes import REAL_SHAPES, TOY_SHAPES
+from workers.selfcheck.trials import against_cpu, real_shapes
+from workers.selfcheck.trials.shapes import REAL_SHAPES, TOY_SHAPES
 
 
 def scores_wrongly(patch):

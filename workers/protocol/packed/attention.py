@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from workers.protocol.packed.rows import Row
-from workers.protocol.products import emulates_bfloat16
+from workers.protocol.weights.products import emulates_bfloat16
 
 NAME = "consortium_packed"
 

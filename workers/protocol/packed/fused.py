@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workers.protocol.products import rounded_product
+from workers.protocol.weights.products import rounded_product
 
 
 class RmsNorm:

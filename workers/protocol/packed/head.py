@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from workers.protocol.engine import not_finite
-from workers.protocol.products import has_tiles, product, rounded_product
+from workers.protocol.weights.products import has_tiles, product, rounded_product
 
 # The most logits held at once: on a CPU what stays in cache, on a GPU what keeps it busy.
 LOGITS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}

@@ -15,7 +15,7 @@ from transformers.models.llama import modeling_llama as llama
 from transformers.pytorch_utils import Conv1D
 
 from workers.protocol.packed import attention, fused
-from workers.protocol.products import frozen_linear
+from workers.protocol.weights.products import frozen_linear
 
 LINEAR = (torch.nn.Linear, Conv1D)
 

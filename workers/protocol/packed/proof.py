@@ -21,7 +21,7 @@ from workers.protocol.packed.decoding import Slots
 from workers.protocol.packed.engine import Packed
 from workers.protocol.plain import OneByOne, Plain
 from workers.protocol.probes import SCORED, TOLERANCE
-from workers.protocol.widening import widened
+from workers.protocol.weights.widening import widened
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from consortium.members import audit
+from consortium.members import audit_log
 from consortium.members.models import AuditEntry
 
 
@@ -17,7 +17,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, includes: str | None, **options: Any) -> None:
-        count, last = audit.check_chain()
+        count, last = audit_log.check_chain()
         if includes and not AuditEntry.objects.filter(digest=includes).exists():
             raise CommandError(f"No entry has digest {includes}: the log was cut or rewritten.")
         self.stdout.write(f"{count} entries, unbroken. The last has digest {last}.")

@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from consortium.operations import stocktaking
+from consortium.operations import storage_check
 from consortium.spec.errors import Conflict
-from consortium.suites import deposits
+from consortium.suites import pending_blobs
 
 
 class Command(BaseCommand):
@@ -18,7 +18,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, remove_unheld: bool, **options: Any) -> None:
-        stock, say = stocktaking.take(), self.stdout.write
+        stock, say = storage_check.take(), self.stdout.write
         for fault in stock.faults:
             say(fault)
         say(f"Whole: {stock.whole:,}. Held by nothing: {len(stock.unheld):,}.")
@@ -30,5 +30,5 @@ class Command(BaseCommand):
                 "Bring them back with `consortium restore --files-only BACKUP`."
             )
         if remove_unheld and stock.unheld:
-            deposits.note(stock.unheld)
+            pending_blobs.note(stock.unheld)
             say("The tick removes those that are still held by nothing in an hour.")

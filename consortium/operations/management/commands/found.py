@@ -6,8 +6,8 @@ from django.core.management.base import BaseCommand, CommandParser
 
 from consortium.operations.founding import Charter, found
 from consortium.operations.management.commands.load_suite import CAPS, add_item_arguments
-from consortium.spec.documents import read_document
-from consortium.spec.sheets import read_file
+from consortium.taskdata.documents import read_document
+from consortium.taskdata.readers.sheets import read_file
 
 
 class Command(BaseCommand):

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from consortium.results import corrections
 from consortium.results.management.choosing import result_named
+from consortium.results.review import corrections
 
 
 class Command(BaseCommand):

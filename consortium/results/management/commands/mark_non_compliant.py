@@ -2,9 +2,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from consortium.results import marks, reruns, visibility
+from consortium.results import visibility
 from consortium.results.management.choosing import result_named, worker_named
 from consortium.results.models import Result
+from consortium.results.review import non_compliance, reruns
 from consortium.spec.errors import Refusal
 
 FILTERS = {
@@ -35,9 +36,9 @@ class Command(BaseCommand):
             raise Refusal("No published result without a mark matches.")
         of_weights = not options["worker"]  # A worker's fault says nothing of them.
         if options["dry_run"]:
-            marked = chosen + marks.twins_of(chosen) if of_weights else chosen
+            marked = chosen + non_compliance.twins_of(chosen) if of_weights else chosen
         else:
-            marked = marks.mark(chosen, reason, of_weights=of_weights)
+            marked = non_compliance.mark(chosen, reason, of_weights=of_weights)
         for result in marked:
             self.stdout.write(f"{result}  {result.suite.slug}  {result.model}")
         self.stdout.write(f"{'Would mark' if options['dry_run'] else 'Marked'}: {len(marked)}.")

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from consortium.results import corrections
+from consortium.results.review import corrections
 
 
 class Command(BaseCommand):

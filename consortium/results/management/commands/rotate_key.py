@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from consortium.results import keys
+from consortium.results.signing import keys
 
 
 class Command(BaseCommand):

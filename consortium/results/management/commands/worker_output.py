@@ -2,9 +2,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from consortium.results import reruns
 from consortium.results.management.choosing import worker_named
 from consortium.results.management.listing import describe_output
+from consortium.results.review import reruns
 
 
 class Command(BaseCommand):

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from consortium.runs import controls
 from consortium.runs.models import QueueState, Run
+from consortium.runs.scheduler import controls
 from consortium.spec.release import PROCEDURE
 
 

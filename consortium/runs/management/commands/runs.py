@@ -3,9 +3,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from consortium.members import audit
-from consortium.runs import completion, discretion
+from consortium.members import audit_log
+from consortium.runs import redaction
 from consortium.runs.models import Attempt, Run
+from consortium.runs.submissions import completion
 from consortium.spec.errors import Refusal
 from consortium.spec.terminal import printable
 from consortium.suites import sealing
@@ -36,8 +37,8 @@ class Command(BaseCommand):
         elif act == "log":
             attempts = list(Attempt.objects.filter(run__in=named).order_by("number"))
             if sealed and (task := named.get().task).is_sealed:
-                audit.record(None, "task.read", task.digest, what="a log, by the operator")
-            logs = discretion.logs(sealing.SERVER if sealed else None, attempts)
+                audit_log.record(None, "task.read", task.digest, what="a log, by the operator")
+            logs = redaction.logs(sealing.SERVER if sealed else None, attempts)
             for attempt in attempts:
                 outcome = attempt.get_outcome_display() or "Running"
                 self._print(f"== {attempt}, {attempt.device}: {outcome}. {attempt.cause}")

@@ -3,8 +3,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from consortium.runs import routing, workers
+from consortium.runs.execution import workers
 from consortium.runs.models import Worker
+from consortium.runs.scheduler import routing
 from consortium.spec.errors import Refusal
 from consortium.spec.release import UNRECORDED_RELEASE
 from consortium.spec.terminal import printable

@@ -1,0 +1,1 @@
+"""What the two installed commands share. No Django."""

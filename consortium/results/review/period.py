@@ -1,0 +1,123 @@
+"""The review period: how it opens, what the submitter can do in it, and what prolongs it."""
+
+from datetime import datetime
+
+from consortium.core import times
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, mail, roles
+from consortium.members.models import Delegate
+from consortium.results import audits, issuing
+from consortium.results.models import Rerun, Result, Standing
+from consortium.results.review import objections
+from consortium.results.signing import disclosure
+from consortium.runs.models import Hold, Submission
+from consortium.runs.scheduler import routing
+from consortium.runs.submissions import terms
+from consortium.spec.errors import Conflict, Forbidden
+
+PENDING = (Standing.HELD, Standing.REVIEW)
+
+
+def begin(result: Result) -> None:
+    """Publish a new result at once if nothing holds it back, or else put it before the members."""
+    if result.held:
+        disclosure.sign(result)
+        if terms.is_held(result.submission):
+            news = "Only you can see it. Open its review, or release it, when you choose."
+        else:
+            news = " ".join(holds(result))
+        issuing.tell_submitter(result, f"{result.model} has a result", news)
+        return
+    objections.follow_audits(result)
+    if result.organisation is None or not holds(result):
+        issuing.publish(result)
+        return
+    disclosure.sign(result)
+    audit_log.record(None, "result.under_review", result.pk, until=result.review_ends_at)
+    if result.review_ends_at <= result.created_at:
+        return  # The bylaws give the members no time in which to object.
+    mail.notify(
+        {*roles.members(), result.organisation},
+        f"{result.model} is under review",
+        f"{result.organisation} submitted {result.model} to {result.suite}. Its result is "
+        f"confidential until it is published. Members can object until "
+        f"{times.in_words(result.review_ends_at)}.",
+        result.get_absolute_url(),
+    )
+
+
+def holds(result: Result) -> list[str]:
+    """What an unpublished result still waits for, in words."""
+    hold = Hold.objects.filter(submission=result.submission_id).first()
+    return scrutiny(result) + ([hold.wait()] if hold else [])
+
+
+def scrutiny(result: Result) -> list[str]:
+    """What it waits for, a release aside."""
+    reasons, not_before = [], result.submission.publish_after
+    if not_before and terms.is_ahead(not_before):
+        reasons.append(f"The submitter asked for {times.in_words(not_before)} at the earliest.")
+    if result.held:
+        return ["Only its submitter sees it, until its review begins.", *reasons]
+    if terms.is_ahead(result.review_ends_at):
+        reasons.insert(0, f"The review period ends on {times.in_words(result.review_ends_at)}.")
+    if result.objections.filter(closed_at=None, delays_publication=True).exists():
+        reasons.append("An objection is open.")
+    if Rerun.objects.filter(result=result).exists():
+        reasons.append("Some of its runs are being done again.")
+    if _waits_for_audits(result):
+        reasons.append("An audit is not finished.")
+    return reasons
+
+
+def _waits_for_audits(result: Result) -> bool:
+    """However long they take, unless there is no other worker to do them.
+
+    While no worker at all is known, that cannot be told, and a result that has a review waits.
+    """
+    runs = result.runs()
+    if result.review_ends_at > result.created_at and not routing.known_devices().exists():
+        return audits.unfinished(runs).exists()
+    return audits.are_awaited(runs)
+
+
+def require_own_and_unpublished(delegate: Delegate, result: Result) -> None:
+    if not roles.acts_for(delegate, result.organisation_id):
+        raise Forbidden("Only the organisation that submitted this model can do this.")
+    result.refresh_from_db()
+    if result.standing == Standing.WITHDRAWN:
+        raise Conflict("This result has been withdrawn.")
+    if result.standing not in PENDING:
+        raise Conflict("This result is published, so it can be neither withdrawn nor changed.")
+
+
+@global_lock()
+def withdraw(delegate: Delegate, result: Result) -> None:
+    """The runs stay, so submitting the commit again gives the same scores."""
+    require_own_and_unpublished(delegate, result)
+    because = "The submitter withdrew the result."
+    issuing.withdraw(result, because, delegate)
+    submission = Submission.objects.filter(pk=result.submission_id)
+    submission.update(
+        state=Submission.State.CANCELLED, cause=because, finished_at=result.withdrawn_at
+    )
+
+
+@global_lock()
+def amend(
+    delegate: Delegate,
+    result: Result,
+    *,
+    trained_on_suite: str = "",
+    publish_after: datetime | None = None,
+    now: bool = False,
+) -> None:
+    """Move the earliest date of publication, or add to the declaration, which never shrinks."""
+    require_own_and_unpublished(delegate, result)
+    terms.amend(
+        delegate,
+        result.submission,
+        trained_on_suite=trained_on_suite,
+        publish_after=publish_after,
+        now=now,
+    )

@@ -1,0 +1,1 @@
+"""The signing keys, and the manifests and bundles that they sign."""

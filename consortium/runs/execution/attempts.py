@@ -1,0 +1,241 @@
+"""An attempt's life: claimed, kept alive by heartbeats, and ended exactly once."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.files import File
+from django.db import Error as DatabaseError
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from consortium.core import blobs
+from consortium.core.lock import Busy, global_lock
+from consortium.members import retries
+from consortium.runs import evidence, redaction
+from consortium.runs.execution import failures, report_checks
+from consortium.runs.execution.failures import MOST_DELAYS as MOST_DELAYS
+from consortium.runs.execution.failures import storable
+from consortium.runs.models import Attempt, Device, Run, Worker
+from consortium.runs.scheduler import dispatch, outages, routing, timeouts
+from consortium.runs.submissions import completion, planning
+from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
+from consortium.spec.job import PinnedModel
+from consortium.spec.queue import Claim, Ending, Heartbeat, Lease
+from consortium.spec.release import PROCEDURE
+from consortium.spec.report import Report
+from consortium.suites import sealing
+
+logger = logging.getLogger(__name__)
+Outcome = Attempt.Outcome
+
+SERVING = "Serving a run's files and report"
+
+
+class LeaseOver(Conflict):
+    code = "lease_over"
+
+
+def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
+    """Take the run that is on offer to this device. Asking again gives the same lease."""
+    device = worker.devices.filter(machine=claim.machine, name=claim.device, process=claim.process)
+    # A stale message need not wait for the lock.
+    if device.filter(offer=run_id, procedure=PROCEDURE).exists():
+        _start(device, run_id)
+    attempt = _live(worker).filter(run=run_id, device__in=device).first()
+    if attempt is None:
+        raise Conflict("This run is not on offer to this device.")
+    with _hindrance_is_ours(attempt, hold=False):
+        job = planning.job_for(attempt.run)
+    owner = attempt.run.secret_to_id
+    return Lease(
+        attempt=str(attempt.pk),
+        job=job,
+        pace=timeouts.pace(),
+        time_limit_seconds=settings.RUN_TIME_LIMIT_SECONDS,
+        sealed=attempt.run.task.is_sealed or None,
+        secret=salted_hmac("hold", str(owner), algorithm="sha256").hexdigest() if owner else None,
+    )
+
+
+def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
+    attempt = held(worker, attempt_id)
+    if digest not in planning.job_for(attempt.run).files():
+        raise Forbidden("This file is no part of the job.")
+    reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
+    sealing.admit(reader, attempt.run.task, "a job's files")
+    with _hindrance_is_ours(attempt, hold=False):
+        return blobs.read(digest)
+
+
+def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
+    """The next other model that the device would be given if it alone were free. None is held."""
+    attempt = held(worker, attempt_id)
+    others = routing.queued_runs().exclude(model=attempt.run.model_id).exclude(routing.SECRET_MODEL)
+    turns = routing.line_up(others, list(routing.available_devices()), ())
+    turn = turns.take([attempt.device_id])
+    return Run.objects.get(pk=turn[0].run).model.spec if turn else None
+
+
+def heartbeat(worker: Worker, attempt_id: int, beat: Heartbeat) -> None:
+    phase = beat.progress.phase
+    changes = {
+        "lease_until": timezone.now() + timeouts.lease(),
+        # Only a trusted worker can have a sealed run, and this spares the heartbeat a query.
+        "phase": redaction.phase(phase) if worker.trusted else storable(phase),
+        "fraction": beat.progress.fraction,
+    }
+    if beat.log is not None:
+        changes["log"] = storable(beat.log)
+    if not _live(worker).filter(pk=attempt_id).update(**changes):
+        raise _why_not_held(worker, attempt_id)
+
+
+def report(
+    worker: Worker,
+    attempt_id: int,
+    sent: "File[bytes]",
+    adapter: "File[bytes] | None",
+    log: str = "",
+) -> None:
+    """Check and grade a report, and finish its run. Sending it again changes nothing."""
+    if _own(worker).filter(pk=attempt_id, outcome=Outcome.DONE).exists():
+        return
+    attempt = held(worker, attempt_id)
+    with _hindrance_is_ours(attempt, hold=True):
+        checked = report_checks.Checker(attempt.run).check(sent, adapter)
+        _require_procedure(attempt, checked.description)
+        graded = evidence.prepare(attempt.run, checked.whole())
+        if adapter is not None and graded.report.adapter:
+            blobs.store_file(graded.report.adapter, adapter.open())
+    with global_lock():
+        attempt = held(worker, attempt_id)
+        evidence.keep(attempt.run, graded, worker)
+        Device.objects.filter(pk=attempt.device_id).update(faults_in_a_row=0, rests_until=None)
+        failures.close(attempt, Outcome.DONE, "", log)
+    retries.clear(SERVING, str(attempt.run))
+    retries.clear(failures.FETCHING, worker.name)
+    completion.settle(attempt.run_id)
+    dispatch.soon()
+
+
+@global_lock()
+def give_up(worker: Worker, attempt_id: int, ending: Ending) -> None:
+    attempt = held(worker, attempt_id)
+    if attempt.run.task.is_sealed:
+        ending = redaction.ending(ending)
+    failures.end(attempt, Outcome(ending.reason), storable(ending.cause), ending.log)
+
+
+@global_lock()
+def lose(attempts: QuerySet[Attempt], cause: str, outcome: Outcome = Outcome.LOST) -> None:
+    """End those of these attempts that are still open, with no word from their workers."""
+    for attempt in attempts.filter(ended_at=None):
+        failures.end(attempt, outcome, cause)
+
+
+@global_lock()
+def recall_secrets(cause: str) -> None:
+    """Take back from untrusted workers all that only trusted ones may have."""
+    untrusted, secret = Device.objects.filter(worker__trusted=False), _secret_runs()
+    untrusted.filter(offer__in=secret).update(offer=None)
+    lose(Attempt.objects.filter(device__in=untrusted, run__in=secret), cause, Outcome.RELEASED)
+
+
+def _secret_runs() -> QuerySet[Run]:
+    return Run.objects.filter(routing.SECRET_MODEL | Q(task__in=sealing.sealed_tasks()))
+
+
+def expire_leases() -> None:
+    now, open_attempts = outages.lease_clock(), routing.open_attempts().order_by("pk")
+    retries.each_act("Ending a lease", open_attempts.filter(lease_until__lte=now), _expire)
+    # A worker stops a run at the time limit itself. This is for one that does not; its clock
+    # starts after the download, which is what the extra half is for.
+    longest = timeouts.lease() + timedelta(seconds=1.5 * settings.RUN_TIME_LIMIT_SECONDS)
+    cause = "The worker kept the run far beyond its time limit."
+    endless = open_attempts.filter(started_at__lt=now - longest)
+    retries.each_act("Ending a lease", endless, lambda it: failures.end(it, Outcome.LOST, cause))
+
+
+def held(worker: Worker, attempt_id: int) -> Attempt:
+    if attempt := _live(worker).filter(pk=attempt_id).first():
+        return attempt
+    raise _why_not_held(worker, attempt_id)
+
+
+@global_lock()
+def _start(claimant: QuerySet[Device], run_id: int) -> None:
+    # A run can be held, or a worker distrusted, while an offer is being planned.
+    claimant.filter(worker__trusted=False, offer__in=_secret_runs()).update(offer=None)
+    on_offer = Run.objects.filter(pk=run_id, state=Run.State.QUEUED, offered_to__in=claimant)
+    if on_offer.update(state=Run.State.RUNNING, not_before=None):
+        claimant.update(offer=None, missed_offers=0)
+        device = claimant.get()
+        device.attempts.create(
+            run_id=run_id,
+            number=Attempt.objects.filter(run=run_id).count() + 1,
+            process=device.process,
+            lease_until=timezone.now() + timeouts.lease(),
+        )
+        logger.info("run claimed", extra={"run": run_id, "device": str(device)})
+
+
+def _own(worker: Worker) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(device__in=worker.devices.all()).defer("log")
+
+
+def _live(worker: Worker) -> QuerySet[Attempt]:
+    return _own(worker).filter(ended_at=None, lease_until__gt=timezone.now())
+
+
+def _why_not_held(worker: Worker, attempt_id: int) -> Conflict | Forbidden:
+    attempt = _own(worker).filter(pk=attempt_id).first()
+    if attempt is None:
+        return Forbidden("This worker has no such attempt.")
+    return LeaseOver(f"This attempt is over. {attempt.cause or 'Its lease has ended.'}")
+
+
+def _expire(attempt: Attempt) -> None:
+    if attempt.excused_until and attempt.lease_until <= attempt.excused_until:
+        cause = "The worker lost touch while the server was failing."
+        failures.excuse(attempt, cause, hold=True, delay=False)
+    else:
+        cause = f"The worker sent no heartbeat for {settings.LEASE_SECONDS:g} seconds."
+        failures.end(attempt, Outcome.LOST, cause)
+
+
+def _require_procedure(attempt: Attempt, report: Report) -> None:
+    """The server may have been upgraded while the run was under way: it goes back at no cost."""
+    if (followed := report.environment.followed) != PROCEDURE:
+        cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
+        if attempt.device.procedure != PROCEDURE:
+            lose(Attempt.objects.filter(pk=attempt.pk), cause, Outcome.RELEASED)
+        raise Refusal(f"{cause} Upgrade this worker.")
+
+
+@contextmanager
+def _hindrance_is_ours(attempt: Attempt, *, hold: bool) -> Iterator[None]:
+    """Whatever fails here, short of a refusal of what was sent, is the server's fault.
+
+    The worker gets 503, keeps its work and tries again. If the fault outlasts a lease, the run is
+    put off, so that the device can do others meanwhile.
+    """
+    try:
+        yield
+    except (Busy, DatabaseError):
+        raise
+    except Exception as error:
+        if isinstance(error, Refusal) and not isinstance(error, Unavailable):
+            raise
+        setback = retries.note(SERVING, str(attempt.run), error)
+        cause = f"The server failed, at no cost to the run. {setback.cause}"
+        with global_lock():
+            still_open = routing.open_attempts().filter(pk=attempt.pk)
+            if still_open.update(**outages.excuse()) and (
+                timezone.now() - setback.since > timeouts.lease()
+            ):
+                failures.excuse(still_open.get(), cause, hold=hold, delay=True)
+        raise Unavailable(cause) from error

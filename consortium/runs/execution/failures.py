@@ -1,0 +1,118 @@
+"""What becomes of a run whose attempt has ended without a report, and whose fault that is.
+
+The callers hold the lock.
+"""
+
+import logging
+
+from django.conf import settings
+from django.utils import timezone
+
+from consortium.members import retries
+from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.scheduler import dispatch, routing, timeouts
+from consortium.runs.submissions import completion
+from consortium.spec.errors import Unavailable
+from consortium.spec.queue import COMMIT_GONE, LOG_CHARACTERS, REPOSITORY_HIDDEN, TOKEN_REFUSED
+
+logger = logging.getLogger(__name__)
+Outcome = Attempt.Outcome
+
+# With the longest backoff, about a day without the Hub.
+MOST_DELAYS = 150
+# A repository that has been hidden for a few minutes is likely to stay so: its vendor is told.
+MOST_DELAYS_WHILE_HIDDEN = 6
+FETCHING = "Fetching a model on a worker"
+
+
+def end(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
+    """Close the attempt, and queue its run again or fail it."""
+    run, device, most_delays = attempt.run, attempt.device, MOST_DELAYS
+    if outcome == Outcome.MODEL and cause.endswith(REPOSITORY_HIDDEN):
+        outcome, most_delays = Outcome.HUB, MOST_DELAYS_WHILE_HIDDEN
+    close(attempt, outcome, cause, log)
+    run.state, run.held_for = Run.State.QUEUED, ""
+    match outcome:
+        case Outcome.MODEL:
+            _fail(run, device, Run.Fault.MODEL, cause)
+            run.can_pass = cause.endswith(COMMIT_GONE)
+        case Outcome.TIME:
+            _fail(run, device, Run.Fault.INFRASTRUCTURE, cause)
+        case Outcome.HUB:
+            _delay(run, Run.Awaited.HUB)
+            _tell_operator(run, device, cause)
+            if cause == TOKEN_REFUSED:
+                _rest(device)
+            if run.delays >= most_delays:
+                _fail(run, device, Run.Fault.INFRASTRUCTURE, cause)
+        case Outcome.MEMORY if _larger_device_exists(run, device):
+            run.outgrew_bytes = device.memory_bytes
+        case Outcome.INFRASTRUCTURE | Outcome.MEMORY | Outcome.LOST:
+            _rest(device)
+            run.faults += 1
+            if run.faults >= settings.MAX_ATTEMPTS:
+                summary = f"Stopped after {run.faults} failed attempts. The last: {cause}"
+                _fail(run, device, Run.Fault.INFRASTRUCTURE, summary)
+    run.save()
+    completion.settle(run.pk)
+    dispatch.soon()
+
+
+def excuse(attempt: Attempt, cause: str, *, hold: bool, delay: bool) -> None:
+    """Close an attempt that the server has spoilt. It counts against neither run nor device.
+
+    With `hold`, the run waits for the machine that has its work.
+    """
+    close(attempt, Outcome.INFRASTRUCTURE, cause)
+    Attempt.objects.filter(pk=attempt.pk).update(excused=True)
+    run = attempt.run
+    run.state = Run.State.QUEUED
+    if hold:
+        run.held_for = attempt.device.machine
+    if delay:
+        _delay(run, Run.Awaited.SERVER)
+    run.save()
+    dispatch.soon()
+
+
+def close(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
+    logs = {"log": storable(log)[-LOG_CHARACTERS:]} if log else {}
+    Attempt.objects.filter(pk=attempt.pk).update(
+        ended_at=timezone.now(), outcome=outcome, cause=cause, **logs
+    )
+    logger.info("attempt ended", extra={"run": attempt.run_id, "outcome": outcome, "cause": cause})
+
+
+def storable(text: str) -> str:
+    """PostgreSQL cannot store a NUL."""
+    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def _fail(run: Run, device: Device, fault: Run.Fault, cause: str) -> None:
+    run.state, run.fault, run.cause = Run.State.FAILED, fault, cause
+    run.worker, run.release, run.procedure = device.worker, device.release, device.procedure
+    run.finished_at = timezone.now()
+
+
+def _delay(run: Run, awaited: Run.Awaited) -> None:
+    run.awaits, run.not_before = awaited, timezone.now() + timeouts.backoff(run.delays)
+    run.delays += 1
+
+
+def _tell_operator(run: Run, device: Device, cause: str) -> None:
+    """It may be this worker's token or network that is at fault."""
+    unnamed = cause.replace(run.model.hub_id, "The model")  # It may be a private preview's.
+    retries.note(FETCHING, device.worker.name, Unavailable(f"For {run}: {unnamed}"))
+
+
+def _larger_device_exists(run: Run, device: Device) -> bool:
+    larger = routing.known_devices().filter(memory_bytes__gt=device.memory_bytes)
+    return any(other.is_gpu >= device.is_gpu and routing.fits(run, other) for other in larger)
+
+
+def _rest(device: Device) -> None:
+    """A broken device fails fast, and without a rest would use up every waiting run's attempts."""
+    if device.faults_in_a_row:
+        device.rests_until = timezone.now() + timeouts.backoff(device.faults_in_a_row - 1)
+    device.faults_in_a_row += 1
+    device.save(update_fields=["faults_in_a_row", "rests_until"])

@@ -1,0 +1,101 @@
+"""Workers and their machines. A worker's token opens the worker routes and nothing else."""
+
+from django.db.models import Q
+from django.utils import timezone
+
+from consortium.core.lock import global_lock
+from consortium.members import audit_log, tokens
+from consortium.runs.execution import attempts
+from consortium.runs.models import Attempt, Device, Run, Worker
+from consortium.runs.scheduler import dispatch, routing, timeouts
+from consortium.spec.errors import Conflict, Refusal
+from consortium.spec.queue import MOST_REPOSITORIES, CheckIn, Pace
+from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
+
+MOST_DEVICES = 512
+
+
+@global_lock()
+def enrol(name: str) -> tuple[Worker, str]:
+    """A new worker and its token, which is never shown again."""
+    if not (0 < len(name) <= 60 and name.isprintable() and name == name.strip()):
+        raise Refusal("A worker's name is 1 to 60 printable characters, with no space at an end.")
+    if Worker.objects.filter(name=name).exists():
+        raise Conflict(f"There is already a worker called {name!r}.")
+    secret, digest = tokens.mint("lmcw")
+    audit_log.record(None, "worker.enrolled", name)
+    return Worker.objects.create(name=name, token_digest=digest), secret
+
+
+@global_lock()
+def revoke(worker: Worker) -> None:
+    if Worker.objects.filter(pk=worker.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        audit_log.record(None, "worker.revoked", worker.name)
+        worker.devices.update(offer=None)
+        held = Attempt.objects.filter(device__worker=worker)
+        attempts.lose(held, "The worker's token was revoked.", Attempt.Outcome.RELEASED)
+
+
+@global_lock()
+def set_trust(worker: Worker, trusted: bool) -> None:
+    """Only a trusted worker is given sealed tasks and held models. Losing trust takes them back."""
+    if not Worker.objects.filter(pk=worker.pk).exclude(trusted=trusted).update(trusted=trusted):
+        return
+    worker.trusted = trusted
+    audit_log.record(None, "worker.trusted" if trusted else "worker.distrusted", worker.name)
+    if not trusted:
+        attempts.recall_secrets("The worker is no longer trusted.")
+    dispatch.soon()
+
+
+def authenticate(secret: str) -> Worker | None:
+    return Worker.objects.filter(token_digest=tokens.token_digest(secret), revoked_at=None).first()
+
+
+def check_in(worker: Worker, word: CheckIn) -> Pace:
+    """Note that a machine is there, with these devices and no others.
+
+    A trusted one is told which private repositories are wanted, to find out if it can read them.
+    """
+    devices = worker.devices.filter(machine=word.machine)
+    # In the usual case nothing has changed, and no lock is needed.
+    as_described = (Q(name=spec.name, unfit=spec.unfit or "") for spec in word.devices)
+    same = devices.filter(Q(*as_described, _connector=Q.OR), **_machine_state(word))
+    if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
+        _register(worker, word)
+    if not worker.trusted or word.procedure != PROCEDURE:
+        return timeouts.pace()
+    wanted = routing.private_repositories(Run.objects.filter(state__in=Run.UNFINISHED))
+    return timeouts.pace().model_copy(
+        update={"try_to_read": tuple(wanted[:MOST_REPOSITORIES]) or None}
+    )
+
+
+def _machine_state(word: CheckIn) -> dict[str, object]:
+    return {
+        "process": word.process,
+        "paused": word.paused or "",
+        "reads": dict(sorted((word.reads or {}).items())),
+        "release": word.release or UNRECORDED_RELEASE,
+        "procedure": word.procedure or UNRECORDED_PROCEDURE,
+    }
+
+
+@global_lock()
+def _register(worker: Worker, word: CheckIn) -> None:
+    others = routing.known_devices().filter(worker=worker).exclude(machine=word.machine)
+    if others.count() + len(word.devices) > MOST_DEVICES:
+        raise Refusal(f"One token serves at most {MOST_DEVICES} devices. Enrol another worker.")
+    devices = worker.devices.filter(machine=word.machine)
+    # A machine has one worker process at a time, so what an earlier one held is lost, and there
+    # is no need to wait for the lease to run out.
+    orphaned = Attempt.objects.filter(device__in=devices).exclude(process=word.process)
+    attempts.lose(orphaned, "The worker was restarted.")
+    devices.update(process="", offer=None)
+    for spec in word.devices:
+        state = _machine_state(word) | {"seen_at": timezone.now()}
+        facts = spec.model_dump() | {"unfit": spec.unfit or ""}
+        Device.objects.update_or_create(
+            worker=worker, machine=word.machine, name=spec.name, defaults=facts | state
+        )
+    dispatch.soon()

@@ -1,0 +1,1 @@
+"""Finding a model on the Hub, and pinning it to a commit."""

@@ -1,0 +1,1 @@
+"""Which run goes to which device next, and when each will finish."""

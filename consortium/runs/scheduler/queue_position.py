@@ -1,0 +1,37 @@
+"""Where some runs stand in the queue, as people are told it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from consortium.runs.models import Submission
+from consortium.runs.scheduler.forecast import Outlook, Wait
+
+
+class Standing(BaseModel):
+    place: int | None = Field(None, description="Of its next run, among all waiting runs.")
+    waiting_because: str | None = None
+    expected_finish: datetime | None = Field(None, description="Null until speeds are measured.")
+
+
+def of_submission(
+    submission: Submission, unfinished: Sequence[int], outlooks: dict[int, Outlook]
+) -> dict[str, Any]:
+    if submission.state == Submission.State.CHECKING:
+        return {"waiting_because": Wait.HUB.value}
+    if submission.state != Submission.State.QUEUED:
+        return {}
+    return of_runs([outlooks.get(pk, Outlook()) for pk in unfinished])
+
+
+def of_runs(outlooks: Sequence[Outlook]) -> dict[str, Any]:
+    """Of some runs together: the first to start, the gravest wait and the last to finish."""
+    waits = {outlook.wait for outlook in outlooks}
+    finishes = [outlook.finish for outlook in outlooks if outlook.finish]
+    return {
+        "place": min((outlook.place for outlook in outlooks if outlook.place), default=None),
+        "waiting_because": next((wait.value for wait in Wait if wait in waits), None),
+        "expected_finish": max(finishes) if finishes and len(finishes) == len(outlooks) else None,
+    }

@@ -1,0 +1,1 @@
+"""From a vendor's request to its runs: terms, quota, holds and completion."""

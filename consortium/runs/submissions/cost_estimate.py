@@ -1,0 +1,56 @@
+"""What a submission would cost, before it is made."""
+
+from pydantic import BaseModel, Field
+
+from consortium.members.models import Organisation
+from consortium.runs.models import HubModel, Run
+from consortium.runs.scheduler import routing
+from consortium.runs.scheduler.speeds import Speeds
+from consortium.runs.submissions import planning, quota
+from consortium.suites.models import SuiteVersion
+
+
+class Expectation(BaseModel):
+    suite: str
+    runs: int
+    new_runs: int = Field(description="Those that neither public work nor your own has asked for.")
+    device_seconds: float | None = Field(
+        description="For the new runs. Null until a device that fits has finished some run."
+    )
+    fits: bool = Field(description="Whether any worker that has joined can take this model.")
+    cost: float = Field(description="What submitting it would take from the quota.")
+    quota_left: float
+
+
+def expect(
+    organisation: Organisation,
+    model: HubModel,
+    suite: SuiteVersion,
+    peak: bool = False,
+    hold: bool = False,
+) -> Expectation:
+    if peak:
+        planning.require_peak_rates(suite)
+    hold = hold or not model.is_public
+    quote = quota.quote(organisation, suite, model, peak=peak, hold=hold)
+    # Unsaved, to be weighed only. A run takes as long at any learning rate.
+    secret_to = organisation if hold else None
+    new = [
+        Run(model=model, task=task, protocol=suite.protocol, seed=seed, secret_to=secret_to)
+        for task, _, seed in quote.new
+    ]
+    speeds, devices = Speeds(), sorted(routing.known_devices(), key=routing.preference)
+    fitting = [[device for device in devices if routing.fits(run, device)] for run in new]
+    seconds = [
+        next(filter(None, (speeds.seconds(run, device) for device in its)), None)
+        for run, its in zip(new, fitting, strict=True)
+    ]
+    return Expectation(
+        suite=suite.slug,
+        runs=len(quote.slots),
+        new_runs=len(new),
+        device_seconds=sum(filter(None, seconds)) if all(seconds) else None,
+        fits=all(fitting),
+        cost=quote.cost,
+        quota_left=quota.ledger(organisation).left,
+    )

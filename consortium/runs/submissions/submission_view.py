@@ -1,0 +1,189 @@
+"""A submission as people see it. Its model is named only to those who may know of it."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, QuerySet
+from django.http import Http404
+from pydantic import BaseModel, Field
+
+from consortium.members import roles
+from consortium.members.models import Delegate
+from consortium.runs import redaction
+from consortium.runs.models import Attempt, Run, Submission
+from consortium.runs.scheduler import forecast, queue_position, routing
+from consortium.runs.scheduler.forecast import Outlook
+from consortium.runs.scheduler.queue_position import Standing
+from consortium.runs.submissions import completion, holds
+from consortium.spec.errors import Forbidden
+
+MOST_ATTEMPTS_SHOWN = 50
+
+
+class RunView(Standing):
+    id: int
+    task: str
+    seed: int
+    peak_rate: float | None = Field(None, description="Null for a base run.")
+    state: Run.State
+    phase: str | None
+    progress: float
+    attempts: int
+    fault: Run.Fault | None
+    cause: str | None
+
+
+class SubmissionView(Standing):
+    id: UUID
+    state: Submission.State
+    suite: str
+    organisation: str | None = Field(description="Null for the consortium's own reference.")
+    model: str | None = Field(description="Null to all but the submitter, until it is published.")
+    revision: str | None
+    fault: Run.Fault | None
+    cause: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    progress: float
+    can_cancel: bool
+    can_retry: bool
+    result_id: str | None
+    runs: list[RunView]
+
+    @property
+    def is_running(self) -> bool:
+        return any(run.state == Run.State.RUNNING for run in self.runs)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether there is more to come."""
+        awaits_result = self.state == Submission.State.FINISHED and self.result_id is None
+        return self.finished_at is None or self.is_running or awaits_result
+
+
+class AttemptView(BaseModel):
+    run: int
+    task: str
+    number: int
+    device: str
+    started_at: datetime
+    ended_at: datetime | None
+    outcome: Attempt.Outcome | None
+    cause: str | None
+    log: str
+
+
+def find(viewer: roles.Viewer, submission_id: UUID) -> Submission:
+    """A held submission gets the same answer as one that does not exist, until its review."""
+    found = Submission.objects.filter(pk=submission_id).first()
+    if found is None or not _may_know(viewer, found):
+        raise Http404("There is no such submission.")
+    return found
+
+
+def _may_know(viewer: roles.Viewer, submission: Submission) -> bool:
+    if roles.acts_for(viewer, submission.organisation_id) or not holds.conceals(submission):
+        return True
+    return roles.is_member(viewer) and submission.results.filter(held=False).exists()
+
+
+def is_insider(viewer: roles.Viewer, submission: Submission) -> bool:
+    """Its own organisation, and unless it is held the operators; for a reference, the members."""
+    is_operator = isinstance(viewer, Delegate) and viewer.is_staff
+    if is_operator and not (hasattr(submission, "hold") or holds.conceals(submission)):
+        return True
+    if submission.organisation_id is None:
+        return roles.is_member(viewer)
+    return roles.acts_for(viewer, submission.organisation_id)
+
+
+def submission_view(
+    viewer: roles.Viewer, submission: Submission, results: QuerySet[Any]
+) -> SubmissionView:
+    """`results` are those that the viewer may see. Whoever sees its result knows its model."""
+    its_results = results.filter(submission=submission).order_by("created_at")
+    result_id = its_results.values_list("pk", flat=True).last()
+    inside, own = is_insider(viewer, submission), roles.acts_for(viewer, submission.organisation_id)
+    named = inside or result_id is not None or submission.organisation_id is None
+    runs = (
+        _runs_of(submission)
+        .select_related("task", "protocol")
+        .annotate(tries=Count("attempts"))
+        .order_by("pk")
+    )
+    unfinished = [run.pk for run in runs if run.state in Run.UNFINISHED]
+    outlooks = forecast.outlooks() if unfinished else {}
+    live = {each.run_id: each for each in routing.open_attempts().filter(run__in=unfinished)}
+    views = [
+        RunView(
+            **queue_position.of_runs(
+                [outlooks.get(run.pk, Outlook())] if run.pk in unfinished else []
+            ),
+            id=run.pk,
+            task=run.task.name,
+            seed=run.seed,
+            peak_rate=run.peak_rate(submission.suite),
+            state=Run.State(run.state),
+            phase=live[run.pk].doing if run.pk in live else None,
+            progress=live[run.pk].fraction if run.pk in live else run.state == Run.State.DONE,
+            attempts=run.tries,
+            fault=Run.Fault(run.fault) if run.fault else None,
+            cause=run.cause or None if inside else None,
+        )
+        for run in runs
+    ]
+    dropped = set(submission.dropped_runs.values_list("pk", flat=True))
+    needed = [view.progress for view in views if view.id not in dropped]
+    return SubmissionView(
+        **queue_position.of_submission(submission, unfinished, outlooks),
+        id=submission.pk,
+        state=Submission.State(submission.state),
+        suite=submission.suite.slug,
+        organisation=submission.organisation.name if submission.organisation else None,
+        model=str(submission) if named else None,
+        revision=submission.model.revision if named and submission.model else None,
+        fault=_fault(submission),
+        cause=submission.cause or None if inside else None,
+        created_at=submission.created_at,
+        finished_at=submission.finished_at,
+        progress=sum(needed) / max(1, len(needed)),
+        can_cancel=own and completion.can_cancel(submission),
+        can_retry=own and completion.can_retry(submission),
+        result_id=result_id,
+        runs=views,
+    )
+
+
+def _runs_of(submission: Submission) -> QuerySet[Run]:
+    needed, dropped = submission.runs.all(), submission.dropped_runs.all()
+    return Run.objects.filter(pk__in=needed.values("pk").union(dropped.values("pk")))
+
+
+def _fault(submission: Submission) -> Run.Fault | None:
+    if submission.state != Submission.State.FAILED:
+        return None
+    return Run.Fault.INFRASTRUCTURE if completion.can_retry(submission) else Run.Fault.MODEL
+
+
+def attempt_views(viewer: roles.Viewer, submission: Submission) -> list[AttemptView]:
+    """The latest first."""
+    if not is_insider(viewer, submission):
+        raise Forbidden("Only the organisation that made a submission can read its logs.")
+    attempts = Attempt.objects.filter(run__in=_runs_of(submission)).order_by("-pk")
+    shown = list(attempts.select_related("run__task", "device__worker")[:MOST_ATTEMPTS_SHOWN])
+    logs = redaction.logs(viewer, shown)
+    return [
+        AttemptView(
+            run=each.run_id,
+            task=each.run.task.name,
+            number=each.number,
+            device=str(each.device),
+            started_at=each.started_at,
+            ended_at=each.ended_at,
+            outcome=Attempt.Outcome(each.outcome) if each.outcome else None,
+            cause=each.cause or None,
+            log=logs[each.pk],
+        )
+        for each in shown
+    ]

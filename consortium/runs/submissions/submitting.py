@@ -1,0 +1,279 @@
+"""Taking a submission: pin the model, count it against the quota, queue its runs."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from consortium.core.lock import global_lock
+from consortium.members import mail, retries, roles
+from consortium.members.models import Delegate, Organisation
+from consortium.runs.execution import attempts
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
+from consortium.runs.models import HubModel, Run, Submission
+from consortium.runs.submissions import (
+    completion,
+    holds,
+    planning,
+    quota,
+    resubmissions,
+    reuse,
+    terms,
+)
+from consortium.runs.submissions.quota import OverQuota as OverQuota
+from consortium.runs.submissions.terms import LONGEST_DECLARATION as LONGEST_DECLARATION
+from consortium.runs.submissions.terms import LONGEST_DELAY as LONGEST_DELAY
+from consortium.spec.errors import Conflict, Refusal, Unavailable
+from consortium.suites.models import SuiteVersion
+
+State = Submission.State
+QUOTA_PERIOD = quota.PERIOD
+
+
+class Taken(NamedTuple):
+    """`notice` says what came of a declaration or a date that was given for an earlier one."""
+
+    submission: Submission
+    new: bool
+    notice: str = ""
+
+
+def submit(
+    delegate: Delegate,
+    suite: SuiteVersion,
+    model: str,
+    revision: str = "",
+    *,
+    trained_on_suite: str = "",
+    publish_after: datetime | None = None,
+) -> tuple[Submission, bool]:
+    """The submission, and whether it is new."""
+    taken = take(
+        delegate,
+        suite,
+        model,
+        revision,
+        trained_on_suite=trained_on_suite,
+        publish_after=publish_after,
+    )
+    return taken.submission, taken.new
+
+
+def take(
+    delegate: Delegate,
+    suite: SuiteVersion,
+    model: str,
+    revision: str = "",
+    *,
+    trained_on_suite: str = "",
+    publish_after: datetime | None = None,
+    carried: bool = False,
+    hold: bool = False,
+    peak: bool = False,
+) -> Taken:
+    """While the Hub is down, the submission waits to be checked."""
+    roles.require_submitter(delegate)
+    if not suite.is_open:
+        raise Conflict(f"{suite} is not open for submissions.")
+    terms.require_brief(trained_on_suite)
+    publish_after = terms.first_date(publish_after)
+    if peak:
+        planning.require_peak_rates(suite)
+    name, organisation = parse_name(model, revision), delegate.organisation
+    try:
+        pinned = intake.pin(name, organisation)
+    except Unavailable:
+        pinned = None
+    hold = holds.is_due(hold, pinned)
+    known = pinned or resubmissions.known_commit(organisation, name)
+
+    with global_lock():
+        quote = quota.quote(organisation, suite, known, peak=peak, hold=hold, name=name)
+        quota.require(organisation, quote.cost)
+        if earlier := quote.earlier:
+            notice = _repeat(delegate, quote, trained_on_suite, publish_after, hold, peak)
+            completion.resubmit(delegate, earlier)
+            return Taken(earlier, False, f"{_other_name(earlier, known)} {notice}".strip())
+        submission = Submission.objects.create(
+            suite=suite,
+            organisation=organisation,
+            delegate=delegate,
+            requested=str(name),
+            publish_after=publish_after,
+            carried=carried,
+            peak=peak,
+            price=quote.price,
+            state=State.CHECKING,
+        )
+        terms.declare(submission, trained_on_suite)
+        if hold:
+            holds.place(submission)
+        if pinned:
+            _queue(submission, pinned)
+        holds.record(delegate, "submission.made", submission, model=str(name))
+    return Taken(submission, True)
+
+
+def _other_name(earlier: Submission, model: HubModel | None) -> str:
+    if model is None or earlier.model in (None, model):
+        return ""
+    advice = f" To publish it as {model}, release it under that name."
+    said = f"{model} has the same files as {earlier}, so it is neither run nor charged again."
+    return said + advice * (model.is_public and not earlier.is_published)
+
+
+def _repeat(
+    delegate: Delegate,
+    quote: quota.Quote,
+    declaration: str,
+    date: datetime | None,
+    hold: bool,
+    peak: bool,
+) -> str:
+    """Apply what is asked now to the earlier submission of the same commit."""
+    earlier = quote.earlier
+    assert earlier
+    if hold:
+        _hold_late(earlier)
+    notice = terms.restate(delegate, earlier, declaration, date)
+    if peak and not earlier.peak:
+        _add_peak(delegate, earlier, quote.price)
+        notice += " It is now run at the peak rates too."
+    return notice.strip()
+
+
+def _hold_late(submission: Submission) -> None:
+    """It leaves to others the unfinished runs that it shares, and gets secret ones instead."""
+    holds.place(submission)
+    if submission.secret_to is None:
+        return
+    shared = list(submission.runs.filter(secret_to=None).exclude(state=Run.State.DONE))
+    if shared:
+        submission.runs.remove(*shared)
+        completion.stop_runs(Run.objects.filter(pk__in=[run.pk for run in shared], kept=False))
+        slots = [reuse.Slot(run.task, run.protocol.spec, run.seed) for run in shared]
+        planning.fill(submission, slots)
+    attempts.recall_secrets("The submission is now held, and this worker is not trusted.")
+
+
+def _add_peak(delegate: Delegate, submission: Submission, price: float) -> None:
+    if submission.results.exists() or submission.state == State.FAILED:
+        raise Conflict(
+            "Your organisation has already submitted this commit, and its runs have ended. Ask for "
+            "the peak once its result is published, or withdraw or cancel it and submit it again."
+        )
+    submission.peak, submission.price = True, price
+    if submission.model:
+        submission.state, submission.finished_at = State.QUEUED, None
+        planning.fill(submission, reuse.peak_slots(submission.suite))
+    submission.save()
+    holds.record(delegate, "submission.amended", submission, peak=True)
+
+
+def _queue(submission: Submission, model: HubModel) -> None:
+    suite = submission.suite
+    submission.model, submission.state = model, State.QUEUED
+    submission.save()
+    terms.inherit(submission)
+    at_peak = reuse.peak_slots(suite) if submission.peak else []
+    planning.fill(submission, reuse.base_slots(suite) + at_peak)
+
+
+def quota_left(organisation: Organisation) -> int:
+    """In whole submissions."""
+    return int(quota.ledger(organisation).left)
+
+
+def retry_intake() -> None:
+    """Check the submissions that came while the Hub was down."""
+    retries.each("Checking a model", _unchecked().order_by("created_at"), _check, most=10)
+
+
+def _unchecked() -> QuerySet[Submission]:
+    return Submission.objects.filter(state=State.CHECKING)
+
+
+def _check(submission: Submission) -> None:
+    outcome: HubModel | Refusal
+    hold = False
+    try:
+        outcome = intake.pin(parse_name(submission.requested), submission.organisation)
+        hold = holds.is_due(False, outcome)
+    except Unavailable:
+        raise
+    except Refusal as refusal:
+        outcome = refusal
+    with global_lock():
+        if _unchecked().filter(pk=submission.pk).exists():
+            submission.refresh_from_db()
+            if hold:
+                holds.place(submission)
+            _conclude_intake(submission, outcome)
+            holds.enter_deferred(submission)
+
+
+def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> None:
+    organisation, hold = submission.organisation, submission.secret_to is not None
+    assert organisation
+    quote = None
+    if isinstance(outcome, HubModel):
+        quote = quota.quote(
+            organisation, submission.suite, outcome, peak=submission.peak, hold=hold
+        )
+        if quote.earlier is None:
+            submission.price = min(submission.price, quote.price)
+            _queue(submission, outcome)
+            return
+        outcome = Conflict("Your organisation has already submitted this commit.")
+    submission.state, submission.cause = State.REFUSED, str(outcome)
+    submission.finished_at = timezone.now()
+    submission.save()  # This frees its quota, for a peak that it passes on.
+    if quote:
+        submission.cause = f"{outcome} {_pass_on_terms(submission, quote)}".strip()
+        submission.save()
+    path = f"/submissions/{submission.pk}/"
+    mail.notify([organisation], f"{submission} was refused", submission.cause, path)
+
+
+def _pass_on_terms(submission: Submission, quote: quota.Quote) -> str:
+    assert submission.delegate
+    try:
+        given = submission.trained_on_suite, submission.publish_after
+        with transaction.atomic():
+            quota.require(submission.delegate.organisation, quote.cost)
+            hold = hasattr(submission, "hold")
+            return _repeat(submission.delegate, quote, *given, hold, submission.peak)
+    except Refusal as refusal:
+        return f"The declaration and date that you gave now were not applied. {refusal}"
+
+
+def submit_references() -> None:
+    """Queue the reference model of each released version, as the consortium's own submission.
+
+    This happens once for each version, however it was released, so it also tells the vendors.
+    """
+    submitted = Submission.objects.filter(organisation=None).values("suite")
+    waiting = SuiteVersion.objects.released().exclude(pk__in=submitted)
+    retries.each_act("Queueing a reference model", waiting, _submit_reference)
+
+
+def _submit_reference(suite: SuiteVersion) -> None:
+    model = HubModel.objects.get(hub_id=suite.reference_id, revision=suite.reference_revision)
+    _queue(Submission(suite=suite, requested=f"{model.hub_id}@{model.revision}"), model)
+    if suite.previous:
+        _announce(suite, suite.previous)
+
+
+def _announce(suite: SuiteVersion, previous: SuiteVersion) -> None:
+    body = f"{suite} takes submissions, and has a board of its own."
+    if previous.is_open and previous.closes_at:
+        body += f" {previous} takes them until {previous.closes_at:%-d %B %Y}."
+    body += (
+        " Published results stay on the board that they are on. You can carry each of your models "
+        "over with one click, and pay only for the runs that are new:"
+    )
+    admitted = Organisation.objects.filter(status=Organisation.Status.ACTIVE)
+    mail.notify(admitted, f"{suite} is open for submissions", body, f"/suites/{suite.slug}/carry/")

@@ -1,0 +1,1 @@
+"""The pages on which a delegate joins, logs in and keeps an account."""

@@ -1,0 +1,136 @@
+"""A delegate's own page: submissions, API tokens and colleagues."""
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+
+from consortium.governance import admissions
+from consortium.members import delegates, tokens
+from consortium.runs.submissions import submitting
+from consortium.site.forms import PageForm, ask_first
+from consortium.site.idempotency import shown_once
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+
+
+class TokenForm(PageForm):
+    name = forms.CharField(max_length=60, help_text="What it is for, such as “release pipeline”.")
+    days = forms.IntegerField(
+        label="Days until it expires", min_value=1, max_value=3650, initial=90, required=False
+    )
+    submit_only = forms.BooleanField(
+        label="It only submits",
+        required=False,
+        help_text="For a pipeline: it handles submissions and previews, but cannot vote, propose, "
+        "review or invite.",
+    )
+
+
+class InvitationForm(PageForm):
+    email = forms.EmailField(max_length=254)
+
+
+@login_required
+@require_safe
+def account(request: HttpRequest) -> HttpResponse:
+    delegate = delegate_of(request)
+    organisation = delegate.organisation
+    recent = organisation.submissions.select_related("model", "suite").order_by("-created_at")
+    context = {
+        "organisation": organisation,
+        "admission": admissions.of(organisation) if organisation.status == "applicant" else None,
+        "submissions": recent[:20],
+        "quota_left": submitting.quota_left(organisation),
+        "tokens": tokens.live_tokens().filter(delegate=delegate).order_by("pk"),
+        "colleagues": organisation.delegates.filter(is_active=True).order_by("pk"),
+        "invitations": delegates.open_invitations().filter(organisation=organisation),
+    }
+    return render(request, "site/accounts/account.html", context)
+
+
+@login_required
+@never_cache
+@require_http_methods(["GET", "POST"])
+def new_token(request: HttpRequest) -> HttpResponse:
+    form = TokenForm.of(request)
+    if form.is_valid():
+        with shown_on(form):
+            secret = tokens.issue(delegate_of(request), **form.cleaned_data)
+            return shown_once(render(request, "site/accounts/token.html", {"secret": secret}))
+    context = {"form": form, "heading": "A new API token", "button": "Create the token"}
+    return render(request, "site/form.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate = delegate_of(request)
+    token = get_object_or_404(delegate.tokens, pk=pk)
+    if request.method == "GET":
+        question = f"Revoke the token “{token.name}”?"
+        consequence = "Whatever uses it stops working at once."
+        return ask_first(request, question, consequence, "Revoke the token", reverse("account"))
+    tokens.revoke(delegate, token)
+    messages.success(request, "The token is revoked.")
+    return redirect("account")
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def invite(request: HttpRequest) -> HttpResponse:
+    form = InvitationForm.of(request)
+    if form.is_valid():
+        with shown_on(form):
+            delegates.invite(delegate_of(request), form.cleaned_data["email"])
+            messages.success(request, "The invitation is on its way.")
+            return redirect("account")
+    context = {
+        "form": form,
+        "heading": "Invite a colleague",
+        "introduction": "Every delegate can do all that the organisation can.",
+        "button": "Send the invitation",
+    }
+    return render(request, "site/form.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def withdraw_invitation(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate = delegate_of(request)
+    invitation = get_object_or_404(delegate.organisation.invitations, pk=pk)
+    if request.method == "GET":
+        question = f"Withdraw the invitation to {invitation.email}?"
+        consequence = "The link in it stops working."
+        return ask_first(request, question, consequence, "Withdraw it", reverse("account"))
+    delegates.withdraw_invitation(delegate, invitation)
+    messages.success(request, "The invitation is withdrawn.")
+    return redirect("account")
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def remove_delegate(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate = delegate_of(request)
+    colleague = get_object_or_404(delegate.organisation.delegates, pk=pk, is_active=True)
+    if request.method == "GET":
+        question = f"Remove {colleague}?"
+        consequence = f"{colleague.email} can no longer log in, and their tokens stop working."
+        return ask_first(request, question, consequence, "Remove the delegate", reverse("account"))
+    delegates.remove(delegate, colleague)
+    messages.success(request, f"{colleague} is no longer a delegate.")
+    return redirect("account")
+
+
+urlpatterns = [
+    path("account/", account, name="account"),
+    path("account/tokens/new/", new_token, name="new_token"),
+    path("account/tokens/<int:pk>/revoke/", revoke_token, name="revoke_token"),
+    path("account/invitations/new/", invite, name="invite"),
+    path("account/invitations/<int:pk>/withdraw/", withdraw_invitation, name="withdraw_invitation"),
+    path("account/delegates/<int:pk>/remove/", remove_delegate, name="remove_delegate"),
+]

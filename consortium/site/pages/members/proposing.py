@@ -1,0 +1,185 @@
+"""What delegates do to a proposal: its forms, and the buttons on its page."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import URLPattern, path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from consortium.governance import ballots, motions, proposals, rights, uploads
+from consortium.governance.models import Kind, Proposal
+from consortium.governance.motions.tasks import TaskMotion
+from consortium.members import roles
+from consortium.members.models import Delegate
+from consortium.site.forms import ask_first
+from consortium.site.pages.members import sheets
+from consortium.site.proposal_forms import FORMS, ProposalForm
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+from consortium.suites.models import Upload
+
+
+def _proposal(request: HttpRequest, pk: int) -> Proposal:
+    return get_object_or_404(rights.visible_to(request.user), pk=pk)
+
+
+def _revision_read(request: HttpRequest) -> int | None:
+    text = request.POST.get("revision", "")
+    return int(text[:9]) if text.isdecimal() else None
+
+
+def _refused_upload(request: HttpRequest, kind: str, amends: int | None) -> Upload | None:
+    """The one that this form was opened to mend."""
+    if not (number := request.GET.get("upload", "")).isdecimal():
+        return None
+    refused = uploads.visible_to(request.user).filter(state=Upload.State.REFUSED, kind=kind)
+    return refused.filter(pk=int(number[:9]), proposal_number=amends).first()
+
+
+def _terms(form: ProposalForm, refused: Upload | None) -> dict[str, Any]:
+    terms = form.terms()
+    return terms | {"files": uploads.files_of(refused)} if refused and not terms["files"] else terms
+
+
+@login_required
+@require_safe
+def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
+    upload = get_object_or_404(uploads.visible_to(request.user), pk=pk)
+    return render(request, "site/proposals/upload.html", {"upload": upload})
+
+
+@login_required
+@require_safe
+def choose_kind(request: HttpRequest) -> HttpResponse:
+    roles.require_member(delegate_of(request))
+    kinds = [
+        (Kind(kind), form.purpose, motions.BY_KIND[kind].needs_supermajority)
+        for kind, form in FORMS.items()
+    ]
+    return render(request, "site/proposals/kinds.html", {"kinds": kinds})
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def propose(request: HttpRequest, kind: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    roles.require_member(delegate)
+    if kind not in FORMS:
+        raise Http404
+    fields = FORMS[kind].base_fields.keys() - {"models", "files"}
+    prefilled = {name: text for name, text in request.GET.items() if name in fields}
+    refused = _refused_upload(request, kind, None)
+    initial = refused.terms if refused else prefilled
+    form = FORMS[kind].of(request, initial=initial)
+    if form.is_valid():
+        with shown_on(form):
+            # What a task would disclose is known only once it is frozen, and is then confirmed.
+            to_confirm = issubclass(motions.BY_KIND[kind], TaskMotion)
+            terms = _terms(form, refused) | {"draft": to_confirm or "draft" in request.POST}
+            made = uploads.submit(delegate, kind, terms)
+            if to_confirm and "draft" not in request.POST and isinstance(made, Proposal):
+                return redirect(f"{made.get_absolute_url()}introduce/?text={made.text_digest}")
+            return redirect(made)
+    sheet = sheets.address_to_propose(kind, request.GET.get("task", ""))
+    context = {"form": form, "heading": Kind(kind).label, "refused": refused, "sheet": sheet}
+    return render(request, "site/proposals/form.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def amend(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    rights.to_amend(delegate, proposal)
+    refused = _refused_upload(request, proposal.kind, pk)
+    text = motions.of(proposal).terms() | {"rationale": proposal.rationale}
+    text |= refused.terms if refused else {}
+    form = FORMS[proposal.kind].of(request, initial=text, record=proposal.text_digest)
+    if form.is_valid():
+        with shown_on(form):
+            terms = _terms(form, refused)
+            return redirect(uploads.submit(delegate, proposal.kind, terms, amends=proposal))
+    context = {"form": form, "heading": f"Amend proposal {pk}", "proposal": proposal}
+    context |= {"refused": refused, "sheet": sheets.address_to_amend(proposal)}
+    return render(request, "site/proposals/form.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
+def introduce(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    if request.method == "POST":
+        proposals.introduce(delegate, proposal, request.GET.get("text"))
+        return redirect(proposal)
+    if "introduce" not in rights.open_to(delegate, proposal):
+        return redirect(proposal)
+    question, back = f"Put “{proposal}” to the members?", proposal.get_absolute_url()
+    consequence = motions.of(proposal).disclosure()
+    return ask_first(request, question, consequence, "Yes, put it to the members", back)
+
+
+@login_required
+@require_POST
+def second(request: HttpRequest, pk: int) -> HttpResponse:
+    proposals.second(delegate_of(request), _proposal(request, pk), _revision_read(request))
+    return redirect("proposal", pk)
+
+
+@login_required
+@require_POST
+def comment(request: HttpRequest, pk: int) -> HttpResponse:
+    proposal = _proposal(request, pk)
+    made = proposals.comment(delegate_of(request), proposal, request.POST.get("text", ""))
+    return redirect(f"{proposal.get_absolute_url()}#comment-{made.pk}")
+
+
+@login_required
+@require_POST
+def ballot(request: HttpRequest, pk: int) -> HttpResponse:
+    choice = request.POST.get("choice", "")
+    ballots.cast(delegate_of(request), _proposal(request, pk), choice, _revision_read(request))
+    messages.success(request, "Your ballot is cast. You can change it until the deadline.")
+    return redirect("proposal", pk)
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    if request.method == "POST":
+        proposals.withdraw(delegate, proposal)
+        return redirect(proposal)
+    rights.to_withdraw(delegate, proposal)
+    consequence = f"“{proposal}” ends for good, with any pilot or vote that is under way."
+    back = proposal.get_absolute_url()
+    return ask_first(request, f"Withdraw proposal {pk}?", consequence, "Withdraw it for good", back)
+
+
+def _button(name: str, act: Callable[[Delegate, Proposal], object]) -> URLPattern:
+    @login_required
+    @require_POST
+    def view(request: HttpRequest, pk: int) -> HttpResponse:
+        act(delegate_of(request), _proposal(request, pk))
+        return redirect("proposal", pk)
+
+    return path(f"proposals/<int:pk>/{name}/", view, name=f"proposal_{name}")
+
+
+urlpatterns = [
+    path("proposals/new/", choose_kind, name="choose_proposal"),
+    path("proposals/new/<slug:kind>/", propose, name="propose"),
+    path("proposals/uploads/<int:pk>/", upload_page, name="upload"),
+    path("proposals/<int:pk>/amend/", amend, name="proposal_amend"),
+    path("proposals/<int:pk>/second/", second, name="proposal_second"),
+    path("proposals/<int:pk>/comment/", comment, name="proposal_comment"),
+    path("proposals/<int:pk>/ballot/", ballot, name="proposal_ballot"),
+    path("proposals/<int:pk>/introduce/", introduce, name="proposal_introduce"),
+    _button("pilot", proposals.retry_pilot),
+    _button("open", proposals.open_vote),
+    path("proposals/<int:pk>/withdraw/", withdraw, name="proposal_withdraw"),
+]

@@ -1,0 +1,112 @@
+"""The queue, a live page for each submission, and what needs an operator."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.db.models import Count, Max
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from consortium.members.models import Setback
+from consortium.operations.models import Pulse
+from consortium.results import submission_status
+from consortium.runs.models import Run, Worker
+from consortium.runs.queue_view import queue_view
+from consortium.runs.scheduler import routing
+from consortium.runs.scheduler.forecast import Wait
+from consortium.runs.submissions import completion, quota
+from consortium.runs.submissions.submission_view import attempt_views, find, is_insider
+from consortium.site.forms import ask_first
+from consortium.site.visitors import delegate_of
+from consortium.spec.errors import Forbidden
+
+MOST_SETBACKS_SHOWN = 200
+
+
+@never_cache
+@require_safe
+def queue(request: HttpRequest) -> HttpResponse:
+    return render(request, "site/queue/queue.html", {"queue": queue_view(request.user)})
+
+
+@never_cache
+@require_safe
+def submission(request: HttpRequest, id: UUID) -> HttpResponse:
+    found = find(request.user, id)
+    view = submission_status.follow(request.user, found)
+    inside = is_insider(request.user, found)
+    context = {"view": view, "suite": found.suite, "inside": inside}
+    if inside and view.waiting_because == Wait.NO_FIT:
+        unfinished = found.runs.filter(state__in=Run.UNFINISHED)
+        needed = max(map(routing.memory_needed, unfinished), default=0)
+        context |= {"memory_needed": needed, "model": found.model}
+    return render(request, "site/queue/submission.html", context)
+
+
+@login_required
+@never_cache
+@require_safe
+def logs(request: HttpRequest, id: UUID) -> HttpResponse:
+    found = find(request.user, id)
+    context = {"submission": found, "attempts": attempt_views(request.user, found)}
+    return render(request, "site/queue/logs.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
+    found = find(request.user, id)
+    if request.method == "GET":
+        completion.require_cancellable(delegate_of(request), found)
+        cost = "Workers have spent time on it, so it still counts against your quota."
+        cost = "As things stand, it costs you no quota." if quota.waiver(found) else cost
+        consequence = (
+            "Its runs stop within seconds. Finished runs are kept, and are used again if you "
+            f"submit the same commit later. {cost}"
+        )
+        question, back = "Cancel this submission?", reverse("submission", args=[id])
+        return ask_first(request, question, consequence, "Cancel the submission", back)
+    completion.cancel(delegate_of(request), found)
+    messages.success(request, "The submission is cancelled.")
+    return redirect("submission", id)
+
+
+@login_required
+@require_POST
+def retry(request: HttpRequest, id: UUID) -> HttpResponse:
+    completion.retry(delegate_of(request), find(request.user, id))
+    messages.success(request, "The unfinished runs are back in the queue.")
+    return redirect("submission", id)
+
+
+@login_required
+@never_cache
+@require_safe
+def operator(request: HttpRequest) -> HttpResponse:
+    if not delegate_of(request).is_staff:
+        raise Forbidden("This page is for the consortium's operators.")
+    setbacks = Setback.objects.order_by("since")
+    context = {
+        "pulse": Pulse.objects.first(),
+        "setbacks": setbacks[:MOST_SETBACKS_SHOWN],
+        "count": setbacks.count(),
+        "outvoted": Worker.objects.filter(revoked_at=None, outvoted__isnull=False)
+        .annotate(count=Count("outvoted"), last=Max("outvoted__created_at"))
+        .order_by("name"),
+        "stopped": Run.objects.filter(state=Run.State.FAILED).exclude(completion.BLAMED).count(),
+    }
+    return render(request, "site/queue/operator.html", context)
+
+
+urlpatterns = [
+    path("operator/", operator, name="operator"),
+    path("queue/", queue, name="queue"),
+    path("submissions/<uuid:id>/", submission, name="submission"),
+    path("submissions/<uuid:id>/logs/", logs, name="submission-logs"),
+    path("submissions/<uuid:id>/cancel/", cancel, name="submission-cancel"),
+    path("submissions/<uuid:id>/retry/", retry, name="submission-retry"),
+]

@@ -1,0 +1,1 @@
+"""The pages on which a model is submitted, reviewed and launched."""

@@ -1,0 +1,97 @@
+"""Changing a submission's date or adding to its declaration, until its result is published."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.views.decorators.http import require_http_methods
+
+from consortium.core import times
+from consortium.runs.models import Submission
+from consortium.runs.submissions import submission_view, terms
+from consortium.site import scheduling
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+from consortium.spec.errors import Conflict
+
+get_or_post = require_http_methods(["GET", "POST"])
+
+
+class AmendmentForm(scheduling.TermsForm):
+    publish_after = scheduling.TimeField("Publish no earlier than", "Blank sets no such limit.")
+    trained_on_suite = scheduling.AdditionField()
+
+
+@login_required
+@get_or_post
+def amend(request: HttpRequest, id: UUID) -> HttpResponse:
+    submission = submission_view.find(request.user, id)
+    return amendment_page(request, submission, submission.get_absolute_url())
+
+
+def amendment_page(request: HttpRequest, submission: Submission, back: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    terms.require_amendable(delegate, submission)
+    date = submission.publish_after if terms.is_ahead(submission.publish_after) else None
+    context = {
+        "heading": f"Amend {submission}",
+        "button": "Save",
+        "now_button": "Drop the date…" if date else "",
+        "submission": submission,
+        "declaration": scheduling.declared(submission.trained_on_suite),
+        "publication": terms.publication(submission),
+    }
+    initial, record = {"publish_after": date}, submission.trained_on_suite
+    form = AmendmentForm.of(request, initial=initial, record=record)
+    if hasattr(submission, "hold") and not date:
+        del form.fields["publish_after"]  # Its release has a time, and one is enough.
+    if form.is_valid():
+        with shown_on(form):
+            if any(form.changes().values()):
+                terms.amend(delegate, submission, **form.changes())
+                messages.success(request, "Amended.")
+            if date and (scheduling.NOW in request.POST or not form.cleaned_data["publish_after"]):
+                return redirect("drop_date", submission.pk)
+            return redirect(back)
+    return render(request, "site/launches/amend.html", context | {"form": form})
+
+
+@login_required
+@get_or_post
+def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
+    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
+    terms.require_amendable(delegate, submission)
+    if not (submission.publish_after and terms.is_ahead(submission.publish_after)):
+        raise Conflict("This submission waits for no date.")
+
+    def drop() -> HttpResponse:
+        terms.amend(delegate, submission, now=True)
+        messages.success(request, "The date is dropped.")
+        return redirect(submission)
+
+    release = ", you have released it and the model is public" * hasattr(submission, "hold")
+    return scheduling.ask_before_publishing(
+        request,
+        drop,
+        question=f"Publish {submission} without waiting for its date?",
+        facts={
+            "Suite version": submission.suite,
+            "Declaration": scheduling.declared(submission.trained_on_suite),
+            "Time to be dropped": times.in_words(submission.publish_after),
+        },
+        consequences=[
+            f"It is published as soon as its review has ended{release}. If that is so already, "
+            "it takes less than a minute."
+        ],
+        button="Drop the date",
+        back=reverse("submission-amend", args=[id]),
+    )
+
+
+urlpatterns = [
+    path("submissions/<uuid:id>/amend/", amend, name="submission-amend"),
+    path("submissions/<uuid:id>/amend/now/", drop_date, name="drop_date"),
+]

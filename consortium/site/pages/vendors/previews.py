@@ -1,0 +1,103 @@
+"""Asking for a preview, reading one, and the running record of them all."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, reverse
+from django.views.decorators.http import require_http_methods, require_safe
+
+from consortium.members import bylaws, roles
+from consortium.members.models import Delegate
+from consortium.previews import asking, progress, record
+from consortium.previews.preview_view import own_previews, preview_view, summary
+from consortium.site.forms import ask_first
+from consortium.site.pages.vendors.submitting import ModelAndSuiteForm
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+from consortium.stats.estimates.estimator import CAUTIONS
+from consortium.stats.estimates.forecast import FEWEST_MODELS
+from consortium.suites.models import SuiteVersion
+
+BADGES = {
+    "stronger": "above the pool",
+    "weaker": "below the pool",
+    "small_pool": "small pool",
+    "leak": "possible leak",
+}
+
+
+@require_safe
+def previews(request: HttpRequest) -> HttpResponse:
+    context: dict[str, Any] = {"items": progress.ITEMS, "record": record.running_record()}
+    if isinstance(request.user, Delegate):
+        page = Paginator(own_previews(request.user), 25).get_page(request.GET.get("page"))
+        context |= {"page": page, "previews": [summary(each) for each in page]}
+    return render(request, "site/previews/previews.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def ask(request: HttpRequest) -> HttpResponse:
+    delegate = delegate_of(request)
+    roles.require_submitter(delegate)
+    form = ModelAndSuiteForm.of(request, initial=request.GET.dict())
+    if form.is_valid():
+        with shown_on(form):
+            asked, new = asking.ask(delegate, **form.cleaned_data)
+            if not new:
+                messages.info(request, "A preview of this commit is already under way.")
+            return redirect("preview", asked.pk)
+    context = {
+        "form": form,
+        "heading": "Ask for a preview",
+        "button": "Start the preview",
+        "items": progress.ITEMS,
+        "quota": bylaws.current().preview_quota,
+        "quota_left": asking.quota_left(delegate.organisation),
+        "any_open": SuiteVersion.objects.open().exists(),
+    }
+    return render(request, "site/previews/ask.html", context)
+
+
+@login_required
+@require_safe
+def preview(request: HttpRequest, preview_id: UUID) -> HttpResponse:
+    found = get_object_or_404(own_previews(delegate_of(request)), pk=preview_id)
+    view = preview_view(found)
+    raised = {caution for task in view.tasks for caution in task.cautions}
+    context = {
+        "view": view,
+        "suite": found.suite,
+        "rows": [(task, [BADGES[each] for each in task.cautions]) for task in view.tasks],
+        "cautions": {BADGES[each]: text for each, text in CAUTIONS.items() if each in raised},
+        "leaked": "leak" in raised,
+        "fewest_models": FEWEST_MODELS,
+        "record": record.running_record(),
+    }
+    return render(request, "site/previews/preview.html", context)
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def cancel(request: HttpRequest, preview_id: UUID) -> HttpResponse:
+    delegate = delegate_of(request)
+    found = get_object_or_404(own_previews(delegate), pk=preview_id)
+    if request.method == "GET":
+        consequence = "Its runs stop. If any has started, it still counts against your previews."
+        back = reverse("preview", args=[preview_id])
+        return ask_first(request, "Cancel this preview?", consequence, "Cancel the preview", back)
+    asking.cancel(delegate, found)
+    return redirect("preview", preview_id)
+
+
+urlpatterns = [
+    path("previews/", previews, name="previews"),
+    path("previews/new/", ask, name="ask_for_preview"),
+    path("previews/<uuid:preview_id>/", preview, name="preview"),
+    path("previews/<uuid:preview_id>/cancel/", cancel, name="cancel_preview"),
+]

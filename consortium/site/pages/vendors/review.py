@@ -1,0 +1,128 @@
+"""The forms of a result's review."""
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_http_methods, require_POST
+
+from consortium.results import visibility
+from consortium.results.models import Objection
+from consortium.results.review import objections, period, statements
+from consortium.site.forms import PageForm, ask_first
+from consortium.site.pages.vendors.amending import amendment_page
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+
+get_or_post = require_http_methods(["GET", "POST"])
+
+
+class ObjectionForm(PageForm):
+    rule = forms.ChoiceField(
+        label="The rule that it breaks", choices=Objection.Rule.choices, widget=forms.RadioSelect
+    )
+    grounds = forms.CharField(widget=forms.Textarea({"rows": 6}), max_length=statements.LONGEST)
+
+
+class AnswerForm(PageForm):
+    answer = forms.CharField(
+        widget=forms.Textarea({"rows": 6}),
+        max_length=statements.LONGEST,
+        help_text="Members read it, the public does not. You can answer once.",
+    )
+
+
+def _form_page(
+    request: HttpRequest, form: forms.Form, heading: str, introduction: str, button: str
+) -> HttpResponse:
+    context = {"form": form, "heading": heading, "introduction": introduction, "button": button}
+    return render(request, "site/form.html", context)
+
+
+@login_required
+@get_or_post
+def object_to(request: HttpRequest, id: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    objections.require_standing_to_object(delegate, result)
+    form = ObjectionForm.of(request)
+    if form.is_valid():
+        with shown_on(form):
+            return redirect(objections.object_to(delegate, result, **form.cleaned_data))
+    introduction = (
+        "The members and the submitter will read this. It goes to a vote if another member "
+        "seconds it, and lapses if none does."
+    )
+    return _form_page(request, form, f"Object to {result.model}", introduction, "Object")
+
+
+@login_required
+@get_or_post
+def amend(request: HttpRequest, id: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    period.require_own_and_unpublished(delegate, result)
+    return amendment_page(request, result.submission, result.get_absolute_url())
+
+
+@login_required
+@get_or_post
+def withdraw(request: HttpRequest, id: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    result = visibility.result_for(delegate, id)
+    period.require_own_and_unpublished(delegate, result)
+    if request.method == "POST":
+        period.withdraw(delegate, result)
+        return redirect(result)
+    introduction = (
+        "This result will never be published, and that cannot be undone. It still counts against "
+        "your quota, and your later results count it among those that you have kept back. Its "
+        "runs are kept, so if you submit the same commit again you get the same numbers."
+    )
+    back = result.get_absolute_url()
+    return ask_first(request, f"Withdraw {result.model}?", introduction, "Withdraw", back)
+
+
+@login_required
+@get_or_post
+def answer(request: HttpRequest, pk: int) -> HttpResponse:
+    delegate = delegate_of(request)
+    objection = visibility.objection_for(delegate, pk)
+    objections.require_standing_to_answer(delegate, objection)
+    form = AnswerForm.of(request)
+    if form.is_valid():
+        with shown_on(form):
+            objections.answer(delegate, objection, form.cleaned_data["answer"])
+            return redirect(objection)
+    return _form_page(request, form, f"Answer objection {pk}", objection.grounds, "Answer")
+
+
+@login_required
+@require_POST
+def second(request: HttpRequest, pk: int) -> HttpResponse:
+    objection = visibility.objection_for(request.user, pk)
+    objections.second(delegate_of(request), objection)
+    return redirect(objection)
+
+
+@login_required
+@get_or_post
+def withdraw_objection(request: HttpRequest, pk: int) -> HttpResponse:
+    objection = visibility.objection_for(request.user, pk)
+    if request.method == "GET":
+        question, back = f"Withdraw objection {pk}?", objection.get_absolute_url()
+        consequence = "It ends, and no longer holds up the result."
+        return ask_first(request, question, consequence, "Withdraw the objection", back)
+    objections.withdraw(delegate_of(request), objection)
+    return redirect(objection)
+
+
+urlpatterns = [
+    path("results/<str:id>/object/", object_to, name="object_to_result"),
+    path("results/<str:id>/amend/", amend, name="amend_result"),
+    path("results/<str:id>/withdraw/", withdraw, name="withdraw_result"),
+    path("objections/<int:pk>/answer/", answer, name="answer_objection"),
+    path("objections/<int:pk>/second/", second, name="second_objection"),
+    path("objections/<int:pk>/withdraw/", withdraw_objection, name="withdraw_objection"),
+]

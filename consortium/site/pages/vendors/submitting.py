@@ -1,0 +1,148 @@
+"""The forms by which a vendor submits a model, or carries one over."""
+
+from datetime import UTC, datetime, time
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods
+
+from consortium.members import bylaws, roles
+from consortium.results import carry_over, visibility
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
+from consortium.runs.submissions import quota, reuse, submitting, terms
+from consortium.runs.submissions.cost_estimate import expect
+from consortium.site.forms import PageForm
+from consortium.site.refusals import shown_on
+from consortium.site.visitors import delegate_of
+from consortium.suites.models import SuiteVersion
+
+get_or_post = require_http_methods(["GET", "POST"])
+
+
+class ModelAndSuiteForm(PageForm):
+    model = forms.CharField(
+        max_length=400,
+        help_text="Its id on the Hugging Face Hub, such as openai-community/gpt2, or its address.",
+    )
+    revision = forms.CharField(
+        max_length=200, required=False, help_text="A branch, tag or commit. Blank means main."
+    )
+    suite = forms.ModelChoiceField(
+        SuiteVersion.objects.none(), label="Suite version", empty_label=None, to_field_name="slug"
+    )
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.fields["suite"].queryset = SuiteVersion.objects.open()  # type: ignore[attr-defined]
+
+
+class TermsForm(PageForm):
+    trained_on_suite = forms.CharField(
+        label="Training on the suite's data",
+        widget=forms.Textarea({"rows": 3}),
+        max_length=terms.LONGEST_DECLARATION,
+        required=False,
+        help_text="Say which tasks' data the model saw. Blank declares none. This is published.",
+    )
+    publish_after = forms.DateField(
+        label="Publish no earlier than",
+        widget=forms.DateInput({"type": "date"}),
+        required=False,
+        help_text="From 00:00 UTC. Blank publishes when the members' review ends.",
+    )
+
+    def clean_publish_after(self) -> datetime | None:
+        day = self.cleaned_data["publish_after"]
+        if day and day < timezone.now().date():
+            raise forms.ValidationError(
+                "That day has passed. Leave it blank to publish when the review ends."
+            )
+        return datetime.combine(day, time(), UTC) if day else None
+
+
+class SubmissionForm(TermsForm, ModelAndSuiteForm):
+    hold = forms.BooleanField(
+        label="Hold the result until I release it",
+        required=False,
+        help_text="Only you see it until then. A private model is always held.",
+    )
+    peak = forms.BooleanField(
+        label="Also give it a peak result",
+        required=False,
+        help_text="Each further learning rate costs one more submission.",
+    )
+    clean_publish_after = TermsForm.clean_publish_after
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if not bylaws.current().held_results:
+            del self.fields["hold"]
+        if not any(map(reuse.peak_slots, SuiteVersion.objects.open())):
+            del self.fields["peak"]
+
+
+@login_required
+@get_or_post
+def submit(request: HttpRequest) -> HttpResponse:
+    delegate = delegate_of(request)
+    roles.require_submitter(delegate)
+    form = SubmissionForm.of(request, initial=request.GET.dict())
+    context = {
+        "form": form,
+        "heading": "Submit a model",
+        "button": "Submit",
+        "rules": bylaws.current(),
+        "ledger": quota.ledger(delegate.organisation),
+        "any_open": SuiteVersion.objects.open().exists(),
+    }
+    if form.is_valid():
+        with shown_on(form):
+            given = form.cleaned_data
+            if "check" not in request.POST:
+                return _to_its_page(request, submitting.take(delegate, **given))
+            model = intake.pin(parse_name(given["model"], given["revision"]), delegate.organisation)
+            asked = given.get("peak", False), given.get("hold", False)
+            expected = expect(delegate.organisation, model, given["suite"], *asked)
+            context |= {"checked": model, "expected": expected}
+    return render(request, "site/submit.html", context)
+
+
+def _to_its_page(request: HttpRequest, taken: submitting.Taken) -> HttpResponse:
+    if not taken.new:
+        news = f"Your organisation has already submitted this commit. {taken.notice}"
+        messages.add_message(request, messages.WARNING if taken.notice else messages.INFO, news)
+    return redirect(taken.submission)
+
+
+@login_required
+@get_or_post
+def carry(request: HttpRequest, slug: str) -> HttpResponse:
+    delegate = delegate_of(request)
+    roles.require_submitter(delegate)
+    suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
+    if request.method == "POST":
+        result = visibility.result_for(delegate, request.POST.get("result", ""))
+        return _to_its_page(request, carry_over.submit(delegate, result, suite))
+    left_behind = carry_over.left_behind(delegate.organisation, suite)
+    page = Paginator(left_behind, 20).get_page(request.GET.get("page"))
+    context = {
+        "suite": suite,
+        "page": page,
+        "offers": [(each, carry_over.expect(each, suite)) for each in page],
+        "ledger": quota.ledger(delegate.organisation),
+    }
+    return render(request, "site/queue/carry.html", context)
+
+
+urlpatterns = [
+    path("submit/", submit, name="submit"),
+    path("suites/<str:slug>/carry/", carry, name="carry_over"),
+]

@@ -1,0 +1,1 @@
+"""What the server and a worker must judge alike of the Hub and of its models."""

@@ -1,0 +1,1 @@
+"""From a definition and its data to frozen items, and the checks on them. No Django."""

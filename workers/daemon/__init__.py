@@ -1,0 +1,1 @@
+"""`consortium-worker start`: a machine that works on a consortium's queue."""

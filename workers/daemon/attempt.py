@@ -1,0 +1,227 @@
+"""One attempt at a run, from the lease to the report."""
+
+import contextvars
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
+from consortium.spec.queue import Ending, Heartbeat, Lease
+from consortium.spec.records import digest_of
+from consortium.spec.release import PROCEDURE
+from consortium.spec.report import Progress
+from consortium.spec.terminal import printable
+from workers.cache import FETCHING, SECRET, ModelCache
+from workers.child import LogTail, prepare
+from workers.daemon.server import Intercepted, Rejected, Server
+from workers.daemon.warm_child import WarmChild
+from workers.devices import Device
+from workers.errors import Stopped
+from workers.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+Answer = TypeVar("Answer")
+
+FETCH_AHEAD_AFTER_SECONDS = 20
+KEEP_CHECKPOINTS_SECONDS = 7 * 24 * 3600
+# A report that never got through. By then its run has surely been done elsewhere, or cancelled.
+KEEP_REPORTS_SECONDS = 90 * 24 * 3600
+
+
+def workspace_for(runs: Path, run: str, lease: Lease) -> Workspace:
+    """The same folder for each attempt at a run, so that a later one finds the checkpoint.
+
+    An audit has the same job as its original, but is another run and starts from nothing. So does
+    a run that another procedure began.
+    """
+    runs.mkdir(parents=True, exist_ok=True)
+    for folder in runs.iterdir():
+        finished = Workspace(folder).report.exists()
+        kept_for = KEEP_REPORTS_SECONDS if finished else KEEP_CHECKPOINTS_SECONDS
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < time.time() - kept_for:
+                shutil.rmtree(folder, ignore_errors=True)
+    name = digest_of(f"{run} {PROCEDURE}".encode() + lease.job.to_bytes())
+    # What a model writes can quote the items, and is in the checkpoint and the report.
+    may_quote = lease.sealed and lease.job.scoring.written
+    return Workspace(runs / (SECRET + name if may_quote else name))
+
+
+def remove_secrets(runs: Path) -> None:
+    """Whatever a process that was killed may have left of sealed items. Other work is kept."""
+    for folder in runs.glob("*/"):
+        if folder.name.startswith(SECRET):
+            shutil.rmtree(folder)
+        else:
+            Workspace(folder).remove_snapshots()
+            Workspace(folder).failure.unlink(missing_ok=True)
+
+
+class Attempt:
+    """`release` is set when the worker must stop: the run then goes back to the queue.
+
+    `review` has the last word on whose fault a stop was, and may take a minute over it. Without
+    the device's `child`, the run has a process to itself.
+    """
+
+    def __init__(
+        self,
+        server: Server,
+        lease: Lease,
+        release: threading.Event,
+        review: Callable[[Stopped], Stopped] = lambda stop: stop,
+        child: WarmChild | None = None,
+    ) -> None:
+        self.server, self.lease, self.release, self.review = server, lease, release, review
+        self.child, self.log = child, LogTail()
+        self.progress = FETCHING
+        self.withdrawn: Refusal | None = None
+
+    def carry_out(self, run: str, runs: Path, cache: ModelCache, device: Device) -> None:
+        job = self.lease.job
+        self._note(
+            f"Started {job.task_name} on {job.model.id}@{job.model.revision[:12]}, "
+            f"on {device.spec.name}."
+        )
+        with self._heartbeats():
+            try:
+                self._work(workspace_for(runs, run, self.lease), cache, device)
+            except (Conflict, Forbidden) as error:
+                self._note(f"Left the run: {error}")
+            except Stopped as stop:
+                self._end(self.review(stop))
+            except Refusal as refusal:
+                self._end(Stopped("infrastructure", str(refusal)))
+            except OSError as error:
+                self._end(Stopped("infrastructure", f"The worker's disk or system failed: {error}"))
+            except Exception as error:
+                logger.exception("The worker itself failed.")
+                self._end(Stopped("infrastructure", f"The worker itself failed: {error!r}"))
+
+    def _work(self, workspace: Workspace, cache: ModelCache, device: Device) -> None:
+        job = self.lease.job
+        if workspace.report.exists():
+            self._note("Found the report of an earlier attempt.")
+        else:
+            if workspace.checkpoint.exists():
+                self._note("Resuming from a checkpoint.")
+            try:
+                prepare(workspace, job, self._fetch)
+                fetched = cache.hold(job.model, self._watch, self.lease.secret)
+                with fetched as model, self._fetching_ahead(cache):
+                    self._train(workspace, model, device)
+            finally:
+                workspace.remove_snapshots()  # They may be sealed. Each attempt fetches its own.
+        self._send_report(workspace)
+        self._note("Reported.")
+
+    def _train(self, workspace: Workspace, model: Path, device: Device) -> None:
+        child = self.child or WarmChild(device)
+        try:
+            child.run_job(workspace, model, self._watch, self.log, self.lease.time_limit_seconds)
+        except Stopped as stop:
+            # What an interrupted child leaves is sound; what a failed one leaves may be the cause.
+            ended_badly = workspace.failure.exists() or workspace.report.exists()
+            if ended_badly and stop.reason not in ("released", "time"):
+                shutil.rmtree(workspace.root, ignore_errors=True)
+            raise
+        finally:
+            if child is not self.child:
+                child.close()
+
+    @contextmanager
+    def _fetching_ahead(self, cache: ModelCache) -> Iterator[None]:
+        """Once a run has lasted a while, the model that is likely to follow it is downloaded."""
+
+        def fetch() -> None:
+            try:
+                if model := self.server.next_model(self.lease.attempt):
+                    cache.fetch_beside(model, self.lease.job.model)
+            except (Refusal, OSError) as error:
+                logger.info("Could not fetch the next model ahead: %s", error)
+
+        timer = threading.Timer(FETCH_AHEAD_AFTER_SECONDS, fetch)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _send_report(self, workspace: Workspace) -> None:
+        self.progress = Progress(phase="reporting", fraction=1)
+        trained = self.lease.job.mode == "train" and workspace.adapter.exists()
+        adapter = workspace.adapter.read_bytes() if trained else None
+        report = workspace.report.read_bytes()
+        try:
+            self._insist(
+                lambda: self.server.report(self.lease.attempt, report, adapter, self.log.text)
+            )
+        except Rejected as refusal:
+            shutil.rmtree(workspace.root, ignore_errors=True)
+            raise Refusal(f"The server refused the report: {refusal}") from refusal
+        # On any other error the report is kept: should the run come back here, it is not redone.
+        shutil.rmtree(workspace.root, ignore_errors=True)
+
+    def _fetch(self, digest: str) -> bytes:
+        return self._insist(lambda: self.server.file(self.lease.attempt, digest))
+
+    def _insist(self, request: Callable[[], Answer]) -> Answer:
+        """Outlast any outage of the server, unless the run is taken back or the worker stops."""
+        while True:
+            try:
+                return request()
+            except (Unavailable, Intercepted) as error:
+                logger.warning("%s The work is kept until it answers.", error)
+            self.release.wait(self.lease.pace.heartbeat_seconds)
+            self._watch(self.progress)
+
+    def _watch(self, progress: Progress) -> None:
+        self.progress = progress
+        if self.withdrawn:
+            raise self.withdrawn
+        if self.release.is_set():
+            raise Stopped("released", "The worker was shut down.")
+
+    def _end(self, stop: Stopped) -> None:
+        self._note(str(stop))
+        ending = Ending(reason=stop.reason, cause=str(stop)[:2000], log=self.log.text)
+        try:
+            self._insist(lambda: self.server.end(self.lease.attempt, ending))
+        except Refusal as error:
+            logger.warning("Could not tell the server: %s", error)
+
+    def _note(self, message: str) -> None:
+        logger.info("%s", printable(message))  # A cause can quote the model's files.
+        self.log.write(message + "\n")
+
+    @contextmanager
+    def _heartbeats(self) -> Iterator[None]:
+        """From a thread, since a download or an upload may outlast the lease."""
+        over = threading.Event()
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(self._beat, over), daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+
+    def _beat(self, over: threading.Event) -> None:
+        sent = ""
+        while not over.wait(self.lease.pace.heartbeat_seconds):
+            text = self.log.text
+            heartbeat = Heartbeat(progress=self.progress, log=None if text == sent else text)
+            try:
+                self.server.heartbeat(self.lease.attempt, heartbeat)
+                sent = text
+            except (Conflict, Forbidden) as error:
+                self.withdrawn = error
+                return
+            except Refusal as error:
+                # The work goes on: its checkpoints are of use even if the lease is lost meanwhile.
+                logger.warning("A heartbeat failed: %s", error)

@@ -1,0 +1,72 @@
+"""Whether a worker's device may take runs, and whether its word against a model counts."""
+
+import logging
+import math
+import threading
+import time
+from pathlib import Path
+
+from consortium.spec.report import Progress
+from consortium.spec.terminal import printable
+from workers.devices import Device
+from workers.errors import Stopped
+from workers.selfcheck.self_check import check_device
+
+logger = logging.getLogger(__name__)
+
+CHECKING = "Checking itself."
+# How long a check stands: a failed device is then tried again, and a model's failure checked anew.
+STANDS_SECONDS = 10 * 60
+# A fault such as a full disk may soon pass, so a first failure stands only this long.
+FIRST_FAILURE_STANDS_SECONDS = 15
+
+
+class Fitness:
+    """`unfit` says why the device takes no run. Setting `release` ends a check in hand."""
+
+    def __init__(self, device: Device, folder: Path, release: threading.Event) -> None:
+        self.device, self.folder, self.release = device, folder, release
+        self.unfit: str | None = CHECKING
+        self._checked_at, self._stands = -math.inf, math.inf
+        self._checked_for: str | None = None
+        self._checking = threading.Lock()
+
+    def check_if_due(self) -> None:
+        """In the background, at the start and for as long as the device fails."""
+        if self.unfit and self._is_stale() and not self._checking.locked():
+            threading.Thread(target=self._check, daemon=True).start()
+
+    def review(self, model: str, stop: Stopped) -> Stopped:
+        """A failure counts against its model only if the device passes straight afterwards."""
+        if stop.reason not in ("model", "infrastructure"):
+            return stop
+        if self._checked_for != model or self._is_stale():
+            self._check(model)
+        if self.release.is_set():
+            return Stopped("released", "The worker was shut down.")
+        if self.unfit:
+            return Stopped("infrastructure", f"{self.unfit} The run had ended so: {stop}")
+        return stop
+
+    def _is_stale(self) -> bool:
+        return time.monotonic() > self._checked_at + min(self._stands, STANDS_SECONDS)
+
+    def _check(self, model: str | None = None) -> None:
+        name = self.device.spec.name
+        with self._checking:
+            found = check_device(self.device, self.folder, watch=self._watch)
+            self._checked_at, self._checked_for = time.monotonic(), model
+            if self.release.is_set():
+                return
+            if found.failure is None:
+                logger.info("%s has passed its self-check.", name)
+                self.unfit, self._stands = None, math.inf
+            else:
+                logger.error("%s has failed its self-check: %s\n%s", name, found.failure, found.log)
+                self.unfit = printable(f"Its self-check failed at {found.failure}")[:200]
+                first = self._stands == math.inf
+                self._stands = FIRST_FAILURE_STANDS_SECONDS if first else 2 * self._stands
+
+    def _watch(self, _progress: Progress) -> None:
+        if self.release.is_set():
+            raise Stopped("released", "The worker was shut down.")

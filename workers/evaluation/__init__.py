@@ -1,0 +1,1 @@
+"""`evaluate` and `reproduce`: running the protocol by hand, with no queue."""

@@ -1,0 +1,111 @@
+"""Doing a bundle's runs again on this machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from consortium.spec import peak, repetition
+from consortium.spec.bundle.manifest import RunEntry, TaskEntry
+from consortium.spec.bundle.reading import Bundle, questions_of
+from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.job import Job, JobData, Repeat
+from consortium.spec.records import digest_of
+from consortium.spec.report import Progress, Report
+from consortium.spec.terminal import printable
+from workers.cache import ModelCache
+from workers.child import LogTail, prepare, run_job
+from workers.devices import Device
+from workers.errors import Stopped
+from workers.evaluation.downloads import MOST_BYTES, NotDelivered, download
+from workers.workspace import Workspace
+
+MOST_SNAPSHOT_BYTES = MOST_BYTES
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task: str
+    seed: int
+    found: repetition.Repetition
+    changes: list[str]
+    rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """Without `retrain`, only the test is done again, from the stored adapter."""
+
+    bundle: Bundle
+    site: str
+    cache: ModelCache
+    retrain: bool
+
+    def repeat(
+        self, task: TaskEntry, run: RunEntry, device: Device, watch: Callable[[Progress], None]
+    ) -> Outcome:
+        original, items = self.bundle.report(task, run), self.bundle.test_items(task)
+        job = self._job(task, run, original)
+        enclosed = {digest: path for path, digest in self.bundle.manifest.files().items()}
+
+        def fetch(digest: str) -> bytes:
+            if digest == job.data.questions:
+                return questions_of(items)
+            if digest == run.report:
+                return self.bundle.evidence(task, task.report_path(run))
+            if digest in enclosed:
+                return self.bundle.files.read(enclosed[digest])
+            return download_snapshot(self.site, digest)
+
+        log = LogTail()
+        with TemporaryDirectory(prefix="consortium-reproduce-") as folder:
+            workspace = Workspace(Path(folder))
+            prepare(workspace, job, fetch)
+            try:
+                with self.cache.hold(job.model, watch) as model:
+                    report = run_job(workspace, model, device, watch=watch, log=log)
+            except Stopped as stop:
+                lines = [f"{task.name} could not be run: {stop}", *log.text.splitlines()[-10:]]
+                raise Refusal("\n".join(map(printable, lines))) from stop
+
+        found = repetition.compare(
+            original,
+            report,
+            retrained=self.retrain,
+            scoring=job.scoring,
+            items=items,
+            tolerances=job.protocol.tolerances,
+        )
+        changes = repetition.environment_changes(original.environment, report.environment)
+        return Outcome(task.name, run.seed, found, changes, run.rate)
+
+    def _job(self, task: TaskEntry, run: RunEntry, original: Report) -> Job:
+        frozen, protocol = self.bundle.frozen(task), self.bundle.protocol()
+        splits = {"questions", "train", "validation"} if self.retrain else {"questions"}
+        return Job(
+            mode="train" if self.retrain else "retest",
+            model=self.bundle.manifest.model,
+            task_name=task.name,
+            task_digest=task.sha256,
+            scoring=frozen.definition.scoring,
+            schedule=frozen.definition.schedule,
+            data=JobData(**frozen.snapshots.model_dump(include=splits)),
+            protocol=peak.at_rate(protocol, run.rate) if run.rate else protocol,
+            seed=run.seed,
+            adapter=None if self.retrain else run.adapter,
+            repeat=Repeat.of(run.report, frozen.definition.scoring, original.environment.followed),
+        )
+
+
+def download_snapshot(site: str, digest: str) -> bytes:
+    """Any site will do, since the digest says what the content must be."""
+    try:
+        content = download(site, f"snapshots/{digest}")
+    except NotDelivered as error:
+        raise Unavailable(
+            f"The training data is missing: {error} If the site has moved, give --site. "
+            "--test-only needs no site."
+        ) from error
+    if digest_of(content) != digest:
+        raise Refusal(f"What {printable(site)} sent is not the snapshot that the bundle names.")
+    return content

@@ -1,0 +1,1 @@
+"""A model's weights: how they are stored, multiplied, and given an adapter."""

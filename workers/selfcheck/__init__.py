@@ -1,0 +1,1 @@
+"""Whether a device can be trusted to run the protocol."""

@@ -1,0 +1,55 @@
+"""Try this process's device, and keep the findings in a workspace as they come."""
+
+import argparse
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from consortium.spec.report import Progress
+from workers.protocol.faults import failure_of
+from workers.protocol.startup import load_protocol
+from workers.selfcheck.findings import Finding, Findings
+from workers.selfcheck.trials import Figures
+from workers.workspace import Workspace, write_atomically
+
+
+def attempt(name: str, trial: Callable[[Path], Figures], scratch: Path) -> Finding:
+    started, figures, cause = time.monotonic(), {}, None
+    try:
+        with TemporaryDirectory(dir=scratch) as folder:
+            figures = trial(Path(folder))
+    except Exception as error:
+        logging.exception("%s failed.", name)
+        cause = failure_of(error).cause
+    seconds = round(time.monotonic() - started, 1)
+    return Finding(name=name, ok=cause is None, cause=cause, seconds=seconds, figures=figures)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m workers.selfcheck.trials", description=__doc__)
+    parser.add_argument("workspace", type=Path)
+    parser.add_argument("device", help="its DeviceSpec, as JSON")
+    parser.add_argument("--thorough", action="store_true")
+    arguments = parser.parse_args()
+    load_protocol()
+    from consortium.spec.queue import DeviceSpec
+    from workers.protocol import machine
+    from workers.selfcheck.trials.programme import programme
+
+    workspace, findings = Workspace(arguments.workspace), Findings()
+    trials = programme(DeviceSpec.model_validate_json(arguments.device), arguments.thorough)
+    for name, trial in trials.items():
+        progress = Progress(phase=name, fraction=len(findings.checks) / len(trials))
+        write_atomically(workspace.progress, progress.to_bytes())
+        checks = (*findings.checks, attempt(name, trial, workspace.root))
+        # Without its device, torch would go on to pass every trial on the processor.
+        found = machine.describe("each") if checks[0].ok else None
+        findings = Findings(checks=checks, environment=found)
+        write_atomically(workspace.findings, findings.to_bytes())
+        if not (checks[-1].ok or (arguments.thorough and found)):
+            break
+
+
+main()

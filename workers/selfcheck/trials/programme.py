@@ -1,0 +1,45 @@
+"""Which trials a device is put to, in which order."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from consortium.spec.queue import DeviceSpec
+from workers.devices import gpus_of
+from workers.protocol import machine
+from workers.selfcheck.trials import Figures, against_cpu, gpu_paths, real_shapes, require
+from workers.selfcheck.trials.shapes import REAL_SHAPES, TOY_SHAPES
+
+PRECISIONS = ("float32", "bfloat16")
+# A GPU has kernels of its own for mixtures and for state-space layers.
+AT_EVERY_START = {"cpu": ("gpt2", "llama"), "cuda": ("gpt2", "llama", "mixtral", "mamba")}
+
+
+def programme(device: DeviceSpec, thorough: bool) -> dict[str, Callable[[Path], Figures]]:
+    trials: dict[str, Callable[[Path], Figures]] = {"device": partial(_is_there, device)}
+    for architecture in TOY_SHAPES if thorough else AT_EVERY_START[device.kind]:
+        for precision in PRECISIONS:
+            trial = partial(against_cpu.trial, architecture, precision)
+            trials[f"toy {architecture} in {precision}"] = trial
+    if thorough:
+        trials |= gpu_paths.TRIALS if device.kind == "cuda" else {}
+        trials |= {name: partial(real_shapes.trial, name, device) for name in REAL_SHAPES}
+    return trials
+
+
+def _is_there(device: DeviceSpec, _scratch: Path) -> Figures:
+    machine.make_repeatable()
+    if not gpus_of(device):
+        return {"kernels": torch.backends.cpu.get_cpu_capability()}
+    seen = torch.cuda.device_count() if machine.has_gpu() else 0
+    require(
+        seen == gpus_of(device),
+        f"torch can use {seen} of its {gpus_of(device)} GPUs. It is built for CUDA "
+        f"{torch.version.cuda}: is the driver as new as that?",
+    )
+    return {
+        "capability": "{}.{}".format(*torch.cuda.get_device_capability()),
+        "cuda": str(torch.version.cuda),
+    }
