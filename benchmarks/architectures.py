@@ -14,7 +14,7 @@ from typing import Any
 
 from consortium.spec.hub.architectures import WRAPPERS, model_types
 from tests.support.jobs import founding_protocol, lay_out_job
-from tests.support.tiny_models import ARCHITECTURES, save_tiny_model
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, save_tiny_model
 from workers.protocol.startup import load_protocol
 
 SMALL = {

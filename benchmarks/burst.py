@@ -8,8 +8,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.joining import join
-from tests.support.deployment import deployment
+from benchmarks.support.joining import join
+from tests.support.servers.deployment import deployment
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     ):
         site.tick.stop()
         join(site)
-        from benchmarks.burst_site import Crowd
+        from benchmarks.support.burst_site import Crowd
 
         crowd = Crowd(site)
         for share in (10, 1):

@@ -17,7 +17,7 @@ import django
 import numpy as np
 
 from tests.support.environment import ROOT
-from tests.support.processes import clean_environment
+from tests.support.servers.processes import clean_environment
 
 MOST = 12
 HOST = {"host": "127.0.0.1"}
@@ -67,7 +67,7 @@ def request(address, cold=False):
 
 def organisations(form):
     def measure(results):
-        from benchmarks import load_site
+        from benchmarks.support import load_site
         from consortium.suites.models import SuiteVersion
 
         slug = f"of-{results}"
@@ -92,7 +92,7 @@ def items(cold):
 
 def preview(models):
     """Drawing 100 of a task's 10,000 items, with the pool read from the database."""
-    from benchmarks import load_site
+    from benchmarks.support import load_site
     from consortium.previews import pools
     from consortium.stats.estimates.estimator import Estimator
 

@@ -18,8 +18,8 @@ import django
 import psutil
 
 from tests.support.environment import ROOT, free_port
-from tests.support.processes import clean_environment
-from tests.support.services import Service, listening, postgres_server
+from tests.support.servers.processes import clean_environment
+from tests.support.servers.services import Service, listening, postgres_server
 
 SLUG = "load"
 PAGE, ROUTE = f"/suites/{SLUG}/board/", f"/api/v1/suites/{SLUG}/leaderboard"
@@ -114,13 +114,13 @@ def main():
         django.setup()
         from django.core.management import call_command
 
-        from benchmarks import load_site
+        from benchmarks.support import load_site
 
         call_command("migrate", verbosity=0)
         suite = load_site.found_suite(SLUG)
         site, site_url = serve("site", "consortium", "serve")
         bare_site, bare_url = serve(
-            "bare", "gunicorn", "benchmarks.bare_site", "--no-control-socket"
+            "bare", "gunicorn", "benchmarks.support.bare_site", "--no-control-socket"
         )
 
         for total in sorted(arguments.results):

@@ -16,10 +16,10 @@ from pathlib import Path
 
 import httpx2
 
-from tests.support.deployment import deployment
 from tests.support.environment import real_data
-from tests.support.processes import clean_environment
-from tests.support.services import wait_until
+from tests.support.servers.deployment import deployment
+from tests.support.servers.processes import clean_environment
+from tests.support.servers.services import wait_until
 
 SUITE = "1.0-sample"
 CHARTER = """

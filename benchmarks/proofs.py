@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from tests.support.environment import real_data
-from tests.support.tiny_models import small_model
+from tests.support.stand_ins.tiny_models import small_model
 from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
 

@@ -23,7 +23,7 @@ from consortium.spec.report import Report, Rounding
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import Frozen, freeze
 from tests.support.environment import real_data
-from tests.support.tiny_models import small_model
+from tests.support.stand_ins.tiny_models import small_model
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.model_source import find_model
 from workers.protocol.startup import load_protocol

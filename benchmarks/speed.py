@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from benchmarks.speed_trials import Timing, Trial, baseline, matrix_rate, ours
+from benchmarks.support.speed_trials import Timing, Trial, baseline, matrix_rate, ours
 from consortium.taskdata import fixtures, hub_data, task_data
 from consortium.taskdata.freezing import freeze
 from workers.evaluation.model_source import find_model

@@ -17,7 +17,7 @@ from unittest import mock
 from consortium.spec.job import PinnedModel
 from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
-from tests.support.tiny_models import small_model
+from tests.support.stand_ins.tiny_models import small_model
 from workers.child import prepare
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.suite_source import from_files
@@ -99,7 +99,7 @@ def share_of_a_run(task, model, folder):
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
     load_protocol()
-    from tests.support.toy_tokenizers import FAMILIES, save_family_model
+    from tests.support.stand_ins.toy_tokenizers import FAMILIES, save_family_model
 
     tasks = from_files("1.0", None, real_data("tasks"), lambda _: None).tasks
     sizes = (sum(len(getattr(task, split)) for task in tasks) for split in ("test", "train"))

@@ -32,8 +32,8 @@ from django.test.utils import setup_test_environment
 
 from benchmarks.speed import TEST_DATA
 from tests.support.environment import ROOT, free_port
-from tests.support.processes import clean_environment
-from tests.support.services import Service, listening, wait_until
+from tests.support.servers.processes import clean_environment
+from tests.support.servers.services import Service, listening, wait_until
 
 CAP = 2 * 10**9
 PARTS = ("tasks", "evidence", "reports")
@@ -146,7 +146,7 @@ def measure_files(name, due, route, request, folder, headers):
 
 
 def measure_evidence_and_reports(arguments, folder):
-    from benchmarks.upload_evidence import Uploads
+    from benchmarks.support.upload_evidence import Uploads
     from tests.support import factories
 
     setup_test_environment()  # The worker takes its lease through Django's test client.

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from consortium.core import triggers
 from tests.support.environment import absent
-from tests.support.hub import stand_in_hub
+from tests.support.stand_ins.hub import stand_in_hub
 
 settings.register_profile(
     "seeded",
@@ -102,7 +102,7 @@ def site(live_server, transactional_db):
 @pytest.fixture
 def stack(site, hub, tmp_path, settings):
     """The live server with a stand-in Hub, ready for real workers."""
-    from tests.support.stack import Stack
+    from tests.support.servers.stack import Stack
 
     with Stack(site, hub, tmp_path, settings) as running:
         yield running

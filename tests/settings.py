@@ -21,7 +21,7 @@ _environment = {
     "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}",
 }
 if os.environ.get("TEST_DATABASE") == "postgresql":
-    from tests.support.services import postgres_server
+    from tests.support.servers.services import postgres_server
 
     _environment |= {
         "DATABASE_URL": _resources.enter_context(postgres_server()).url,

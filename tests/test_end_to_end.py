@@ -4,10 +4,10 @@ import httpx2
 import pytest
 import yaml
 
-from tests.support.deployment import deployment
 from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
-from tests.support.services import wait_until
+from tests.support.servers.deployment import deployment
+from tests.support.servers.services import wait_until
 
 SUITE = """
 slug: arc

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.support.environment import ROOT
-from tests.support.processes import clean_environment
-from tests.support.services import postgres_server, redis_server
+from tests.support.servers.processes import clean_environment
+from tests.support.servers.services import postgres_server, redis_server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the faults are Linux's")
 

@@ -17,9 +17,9 @@ from consortium.spec.bundle.evidence import INDEX
 from consortium.spec.errors import Refusal
 from consortium.spec.records import digest_of
 from tests.support import factories as make
-from tests.support.hub import fake_weights
 from tests.support.launches import evidence_parts
-from tests.support.simulated_workers import ADAPTER, SimulatedWorker, sound_report
+from tests.support.stand_ins.hub import fake_weights
+from tests.support.stand_ins.simulated_workers import ADAPTER, SimulatedWorker, sound_report
 
 pytestmark = pytest.mark.django_db
 MIB = 2**20

@@ -11,7 +11,7 @@ import pytest
 
 from consortium import lanes
 from consortium.members import audit_log
-from tests.support.deployment import deployment
+from tests.support.servers.deployment import deployment
 
 APPLICATION = json.dumps({"name": "Lab", "kind": "vendor", "email": "a@b.example"})
 

@@ -11,9 +11,9 @@ from consortium.taskdata.task_data import from_upload
 from tests.support import bundles
 from tests.support import factories as make
 from tests.support.environment import real_data
-from tests.support.hub import read_files
 from tests.support.jobs import founding_protocol
-from tests.support.tiny_models import small_model
+from tests.support.stand_ins.hub import read_files
+from tests.support.stand_ins.tiny_models import small_model
 
 SUITE = """
 slug: arc

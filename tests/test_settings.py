@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from tests.support.processes import consortium
+from tests.support.servers.processes import consortium
 
 
 @pytest.mark.parametrize(

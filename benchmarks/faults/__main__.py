@@ -16,10 +16,10 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.faults.relay import relay
-from benchmarks.joining import join
-from tests.support.deployment import deployment
-from tests.support.hub import stand_in_hub
-from tests.support.mail_server import mail_server
+from benchmarks.support.joining import join
+from tests.support.servers.deployment import deployment
+from tests.support.stand_ins.hub import stand_in_hub
+from tests.support.stand_ins.mail_server import mail_server
 
 SETTINGS = {
     "CONSORTIUM_LEASE_SECONDS": 8,

@@ -11,14 +11,14 @@ import psutil
 from django.conf import settings
 from django.utils import timezone
 
-from benchmarks import slow_readers as readers
 from benchmarks.faults.world import Victim, World
+from benchmarks.support import slow_readers as readers
 from consortium.core import blobs
 from consortium.members import mail
 from consortium.members.models import Setback
 from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Submission
-from tests.support.services import Service
+from tests.support.servers.services import Service
 
 
 def site_outages(world: World) -> None:

@@ -20,19 +20,19 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from benchmarks import slow_readers
 from benchmarks.faults.relay import Relay
+from benchmarks.support import slow_readers
 from consortium.runs.execution import workers
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.runs.scheduler import routing
 from tests.support import factories
-from tests.support.deployment import Deployment, WorkerProcess
-from tests.support.hub import Hub
-from tests.support.mail_server import Postbox
-from tests.support.services import gone, wait_until
-from tests.support.stack import tiny_files
+from tests.support.servers.deployment import Deployment, WorkerProcess
+from tests.support.servers.services import gone, wait_until
+from tests.support.servers.stack import tiny_files
+from tests.support.stand_ins.hub import Hub
+from tests.support.stand_ins.mail_server import Postbox
 
 QUOTA = 1000
 RESUMED = ("Resuming from a checkpoint", "Found the report")

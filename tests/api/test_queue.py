@@ -15,7 +15,7 @@ from tests.support.factories import (
     make_suite,
     publish,
 )
-from tests.support.simulated_workers import SimulatedWorker, let_pass
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, let_pass
 
 pytestmark = pytest.mark.django_db
 

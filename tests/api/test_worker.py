@@ -15,7 +15,7 @@ from consortium.spec.job import Repeat
 from consortium.spec.records import digest_of
 from consortium.spec.report import job_digest
 from tests.support.factories import bearer, make_delegate, make_model, make_submission, make_suite
-from tests.support.simulated_workers import ADAPTER, SimulatedWorker, sound_report
+from tests.support.stand_ins.simulated_workers import ADAPTER, SimulatedWorker, sound_report
 
 pytestmark = pytest.mark.django_db
 

@@ -10,10 +10,10 @@ import psutil
 
 from consortium.operations.demo import cast
 from tests.support.environment import free_port
-from tests.support.hub import stand_in_hub
-from tests.support.processes import clean_environment, consortium
-from tests.support.services import Service, wait_until
-from tests.support.stack import tiny_files
+from tests.support.servers.processes import clean_environment, consortium
+from tests.support.servers.services import Service, wait_until
+from tests.support.servers.stack import tiny_files
+from tests.support.stand_ins.hub import stand_in_hub
 
 
 def test_it_trains_stops_every_child_on_ctrl_c_and_carries_on(tmp_path):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from consortium.console.commandline import run_subcommand
-from tests.support.simulated_answers import World, as_csv
+from tests.support.stand_ins.simulated_answers import World, as_csv
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from tests.support import factories as make
 from tests.support.environment import free_port
 from tests.support.launches import evidence_parts, zipped
 from tests.support.previews import finish_preview
-from tests.support.processes import consortium
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.servers.processes import consortium
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 
 @pytest.fixture

@@ -89,8 +89,8 @@ def test_a_generation_task_comes_over_as_the_one_that_ships(real, name):
 
 @pytest.mark.parametrize("name", ["boolq", "mathqa"])
 def test_log_likelihoods_are_the_harness_s(real, name):
-    from benchmarks.usual_stack import UsualStack
-    from tests.support.tiny_models import small_model
+    from benchmarks.support.usual_stack import UsualStack
+    from tests.support.stand_ins.tiny_models import small_model
     from workers.protocol.encoding import Ending
     from workers.protocol.loading import load
     from workers.protocol.packed.proof import choose_engine

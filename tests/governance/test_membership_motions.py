@@ -6,7 +6,7 @@ from consortium.governance import proposals
 from consortium.members import delegates, roles
 from consortium.spec.errors import Conflict
 from tests.support.factories import make_delegate, make_organisation
-from tests.support.letters import letters
+from tests.support.outbox import letters
 from tests.support.pages import Visitor
 
 QUOTA = {"changes": {"submission_quota": 3}}

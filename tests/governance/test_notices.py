@@ -7,7 +7,7 @@ from consortium.runs.models import Run
 from consortium.spec.errors import Refusal
 from consortium.taskdata.documents import write_document
 from tests.support.factories import bearer, publish
-from tests.support.letters import letters
+from tests.support.outbox import letters
 from tests.support.pages import Visitor
 from tests.support.voting import finish_pilot, task_terms
 

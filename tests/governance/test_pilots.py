@@ -11,7 +11,7 @@ from consortium.spec.errors import Refusal
 from tests.support import factories as make
 from tests.support import riddles
 from tests.support.pages import Visitor
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.usefixtures("suite")
 

@@ -2,7 +2,7 @@
 
 from consortium.members import resolutions
 from tests.support.factories import make_delegate, publish
-from tests.support.letters import letters
+from tests.support.outbox import letters
 from tests.support.pages import Visitor
 
 

@@ -29,8 +29,8 @@ from hypothesis.stateful import (
 from consortium.operations.tick import tick
 from consortium.runs.models import HubModel, Run
 from tests.support import factories as make
-from tests.support.hub import fake_weights
 from tests.support.launches import PRIVATE, evidence_parts, zipped
+from tests.support.stand_ins.hub import fake_weights
 
 pytestmark = pytest.mark.django_db
 

@@ -17,9 +17,9 @@ from consortium.results import status
 from consortium.runs.models import Hold, HubModel
 from consortium.runs.submissions import submitting, terms
 from tests.support import factories as make
-from tests.support.hub import fake_weights
 from tests.support.launches import PRIVATE, evidence_parts, zipped
 from tests.support.pages import Visitor
+from tests.support.stand_ins.hub import fake_weights
 
 pytestmark = pytest.mark.django_db
 FILES = make.model_files()

@@ -15,8 +15,8 @@ from consortium.runs.submissions import submitting
 from consortium.spec.errors import Conflict
 from tests.support import factories as make
 from tests.support.crawling import crawl, every_address
-from tests.support.hub import fake_weights
 from tests.support.launches import PRIVATE
+from tests.support.stand_ins.hub import fake_weights
 
 pytestmark = pytest.mark.django_db
 # Those of a time such as 19:10:43.231 can spell a ratio.

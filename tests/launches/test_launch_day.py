@@ -17,8 +17,8 @@ from tests.support import bundles
 from tests.support import factories as make
 from tests.support.environment import ROOT
 from tests.support.launches import PRIVATE, TOKEN
-from tests.support.processes import consortium
-from tests.support.stack import tiny_files
+from tests.support.servers.processes import consortium
+from tests.support.servers.stack import tiny_files
 
 
 def test_a_private_model_is_run_by_its_vendor_then_held_reviewed_and_published_at_its_launch(

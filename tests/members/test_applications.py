@@ -6,7 +6,7 @@ from consortium.governance import proposals
 from consortium.governance.models import Proposal
 from consortium.members.models import Delegate, Organisation
 from tests.support.factories import PASSWORD, bearer, make_delegate
-from tests.support.letters import letters, link_for
+from tests.support.outbox import letters, link_for
 from tests.support.pages import Visitor
 
 pytestmark = pytest.mark.django_db

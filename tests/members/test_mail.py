@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from consortium.members import mail
 from consortium.members.models import Letter, Setback
-from tests.support.mail_server import mail_server
+from tests.support.stand_ins.mail_server import mail_server
 
 pytestmark = pytest.mark.django_db
 

@@ -8,7 +8,7 @@ from django_otp.oath import totp
 
 from consortium.members import delegates, second_factor
 from tests.support.factories import PASSWORD, bearer, make_delegate, set_bylaws
-from tests.support.letters import letters
+from tests.support.outbox import letters
 from tests.support.pages import Visitor
 
 pytestmark = pytest.mark.django_db

@@ -15,8 +15,8 @@ from consortium.spec.errors import Conflict, Refusal
 from tests.support import factories as make
 from tests.support.environment import free_port
 from tests.support.launches import evidence_parts, zipped
-from tests.support.processes import clean_environment, consortium
-from tests.support.services import Service, listening, postgres_server
+from tests.support.servers.processes import clean_environment, consortium
+from tests.support.servers.services import Service, listening, postgres_server
 from tests.support.voting import Assembly
 
 pytestmark = pytest.mark.django_db(transaction=True)

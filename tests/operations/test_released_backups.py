@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import consortium
+from tests.support.servers.processes import consortium
 
 BACKUPS = sorted(Path(__file__).with_name("backups").glob("*.zip"))
 BOARD = """

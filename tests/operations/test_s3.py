@@ -10,8 +10,8 @@ from botocore.config import Config
 from consortium.core import blobs, storage
 from consortium.operations import backup, storage_check
 from tests.support import factories as make
-from tests.support.processes import consortium
-from tests.support.services import s3_server
+from tests.support.servers.processes import consortium
+from tests.support.servers.services import s3_server
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

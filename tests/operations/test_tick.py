@@ -10,7 +10,7 @@ from consortium.core.lock import global_lock
 from consortium.operations import tick
 from consortium.operations.models import Pulse
 from tests.support.factories import bearer, make_delegate
-from tests.support.services import wait_until
+from tests.support.servers.services import wait_until
 
 
 @pytest.mark.django_db

@@ -11,7 +11,7 @@ from consortium.runs import evidence
 from consortium.runs.models import Run
 from tests.support import factories
 from tests.support.reviews import Review
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 

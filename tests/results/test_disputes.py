@@ -12,7 +12,7 @@ from consortium.results.models import Outvoted, Result
 from consortium.results.review import period as reviewing
 from consortium.runs.models import Run
 from tests.support import factories as make
-from tests.support.simulated_workers import SimulatedWorker, sound_report
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, sound_report
 
 pytestmark = pytest.mark.django_db
 HONEST, LIE = 0.5, 0.95

@@ -11,7 +11,7 @@ from consortium.results.models import Result
 from consortium.results.review import corrections, non_compliance, period
 from consortium.runs.submissions import submitting
 from tests.support import factories as make
-from tests.support.hub import fake_weights
+from tests.support.stand_ins.hub import fake_weights
 
 pytestmark = pytest.mark.django_db
 DECLARATION, REASON = "It was trained on task one.", "It was trained on the test items."

@@ -13,7 +13,7 @@ from consortium.results import audits
 from consortium.results.models import Audit, Objection, Result
 from consortium.runs.models import HubModel, Run
 from tests.support import factories as make
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 MIGRATIONS = ("runs.0008_fingerprint_stored_models", "results.0004_audit_states_of_stored_results")

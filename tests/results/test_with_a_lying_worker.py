@@ -17,7 +17,7 @@ def test_its_lie_is_never_ranked_and_its_audits_keep_no_honest_result_out(
     suite = stack.make_suite(tasks=[factories.make_task(test=100)], reference_skill=0.1)
     stack.add_model("acme/tiny")
     # Among equals, the worker that joined first is given a run, or an audit, first.
-    stack.start_worker(name="liar", module="tests.support.lying_worker")
+    stack.start_worker(name="liar", module="tests.support.stand_ins.lying_worker")
     stack.start_worker(name="honest")
     stack.start_worker(name="fair")
     stack.wait_until_fit()

@@ -7,7 +7,7 @@ from consortium.runs.execution import attempts, workers
 from consortium.runs.models import Attempt, Grading, Run
 from consortium.runs.submissions import submitting
 from tests.support.factories import make_submission, make_suite
-from tests.support.simulated_workers import SimulatedWorker, let_pass
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, let_pass
 
 pytestmark = pytest.mark.django_db
 

@@ -18,7 +18,7 @@ from consortium.runs.models import HubModel
 from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal, Unavailable
 from tests.support.factories import bearer, make_delegate, make_suite, model_files
-from tests.support.hub import read_files
+from tests.support.stand_ins.hub import read_files
 from workers.evaluation.model_source import find_model
 
 pytestmark = pytest.mark.django_db

@@ -27,7 +27,7 @@ from tests.support.factories import (
     make_suite,
 )
 from tests.support.races import at_once
-from tests.support.simulated_workers import SimulatedWorker, let_pass
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, let_pass
 
 
 @pytest.fixture

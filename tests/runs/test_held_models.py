@@ -17,7 +17,7 @@ from consortium.spec.queue import REPOSITORY_HIDDEN
 from tests.support import factories as make
 from tests.support.launches import PRIVATE, TOKEN, prove
 from tests.support.pages import Visitor
-from tests.support.simulated_workers import SimulatedWorker, let_pass
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, let_pass
 
 pytestmark = pytest.mark.django_db
 FILES = make.model_files()

@@ -11,7 +11,7 @@ from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel
 from consortium.spec.errors import Refusal, Unavailable
 from tests.support.factories import model_files, set_bylaws
-from tests.support.hub import fake_weights
+from tests.support.stand_ins.hub import fake_weights
 
 pytestmark = pytest.mark.django_db
 

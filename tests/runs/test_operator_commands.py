@@ -6,7 +6,7 @@ from django.core.management import call_command
 from consortium.runs.execution import workers
 from consortium.spec.errors import Refusal
 from tests.support.factories import make_suite
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 

@@ -13,7 +13,7 @@ from consortium.runs.models import Attempt, Device, Run
 from consortium.runs.scheduler import dispatch
 from consortium.spec.queue import TOKEN_REFUSED
 from tests.support.factories import bearer, make_delegate, make_submission, make_suite
-from tests.support.simulated_workers import SimulatedWorker, sound_report
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, sound_report
 from tests.support.voting import movable_clock
 
 pytestmark = pytest.mark.django_db

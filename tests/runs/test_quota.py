@@ -7,7 +7,7 @@ from consortium.runs.submissions import completion, quota, submitting
 from consortium.spec.queue import COMMIT_GONE
 from tests.support import factories as make
 from tests.support.pages import Visitor
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 

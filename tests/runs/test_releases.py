@@ -15,7 +15,7 @@ from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN
 from consortium.spec.release import PROCEDURE
 from tests.support import factories
 from tests.support.factories import make_delegate, make_submission, make_suite, model_files
-from tests.support.simulated_workers import SimulatedWorker, let_pass, sound_report
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, let_pass, sound_report
 
 pytestmark = pytest.mark.django_db
 

@@ -14,7 +14,7 @@ from consortium.runs.models import Attempt, Device, Hold, HubModel, QueueState, 
 from consortium.runs.submissions import completion, planning, submitting
 from tests.support import factories as make
 from tests.support.factories import make_submission, make_suite
-from tests.support.simulated_workers import SimulatedWorker, let_pass
+from tests.support.stand_ins.simulated_workers import SimulatedWorker, let_pass
 
 pytestmark = pytest.mark.django_db
 fill = import_module("consortium.runs.migrations.0003_rows_of_the_first_release").fill

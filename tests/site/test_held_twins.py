@@ -16,9 +16,9 @@ from consortium.previews.models import Preview
 from consortium.runs.submissions import submitting
 from tests.support import factories as make
 from tests.support.crawling import crawl, every_address
-from tests.support.hub import fake_weights
 from tests.support.launches import PRIVATE, TOKEN, prove
-from tests.support.simulated_workers import ADAPTER, SimulatedWorker
+from tests.support.stand_ins.hub import fake_weights
+from tests.support.stand_ins.simulated_workers import ADAPTER, SimulatedWorker
 from tests.support.twins import fixed_fate, number_on_from
 
 pytestmark = pytest.mark.django_db

@@ -9,7 +9,7 @@ from consortium.members.models import Letter, Organisation
 from consortium.operations.tick import tick
 from consortium.runs.models import Submission
 from tests.support import factories as make
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 expect.set_options(timeout=30_000)
 

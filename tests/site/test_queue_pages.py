@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from consortium.runs.scheduler import timeouts
 from tests.support.factories import make_delegate, make_model, make_submission, make_suite
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 SCRIPT = "<script>alert(1)</script>"
 

@@ -23,7 +23,7 @@ from consortium.suites.splits import salt_of
 from tests.support import bundles
 from tests.support import factories as make
 from tests.support.crawling import crawl, every_address
-from tests.support.simulated_workers import ADAPTER, SimulatedWorker, sound_report
+from tests.support.stand_ins.simulated_workers import ADAPTER, SimulatedWorker, sound_report
 
 pytestmark = pytest.mark.django_db
 

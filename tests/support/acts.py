@@ -19,7 +19,7 @@ from consortium.results.review import objections
 from consortium.runs.submissions import completion, holds
 from tests.support import factories as make
 from tests.support.launches import evidence_parts, prove, zipped
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 from tests.support.voting import Assembly
 
 # `vendor` owns the submissions, the result, the preview and the account's contents.

@@ -29,7 +29,7 @@ from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion
 from consortium.suites.sealing import SERVER
 from consortium.taskdata import fixtures
-from tests.support.hub import fake_weights
+from tests.support.stand_ins.hub import fake_weights
 
 PASSWORD = "a password only for tests"
 _numbers = itertools.count(1)

@@ -10,7 +10,7 @@ from consortium.spec.bundle.evidence import INDEX, Evidence, OwnRun
 from consortium.spec.records import digest_of
 from consortium.spec.report import job_digest
 from tests.support import factories as make
-from tests.support.simulated_workers import ADAPTER
+from tests.support.stand_ins.simulated_workers import ADAPTER
 
 TOKEN = "hf_the_consortiums"
 PRIVATE = {"private": True, "readers": [TOKEN]}

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from consortium.spec.job import ModelFile, PinnedModel
-from tests.support.hub import fake_weights, stand_in_hub
+from tests.support.stand_ins.hub import fake_weights, stand_in_hub
 from workers.cache import ModelCache
 from workers.errors import Stopped
 

@@ -12,7 +12,7 @@ import pytest
 
 from consortium.spec.queue import LOG_CHARACTERS
 from tests.support.environment import ROOT
-from tests.support.services import gone, wait_until
+from tests.support.servers.services import gone, wait_until
 from workers.child import LogTail, run_job
 from workers.devices import choose_devices
 from workers.errors import Stopped

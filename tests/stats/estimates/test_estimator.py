@@ -8,7 +8,7 @@ from consortium.spec.errors import Refusal
 from consortium.stats.estimates.disco import disagreement
 from consortium.stats.estimates.estimator import METHODS, Estimator
 from tests.support.environment import real_data
-from tests.support.simulated_answers import World, answers_from
+from tests.support.stand_ins.simulated_answers import World, answers_from
 
 every_method = pytest.mark.parametrize("method", METHODS)
 

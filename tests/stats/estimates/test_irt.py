@@ -4,7 +4,7 @@ from scipy.stats import norm
 
 from consortium.stats.estimates.irt import fit_irt
 from consortium.stats.estimates.tiny import anchors, p_irt
-from tests.support.simulated_answers import World
+from tests.support.stand_ins.simulated_answers import World
 
 
 def test_known_parameters_are_recovered_on_their_own_scale():

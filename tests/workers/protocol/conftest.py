@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from tests.support.tiny_models import save_tiny_model
+from tests.support.stand_ins.tiny_models import save_tiny_model
 
 
 @pytest.fixture(scope="session")

@@ -5,14 +5,14 @@ import os
 
 import pytest
 
-from benchmarks.usual_stack import UsualStack
+from benchmarks.support.usual_stack import UsualStack
 from consortium.spec.grading import grade
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import freeze
 from tests.support import harness
 from tests.support.jobs import founding_protocol
-from tests.support.tiny_models import small_model
-from tests.support.toy_tokenizers import FAMILIES, save_family_model
+from tests.support.stand_ins.tiny_models import small_model
+from tests.support.stand_ins.toy_tokenizers import FAMILIES, save_family_model
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load
 from workers.protocol.packed.engine import Packed

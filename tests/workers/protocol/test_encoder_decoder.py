@@ -7,10 +7,10 @@ import safetensors.torch
 import torch
 from peft import get_peft_model_state_dict
 
-from benchmarks.usual_stack import UsualStack
+from benchmarks.support.usual_stack import UsualStack
 from consortium.spec.items import Item
 from tests.support.jobs import founding_protocol, made_up_items
-from tests.support.tiny_models import small_model
+from tests.support.stand_ins.tiny_models import small_model
 from workers.protocol.encoder_decoder import EncoderDecoder
 from workers.protocol.loading import load
 from workers.protocol.training import Training

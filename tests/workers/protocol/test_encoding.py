@@ -2,7 +2,7 @@ import pytest
 from tokenizers import processors
 
 from consortium.spec.items import Item, Question
-from tests.support.tiny_models import tiny_tokenizer
+from tests.support.stand_ins.tiny_models import tiny_tokenizer
 from workers.protocol.encoding import Encoder, Ending
 from workers.protocol.faults import ModelFault
 

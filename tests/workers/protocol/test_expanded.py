@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tests.support.jobs import founding_protocol, lay_out_job
-from tests.support.tiny_models import edited_copy, save_tiny_model
+from tests.support.stand_ins.tiny_models import edited_copy, save_tiny_model
 from workers.protocol.faults import ModelFault
 from workers.protocol.loading import load
 from workers.protocol.run import run_job

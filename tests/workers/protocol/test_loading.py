@@ -6,7 +6,7 @@ import torch
 from huggingface_hub.errors import OfflineModeIsEnabled
 
 from tests.support.jobs import lay_out_job, made_up_items
-from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
 from workers.protocol import loading
 from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.run import run_job

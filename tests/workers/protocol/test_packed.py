@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from consortium.spec.items import Question
 from tests.support.jobs import founding_protocol, made_up_items
 from tests.support.planted_errors import PLANTED, planted
-from tests.support.tiny_models import ARCHITECTURES, small_model
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, small_model
 from workers.protocol import testing
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load

@@ -17,8 +17,8 @@ from consortium.spec.job import Repeat
 from consortium.spec.report import Unspelled
 from tests.support import harness
 from tests.support.jobs import WORDS, founding_protocol, lay_out_job, made_up_items
-from tests.support.tiny_models import edited_copy, small_model, tiny_tokenizer
-from tests.support.toy_tokenizers import (
+from tests.support.stand_ins.tiny_models import edited_copy, small_model, tiny_tokenizer
+from tests.support.stand_ins.toy_tokenizers import (
     added,
     around,
     decoding,

@@ -14,7 +14,7 @@ from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Failure, Progress, Report
 from tests.support.environment import ROOT
 from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
-from tests.support.tiny_models import edited_copy
+from tests.support.stand_ins.tiny_models import edited_copy
 from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.packed.engine import Packed
 from workers.protocol.run import run_job

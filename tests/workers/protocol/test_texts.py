@@ -4,14 +4,14 @@ import math
 
 import pytest
 
-from benchmarks.usual_stack import UsualStack
+from benchmarks.support.usual_stack import UsualStack
 from consortium.spec.grading import Scoring, grade
 from consortium.spec.items import Item, write_snapshot
 from consortium.spec.job import Job, JobData, Repeat
 from consortium.spec.repetition import compare
 from tests.support import harness
 from tests.support.jobs import WORDS, founding_protocol, lay_out_job
-from tests.support.tiny_models import small_model
+from tests.support.stand_ins.tiny_models import small_model
 from workers.protocol.encoding import Ending
 from workers.protocol.loading import load
 from workers.protocol.packed.engine import Packed

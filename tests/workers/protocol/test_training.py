@@ -3,7 +3,7 @@ import safetensors.torch
 import torch
 from peft import get_peft_model_state_dict
 
-from benchmarks.usual_stack import UsualStack
+from benchmarks.support.usual_stack import UsualStack
 from consortium.spec.protocol import Schedule
 from tests.support.jobs import founding_protocol, made_up_items
 from workers.protocol.budget import batches
@@ -134,7 +134,7 @@ HYBRIDS = {
 @pytest.mark.parametrize("architecture", HYBRIDS)
 def test_every_layer_that_mixes_tokens_learns(architecture):
     from consortium.spec.report import Layers
-    from tests.support.tiny_models import tiny_tokenizer
+    from tests.support.stand_ins.tiny_models import tiny_tokenizer
     from workers.selfcheck.trials.models import random_model
 
     settings, mixing, total = HYBRIDS[architecture]

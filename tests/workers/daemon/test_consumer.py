@@ -9,7 +9,7 @@ from celery import Celery
 from redis import Redis
 
 from consortium.spec.queue import TASK, queue_of
-from tests.support.services import redis_server, wait_until
+from tests.support.servers.services import redis_server, wait_until
 from workers.daemon.consumer import celery_app, consuming
 
 MACHINE = "0" * 32

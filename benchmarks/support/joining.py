@@ -5,7 +5,7 @@ import os
 import django
 from django.conf import settings
 
-from tests.support.deployment import Deployment
+from tests.support.servers.deployment import Deployment
 
 
 def join(site: Deployment) -> None:

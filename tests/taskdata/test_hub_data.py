@@ -7,7 +7,7 @@ from consortium.spec.errors import Refusal, Unavailable
 from consortium.taskdata import fixtures
 from consortium.taskdata.freezing import freeze
 from consortium.taskdata.hub_data import from_hub
-from tests.support.hub import stand_in_hub
+from tests.support.stand_ins.hub import stand_in_hub
 from tests.support.task_definitions import as_csv, definition, numbered_rows
 
 FILES = {

@@ -8,8 +8,8 @@ import pytest
 from consortium.spec.report import Environment, Report
 from tests.support.environment import ROOT
 from tests.support.jobs import lay_out_job
-from tests.support.services import gone
-from tests.support.tiny_models import save_tiny_model
+from tests.support.servers.services import gone
+from tests.support.stand_ins.tiny_models import save_tiny_model
 from workers.child import LogTail, run_job
 from workers.daemon import warm_child
 from workers.daemon.warm_child import WarmChild

@@ -17,7 +17,7 @@ from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import job_digest
 from tests.support.factories import make_report
-from tests.support.hub import fake_weights
+from tests.support.stand_ins.hub import fake_weights
 
 GIB = 2**30
 ADAPTER = fake_weights(16)

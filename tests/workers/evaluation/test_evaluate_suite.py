@@ -14,9 +14,9 @@ from consortium.spec.records import digest_of
 from consortium.stats.ratios import ratio
 from tests.support.environment import free_port, real_data
 from tests.support.factories import make_delegate
-from tests.support.hub import read_files
 from tests.support.jobs import founding_protocol
-from tests.support.tiny_models import save_tiny_model
+from tests.support.stand_ins.hub import read_files
+from tests.support.stand_ins.tiny_models import save_tiny_model
 from workers.commands import main
 from workers.protocol import warm
 from workers.protocol.run import run_job

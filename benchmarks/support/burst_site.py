@@ -16,7 +16,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from benchmarks.slow_readers import large_bundle, slow_readers
+from benchmarks.support.slow_readers import large_bundle, slow_readers
 from consortium.core.lock import global_lock
 from consortium.operations.models import Pulse
 from consortium.runs.execution import attempts, workers
@@ -27,9 +27,9 @@ from consortium.spec.queue import CheckIn, Claim, DeviceSpec
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import job_digest
 from tests.support import factories
-from tests.support.deployment import Deployment
-from tests.support.services import wait_until
-from tests.support.simulated_workers import ADAPTER, sound_report
+from tests.support.servers.deployment import Deployment
+from tests.support.servers.services import wait_until
+from tests.support.stand_ins.simulated_workers import ADAPTER, sound_report
 
 TASKS, TEST_ITEMS, VENDORS = 10, 1000, 40
 HEARTBEAT = {"progress": {"phase": "training", "fraction": 0.5}}

@@ -13,9 +13,9 @@ from consortium.runs.submissions import submitting
 from consortium.spec.release import PROCEDURE, release
 from tests.support.environment import ROOT
 from tests.support.factories import make_delegate
-from tests.support.hub import read_files
-from tests.support.services import wait_until
-from tests.support.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
+from tests.support.servers.services import wait_until
+from tests.support.stand_ins.hub import read_files
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
 from workers import devices
 from workers.child import LogTail, supervise
 from workers.commands import main

@@ -6,7 +6,7 @@ import shutil
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import GemmaTokenizer, LlamaTokenizer, Qwen2Tokenizer
 
-from tests.support.tiny_models import ARCHITECTURES
+from tests.support.stand_ins.tiny_models import ARCHITECTURES
 from workers.selfcheck.trials.models import TEXT, random_model, toy_tokenizer
 
 

@@ -88,7 +88,7 @@ def baseline(trial: Trial) -> Timing:
     import lm_eval.models.huggingface  # noqa: F401
     from transformers import Trainer, utils  # noqa: F401
 
-    from benchmarks.usual_stack import UsualStack
+    from benchmarks.support.usual_stack import UsualStack
     from workers.protocol.machine import has_gpu
     from workers.protocol.training import checkpoint_steps
 

@@ -30,8 +30,8 @@ from consortium.suites import store
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import freeze
 from tests.support import factories
-from tests.support.hub import fake_weights
-from tests.support.simulated_workers import SimulatedWorker
+from tests.support.stand_ins.hub import fake_weights
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 MIB = 2**20
 PARAMETERS, VOCABULARY = 8_030_261_248, 128_256

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.jobs import founding_protocol, made_up_items
-from tests.support.tiny_models import save_tiny_model
+from tests.support.stand_ins.tiny_models import save_tiny_model
 from workers.commands import main
 
 TASK = """

@@ -20,10 +20,10 @@ from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Device, Run
 from consortium.runs.scheduler import routing
 from tests.support import factories
-from tests.support.deployment import WorkerProcess
-from tests.support.hub import read_files
-from tests.support.services import wait_until
-from tests.support.tiny_models import save_tiny_model
+from tests.support.servers.deployment import WorkerProcess
+from tests.support.servers.services import wait_until
+from tests.support.stand_ins.hub import read_files
+from tests.support.stand_ins.tiny_models import save_tiny_model
 
 
 @cache

@@ -12,8 +12,8 @@ from consortium.spec.records import digest_of
 from tests.support import factories as make
 from tests.support.jobs import lay_out_job
 from tests.support.launches import PRIVATE, TOKEN, prove
-from tests.support.services import wait_until
-from tests.support.stack import tiny_files
+from tests.support.servers.services import wait_until
+from tests.support.servers.stack import tiny_files
 from workers.cache import GIB, ModelCache
 from workers.daemon.access import Access
 from workers.daemon.attempt import remove_secrets, workspace_for

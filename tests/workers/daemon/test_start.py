@@ -12,7 +12,7 @@ from consortium.runs.models import Attempt, Device, Purpose, Worker
 from consortium.runs.submissions import completion, planning, submitting
 from tests.support.environment import free_port
 from tests.support.factories import make_delegate, make_model, make_submission, make_task
-from tests.support.services import gone, wait_until
+from tests.support.servers.services import gone, wait_until
 from workers.commands import main
 
 SETTINGS = {

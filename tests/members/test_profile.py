@@ -9,7 +9,7 @@ from consortium.members import chair, delegates, organisations, roles, tokens
 from consortium.members.models import Delegate
 from consortium.spec.errors import Conflict
 from tests.support.factories import PASSWORD, make_delegate, make_organisation
-from tests.support.letters import letters, link_for
+from tests.support.outbox import letters, link_for
 from tests.support.pages import Visitor, text_of
 
 pytestmark = pytest.mark.django_db

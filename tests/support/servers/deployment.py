@@ -5,8 +5,8 @@ import sys
 from contextlib import ExitStack, contextmanager
 
 from tests.support.environment import ROOT, free_port
-from tests.support.processes import clean_environment, consortium
-from tests.support.services import Service, listening, postgres_server, redis_server
+from tests.support.servers.processes import clean_environment, consortium
+from tests.support.servers.services import Service, listening, postgres_server, redis_server
 
 
 class WorkerProcess(Service):
