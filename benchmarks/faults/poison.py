@@ -17,7 +17,7 @@ from consortium.calibration.models import Panel
 from consortium.core.lock import global_lock
 from consortium.governance.models import Vote
 from consortium.members import mail
-from consortium.members.models import Letter, Setback
+from consortium.members.models import OutboxMail, Retry
 from consortium.previews import asking
 from consortium.previews.models import Preview
 from consortium.results.models import Result
@@ -44,7 +44,7 @@ def poisoned_rows(world: World) -> None:
         mail.write([UNKNOWN_ADDRESS], "A letter that is refused", "")
         world.site.tick.start()
         for cause in [UNKNOWN_ADDRESS, *(f'"poison_{number}"' for number in range(len(poisons)))]:
-            world.wait(Setback.objects.filter(cause__contains=cause).exists, f"{cause} to show")
+            world.wait(Retry.objects.filter(cause__contains=cause).exists, f"{cause} to show")
     # Everyone else's work gets through every step meanwhile.
     world.finish()
 
@@ -53,9 +53,9 @@ def poisoned_rows(world: World) -> None:
     preview = Preview.objects.get(suite=side)
     asking.cancel(preview.delegate, preview)
     completion.stop_runs(Run.objects.filter(task__in=side.ordered_tasks()))
-    Letter.objects.filter(recipient=UNKNOWN_ADDRESS).delete()
-    Setback.objects.update(due_at=timezone.now())
-    Setback.objects.filter(cause__contains=UNKNOWN_ADDRESS).delete()
+    OutboxMail.objects.filter(recipient=UNKNOWN_ADDRESS).delete()
+    Retry.objects.update(due_at=timezone.now())
+    Retry.objects.filter(cause__contains=UNKNOWN_ADDRESS).delete()
     world.site.tick.start()
     drawn = side.submissions.filter(state="finished", results__summary__isnull=False)
     world.wait(lambda: drawn.count() == 4, "the mended rows to be handled")

@@ -15,7 +15,7 @@ from benchmarks.faults.world import Victim, World
 from benchmarks.support import slow_readers as readers
 from consortium.core import blobs
 from consortium.members import mail
-from consortium.members.models import Setback
+from consortium.members.models import Retry
 from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Submission
 from tests.support.servers.services import Service
@@ -73,7 +73,7 @@ def stored_file_missing(world: World) -> None:
 
 def _until_the_operator_is_told(world: World) -> None:
     """And then for a time that may or may not outlast the server's patience."""
-    told = Setback.objects.filter(work=attempts.SERVING, due_at__gte=timezone.now())
+    told = Retry.objects.filter(work=attempts.SERVING, due_at__gte=timezone.now())
     world.wait(told.exists, "the operator to be told")
     world.pause(2 * settings.LEASE_SECONDS)
 

@@ -8,7 +8,7 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from benchmarks.faults.world import QUOTA, World
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.runs import evidence
 from consortium.runs.hub import lookup
 from consortium.runs.models import Attempt, Purpose, Run, Submission
@@ -59,8 +59,8 @@ def _outcome(run: Run) -> tuple[object, ...]:
 
 
 def _never_mailed(world: World) -> list[str]:
-    Letter.objects.update(due_at=timezone.now())
-    world.wait(lambda: not Letter.objects.exists(), "the last letters")
+    OutboxMail.objects.update(due_at=timezone.now())
+    world.wait(lambda: not OutboxMail.objects.exists(), "the last letters")
     received = b"".join(letter.content for letter in world.postbox.received).decode()
     finished = Submission.objects.filter(pk__in=world.submitted)
     return [str(each.pk) for each in finished if f" {each} has finished" not in received]

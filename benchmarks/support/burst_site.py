@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from benchmarks.support.slow_readers import large_bundle, slow_readers
 from consortium.core.lock import global_lock
-from consortium.operations.models import Pulse
+from consortium.operations.models import TickStatus
 from consortium.runs.execution import attempts, workers
 from consortium.runs.models import Device, Run, Worker
 from consortium.runs.scheduler import dispatch
@@ -110,7 +110,7 @@ class Crowd:
         return sum(moments[1::2]) - sum(moments[::2])
 
     def start_tick(self) -> None:
-        ticked = Pulse.objects.filter(at__gt=timezone.now())
+        ticked = TickStatus.objects.filter(at__gt=timezone.now())
         self.site.tick.start()
         wait_until(ticked.exists, "a tick")
 

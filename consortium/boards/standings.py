@@ -64,7 +64,7 @@ def _refresh(suite: SuiteVersion, tally: str) -> None:
         tally += f" less {lacking}"
     if tally != board.tally:
         _follow_parameters(board)
-        draw_up(board, board.summaries.filter(result__in=visibility.ranked(suite)), tally)
+        create(board, board.summaries.filter(result__in=visibility.ranked(suite)), tally)
 
 
 def _follow_parameters(board: Board) -> None:
@@ -89,7 +89,7 @@ def _basis(suite: SuiteVersion) -> Basis:
     )
 
 
-def draw_up(board: Board, ranked: QuerySet[Summary], tally: str = "") -> None:
+def create(board: Board, ranked: QuerySet[Summary], tally: str = "") -> None:
     """Store the standings of these summaries, unless another tick has got there first."""
     rows = list(ranked.order_by("key").values_list("key", "figures", "replicates"))
     standings = work_out(Basis.model_validate(board.basis), rows)

@@ -35,17 +35,17 @@ def _text(text: str, name: str) -> str:
     return text
 
 
-def _drawn_up(
+def _created(
     delegate: Delegate,
     kind: str,
-    draw_up: Callable[..., Motion],
+    create: Callable[..., Motion],
     terms: dict[str, Any],
     watch: Watch | None,
 ) -> Motion:
     if issubclass(motions.BY_KIND[kind], TaskMotion):
         terms = terms | {"freezing": Freezing(delegate.organisation, watch)}
     try:
-        motion = draw_up(**terms)
+        motion = create(**terms)
     except ValidationError as error:
         raise Refusal(f"This is not a valid motion: {explain(error)}.") from error
     motion.require_mover(delegate.organisation)
@@ -70,12 +70,12 @@ def propose(
     watch: Watch | None = None,
     **terms: Any,
 ) -> Proposal:
-    """`terms` are those of the kind's `draw_up`. Only its own organisation sees a draft."""
+    """`terms` are those of the kind's `create`. Only its own organisation sees a draft."""
     roles.require_member(delegate)
     if kind not in motions.BY_KIND:
         raise Refusal(f"A proposal's kind is one of {', '.join(Kind.values)}.")
     rationale = _text(rationale, "rationale")
-    motion = _drawn_up(delegate, kind, motions.BY_KIND[kind].draw_up, terms, watch)
+    motion = _created(delegate, kind, motions.BY_KIND[kind].create, terms, watch)
     with global_lock():
         for own in delegate.organisation.proposals.filter(kind=kind, status__in=Proposal.UNDECIDED):
             if motions.of(own) == motion:
@@ -185,7 +185,7 @@ def amend(
     rights.to_amend(delegate, proposal)
     read = proposal.revision
     rationale = proposal.rationale if rationale is None else _text(rationale, "rationale")
-    motion = _drawn_up(delegate, proposal.kind, motions.of(proposal).amended, terms, watch)
+    motion = _created(delegate, proposal.kind, motions.of(proposal).amended, terms, watch)
     with global_lock():
         proposal.refresh_from_db()
         rights.to_amend(delegate, proposal)

@@ -152,7 +152,7 @@ def _count(some: Keys, others: Keys) -> int:
 
 @global_lock()
 def _note_holding(task: Task, organisation: Organisation) -> None:
-    sealing.note_sighting(task, organisation)
+    sealing.note_access(task, organisation)
     audit_log.record(
         None, "task.read", task.digest, what=f"test rows that {organisation} has sent in"
     )

@@ -52,7 +52,7 @@ def submit(
         return _carry_out(delegate, kind, terms, amends, _give_up_if_large)
     except _Large:
         pass
-    files = {name: store.deposit(content) for name, content in terms.get("files", {}).items()}
+    files = {name: store.put_pending(content) for name, content in terms.get("files", {}).items()}
     with global_lock():
         if visible_to(delegate).filter(state=State.WAITING).count() >= MOST_WAITING:
             raise Conflict(f"{MOST_WAITING} of your uploads are being frozen. Wait for one to end.")

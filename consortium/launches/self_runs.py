@@ -91,7 +91,7 @@ def upload(
     new = None
     if not same.exists():
         _change(SelfRun(), name, trained_on_suite, timing)  # Refuse these before the slow part.
-        new = _draw_up(organisation, sent)
+        new = _create(organisation, sent)
     with global_lock():
         if earlier := same.first():
             _restate(delegate, earlier, name, trained_on_suite, timing)
@@ -204,12 +204,12 @@ def _require_room(organisation: Organisation) -> None:
         )
 
 
-def _draw_up(organisation: Organisation, sent: Upload) -> SelfRun:
+def _create(organisation: Organisation, sent: Upload) -> SelfRun:
     """Nothing is stored until all of it has been checked."""
     _require_room(organisation)
     suite, runs = sent.suite, sent.graded()
     for content in sent.contents():
-        store.deposit(content)
+        store.put_pending(content)
     scores, direct_scores = (
         {task: ratios.task_score(getattr(run, field) for run in its) for task, its in runs.items()}
         for field in ("score", "direct_score")

@@ -9,7 +9,7 @@ from django.core.mail import send_mail
 from django.utils import timezone
 
 from consortium.members import retries
-from consortium.members.models import Delegate, Letter, Organisation
+from consortium.members.models import Delegate, Organisation, OutboxMail
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.hub import deadlines
 
@@ -25,8 +25,8 @@ def write(recipients: Iterable[str], subject: str, body: str, path: str = "") ->
     # Subjects quote what users typed, and a line break there would start a new header.
     subject = " ".join(f"[{settings.CONSORTIUM_NAME}] {subject}".split())[:250]
     body = f"{body}\n\n{settings.SITE_URL}{path}\n" if path else body
-    Letter.objects.bulk_create(
-        Letter(recipient=to, subject=subject, body=body) for to in recipients
+    OutboxMail.objects.bulk_create(
+        OutboxMail(recipient=to, subject=subject, body=body) for to in recipients
     )
 
 
@@ -43,10 +43,10 @@ class _ServerDown(Unavailable):
 def deliver() -> None:
     """A letter that is refused waits alone. A server that is down ends the round."""
     now = timezone.now()
-    Letter.objects.filter(created_at__lt=now - GIVE_UP_AFTER).delete()
+    OutboxMail.objects.filter(created_at__lt=now - GIVE_UP_AFTER).delete()
     outage: list[_ServerDown] = []
 
-    def send(letter: Letter) -> None:
+    def send(letter: OutboxMail) -> None:
         if outage:
             return
         try:
@@ -55,13 +55,13 @@ def deliver() -> None:
             outage.append(error)
             retries.note(SENDING, SERVER, error)
 
-    due = Letter.objects.filter(due_at__lte=now).order_by("due_at", "pk")
+    due = OutboxMail.objects.filter(due_at__lte=now).order_by("due_at", "pk")
     retries.each(SENDING, due, send, most=200)
 
 
-def _send(letter: Letter) -> None:
+def _send(letter: OutboxMail) -> None:
     """The letter is claimed for the time of the attempt, so that two ticks do not both send it."""
-    row = Letter.objects.filter(pk=letter.pk)
+    row = OutboxMail.objects.filter(pk=letter.pk)
     if not row.filter(due_at=letter.due_at).update(due_at=timezone.now() + RETRY_AFTER):
         return
     try:

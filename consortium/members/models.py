@@ -189,7 +189,7 @@ class AuditEntry(models.Model):
         return f"{self.number}: {self.act} {self.subject}"
 
 
-class Letter(models.Model):
+class OutboxMail(models.Model):
     """Mail waits here, so that it is sent only if its cause commits and survives a mail outage."""
 
     recipient = models.EmailField()
@@ -198,11 +198,14 @@ class Letter(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     due_at = models.DateTimeField(default=timezone.now, db_index=True)
 
+    class Meta:
+        db_table = "members_letter"
+
     def __str__(self) -> str:
         return self.subject
 
 
-class Setback(models.Model):
+class Retry(models.Model):
     """Work that has failed and will be tried again. The row lasts until it succeeds."""
 
     work = models.CharField(max_length=80)
@@ -213,6 +216,7 @@ class Setback(models.Model):
     due_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
+        db_table = "members_setback"
         constraints = [models.UniqueConstraint(fields=["work", "subject"], name="one_setback")]
 
     def __str__(self) -> str:

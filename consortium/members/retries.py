@@ -1,7 +1,7 @@
 """Periodic work, a row at a time. A row that fails is put off, and holds up no other.
 
-setbacks.each_act("Publishing a result", due, publish)    # checks and writes, under the lock
-setbacks.each("Judging an audit", ready, judge)           # slow work, which locks for itself
+retries.each_act("Publishing a result", due, publish)    # checks and writes, under the lock
+retries.each("Judging an audit", ready, judge)           # slow work, which locks for itself
 """
 
 import logging
@@ -14,7 +14,7 @@ from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from consortium.core.lock import Busy, global_lock
-from consortium.members.models import Setback
+from consortium.members.models import Retry
 from consortium.spec.errors import Refusal
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def each(
     keys = dict.fromkeys(rows.values_list("pk", flat=True))
     if not keys:
         return []
-    due_at = dict(Setback.objects.filter(work=work).values_list("subject", "due_at"))
+    due_at = dict(Retry.objects.filter(work=work).values_list("subject", "due_at"))
     now, errors = timezone.now(), []
     subjects = ((key, f"{rows.model._meta.verbose_name} {key}") for key in keys)
     for key, subject in [pair for pair in subjects if due_at.get(pair[1], now) <= now][:most]:
@@ -66,27 +66,27 @@ def each_act(work: str, rows: QuerySet[Row, Any], do: Callable[[Row], object]) -
     return each(work, rows, do, within=global_lock)
 
 
-def note(work: str, subject: str, error: Exception) -> Setback:
+def note(work: str, subject: str, error: Exception) -> Retry:
     """Tell the operator. The first failure may be a hiccup; each further one doubles the delay."""
     expected = isinstance(error, Refusal)
     cause = str(error) if expected else repr(error)
     facts = {"work": work, "subject": subject, "cause": cause}
     logger.error("work was put off", extra=facts, exc_info=None if expected else error)
-    setback = Setback.objects.get_or_create(work=work, subject=subject)[0]
-    delay = SHORTEST_DELAY * 2 ** min(setback.failures - 1, 20) if setback.failures else timedelta()
-    setback.due_at = timezone.now() + min(delay, LONGEST_DELAY)
-    setback.failures += 1
-    setback.cause = "".join(c if c.isprintable() else " " for c in cause[:1000])
-    Setback.objects.filter(pk=setback.pk).update(
-        due_at=setback.due_at, failures=setback.failures, cause=setback.cause
+    retry = Retry.objects.get_or_create(work=work, subject=subject)[0]
+    delay = SHORTEST_DELAY * 2 ** min(retry.failures - 1, 20) if retry.failures else timedelta()
+    retry.due_at = timezone.now() + min(delay, LONGEST_DELAY)
+    retry.failures += 1
+    retry.cause = "".join(c if c.isprintable() else " " for c in cause[:1000])
+    Retry.objects.filter(pk=retry.pk).update(
+        due_at=retry.due_at, failures=retry.failures, cause=retry.cause
     )
-    return setback
+    return retry
 
 
 def clear(work: str, subject: str) -> None:
-    Setback.objects.filter(work=work, subject=subject).delete()
+    Retry.objects.filter(work=work, subject=subject).delete()
 
 
 def forget_unwanted() -> None:
     """Such as that of a submission which has since been cancelled."""
-    Setback.objects.filter(due_at__lt=timezone.now() - FORGOTTEN_AFTER).delete()
+    Retry.objects.filter(due_at__lt=timezone.now() - FORGOTTEN_AFTER).delete()

@@ -1,6 +1,6 @@
 """Removing task data that no proposal or version holds, and bundles that have been signed anew.
 
-Only files that were noted as deposits are ever removed, so evidence is never at risk, nor is a
+Only files that were noted as pending are ever removed, so evidence is never at risk, nor is a
 bucket whose database is empty or being restored.
 """
 
@@ -15,7 +15,7 @@ from consortium.core.lock import global_lock
 from consortium.governance import uploads
 from consortium.operations import references
 from consortium.suites import pending_blobs
-from consortium.suites.models import Deposit, Task
+from consortium.suites.models import PendingBlob, Task
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ LOOK_AGAIN = timedelta(days=1)
 
 def sweep() -> None:
     now = timezone.now()
-    due = Deposit.objects.filter(due_at__lte=now)
+    due = PendingBlob.objects.filter(due_at__lte=now)
     if not due.exists():
         return
     uploads.forget_old()
@@ -55,7 +55,9 @@ def _remove_tasks(before: datetime) -> None:
             digest__in=references.tasks()
         ):
             # One that has just been frozen again is about to be held.
-            if not Deposit.objects.filter(name__in=_snapshots(task), stored_at__gt=before).exists():
+            if not PendingBlob.objects.filter(
+                name__in=_snapshots(task), stored_at__gt=before
+            ).exists():
                 for name in _snapshots(task):
-                    Deposit.objects.get_or_create(name=name, defaults=overdue)
+                    PendingBlob.objects.get_or_create(name=name, defaults=overdue)
                 task.delete()

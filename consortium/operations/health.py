@@ -14,8 +14,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from consortium.core import storage
-from consortium.members.models import Letter, Setback
-from consortium.operations.models import Pulse
+from consortium.members.models import OutboxMail, Retry
+from consortium.operations.models import TickStatus
 from consortium.results import visibility
 from consortium.results.models import Outvoted
 from consortium.runs.models import Attempt, QueueState, Run, Submission
@@ -43,8 +43,8 @@ def _broker() -> bool:
 
 def ticking() -> bool:
     recently = timezone.now() - timedelta(seconds=4 * settings.TICK_SECONDS + 120)
-    pulse = Pulse.objects.filter(at__gt=recently).first()
-    return pulse is not None and not pulse.failed
+    tick = TickStatus.objects.filter(at__gt=recently).first()
+    return tick is not None and not tick.failed
 
 
 def _holds(check: Callable[[], bool]) -> bool:
@@ -74,9 +74,9 @@ class Metrics(Collector):
         yield _counted("runs", "Runs.", Run.objects.all(), "state")
         yield _counted("submissions", "Submissions.", Submission.objects.all(), "state")
         yield _counted("attempts", "Attempts at runs.", Attempt.objects.all(), "outcome")
-        yield _counted("setbacks", "Rows whose work is put off.", Setback.objects.all(), "work")
+        yield _counted("setbacks", "Rows whose work is put off.", Retry.objects.all(), "work")
         yield _counted("outvoted", "Disputes that a worker lost.", outvoted, "worker__name")
-        now, pulse = timezone.now(), Pulse.objects.first()
+        now, tick = timezone.now(), TickStatus.objects.first()
         # With one worker, audits wait for good.
         queued = Run.objects.filter(state=Run.State.QUEUED, original=None)
         oldest = queued.aggregate(at=Min("created_at", default=now))["at"]
@@ -88,9 +88,15 @@ class Metrics(Collector):
             ),
             "devices": ("Devices that are present.", routing.present_devices().count()),
             "queue_paused": ("1 while it is paused.", QueueState.read().paused_at is not None),
-            "unsent_letters": ("Mail that waits to be sent.", Letter.objects.count()),
-            "tick_timestamp_seconds": ("When the tick last ran.", pulse and pulse.at.timestamp()),
-            "tick_failed_steps": ("Steps that failed in it.", pulse and len(pulse.failed)),
+            "unsent_letters": ("Mail that waits to be sent.", OutboxMail.objects.count()),
+            "tick_timestamp_seconds": (
+                "When the tick last ran.",
+                tick and tick.at.timestamp(),
+            ),
+            "tick_failed_steps": (
+                "Steps that failed in it.",
+                tick and len(tick.failed),
+            ),
         }
         for name, (meaning, value) in gauges.items():
             yield GaugeMetricFamily(f"consortium_{name}", meaning, value=float(value or 0))

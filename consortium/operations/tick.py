@@ -18,7 +18,7 @@ from consortium.governance import fingerprinting, schedule, uploads
 from consortium.launches import confirming, launching, self_runs
 from consortium.members import mail, retries
 from consortium.operations import garbage_collection
-from consortium.operations.models import Pulse
+from consortium.operations.models import TickStatus
 from consortium.previews import progress as previews
 from consortium.results.review import publication
 from consortium.runs.execution import attempts
@@ -103,5 +103,5 @@ def _run(steps: Sequence[Step]) -> list[str]:
 
 
 def _record(failed: list[str]) -> list[str]:
-    Pulse.objects.update_or_create(pk=1, defaults={"at": timezone.now(), "failed": failed})
+    TickStatus.objects.update_or_create(pk=1, defaults={"at": timezone.now(), "failed": failed})
     return failed

@@ -13,7 +13,7 @@ from django.utils import timezone
 from consortium.members import audit_log, bylaws, mail, roles
 from consortium.members.models import Delegate
 from consortium.results import audits, peaks, visibility
-from consortium.results.models import Mark, Objection, Reference, Rerun, Result
+from consortium.results.models import NonCompliance, Objection, Reference, Rerun, Result
 from consortium.results.scores import task_scores
 from consortium.results.signing import disclosure
 from consortium.runs.models import Grading, Hold, Submission
@@ -21,7 +21,7 @@ from consortium.runs.submissions import holds
 from consortium.stats import ratios
 
 
-def draw_up(submission: Submission, supersedes: Result | None = None, because: str = "") -> Result:
+def create(submission: Submission, supersedes: Result | None = None, because: str = "") -> Result:
     """A result from the present gradings. The reference and corrections have no review period."""
     assert submission.model
     suite, now = submission.suite, timezone.now()
@@ -89,8 +89,8 @@ def publish(result: Result) -> None:
     tell_submitter(result, f"{result.model} is published", news)
 
 
-def _mark_on_its_weights(result: Result) -> Mark | None:
-    in_force = Mark.objects.filter(of_weights=True, result__correction=None)
+def _mark_on_its_weights(result: Result) -> NonCompliance | None:
+    in_force = NonCompliance.objects.filter(of_weights=True, result__correction=None)
     return in_force.filter(result__model__weights=result.model.weights).order_by("pk").first()
 
 

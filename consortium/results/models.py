@@ -122,7 +122,7 @@ class Result(models.Model):
 Result.gradings.through.permanent = Permanent()  # type: ignore[attr-defined]
 
 
-class Mark(models.Model):
+class NonCompliance(models.Model):
     """A finding that a published result breaks the rules, which takes it off the board."""
 
     result = models.OneToOneField(Result, models.PROTECT, related_name="mark")
@@ -134,15 +134,18 @@ class Mark(models.Model):
 
     permanent = Permanent()
 
+    class Meta:
+        db_table = "results_mark"
+
     def __str__(self) -> str:
         return f"mark on result {self.result_id}"
 
-    def pass_to(self, twin: Result) -> "Mark":
+    def pass_to(self, twin: Result) -> "NonCompliance":
         """The copy goes no further, so lifting this one is enough for all later results."""
         source = self.result
         whose = f"{source.model}, submitted by {source.organisation or 'the consortium'}"
         reason = f"Result {source} ({whose}) has the same weights, and was marked: {self.reason}"
-        return Mark.objects.create(result=twin, reason=reason, of_weights=False)
+        return NonCompliance.objects.create(result=twin, reason=reason, of_weights=False)
 
 
 class Rerun(models.Model):

@@ -44,7 +44,7 @@ def _keep(file: UploadedFile[bytes]) -> str:
     """If the storage is down, the next sending finds the file missing, and asks for it again."""
     content = b"".join(file.chunks())
     with suppress(blobs.StorageFault):
-        store.deposit(content, UPLOADS_KEPT_FOR)
+        store.put_pending(content, UPLOADS_KEPT_FOR)
     return digest_of(content)
 
 

@@ -25,7 +25,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from consortium.site.models import Receipt
+from consortium.site.models import IdempotencyKey
 from consortium.site.refusals import error_response, leads_to_login
 
 KEPT_FOR = timedelta(hours=12)
@@ -77,10 +77,10 @@ class _Sending:
     def answer(self, view: View) -> HttpResponse:
         deadline = time.monotonic() + PATIENCE_SECONDS
         now = timezone.now()
-        Receipt.objects.filter(sent_at__lt=now - KEPT_FOR).delete()
-        Receipt.objects.filter(sent_at__lt=now - ABANDONED_AFTER, answer="").delete()
+        IdempotencyKey.objects.filter(sent_at__lt=now - KEPT_FOR).delete()
+        IdempotencyKey.objects.filter(sent_at__lt=now - ABANDONED_AFTER, answer="").delete()
         while time.monotonic() < deadline:
-            receipt, first = Receipt.objects.get_or_create(
+            receipt, first = IdempotencyKey.objects.get_or_create(
                 sending=self.name, defaults={"channel": self.channel}
             )
             if first:
@@ -92,7 +92,7 @@ class _Sending:
         message = "You have sent this form already, and we are still working on it. Reload soon."
         return error_response(self.request, 503, "busy", message)
 
-    def _act(self, view: View, receipt: Receipt) -> HttpResponse:
+    def _act(self, view: View, receipt: IdempotencyKey) -> HttpResponse:
         response = view(self.request)
         redirected = "Location" in response and not leads_to_login(response)
         if not (redirected or hasattr(response, "shown_once")):
@@ -119,11 +119,11 @@ class _Sending:
         receipt.answer = self.cipher.encrypt(json.dumps(answer).encode()).decode()
         receipt.save()
         # Whoever votes yes, then no, and goes back to vote yes, means it.
-        earlier = Receipt.objects.filter(channel=self.channel).exclude(pk=self.name)
+        earlier = IdempotencyKey.objects.filter(channel=self.channel).exclude(pk=self.name)
         earlier.exclude(answer="").delete()
         return response
 
-    def _repeat(self, receipt: Receipt, *, late: bool) -> HttpResponse | None:
+    def _repeat(self, receipt: IdempotencyKey, *, late: bool) -> HttpResponse | None:
         """Only to the same browser, whether or not it took the first answer's cookies."""
         answer = json.loads(self.cipher.decrypt(receipt.answer))
         if _browser(self.request.COOKIES) not in answer["browser"]:

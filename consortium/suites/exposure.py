@@ -8,7 +8,7 @@ from collections import defaultdict
 from django.db.models import Q, QuerySet
 
 from consortium.members.models import Organisation
-from consortium.suites.models import Sighting, Task
+from consortium.suites.models import SealedAccess, Task
 
 # Task names, by the organisation's slug.
 Exposures = dict[str, tuple[str, ...]]
@@ -18,7 +18,7 @@ def by_version() -> dict[int, Exposures]:
     """For each suite version in which anybody has seen anything. One query while nobody has."""
     seen: dict[int, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     direct, through_rows = (
-        Sighting.objects.filter(**{f"{task}__suites__isnull": False}).values_list(
+        SealedAccess.objects.filter(**{f"{task}__suites__isnull": False}).values_list(
             f"{task}__suites", "organisation", "organisation__affiliate_of", f"{task}__name"
         )
         for task in ("task", "task__borrowings__sealed")
@@ -29,8 +29,8 @@ def by_version() -> dict[int, Exposures]:
 
 
 def seen_by(task: Task) -> QuerySet[Organisation]:
-    sightings = Sighting.objects.filter(Q(task=task) | Q(task__borrowings__sealed=task))
-    return Organisation.objects.filter(pk__in=sightings.values("organisation")).order_by("name")
+    accesses = SealedAccess.objects.filter(Q(task=task) | Q(task__borrowings__sealed=task))
+    return Organisation.objects.filter(pk__in=accesses.values("organisation")).order_by("name")
 
 
 def _of_blocs(seen: dict[int, set[str]]) -> Exposures:

@@ -107,16 +107,17 @@ class Keeper(models.Model):
         return f"{self.organisation} keeps {self.task}"
 
 
-class Sighting(models.Model):
+class SealedAccess(models.Model):
     """An organisation whose bloc has seen a task's test items while they were sealed."""
 
-    task = models.ForeignKey(Task, models.CASCADE, related_name="sightings")
+    task = models.ForeignKey(Task, models.CASCADE, related_name="accesses")
     organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
     permanent = Permanent(removable=True)
 
     class Meta:
+        db_table = "suites_sighting"
         constraints = [models.UniqueConstraint(fields=["task", "organisation"], name="sees_once")]
 
     def __str__(self) -> str:
@@ -191,12 +192,15 @@ class SuiteTask(models.Model):
         return f"{self.task} in {self.suite}"
 
 
-class Deposit(models.Model):
+class PendingBlob(models.Model):
     """A stored file that is removed if nothing holds it when it is due."""
 
     name = models.CharField(max_length=200, primary_key=True)
     stored_at = models.DateTimeField()
     due_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        db_table = "suites_deposit"
 
     def __str__(self) -> str:
         return self.name

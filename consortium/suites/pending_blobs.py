@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from consortium.suites.models import Deposit
+from consortium.suites.models import PendingBlob
 
 # Far longer than it takes for what a file was stored for to be written to the database.
 GRACE = timedelta(hours=1)
@@ -14,8 +14,8 @@ GRACE = timedelta(hours=1)
 def note(names: Iterable[str], grace: timedelta = GRACE) -> None:
     """Call it before storing them. Once the grace is over, the sweep removes any that is unheld."""
     now = timezone.now()
-    Deposit.objects.bulk_create(
-        [Deposit(name=name, stored_at=now, due_at=now + grace) for name in sorted(set(names))],
+    PendingBlob.objects.bulk_create(
+        [PendingBlob(name=name, stored_at=now, due_at=now + grace) for name in sorted(set(names))],
         update_conflicts=True,
         unique_fields=["name"],
         update_fields=["stored_at", "due_at"],

@@ -13,7 +13,7 @@ from consortium.core.lock import global_lock
 from consortium.members import audit_log, roles
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Forbidden
-from consortium.suites.models import Keeper, Opening, Sighting, SuiteVersion, Task
+from consortium.suites.models import Keeper, Opening, SealedAccess, SuiteVersion, Task
 
 
 class Machine(Enum):
@@ -64,7 +64,7 @@ def admit(reader: Reader, task: Task, what: str) -> None:
         )
     if isinstance(reader, Delegate) and task.is_sealed:
         with global_lock():
-            note_sighting(task, reader.organisation)
+            note_access(task, reader.organisation)
             audit_log.record(
                 reader, "task.read", task.digest, sealed={"delegate": reader.pk}, what=what
             )
@@ -75,7 +75,7 @@ def entrust(task: Task, proposer: Organisation) -> None:
         Keeper.objects.update_or_create(
             task=task, organisation=proposer, defaults={"proposed": True}
         )
-        note_sighting(task, proposer)
+        note_access(task, proposer)
 
 
 def custodians(task: Task) -> list[Organisation]:
@@ -108,8 +108,8 @@ def open_task(task: Task) -> None:
     audit_log.record(None, "task.opened", task.digest)
 
 
-def note_sighting(task: Task, organisation: Organisation) -> None:
+def note_access(task: Task, organisation: Organisation) -> None:
     """For the whole bloc, since one that later leaves it does not forget."""
     bloc = Organisation.objects.filter(Q(pk=organisation.bloc) | Q(affiliate_of=organisation.bloc))
-    seen = [Sighting(task=task, organisation=each) for each in bloc]
-    Sighting.objects.bulk_create(seen, ignore_conflicts=True)
+    seen = [SealedAccess(task=task, organisation=each) for each in bloc]
+    SealedAccess.objects.bulk_create(seen, ignore_conflicts=True)

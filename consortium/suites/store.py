@@ -27,7 +27,7 @@ def hub_data(definition: TaskDefinition, commit: str | None = None) -> TaskData:
     return from_hub(definition, settings.HUB_ENDPOINT)
 
 
-def deposit(content: bytes, grace: timedelta = pending_blobs.GRACE) -> str:
+def put_pending(content: bytes, grace: timedelta = pending_blobs.GRACE) -> str:
     """Store task data, which stays only if a proposal or a version comes to hold it."""
     pending_blobs.note([blobs.name_of(digest_of(content))], grace)
     return blobs.store(content)
@@ -35,7 +35,7 @@ def deposit(content: bytes, grace: timedelta = pending_blobs.GRACE) -> str:
 
 def store_task(frozen: FrozenTask, snapshots: Iterable[bytes]) -> Task:
     for content in snapshots:
-        deposit(content)
+        put_pending(content)
     defaults = {"name": frozen.definition.name, "record": frozen.to_json()}
     return Task.objects.get_or_create(digest=frozen.digest(), defaults=defaults)[0]
 
@@ -55,9 +55,9 @@ def store_frozen(frozen: Frozen | FrozenFiles) -> Task:
     return task
 
 
-def deposit_uploads(files: Mapping[str, bytes], salt: str) -> dict[str, str]:
+def put_uploads(files: Mapping[str, bytes], salt: str) -> dict[str, str]:
     """Their digests are public, so a sealed task's are stored behind its salt."""
-    return {name: deposit(salt.encode() + content) for name, content in files.items()}
+    return {name: put_pending(salt.encode() + content) for name, content in files.items()}
 
 
 def uploads_of(task: Task, digests: Mapping[str, str]) -> dict[str, bytes]:

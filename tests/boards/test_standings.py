@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from consortium.boards import catalogue, standings, summaries
 from consortium.boards.models import Board, Summary
-from consortium.members.models import Setback
+from consortium.members.models import Retry
 from consortium.results.models import Result
 from consortium.runs.models import HubModel
 from consortium.site.pages.public import directory
@@ -160,7 +160,7 @@ def test_a_result_whose_figures_fail_holds_up_no_other(monkeypatch):
             summaries, "of_result", lambda b, r: of_result(b, None if r == poisoned else r)
         )
         assert on_the_board("one")[0].key == sound.pk
-    assert poisoned.pk in Setback.objects.get().subject
+    assert poisoned.pk in Retry.objects.get().subject
     assert on_the_board("one")[0].key == poisoned.pk
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from consortium.governance import next_version, pilots, proposals
 from consortium.members import bylaws
-from consortium.members.models import Delegate, Letter, Organisation
+from consortium.members.models import Delegate, Organisation, OutboxMail
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Refusal
 from consortium.suites import versions
@@ -90,7 +90,7 @@ def test_motions_that_together_would_empty_the_suite_are_not_both_enacted(assemb
     assert assembly.pass_together(*both) == ["enacted", "void"]
     assert "no task" in both[1].cause
     assert task_names() == ["second"]
-    assert "no task" in Letter.objects.last().body
+    assert "no task" in OutboxMail.objects.last().body
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_an_organisation_is_admitted_suspended_and_reinstated_by_vote(assembly):
 def test_a_rejected_applicant_is_told(assembly):
     applicant = make_delegate(admitted=False)
     assembly.decide("admit_member", "no", "no", organisation=applicant.organisation.slug)
-    assert "Rejected" in Letter.objects.get(recipient=applicant.email).subject
+    assert "Rejected" in OutboxMail.objects.get(recipient=applicant.email).subject
 
 
 def test_suspensions_never_leave_a_consortium_that_cannot_second(assembly):

@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from consortium.governance import ballots, proposals, schedule
 from consortium.governance.models import Proposal
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.results.review import objections
 from consortium.site.proposal_forms import FORMS
 from tests.support.factories import bearer, make_delegate, set_bylaws
@@ -36,15 +36,15 @@ def test_nothing_that_others_can_read_changes_with_the_ballots(assembly, client,
         texts += [client.get(f"/api/v1/{path}", headers=headers).text for path in routes]
         return [re.sub(r"[0-9A-Za-z]{64}", "token", text) for text in texts]
 
-    before, letters = all_that_shows(), Letter.objects.count()
+    before, letters = all_that_shows(), OutboxMail.objects.count()
     caplog.set_level("DEBUG")
     assembly.vote(proposal, "abstain", "recuse")
     assert all_that_shows() == before
-    assert Letter.objects.count() == letters
+    assert OutboxMail.objects.count() == letters
     assembly.clock.skip(days=13)
     schedule.advance()
     assert (
-        Letter.objects.filter(subject__contains="closes soon").values("body").distinct().count()
+        OutboxMail.objects.filter(subject__contains="closes soon").values("body").distinct().count()
         == 1
     )
 

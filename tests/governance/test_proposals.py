@@ -3,7 +3,7 @@ import pytest
 from consortium.governance import pilots, proposals, rights
 from consortium.governance.models import Pilot, Proposal
 from consortium.members import organisations
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.runs.models import Run
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from tests.support.factories import finish_run, make_delegate, make_submission
@@ -13,10 +13,10 @@ QUOTA = {"changes": {"submission_quota": 3}}
 
 
 def test_a_draft_is_private_and_costs_no_run_until_it_is_introduced(assembly, suite):
-    letters, runs = Letter.objects.count(), Run.objects.count()
+    letters, runs = OutboxMail.objects.count(), Run.objects.count()
     draft = assembly.propose("add_task", draft=True, **task_terms())
     proposals.amend(assembly.proposer, draft, "Better reasons.")
-    assert (Letter.objects.count(), Run.objects.count()) == (letters, runs)
+    assert (OutboxMail.objects.count(), Run.objects.count()) == (letters, runs)
     assert list(rights.visible_to(assembly.proposer)) == [draft]
     assert not rights.visible_to(assembly.seconder)
     proposals.introduce(assembly.proposer, draft)

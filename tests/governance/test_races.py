@@ -10,7 +10,7 @@ from consortium.governance import ballots, proposals, schedule
 from consortium.governance.models import Ballot, Vote
 from consortium.governance.tally import Tally
 from consortium.members import audit_log
-from consortium.members.models import AuditEntry, BylawsVersion, Letter
+from consortium.members.models import AuditEntry, BylawsVersion, OutboxMail
 from consortium.spec.errors import Conflict
 from tests.support.factories import make_delegate
 from tests.support.races import at_once
@@ -78,7 +78,7 @@ def test_two_ticks_at_once_remind_count_and_enact_once(assembly):
         AuditEntry.objects.filter(act="vote.closed").count() == BylawsVersion.objects.count() == 1
     )
     for news in ("closes soon", "Enacted"):
-        assert Letter.objects.filter(subject__contains=news).count() == 3
+        assert OutboxMail.objects.filter(subject__contains=news).count() == 3
 
 
 def test_the_proposer_and_the_chair_at_once_open_one_vote(assembly):

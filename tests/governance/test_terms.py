@@ -1,4 +1,4 @@
-"""A motion's rules are in its `draw_up`. Its form and its shape in the API must offer the same."""
+"""A motion's rules are in its `create`. Its form and its shape in the API must offer the same."""
 
 import inspect
 from typing import get_args
@@ -82,7 +82,7 @@ def test_each_motions_form_and_shape_hold_its_terms_and_draw_up_the_same_motion(
     assembly.decide("add_task", **task_terms("spare", rows=50))
     visitor = Visitor(assembly.proposer)
     for kind, terms in examples.items():
-        taken = inspect.signature(motions.BY_KIND[kind].draw_up).parameters
+        taken = inspect.signature(motions.BY_KIND[kind].create).parameters
         needed = {name: each.default is each.empty for name, each in taken.items()}
         sent = {name: field.is_required() for name, field in SHAPES[kind].model_fields.items()}
         assert without_extras(sent) == without_extras(needed), kind

@@ -7,7 +7,7 @@ from consortium.governance import ballots, pilots, proposals, schedule, votes
 from consortium.governance.models import Ballot, Proposal, Vote
 from consortium.governance.tally import Tally
 from consortium.members import audit_log, bylaws
-from consortium.members.models import AuditEntry, Letter, Setback
+from consortium.members.models import AuditEntry, OutboxMail, Retry
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from tests.support.factories import make_delegate, make_organisation, set_bylaws
 from tests.support.voting import finish_pilot, task_terms
@@ -21,7 +21,9 @@ def proposal(assembly):
 
 
 def recipients(news):
-    return sorted(Letter.objects.filter(subject__contains=news).values_list("recipient", flat=True))
+    return sorted(
+        OutboxMail.objects.filter(subject__contains=news).values_list("recipient", flat=True)
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,10 +118,10 @@ def test_closing_early_or_twice_does_nothing(assembly, proposal):
     votes.close(vote)
     assert proposal.vote.is_open
     assembly.conclude(proposal)
-    counts = AuditEntry.objects.count(), Letter.objects.count()
+    counts = AuditEntry.objects.count(), OutboxMail.objects.count()
     votes.close(vote)
     schedule.advance()
-    assert (AuditEntry.objects.count(), Letter.objects.count()) == counts
+    assert (AuditEntry.objects.count(), OutboxMail.objects.count()) == counts
 
 
 def test_an_amended_text_needs_a_new_second_and_a_new_vote(assembly, proposal):
@@ -185,7 +187,7 @@ def test_mail_goes_out_once_at_the_opening_near_the_close_and_at_the_decision(as
     assert recipients("closes soon") == voters
     assembly.conclude(proposal)
     assert recipients("Enacted") == sorted([*voters, associate.email])
-    assert "Yes 2, no 0" in Letter.objects.last().body
+    assert "Yes 2, no 0" in OutboxMail.objects.last().body
 
 
 def test_an_idle_tick_costs_a_few_queries(proposal, django_assert_max_num_queries):
@@ -200,7 +202,7 @@ def test_a_pilot_that_cannot_be_planned_undoes_no_vote(assembly, suite, proposal
         patch.setattr(pilots, "start", lambda *_: 1 / 0)
         assert assembly.pass_together(proposal) == ["enacted"]
     task.refresh_from_db()
-    assert Setback.objects.get().subject == task.subject
+    assert Retry.objects.get().subject == task.subject
     assert "pilot" in proposals.obstacle(task)
 
     schedule.advance()

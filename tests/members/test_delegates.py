@@ -5,7 +5,7 @@ import pytest
 from django.utils import timezone
 
 from consortium.members import delegates, mail, tokens
-from consortium.members.models import ApiToken, Delegate, Invitation, Letter, Organisation
+from consortium.members.models import ApiToken, Delegate, Invitation, Organisation, OutboxMail
 from consortium.runs.execution import workers
 from consortium.spec.errors import Conflict, Forbidden
 from tests.support.factories import PASSWORD, bearer, make_delegate
@@ -105,7 +105,7 @@ def test_a_subject_cannot_start_a_header(mailoutbox):
     mail.write(["a@b.example"], "Hello\r\nBcc: all@b.example", "text")
     mail.deliver()
     assert mailoutbox[0].subject == "[LM Consortium] Hello Bcc: all@b.example"
-    assert not Letter.objects.exists()
+    assert not OutboxMail.objects.exists()
 
 
 def test_mail_outlives_an_outage_of_the_mail_server(settings, mailoutbox):
@@ -117,6 +117,6 @@ def test_mail_outlives_an_outage_of_the_mail_server(settings, mailoutbox):
     mail.write(["a@b.example"], "Kept", "text")
     mail.deliver()
     settings.EMAIL_BACKEND = working
-    Letter.objects.update(due_at=timezone.now())
+    OutboxMail.objects.update(due_at=timezone.now())
     mail.deliver()
     assert [letter.to for letter in mailoutbox] == [["a@b.example"]]

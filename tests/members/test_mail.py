@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from consortium.members import mail
-from consortium.members.models import Letter, Setback
+from consortium.members.models import OutboxMail, Retry
 from tests.support.stand_ins.mail_server import mail_server
 
 pytestmark = pytest.mark.django_db
@@ -34,8 +34,8 @@ def test_a_refused_address_holds_up_no_other_letter(postbox, address):
     mail.write([address, "a@b.example", "c@b.example"], "News", "text")
     mail.deliver()
     assert [each.rcpt_tos for each in postbox.received] == [["a@b.example"], ["c@b.example"]]
-    assert Letter.objects.get().recipient == address
-    assert address in Setback.objects.get().cause
+    assert OutboxMail.objects.get().recipient == address
+    assert address in Retry.objects.get().cause
 
 
 def test_a_silent_server_costs_one_deadline_and_loses_nothing(postbox, monkeypatch):
@@ -44,11 +44,11 @@ def test_a_silent_server_costs_one_deadline_and_loses_nothing(postbox, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(mail, "SECONDS_A_LETTER", 0.2)
         mail.deliver()
-    assert Setback.objects.get().subject == "the mail server"
-    assert Letter.objects.filter(due_at__lte=timezone.now()).count() == 1, "one was not tried"
+    assert Retry.objects.get().subject == "the mail server"
+    assert OutboxMail.objects.filter(due_at__lte=timezone.now()).count() == 1, "one was not tried"
 
     postbox.silent = False
-    Letter.objects.update(due_at=timezone.now())
+    OutboxMail.objects.update(due_at=timezone.now())
     mail.deliver()
     assert {each.rcpt_tos[0] for each in postbox.received} == {"a@b.example", "c@b.example"}
-    assert not Letter.objects.exists() and not Setback.objects.exists()
+    assert not OutboxMail.objects.exists() and not Retry.objects.exists()

@@ -7,19 +7,19 @@ from django.db import connection
 from django.utils import timezone
 
 from consortium.members import retries
-from consortium.members.models import Letter, Setback
+from consortium.members.models import OutboxMail, Retry
 
 pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
 def letters():
-    Letter.objects.bulk_create(Letter(subject=subject) for subject in ("bad", "good"))
-    return Letter.objects.order_by("pk")
+    OutboxMail.objects.bulk_create(OutboxMail(subject=subject) for subject in ("bad", "good"))
+    return OutboxMail.objects.order_by("pk")
 
 
 def shred(letter):
-    Letter.objects.filter(pk=letter.pk).delete()
+    OutboxMail.objects.filter(pk=letter.pk).delete()
     if letter.subject == "bad":
         raise ValueError("It jams.\0")
 
@@ -27,21 +27,21 @@ def shred(letter):
 def test_a_row_that_fails_is_undone_alone(letters):
     (error,) = retries.each_act("Shredding", letters, shred)
     assert [letter.subject for letter in letters.all()] == ["bad"]
-    assert (type(error), "It jams" in Setback.objects.get().cause) == (ValueError, True)
+    assert (type(error), "It jams" in Retry.objects.get().cause) == (ValueError, True)
 
 
 def test_the_delay_grows_to_a_limit_and_success_ends_it(letters):
     delays = []
     for _ in range(10):
         assert retries.each_act("Shredding", letters, shred)
-        delays.append(round((Setback.objects.get().due_at - timezone.now()).total_seconds()))
+        delays.append(round((Retry.objects.get().due_at - timezone.now()).total_seconds()))
         if delays[-1]:
             assert not retries.each_act("Shredding", letters, shred), "it is not due"
-        Setback.objects.update(due_at=timezone.now())
+        Retry.objects.update(due_at=timezone.now())
     assert delays == [0, 5, 10, 20, 40, 80, 160, 320, 600, 600]
     letters.update(subject="mended")
     retries.each_act("Shredding", letters, shred)
-    assert not letters.exists() and not Setback.objects.exists()
+    assert not letters.exists() and not Retry.objects.exists()
 
 
 def test_rows_that_are_put_off_leave_their_places_to_others(letters):
@@ -59,8 +59,8 @@ def test_a_row_that_cannot_even_be_read_fails_alone(letters):
     assert list(letters.values_list("subject", flat=True)) == ["bad"]
 
 
-def test_a_setback_whose_work_is_no_longer_wanted_is_forgotten():
+def test_a_retry_whose_work_is_no_longer_wanted_is_forgotten():
     for subject, minutes in (("wanted", 1), ("unwanted", 60)):
-        Setback.objects.create(subject=subject, due_at=timezone.now() - timedelta(minutes=minutes))
+        Retry.objects.create(subject=subject, due_at=timezone.now() - timedelta(minutes=minutes))
     retries.forget_unwanted()
-    assert Setback.objects.get().subject == "wanted"
+    assert Retry.objects.get().subject == "wanted"

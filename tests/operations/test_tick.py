@@ -8,7 +8,7 @@ from django.db import connection
 from consortium.core import lock
 from consortium.core.lock import global_lock
 from consortium.operations import tick
-from consortium.operations.models import Pulse
+from consortium.operations.models import TickStatus
 from tests.support.factories import bearer, make_delegate
 from tests.support.servers.services import wait_until
 
@@ -29,7 +29,7 @@ def test_work_that_hangs_delays_only_its_own_kind(monkeypatch):
 
     monkeypatch.setattr(tick, "STUCK_AFTER_SECONDS", 0)
     ticker.tick()
-    assert "the work on mail, which does not end" in Pulse.objects.get().failed
+    assert "the work on mail, which does not end" in TickStatus.objects.get().failed
     answer.set()
     ticker.finish(seconds=60)
 

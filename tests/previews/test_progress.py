@@ -3,7 +3,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from consortium.core import blobs
-from consortium.members.models import Letter, Setback
+from consortium.members.models import OutboxMail, Retry
 from consortium.previews import cost, pools, progress, record
 from consortium.previews.models import Preview
 from consortium.results import visibility
@@ -38,7 +38,9 @@ def test_a_preview_forecasts_the_official_ratio_and_its_error_is_recorded(vendor
         assert row.low < 0.48 < row.high
         assert (row.pool_size, row.cautions) == (4, ["small_pool"])
     assert visibility.ranked(suite).count() == 4
-    assert Letter.objects.filter(recipient=vendor.email, subject__contains="is ready").count() == 1
+    assert (
+        OutboxMail.objects.filter(recipient=vendor.email, subject__contains="is ready").count() == 1
+    )
     assert record.running_record().ratios.checked == 0
 
     result = publish(suite, preview.model, skill=0.6, direct_skill=0.48)
@@ -131,7 +133,7 @@ def test_a_missing_file_puts_a_preview_off_and_never_fails_it(files, vendor):
     content = blobs.read(test)
     (files / blobs.name_of(test)).unlink()
     preview = start_preview(vendor, suite)
-    assert (preview.state, "is missing" in Setback.objects.get().cause) == ("selecting", True)
+    assert (preview.state, "is missing" in Retry.objects.get().cause) == ("selecting", True)
     blobs.store(content)
     progress.advance()
-    assert (Preview.objects.get().state, Setback.objects.count()) == ("testing", 0)
+    assert (Preview.objects.get().state, Retry.objects.count()) == ("testing", 0)

@@ -2,7 +2,7 @@ import pytest
 from django.core.management import call_command
 
 from consortium.core import blobs
-from consortium.members.models import Setback
+from consortium.members.models import Retry
 from consortium.operations.tick import tick
 from consortium.results import audits, visibility
 from consortium.results.models import Audit
@@ -87,11 +87,11 @@ def test_a_missing_report_is_our_fault_and_the_audit_waits_for_it(files):
     blobs.default_storage.delete(blobs._name(run.report))
     publication.advance()
     assert not review.result.objections.exists()
-    assert "is missing" in Setback.objects.get().cause
+    assert "is missing" in Retry.objects.get().cause
 
     blobs.store(content)
     publication.advance()
-    assert Audit.objects.get(run=run).passed and not Setback.objects.exists()
+    assert Audit.objects.get(run=run).passed and not Retry.objects.exists()
 
 
 def test_an_audit_that_our_machines_failed_accuses_nobody():
@@ -100,7 +100,7 @@ def test_an_audit_that_our_machines_failed_accuses_nobody():
     Run.objects.filter(pk=run.pk).update(state="failed", fault="infrastructure")
     publication.advance()
     assert not review.result.objections.exists()
-    assert f"runs retry {run.pk}" in Setback.objects.get().cause
+    assert f"runs retry {run.pk}" in Retry.objects.get().cause
 
     call_command("runs", "retry")
     factories.pass_audits(review.result)

@@ -2,7 +2,7 @@ import pytest
 
 from consortium.boards import standings
 from consortium.launches import holding
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.operations.tick import tick
 from consortium.results import carry_over
 from consortium.results.review import non_compliance, period
@@ -35,7 +35,7 @@ def newer(result):
 def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs(result, newer):
     vendor, public = result.submission.delegate, Visitor(make.make_delegate(kind="vendor"))
     standings.advance()
-    letter = Letter.objects.get(recipient=vendor.email, subject__contains="Suite 2.0 is open")
+    letter = OutboxMail.objects.get(recipient=vendor.email, subject__contains="Suite 2.0 is open")
     assert letter.body.strip().endswith("/suites/2.0/carry/")
     assert "Carry it over to Suite 2.0" in Visitor(vendor).read(result.get_absolute_url())
 

@@ -1,7 +1,7 @@
 import pytest
 
 from consortium.boards import standings
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.runs import evidence
 from consortium.runs.models import Submission
 from consortium.runs.submissions import completion, quota, submitting
@@ -135,7 +135,9 @@ def test_a_rate_that_diverges_is_left_out_of_that_tasks_choice(suite, vendor):
     base = suite.protocol.spec.optimiser.learning_rate
     assert (result.standing, result.ratio) == ("ranked", pytest.approx(0.5 / 0.3))
     assert (result.peak["one"], result.runs().count()) == ({"rate": base, "score": 0.5}, 5)
-    assert "one failed at the rate 0.0002" in Letter.objects.get(subject__contains="finished").body
+    assert (
+        "one failed at the rate 0.0002" in OutboxMail.objects.get(subject__contains="finished").body
+    )
     assert "The loss is NaN." in Visitor(vendor).read(submission.get_absolute_url())
     assert quota.charge(submission).cost == 3
 

@@ -5,7 +5,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from consortium.members import audit_log
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.results import visibility
 from consortium.results.models import Audit, Disclosure, Result
 from consortium.results.review import period as reviewing
@@ -33,7 +33,7 @@ def test_only_members_and_the_submitter_see_a_result_under_review(review):
     assert set(visibility.to_review(review.rival)) == {review.result, own}
     assert set(visibility.to_review(vendor)) == {own}
     assert not visibility.to_review(stranger) and not visibility.to_review(None)
-    told = Letter.objects.filter(subject__contains="acme/unreleased is under review")
+    told = OutboxMail.objects.filter(subject__contains="acme/unreleased is under review")
     assert {letter.recipient for letter in told} == {
         each.email for each in (review.submitter, review.rival, review.third)
     }
@@ -135,7 +135,7 @@ def test_two_ticks_and_a_withdrawal_at_once_leave_one_outcome(transactional_db):
             lambda: reviewing.withdraw(review.submitter, review.result),
         )
     assert review.standing_after(15) == ("ranked" if refusal else "withdrawn")
-    assert Letter.objects.filter(subject__endswith="is published").count() == bool(refusal)
+    assert OutboxMail.objects.filter(subject__endswith="is published").count() == bool(refusal)
 
 
 def test_one_result_that_cannot_be_drawn_up_holds_up_no_other(review):

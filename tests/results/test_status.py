@@ -9,7 +9,7 @@ import pytest
 from consortium.boards import standings
 from consortium.console.commandline import run_subcommand
 from consortium.members import tokens
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.results import status
 from consortium.results.review import corrections, non_compliance, objections, period, publication
 from tests.support import factories as make
@@ -128,7 +128,7 @@ def test_the_parties_hear_that_an_objection_has_ended(ending):
     else:
         objections.second(case.third, objection)
         objections.decide(objection, upheld=False)
-    letters = Letter.objects.filter(subject__contains="has ended", body__contains=ending)
+    letters = OutboxMail.objects.filter(subject__contains="has ended", body__contains=ending)
     assert {each.recipient for each in letters} >= {case.submitter.email, case.rival.email}
 
 
@@ -136,6 +136,6 @@ def test_the_parties_hear_that_an_objection_has_ended(ending):
 def test_reviewers_hear_that_a_result_is_withdrawn_and_outsiders_do_not():
     case, outsider = Review(), make.make_delegate(kind="vendor")
     period.withdraw(case.submitter, case.result)
-    told = Letter.objects.filter(subject__contains="will not be published")
+    told = OutboxMail.objects.filter(subject__contains="will not be published")
     assert told.filter(recipient=case.rival.email).count() == 1
     assert not told.filter(recipient=outsider.email).exists()

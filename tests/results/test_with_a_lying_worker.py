@@ -1,7 +1,7 @@
 """Three real worker processes, of which one falsifies all that it reports."""
 
 from consortium.boards import standings
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.results import audits, visibility
 from consortium.results.models import Outvoted
 from consortium.runs.submissions import submitting
@@ -32,7 +32,7 @@ def test_its_lie_is_never_ranked_and_its_audits_keep_no_honest_result_out(
     assert ("liar", "different") in audits.of(honest).values_list("run__worker__name", "outcome")
 
     assert list(Outvoted.objects.values_list("worker__name", flat=True)) == ["liar", "liar"]
-    stack.wait(lambda: not Letter.objects.exists())
+    stack.wait(lambda: not OutboxMail.objects.exists())
     told = [each for each in mailoutbox if "The worker liar was outvoted" in each.subject]
     assert [each.to for each in told] == [[operator.email]] * 2
     client.force_login(operator, "django.contrib.auth.backends.ModelBackend")

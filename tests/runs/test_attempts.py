@@ -2,7 +2,7 @@
 
 import pytest
 
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.runs.execution import attempts, workers
 from consortium.runs.models import Attempt, Grading, Run
 from consortium.runs.submissions import submitting
@@ -34,11 +34,11 @@ def outcomes():
 
 
 def test_a_report_finishes_the_run_and_the_vendor_gets_mail(submission, worker):
-    Letter.objects.all().delete()
+    OutboxMail.objects.all().delete()
     assert worker.report().status_code == 204
     run = submission.runs.get()
     assert (state(submission), run.grading.score, run.worker) == ("finished", 0.5, worker.worker)
-    letter = Letter.objects.get()
+    letter = OutboxMail.objects.get()
     assert letter.recipient == submission.delegate.email
     assert "has finished" in letter.subject
     assert f"/submissions/{submission.pk}/" in letter.body
@@ -110,7 +110,7 @@ def test_a_fault_of_the_model_is_final_and_stops_its_other_runs():
     worker.take()
     worker.give_up("model", "The loss is NaN.")
     assert state(submission) == "failed"
-    assert "The loss is NaN." in Letter.objects.latest("pk").body
+    assert "The loss is NaN." in OutboxMail.objects.latest("pk").body
     assert sorted(run.state for run in submission.runs.all()) == ["cancelled"] * 2 + ["failed"]
     assert submitting.quota_left(submission.organisation) == quota
 

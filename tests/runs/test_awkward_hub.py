@@ -10,7 +10,7 @@ from django.utils import timezone
 from huggingface_hub import HfApi, errors
 from safetensors.numpy import save
 
-from consortium.members.models import Setback
+from consortium.members.models import Retry
 from consortium.runs.hub import availability, intake
 from consortium.runs.hub import lookup as asking
 from consortium.runs.hub.model_names import parse_name
@@ -75,7 +75,7 @@ def test_an_expired_token_is_our_fault_and_the_operator_sees_it(hub, settings, c
     submitting.retry_intake()
     check_availability()
     submission.refresh_from_db()
-    assert (submission.state, Setback.objects.count()) == ("queued", 0)
+    assert (submission.state, Retry.objects.count()) == ("queued", 0)
 
 
 @pytest.mark.parametrize(

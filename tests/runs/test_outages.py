@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from consortium.core import blobs, storage
-from consortium.members.models import Setback
+from consortium.members.models import Retry
 from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Device, Run
 from consortium.runs.scheduler import dispatch
@@ -119,10 +119,10 @@ def test_a_report_that_meets_a_storage_fault_is_taken_once_that_is_mended(break_
     report = sound_report(worker.take())
     mend = break_storage(worker.run)
     assert worker.report(report).status_code == 503
-    assert Setback.objects.get().subject == str(worker.run)
+    assert Retry.objects.get().subject == str(worker.run)
     mend()
     assert worker.report(report).status_code == 204
-    assert not Setback.objects.exists()
+    assert not Retry.objects.exists()
 
 
 def test_a_long_storage_fault_frees_the_device_and_fails_nothing(break_storage, clock, client):
@@ -213,6 +213,6 @@ def test_a_worker_whose_hub_token_is_refused_rests_and_the_operator_is_told():
     while worker.take():
         worker.give_up("hub", TOKEN_REFUSED)
         tried += 1
-    setback = Setback.objects.get()
-    assert (tried, setback.subject, "HF_TOKEN" in setback.cause) == (2, "gpu-1", True)
+    retry = Retry.objects.get()
+    assert (tried, retry.subject, "HF_TOKEN" in retry.cause) == (2, "gpu-1", True)
     assert {run.faults for run in Run.objects.all()} == {0}

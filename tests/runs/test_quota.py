@@ -2,7 +2,7 @@
 
 import pytest
 
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 from consortium.runs.submissions import completion, quota, submitting
 from consortium.spec.queue import COMMIT_GONE
 from tests.support import factories as make
@@ -78,7 +78,9 @@ def test_a_model_that_fails_is_charged_and_told_so(submission, worker, client):
     assert "failed on a worker" in reason
     assert f"It costs 1. {reason}" in read(submission.get_absolute_url())
     assert reason in read("/quota/") and "9 of 10" in read("/quota/")
-    assert "counts against your quota" in Letter.objects.get(subject__contains="has failed").body
+    assert (
+        "counts against your quota" in OutboxMail.objects.get(subject__contains="has failed").body
+    )
     book = client.get("/api/v1/quota", headers=make.bearer(submission.delegate)).json()
     assert (book["left"], book["items"][0]["reason"]) == (9, reason)
 

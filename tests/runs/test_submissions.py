@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from consortium.members import organisations
-from consortium.members.models import AuditEntry, Letter
+from consortium.members.models import AuditEntry, OutboxMail
 from consortium.runs.models import Run, Submission
 from consortium.runs.submissions import planning, submitting
 from consortium.spec.errors import Conflict, Forbidden
@@ -98,7 +98,7 @@ def test_a_submission_waits_out_a_hub_outage_at_no_cost(hub, suite, vendor, repo
         submission.refresh_from_db()
     assert (good.state, good.runs.count()) == ("queued", 2)
     assert (bad.state, twin.state) == ("refused", "refused")
-    assert "not on the Hub" in Letter.objects.get(subject__contains="absent").body
+    assert "not on the Hub" in OutboxMail.objects.get(subject__contains="absent").body
     assert submitting.quota_left(vendor.organisation) == 9
 
 

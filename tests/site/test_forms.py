@@ -10,7 +10,7 @@ from consortium.governance import proposals
 from consortium.governance.models import Proposal
 from consortium.members import delegates
 from consortium.members.models import ApiToken
-from consortium.site.models import Receipt
+from consortium.site.models import IdempotencyKey
 from tests.support import factories as make
 from tests.support.pages import Visitor, text_of
 from tests.support.voting import Assembly
@@ -82,14 +82,14 @@ def test_a_double_click_shows_the_same_new_token_which_is_not_stored():
     first, second = form.send(name="script", dropped=True), form.send(name="script")
     secret = first.context["secret"]
     assert secret in second.text and ApiToken.objects.count() == 1
-    assert secret not in str(Receipt.objects.values().get())
+    assert secret not in str(IdempotencyKey.objects.values().get())
 
 
 @pytest.mark.parametrize("later", [False, True])
 def test_a_new_token_is_not_shown_again(later):
     form = Visitor(make.make_delegate()).form("/account/tokens/new/")
     secret = form.send(name="script", dropped=later).context["secret"]
-    Receipt.objects.update(sent_at=F("sent_at") - timedelta(minutes=later))
+    IdempotencyKey.objects.update(sent_at=F("sent_at") - timedelta(minutes=later))
     page = form.accepted(name="script")
     assert "shown only once" in page and secret not in page and ApiToken.objects.count() == 1
 
@@ -111,7 +111,7 @@ def test_a_double_click_on_accept_logs_in_though_the_first_answer_was_dropped():
 def test_a_form_sent_again_much_later_says_so(moved):
     form = Visitor(delegate_behind(moved)).form(moved.get_absolute_url(), "Comment")
     form.accepted(text="Why?")
-    Receipt.objects.update(sent_at=F("sent_at") - timedelta(minutes=10))
+    IdempotencyKey.objects.update(sent_at=F("sent_at") - timedelta(minutes=10))
     assert "nothing was done twice" in form.accepted(text="Why?")
     assert moved.comments.count() == 1
 

@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from consortium.members import delegates, organisations
-from consortium.members.models import Letter, Organisation
+from consortium.members.models import Organisation, OutboxMail
 from consortium.operations.tick import tick
 from consortium.runs.models import Submission
 from tests.support import factories as make
@@ -27,7 +27,7 @@ def test_a_vendor_joins_submits_and_finds_its_model_on_the_board(visit, hub):
     page.get_by_role("button", name="Apply").click()
     expect(page.get_by_role("status")).to_contain_text("Acme has applied")
     page.goto(
-        re.search(r"/invitations/\S+", Letter.objects.get(recipient__contains="acme").body)[0]
+        re.search(r"/invitations/\S+", OutboxMail.objects.get(recipient__contains="acme").body)[0]
     )
     page.get_by_label("Your name").fill("First delegate")
     page.get_by_label("Password").fill(make.PASSWORD)

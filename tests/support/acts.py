@@ -13,7 +13,7 @@ from django.utils.http import urlsafe_base64_encode
 from consortium.governance import proposals
 from consortium.launches import self_runs
 from consortium.members import delegates, organisations, profile
-from consortium.members.models import Invitation, Letter
+from consortium.members.models import Invitation, OutboxMail
 from consortium.previews import asking
 from consortium.results.review import objections
 from consortium.runs.submissions import completion, holds
@@ -203,7 +203,7 @@ def make_world(hub):
     clients |= {role: Client(headers=make.bearer(each)) for role, each in people.items()}
     profile.ask_to_move(vendor, "moved@new.example")
     names = {
-        "link": Letter.objects.get(recipient="moved@new.example").body.split("/")[-2],
+        "link": OutboxMail.objects.get(recipient="moved@new.example").body.split("/")[-2],
         "secret": delegates.send_invitation(vendor.organisation, "b@new.example").split("/")[2],
         "invitation": Invitation.objects.get().pk,
         "uid": urlsafe_base64_encode(str(colleague.pk).encode()),

@@ -2,12 +2,12 @@
 
 import re
 
-from consortium.members.models import Letter
+from consortium.members.models import OutboxMail
 
 
 def letters(to, about=""):
     """Oldest first. `to` is a delegate or an address."""
-    sent = Letter.objects.filter(recipient=getattr(to, "email", to), subject__contains=about)
+    sent = OutboxMail.objects.filter(recipient=getattr(to, "email", to), subject__contains=about)
     return list(sent.order_by("pk").values_list("body", flat=True))
 
 

@@ -35,7 +35,7 @@ class Motion(Record):
 
     @classmethod
     @abstractmethod
-    def draw_up(cls, *_: Any, **terms: Any) -> Self:
+    def create(cls, *_: Any, **terms: Any) -> Self:
         """The motion for what a member typed. This may wait for the Hub."""
 
     @abstractmethod
@@ -43,7 +43,7 @@ class Motion(Record):
         """What a member would type to draw it up again."""
 
     def amended(self, **terms: Any) -> Self:
-        return self.draw_up(**self.terms() | terms)
+        return self.create(**self.terms() | terms)
 
     def require_mover(self, organisation: Organisation) -> None:
         """Refuse a member that has no right to move this. No transaction is open."""

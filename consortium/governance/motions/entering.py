@@ -142,6 +142,6 @@ class Freezing:
             return Entering(
                 task_digest=store.store_files(frozen).digest,
                 owner=owner,
-                uploads=store.deposit_uploads(files, salt),
+                uploads=store.put_uploads(files, salt),
                 notes=notes or None,
             )

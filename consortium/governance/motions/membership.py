@@ -77,7 +77,7 @@ class AdmitMember(_OnOrganisation):
     kind = Kind.ADMIT_MEMBER
 
     @classmethod
-    def draw_up(cls, organisation: str) -> Self:
+    def create(cls, organisation: str) -> Self:
         return cls._on(organisation)
 
     def heading(self) -> str:
@@ -106,7 +106,7 @@ class SuspendMember(_OnOrganisation):
     kind = Kind.SUSPEND_MEMBER
 
     @classmethod
-    def draw_up(cls, organisation: str) -> Self:
+    def create(cls, organisation: str) -> Self:
         return cls._on(organisation)
 
     def heading(self) -> str:
@@ -133,7 +133,7 @@ class RenameMember(_OnOrganisation):
     after: str
 
     @classmethod
-    def draw_up(cls, organisation: str, name: str) -> Self:
+    def create(cls, organisation: str, name: str) -> Self:
         before = find_organisation(organisation).name
         return cls._on(organisation, before=before, after=organisations.tidy_name(name))
 
@@ -170,7 +170,7 @@ class ChangeRole(_OnOrganisation):
     after: str
 
     @classmethod
-    def draw_up(cls, organisation: str, role: str) -> Self:
+    def create(cls, organisation: str, role: str) -> Self:
         if role not in Role.values:
             raise Refusal(f"A role is one of {', '.join(Role.values)}.")
         return cls._on(organisation, before=find_organisation(organisation).kind, after=role)
@@ -209,7 +209,7 @@ class ChangeAffiliation(_OnOrganisation):
     affiliate_of: str | None = None
 
     @classmethod
-    def draw_up(cls, organisation: str, affiliate_of: str = "") -> Self:
+    def create(cls, organisation: str, affiliate_of: str = "") -> Self:
         partner = find_organisation(affiliate_of).slug if affiliate_of else None
         return cls._on(organisation, affiliate_of=partner)
 
@@ -262,7 +262,7 @@ class AppointChair(Motion):
     delegate_id: int
 
     @classmethod
-    def draw_up(cls, email: str) -> Self:
+    def create(cls, email: str) -> Self:
         eligible = Delegate.objects.filter(organisation__in=roles.members(), is_active=True)
         if delegate := eligible.filter(email__iexact=email.strip()).first():
             return cls(delegate_id=delegate.pk)

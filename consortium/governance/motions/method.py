@@ -56,7 +56,7 @@ class ChangeProtocol(Motion):
     after: Protocol
 
     @classmethod
-    def draw_up(cls, protocol: str) -> Self:
+    def create(cls, protocol: str) -> Self:
         after = read_document(protocol, "The protocol", Protocol)
         if len(set(after.seeds)) < len(after.seeds):
             raise Refusal("The protocol lists a seed twice.")
@@ -125,7 +125,7 @@ class SetPeakRates(Motion):
     rates: peak.Rates | None = None
 
     @classmethod
-    def draw_up(cls, rates: Sequence[float] = ()) -> Self:
+    def create(cls, rates: Sequence[float] = ()) -> Self:
         if len(rates) > peak.MOST_RATES or not all(0 < rate <= 1 for rate in rates):
             raise Refusal(f"Give up to {peak.MOST_RATES} learning rates, above 0 and at most 1.")
         return cls(rates=tuple(rates) or None)
@@ -163,7 +163,7 @@ class ChangeReference(Motion):
     after: str
 
     @classmethod
-    def draw_up(cls, model: str) -> Self:
+    def create(cls, model: str) -> Self:
         return cls(before=Contents.of(next_version.so_far()).reference, after=_pin(model))
 
     def terms(self) -> dict[str, Any]:
@@ -204,7 +204,7 @@ class ChangePilotPanel(Motion):
         return tuple(sorted(map(_pinned_name, pilots.panel())))
 
     @classmethod
-    def draw_up(cls, models: Sequence[str]) -> Self:
+    def create(cls, models: Sequence[str]) -> Self:
         if not 1 <= len(models) <= LARGEST_PANEL:
             raise Refusal(f"A pilot panel holds from 1 to {LARGEST_PANEL} models.")
         return cls(before=cls.present(), after=tuple(sorted({_pin(name) for name in models})))

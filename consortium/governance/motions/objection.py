@@ -19,7 +19,7 @@ class UpholdObjection(Motion):
     objection_id: int
 
     @classmethod
-    def draw_up(cls, *_: Any, **terms: Any) -> Self:
+    def create(cls, *_: Any, **terms: Any) -> Self:
         raise Refusal("Object on the result's page. The vote opens when the objection is seconded.")
 
     @property

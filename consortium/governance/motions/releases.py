@@ -34,7 +34,7 @@ class ReleaseSuite(Motion):
     contents: Contents
 
     @classmethod
-    def draw_up(cls, slug: str, title: str = "", description: str = "") -> Self:
+    def create(cls, slug: str, title: str = "", description: str = "") -> Self:
         if not re.fullmatch(SLUG, slug.strip()):
             raise Refusal(
                 "A version's slug holds lower-case letters, digits, dots, hyphens and underscores, "
@@ -102,7 +102,7 @@ class CloseSuite(Motion):
     slug: str
 
     @classmethod
-    def draw_up(cls, suite: str) -> Self:
+    def create(cls, suite: str) -> Self:
         if not SuiteVersion.objects.released().filter(slug=suite).exists():
             raise Refusal(f"There is no released suite version {suite[:60]!r}.")
         return cls(slug=suite)

@@ -25,7 +25,7 @@ class AmendBylaws(Motion):
     after: dict[str, bool | int | float | str]
 
     @classmethod
-    def draw_up(cls, changes: Mapping[str, Any]) -> Self:
+    def create(cls, changes: Mapping[str, Any]) -> Self:
         present, amended = bylaws.current().values(), bylaws.amended(changes).values()
         after = {
             name: value
@@ -77,7 +77,7 @@ class AdoptResolution(Motion):
     replaces: int | None = None
 
     @classmethod
-    def draw_up(cls, topic: str, text: str) -> Self:
+    def create(cls, topic: str, text: str) -> Self:
         if topic not in Topic.values:
             raise Refusal(f"A resolution's topic is one of {', '.join(Topic.values)}.")
         text = text.replace("\r\n", "\n").strip()

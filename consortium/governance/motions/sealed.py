@@ -52,7 +52,7 @@ class NameCustodians(OnSealedTask):
     custodians: tuple[str, ...]
 
     @classmethod
-    def draw_up(cls, task: str, custodians: Sequence[str] = ()) -> Self:
+    def create(cls, task: str, custodians: Sequence[str] = ()) -> Self:
         if len(custodians) > MOST_CUSTODIANS:
             raise Refusal(f"A task has at most {MOST_CUSTODIANS} custodians.")
         return cls(task_digest=cls.find(task), custodians=tuple(sorted(set(custodians))))
@@ -90,7 +90,7 @@ class OpenTask(OnSealedTask):
     kind = Kind.OPEN_TASK
 
     @classmethod
-    def draw_up(cls, task: str) -> Self:
+    def create(cls, task: str) -> Self:
         return cls(task_digest=cls.find(task))
 
     def terms(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ class StrikeSelfRun(Motion):
     result: str
 
     @classmethod
-    def draw_up(cls, result: str) -> Self:
+    def create(cls, result: str) -> Self:
         if not self_runs.listed().filter(pk=result.strip()).exists():
             raise Refusal(f"No self-run result has the id {result[:20]!r}.")
         return cls(result=result.strip())

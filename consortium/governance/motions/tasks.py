@@ -121,7 +121,7 @@ class AddTask(TaskMotion):
     kind = Kind.ADD_TASK
 
     @classmethod
-    def draw_up(
+    def create(
         cls,
         definition: str,
         files: Uploads | None = None,
@@ -151,7 +151,7 @@ class RetireTask(Motion):
     leaving: Leaving
 
     @classmethod
-    def draw_up(cls, task: str, cause: str = "") -> Self:
+    def create(cls, task: str, cause: str = "") -> Self:
         return cls(leaving=Leaving.find(task, cause))
 
     def terms(self) -> dict[str, Any]:
@@ -180,7 +180,7 @@ class ReplaceTask(TaskMotion):
     leaving: Leaving
 
     @classmethod
-    def draw_up(
+    def create(
         cls,
         task: str,
         definition: str,

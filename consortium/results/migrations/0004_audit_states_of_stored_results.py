@@ -20,7 +20,7 @@ def fill(apps: Apps, schema_editor: object) -> None:
     objections = apps.get_model("results", "Objection").objects
     objections.filter(closed_at=None).exclude(audit=None).update(lapses_at=None)
     upheld = objections.filter(state="upheld").exclude(rule__in=["declaration", "test_items"])
-    marks = apps.get_model("results", "Mark").objects
+    marks = apps.get_model("results", "Mark").objects  # type: ignore[misc]  # renamed since
     marks.filter(result__in=upheld.values("result")).update(of_weights=False)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from consortium.core.lock import global_lock
 from consortium.results import issuing, visibility
-from consortium.results.models import Mark, Objection, Rerun, Result, Standing
+from consortium.results.models import NonCompliance, Objection, Rerun, Result, Standing
 from consortium.results.review import objections, period, statements
 from consortium.runs import evidence
 from consortium.runs.models import Grading, Run
@@ -30,7 +30,7 @@ def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
         raise Conflict(f"Result {old} is being run again, and is corrected when that ends.")
 
     published, marked = old.published_at is not None, old.standing == Standing.NON_COMPLIANT
-    new = issuing.draw_up(old.submission, *((old, reason) if published else ()))
+    new = issuing.create(old.submission, *((old, reason) if published else ()))
     Rerun.objects.filter(result=old).delete()
     still_open = Objection.objects.filter(result=old, closed_at=None)
     still_open.exclude(audit__run__original__discarded_at__isnull=False).update(result=new)
@@ -40,7 +40,9 @@ def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
         return new
     issuing.end_objections(still_open, Objection.State.MOOT)
     if marked and not reinstate:
-        Mark.objects.create(result=new, reason=old.mark.reason, of_weights=old.mark.of_weights)
+        NonCompliance.objects.create(
+            result=new, reason=old.mark.reason, of_weights=old.mark.of_weights
+        )
     objections.follow_audits(new)
     issuing.publish(new)
     return new

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from consortium.core.lock import global_lock
 from consortium.members import audit_log
 from consortium.results import audits, issuing, visibility
-from consortium.results.models import Mark, Objection, Result, Standing
+from consortium.results.models import NonCompliance, Objection, Result, Standing
 from consortium.results.review import statements
 from consortium.spec.errors import Conflict
 
@@ -25,7 +25,9 @@ def mark(results: Iterable[Result], reason: str, *, of_weights: bool = True) -> 
         if result.standing == Standing.SUPERSEDED:
             raise Conflict(f"Result {result} is superseded. Mark {result.correction} instead.")
         if result.standing != Standing.NON_COMPLIANT:
-            marks.append(Mark.objects.create(result=result, reason=reason, of_weights=of_weights))
+            marks.append(
+                NonCompliance.objects.create(result=result, reason=reason, of_weights=of_weights)
+            )
     for source in marks.copy() if of_weights else ():
         marks += [source.pass_to(twin) for twin in twins_of([source.result])]
     for each in marks:

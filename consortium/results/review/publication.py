@@ -24,8 +24,8 @@ def advance() -> None:
         *audits.pass_on_stopped(),
         *retries.each("Judging an audit", audits.ready(), _judge),
         *settling.advance(),
-        *retries.each_act("Drawing up a result", references, _draw_up),
-        *retries.each_act("Drawing up a result", others, _draw_up),
+        *retries.each_act("Drawing up a result", references, _create),
+        *retries.each_act("Drawing up a result", others, _create),
         *retries.each_act("Correcting a result", Rerun.objects.all(), reruns.complete),
         *objections.lapse_overdue(),
         *retries.each_act("Publishing a result", _due(), _publish),
@@ -56,11 +56,11 @@ def _judge(pending: Audit) -> None:
             settling.follow(pending.run.original)
 
 
-def _draw_up(submission: Submission) -> None:
+def _create(submission: Submission) -> None:
     # A reference's scores are frozen as it is drawn up, so its audits come first.
     is_reference = submission.organisation_id is None
     if reruns.renew_runs(submission) and (not is_reference or audits.have_ended(submission)):
-        period.begin(issuing.draw_up(submission))
+        period.begin(issuing.create(submission))
 
 
 def _publish(result: Result) -> None:

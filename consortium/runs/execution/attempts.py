@@ -230,12 +230,12 @@ def _hindrance_is_ours(attempt: Attempt, *, hold: bool) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, Refusal) and not isinstance(error, Unavailable):
             raise
-        setback = retries.note(SERVING, str(attempt.run), error)
-        cause = f"The server failed, at no cost to the run. {setback.cause}"
+        retry = retries.note(SERVING, str(attempt.run), error)
+        cause = f"The server failed, at no cost to the run. {retry.cause}"
         with global_lock():
             still_open = routing.open_attempts().filter(pk=attempt.pk)
             if still_open.update(**outages.excuse()) and (
-                timezone.now() - setback.since > timeouts.lease()
+                timezone.now() - retry.since > timeouts.lease()
             ):
                 failures.excuse(still_open.get(), cause, hold=hold, delay=True)
         raise Unavailable(cause) from error

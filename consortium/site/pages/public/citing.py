@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 
 from consortium.results import exposure, status, visibility
 from consortium.results.exports import citing
-from consortium.results.models import AuditState, Mark, Result
+from consortium.results.models import AuditState, NonCompliance, Result
 from consortium.spec.terminal import printable
 
 FEED_ENTRIES = 50
@@ -61,7 +61,9 @@ def feed(request: HttpRequest) -> HttpResponse:
     """Publications, corrections and marks, newest first."""
     results = visibility.published().select_related("model", "suite", "correction", "mark")
     results = results.order_by("-published_at")
-    marks = Mark.objects.select_related("result__model", "result__suite").order_by("-created_at")
+    marks = NonCompliance.objects.select_related("result__model", "result__suite").order_by(
+        "-created_at"
+    )
     news = [*map(_publication, results[:FEED_ENTRIES]), *map(_marking, marks[:FEED_ENTRIES])]
     atom = Atom1Feed(
         title=f"{settings.CONSORTIUM_NAME}: results",
@@ -97,7 +99,7 @@ def _publication(result: Result) -> tuple[datetime, str, str, str]:
     return result.published_at, citing.address(result), title, summary
 
 
-def _marking(mark: Mark) -> tuple[datetime, str, str, str]:
+def _marking(mark: NonCompliance) -> tuple[datetime, str, str, str]:
     title = f"Non-compliant. {mark.result.model} on {mark.result.suite}"
     return mark.created_at, f"{citing.address(mark.result)}#standing", title, mark.reason
 

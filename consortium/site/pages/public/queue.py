@@ -11,8 +11,8 @@ from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from consortium.members.models import Setback
-from consortium.operations.models import Pulse
+from consortium.members.models import Retry
+from consortium.operations.models import TickStatus
 from consortium.results import submission_status
 from consortium.runs.models import Run, Worker
 from consortium.runs.queue_view import queue_view
@@ -24,7 +24,7 @@ from consortium.site.forms import ask_first
 from consortium.site.visitors import delegate_of
 from consortium.spec.errors import Forbidden
 
-MOST_SETBACKS_SHOWN = 200
+MOST_RETRIES_SHOWN = 200
 
 
 @never_cache
@@ -89,11 +89,11 @@ def retry(request: HttpRequest, id: UUID) -> HttpResponse:
 def operator(request: HttpRequest) -> HttpResponse:
     if not delegate_of(request).is_staff:
         raise Forbidden("This page is for the consortium's operators.")
-    setbacks = Setback.objects.order_by("since")
+    retries = Retry.objects.order_by("since")
     context = {
-        "pulse": Pulse.objects.first(),
-        "setbacks": setbacks[:MOST_SETBACKS_SHOWN],
-        "count": setbacks.count(),
+        "tick_status": TickStatus.objects.first(),
+        "retries": retries[:MOST_RETRIES_SHOWN],
+        "count": retries.count(),
         "outvoted": Worker.objects.filter(revoked_at=None, outvoted__isnull=False)
         .annotate(count=Count("outvoted"), last=Max("outvoted__created_at"))
         .order_by("name"),
