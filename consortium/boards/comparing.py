@@ -123,7 +123,7 @@ def differences(
         raise Refusal("A comparison needs at least two models.")
     if not (task := Task.objects.filter(suites__slug=listing.slug, name=task_name).first()):
         raise Unknown(f"{listing.title} has no task named {task_name!r}.")
-    if not task.spec.definition.scoring.marked:
+    if not task.spec.definition.scoring.right_or_wrong:
         raise Refusal(f"{task} is a text task, whose items are not right or wrong.")
     items = store.items(task, "test", reader)
     return [

@@ -20,22 +20,22 @@ def marks_by_task(gradings: Iterable[Grading]) -> dict[str, NDArray[np.bool_]]:
     """For each task's name, a row per seed and a column per item. A text task has no marks."""
     return {
         task: np.stack([np.frombuffer(each.encode(), "S1") == b"1" for each in seeds])
-        for task, seeds in _spelt(gradings, marked=True).items()
+        for task, seeds in _encoded(gradings, right_or_wrong=True).items()
     }
 
 
 def _texts_by_task(gradings: Iterable[Grading]) -> dict[str, bootstrap.Texts]:
     found = {}
-    for task, seeds in _spelt(gradings, marked=False).items():
-        grades = list(map(Grades.from_spelt, seeds))
+    for task, seeds in _encoded(gradings, right_or_wrong=False).items():
+        grades = list(map(Grades.decode, seeds))
         found[task] = bootstrap.Texts(np.array([g.bits for g in grades]), np.array(grades[0].sizes))
     return found
 
 
-def _spelt(gradings: Iterable[Grading], *, marked: bool) -> dict[str, list[str]]:
+def _encoded(gradings: Iterable[Grading], *, right_or_wrong: bool) -> dict[str, list[str]]:
     rows = defaultdict(list)
     for grading in sorted(gradings, key=lambda grading: grading.run.seed):
-        if (task := grading.run.task).spec.definition.scoring.marked == marked:
+        if (task := grading.run.task).spec.definition.scoring.right_or_wrong == right_or_wrong:
             rows[task.name].append(grading.marks)
     return rows
 

@@ -46,9 +46,9 @@ def measure(
     A text task's noise does not follow from its scores, so it is taken from some `gradings`.
     """
     human, noise = task.spec.definition.human, None
-    if gradings is not None and not task.spec.definition.scoring.marked:
+    if gradings is not None and not task.spec.definition.scoring.right_or_wrong:
         marks = gradings.filter(run__task=task).values_list("marks", flat=True)[:MOST_GRADINGS]
-        errors = [Grades.from_spelt(each).standard_error() for each in marks]
+        errors = [Grades.decode(each).standard_error() for each in marks]
         noise = math.hypot(*errors) / math.sqrt(len(errors))
     return measure_scores(
         scores,

@@ -87,7 +87,7 @@ def _compare(self_run: SelfRun, result: Result) -> tuple[State, str]:
     """Each task by itself, and then the ratio, in which small gains on many tasks add up."""
     claimed, floor = self_run.scores, self_run.suite.floor
     found = {task: result.scores[task] for task in claimed}
-    grades = {g.run.task.name: Grades.from_spelt(g.marks) for g in result.base_gradings()}
+    grades = {g.run.task.name: Grades.decode(g.marks) for g in result.base_gradings()}
     relative_errors = []
     for task in claimed:
         middle = (claimed[task] + found[task]) / 2

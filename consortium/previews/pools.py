@@ -22,7 +22,7 @@ def pool_for(preview: Preview, task: Task) -> Answers:
     its position in the test split. Texts have no marks to learn from, so theirs is empty.
     """
     items = tuple(map(str, range(task.spec.sizes.test)))
-    if not task.spec.definition.scoring.marked:
+    if not task.spec.definition.scoring.right_or_wrong:
         return Answers((), items, np.empty((0, len(items))))
     standing = visibility.published().filter(unranked_at=None).exclude(model=preview.model)
     gradings = Grading.objects.filter(

@@ -91,7 +91,7 @@ def _is_secret(preview: Preview) -> bool:
 
 
 def _plan(preview: Preview, task: Task) -> Plan:
-    method: MethodName = "auto" if task.spec.definition.scoring.marked else "random"
+    method: MethodName = "auto" if task.spec.definition.scoring.right_or_wrong else "random"
     estimator = Estimator(pools.pool_for(preview, task), method)
     return estimator.select(min(ITEMS, task.spec.sizes.test), default_rng())
 
@@ -123,11 +123,11 @@ def _estimate(preview: Preview, row: TaskEstimate) -> Estimate:
     assert row.run.grading
     plan, pool = Plan.model_validate(row.plan), pools.pool_for(preview, row.task)
     marks = row.run.grading.marks
-    if row.task.spec.definition.scoring.marked:
+    if row.task.spec.definition.scoring.right_or_wrong:
         answers = Answers((str(preview),), plan.items, pools.from_marks(marks)[None])
         [estimate] = Estimator(pool, plan.method).predict(plan, answers)
     else:
-        estimate = texts.from_sample(str(preview), Grades.from_spelt(marks), len(pool.items))
+        estimate = texts.from_sample(str(preview), Grades.decode(marks), len(pool.items))
     row.score, row.low, row.high = estimate.score, estimate.low, estimate.high
     row.cautions, row.pool_size = list(estimate.cautions), len(pool.models)
     return estimate

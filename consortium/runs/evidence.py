@@ -80,8 +80,8 @@ def _values(run: Run, report: Report) -> dict[str, Any]:
     return {
         "score": trained.score,
         "direct_score": direct.score,
-        "marks": trained.spelt(),
-        "direct_marks": direct.spelt(),
+        "marks": trained.encode(),
+        "direct_marks": direct.encode(),
         "metrics": trained.metrics,
         "direct_metrics": direct.metrics,
         "validation_score": peak.validation_score(report),

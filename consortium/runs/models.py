@@ -251,7 +251,7 @@ class Run(models.Model):
 
 
 class Grading(models.Model):
-    """A run's stored outputs under one grader. Marks are as `Grades.spelt` gives them.
+    """A run's stored outputs under one grader. Marks are as `Grades.encode` gives them.
 
     In a direct run, which trains nothing, the two passes are the same.
     """

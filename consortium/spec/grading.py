@@ -50,14 +50,14 @@ class Scoring(Record):
         return self.metric in ("exact_match", "numeric_match")
 
     @property
-    def marked(self) -> bool:
-        """Whether each item is right or wrong, and the score is the mean of those marks."""
+    def right_or_wrong(self) -> bool:
+        """Whether each item is right or wrong, and the score is the share that is right."""
         return self.metric != "bits_per_byte"
 
     @property
     def score_name(self) -> str:
         """What its score is. Fewer bits are better, so a text's score is `2 ** -bits_per_byte`."""
-        return self.metric if self.marked else "probability_per_byte"
+        return self.metric if self.right_or_wrong else "probability_per_byte"
 
 
 class Output(Record):
@@ -82,20 +82,20 @@ class Output(Record):
         return self.unspelled, self.gaps
 
 
-def marks(
+def grade_item(
     scoring: Scoring, item: Item, output: Output, version: int = GRADER_VERSION
 ) -> dict[str, bool]:
     """Right or wrong under the task's metric and under each metric recorded beside it."""
     if item.choices is not None:
-        found = _choice_marks(item, output.loglikelihoods or (), version)
+        found = _grade_choice(item, output.loglikelihoods or (), version)
     elif output.text is not None:
-        found = _text_marks(scoring, item.answers or (), output.text)
+        found = _grade_text(scoring, item.answers or (), output.text)
     else:
         raise Refusal("A generation item needs text as its output.")
     return dict.fromkeys(found, False) if output.unspelled else found
 
 
-def _choice_marks(item: Item, values: Sequence[float], version: int) -> dict[str, bool]:
+def _grade_choice(item: Item, values: Sequence[float], version: int) -> dict[str, bool]:
     """Where different choices tie for best, the model has chosen none."""
     choices = item.choices or ()
     if len(values) != len(choices):
@@ -121,7 +121,7 @@ def choice_lengths(metric: str, question: Question) -> list[int]:
     return [len(text.encode() if metric == "acc_bytes" else text) for text in texts]
 
 
-def _text_marks(scoring: Scoring, answers: Sequence[str], text: str) -> dict[str, bool]:
+def _grade_text(scoring: Scoring, answers: Sequence[str], text: str) -> dict[str, bool]:
     given = comparable(scoring, extract(scoring, text))
     accepted = [comparable(scoring, answer) for answer in answers]
     result = {"exact_match": given in accepted}
@@ -183,23 +183,23 @@ class Grades(Record):
         of_rate = math.hypot(*misses) / sum(self.sizes) * math.sqrt(count / max(count - 1, 1))
         return score * math.log(2) * of_rate
 
-    def spelt(self) -> str:
+    def encode(self) -> str:
         """A character for each item, 1 for right. For each text, `bits:bytes` and a space."""
         if self.bits is None or self.sizes is None:
             return "".join("01"[right] for right in self.correct)
         return " ".join(f"{b!r}:{size}" for b, size in zip(self.bits, self.sizes, strict=True))
 
     @classmethod
-    def from_spelt(cls, marks: str) -> "Grades":
+    def decode(cls, encoded: str) -> "Grades":
         try:
-            if ":" in marks:
-                pairs = [each.partition(":") for each in marks.split()]
+            if ":" in encoded:
+                pairs = [each.partition(":") for each in encoded.split()]
                 return text_grades([float(p[0]) for p in pairs], [int(p[2]) for p in pairs])
-            if marks and not marks.strip("01"):
-                return cls(correct=tuple(mark == "1" for mark in marks), metrics={})
+            if encoded and not encoded.strip("01"):
+                return cls(correct=tuple(each == "1" for each in encoded), metrics={})
         except (ValueError, ArithmeticError):
             pass
-        raise Refusal("The marks are malformed.")
+        raise Refusal("The grades are malformed.")
 
     def each(self) -> list[dict[str, bool | float]]:
         """Item by item, under the names that files and routes give them."""
@@ -216,10 +216,10 @@ def grade(
 ) -> Grades:
     if len(items) != len(outputs):
         raise Refusal(f"There are {len(outputs)} outputs for {len(items)} items.")
-    if not scoring.marked:
+    if not scoring.right_or_wrong:
         sizes = [len(item.prompt.encode()) for item in items]
         return text_grades(list(map(_bits, outputs, sizes)), sizes)
-    rows = [marks(scoring, *each, version) for each in zip(items, outputs, strict=True)]
+    rows = [grade_item(scoring, *each, version) for each in zip(items, outputs, strict=True)]
     return Grades(
         correct=tuple(row[scoring.metric] for row in rows),
         metrics={name: sum(row[name] for row in rows) / len(rows) for name in rows[0]},

@@ -85,7 +85,7 @@ def judge(
     rounding: Rounding,
 ) -> Judgement:
     before, after = (grade(scoring, items, each).correct for each in (original, repeated))
-    turned = np.not_equal(before, after) if scoring.marked else np.zeros(len(items), bool)
+    turned = np.not_equal(before, after) if scoring.right_or_wrong else np.zeros(len(items), bool)
     if rounding.shortfalls is None:
         moved = [distance(scoring, *each) for each in zip(items, original, repeated, strict=True)]
     else:

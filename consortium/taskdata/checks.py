@@ -87,7 +87,7 @@ def check_items(
     """A task that is only tested has no other split to check."""
     test, train = splits["test"], splits.get("train", ())
     tested = Counter(map(Item.fingerprint, test))
-    balance = _balance(scoring, test) if scoring.marked else []
+    balance = _balance(scoring, test) if scoring.right_or_wrong else []
     commonest = max((answer.share for answer in balance), default=0)
     sealed = bool(definition and definition.sealed)
     choices = [len(item.choices) for item in test if item.choices]
@@ -107,7 +107,9 @@ def check_items(
         warnings=list(pitfalls.in_items(scoring, splits, definition)),
     )
     checks.warnings += _warnings(checks)
-    checks.warnings += _too_little(test) if scoring.marked else _too_little_text(test, sealed)
+    checks.warnings += (
+        _too_little(test) if scoring.right_or_wrong else _too_little_text(test, sealed)
+    )
     return checks
 
 

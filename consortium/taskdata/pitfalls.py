@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from consortium.spec.grading import Output, Scoring, comparable, marks
+from consortium.spec.grading import Output, Scoring, comparable, grade_item
 from consortium.spec.items import Item
 from consortium.spec.task import NOT_STATED, Split, TaskDefinition
 
@@ -29,7 +29,7 @@ def is_right(scoring: Scoring, item: Item, text: str) -> bool:
     written = f" {text}"
     for stop in scoring.stop:
         written = written.partition(stop)[0]
-    return marks(scoring, item, Output(text=written))[scoring.metric]
+    return grade_item(scoring, item, Output(text=written))[scoring.metric]
 
 
 def _first(item: Item, test: Callable[[str], object]) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from consortium.console.commandline import run_subcommand
-from consortium.spec.grading import Output, marks
+from consortium.spec.grading import Output, grade_item
 from consortium.stats.estimates.tables import read_answers
 from consortium.stats.table_files import open_answers
 from consortium.taskdata import fixtures, task_data
@@ -101,12 +101,12 @@ def test_named_columns_make_the_first_row_an_item():
 def test_the_advised_filter_and_metric_grade_as_meant():
     scoring = fixtures.load_task(str(FILES / "unicode-minus/task.yaml")).scoring
     minus, plus = items_of("unicode-minus/data.csv")
-    assert marks(scoring, minus, Output(text="So it is −5."))["numeric_match"]
-    assert not marks(scoring, plus, Output(text="So it is −5."))["numeric_match"]
+    assert grade_item(scoring, minus, Output(text="So it is −5."))["numeric_match"]
+    assert not grade_item(scoring, plus, Output(text="So it is −5."))["numeric_match"]
     scoring = scoring.model_copy(update={"answer_filter": "unicode"})
     written = ["北京。", "दिल्ली।", "4\N{NO-BREAK SPACE}May 1931", "cafe\N{COMBINING ACUTE ACCENT}"]
     for item, text in zip(items_of("non-latin-exact-match/data.csv"), written, strict=True):
-        assert marks(scoring, item, Output(text=text))["exact_match"], text
+        assert grade_item(scoring, item, Output(text=text))["exact_match"], text
 
 
 def test_a_lone_file_gives_what_its_upload_does():

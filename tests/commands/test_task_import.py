@@ -6,7 +6,7 @@ import random
 import pytest
 
 from consortium.console.commandline import run_subcommand
-from consortium.spec.grading import Output, marks
+from consortium.spec.grading import Output, grade_item
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import freeze
 from tests.support import harness
@@ -73,7 +73,7 @@ def test_choices_have_the_harness_s_prompts_and_grades_on_every_row(real, name, 
         sure = [-1e-6 if at == item.label else -1e6 for at in range(len(values))]
         for each in (values, sure):
             theirs = task.process_results(requests[0].doc, [(value, False) for value in each])
-            ours = marks(scoring, item, Output(loglikelihoods=each))
+            ours = grade_item(scoring, item, Output(loglikelihoods=each))
             assert ours[scoring.metric] == theirs[scoring.metric]
 
 

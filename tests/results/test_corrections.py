@@ -80,13 +80,13 @@ def test_a_grading_fix_corrects_the_results_it_changes_and_runs_nothing(
     perfect, changed = factories.publish(suite, None, 1.0, 1.0), factories.publish(suite, skill=0.6)
     factories.set_bylaws(review_days=14)
     unpublished = factories.finish_submission(factories.make_submission(suite), 0.6)
-    runs, marks_of = Run.objects.filter(original=None).count(), grading.marks
+    runs, grade_item = Run.objects.filter(original=None).count(), grading.grade_item
 
     def fixed(scoring, item, output, version):
         excused = version == 3 and item.prompt.endswith(" 39:")
-        return {name: excused or right for name, right in marks_of(scoring, item, output).items()}
+        return {name: excused or right for name, right in grade_item(scoring, item, output).items()}
 
-    monkeypatch.setattr(grading, "marks", fixed)
+    monkeypatch.setattr(grading, "grade_item", fixed)
     monkeypatch.setattr(grading, "GRADER_VERSION", 3)
     call_command("regrade", reason="Item 39 has no wrong answer.")
 

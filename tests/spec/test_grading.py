@@ -1,7 +1,7 @@
 import pytest
 
 from consortium.spec.errors import Refusal
-from consortium.spec.grading import Output, Scoring, grade, marks
+from consortium.spec.grading import Output, Scoring, grade, grade_item
 from consortium.spec.items import Item
 
 NUMERIC = Scoring(metric="exact_match", answer_filter="flexible-extract")
@@ -20,7 +20,7 @@ NUMERIC = Scoring(metric="exact_match", answer_filter="flexible-extract")
 )
 def test_a_numeric_match_is_recorded_beside_flexible_extract(text, exact, numeric):
     item = Item(prompt="", answers=("3 * 343 = 1029\n#### 1,029",))
-    assert marks(NUMERIC, item, Output(text=text)) == {
+    assert grade_item(NUMERIC, item, Output(text=text)) == {
         "exact_match": exact,
         "numeric_match": numeric,
     }
@@ -36,7 +36,7 @@ def test_without_a_filter_only_surrounding_space_is_ignored():
 def test_acc_norm_divides_by_characters_and_acc_bytes_by_bytes():
     item = Item(prompt="", choices=("éé", "abc", "a"), label=1)
     output = Output(loglikelihoods=(-3.0, -3.3, -2.0))
-    assert marks(Scoring(metric="acc_norm"), item, output) == {
+    assert grade_item(Scoring(metric="acc_norm"), item, output) == {
         "acc": False,
         "acc_norm": True,
         "acc_bytes": False,
@@ -58,10 +58,10 @@ def test_outputs_that_do_not_fit_their_items_are_refused():
 )
 def test_a_tie_between_different_choices_earns_nothing(choices, now, by_grader_1):
     item, tie = Item(prompt="", choices=choices, label=0), Output(loglikelihoods=(-1, -1, -2))
-    assert set(marks(Scoring(metric="acc"), item, tie).values()) == {now}
-    assert set(marks(Scoring(metric="acc"), item, tie, version=1).values()) == {by_grader_1}
+    assert set(grade_item(Scoring(metric="acc"), item, tie).values()) == {now}
+    assert set(grade_item(Scoring(metric="acc"), item, tie, version=1).values()) == {by_grader_1}
 
 
 def test_a_right_answer_to_an_item_that_was_not_spelt_is_wrong():
     item = Item(prompt="", answers=("7",))
-    assert not any(marks(NUMERIC, item, Output(text="7", unspelled=1)).values())
+    assert not any(grade_item(NUMERIC, item, Output(text="7", unspelled=1)).values())

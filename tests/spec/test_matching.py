@@ -2,14 +2,16 @@ from fractions import Fraction
 
 import pytest
 
-from consortium.spec.grading import Output, Scoring, marks
+from consortium.spec.grading import Output, Scoring, grade_item
 from consortium.spec.items import Item
 from consortium.spec.matching import last_number
 
 
 def right(answer, text, **scoring):
     scoring = Scoring(**{"metric": "exact_match"} | scoring)
-    return marks(scoring, Item(prompt="", answers=(answer,)), Output(text=text))[scoring.metric]
+    return grade_item(scoring, Item(prompt="", answers=(answer,)), Output(text=text))[
+        scoring.metric
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from consortium.spec.grading import GRADER_VERSION, Output, marks
+from consortium.spec.grading import GRADER_VERSION, Output, grade_item
 from consortium.taskdata import fixtures
 from consortium.taskdata.readers.data_files import read_rows
 from consortium.taskdata.rendering import render
@@ -57,7 +57,7 @@ def test_choice_tasks_have_the_harness_s_prompts_targets_and_grades(name):
             apart = [value - 1e-6 * draw.random() for value in tied]
             for values, grader in ((tied, 1), (apart, GRADER_VERSION)):
                 theirs = task.process_results(doc, [(value, False) for value in values])
-                ours = marks(definition.scoring, item, Output(loglikelihoods=values), grader)
+                ours = grade_item(definition.scoring, item, Output(loglikelihoods=values), grader)
                 assert definition.scoring.metric in theirs
                 assert {metric: float(ours[metric]) for metric in theirs} == theirs
 
@@ -85,7 +85,7 @@ def test_generation_tasks_have_the_harness_s_prompts_stops_and_grades(name):
         for (item, (request,)), text in zip(pairs, texts, strict=True):
             filtered = request.filtered_resps[definition.scoring.answer_filter]
             theirs = task.process_results(request.doc, [filtered])["exact_match"]
-            ours = marks(definition.scoring, item, Output(text=text))["exact_match"]
+            ours = grade_item(definition.scoring, item, Output(text=text))["exact_match"]
             assert ours == bool(theirs), (text, item.answers)
             seen.add(ours)
     assert seen == {True, False}

@@ -75,7 +75,7 @@ def _answer(output: Output) -> dict[str, Any]:
 
 
 def _in_bits(scoring: Scoring, score: float, direct_score: float) -> dict[str, float]:
-    if scoring.marked:
+    if scoring.right_or_wrong:
         return {}
     return {"bits_per_byte": -math.log2(score), "direct_bits_per_byte": -math.log2(direct_score)}
 

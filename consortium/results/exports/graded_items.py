@@ -16,7 +16,7 @@ OF_OUTPUT = ("loglikelihoods", "text")
 def lines(result: Result) -> Iterator[bytes]:
     """Every line has the same keys. A sealed task's lines say right or wrong, and no more."""
     gradings = list(result.base_gradings().order_by("run__task__name", "run__seed"))
-    has_texts = any(not each.run.task.spec.definition.scoring.marked for each in gradings)
+    has_texts = any(not each.run.task.spec.definition.scoring.right_or_wrong for each in gradings)
     answer = ("correct", *OF_OUTPUT, *(("bits", "bytes") if has_texts else ()))
     blank = dict.fromkeys([*OF_ITEM, *answer, *(f"direct_{key}" for key in answer)])
     for grading in gradings:
@@ -27,11 +27,11 @@ def lines(result: Result) -> Iterator[bytes]:
 
 def _rows(grading: Grading) -> Iterator[dict[str, Any]]:
     run = grading.run
-    trained, direct = (Grades.from_spelt(m).each() for m in (grading.marks, grading.direct_marks))
+    trained, direct = (Grades.decode(m).each() for m in (grading.marks, grading.direct_marks))
     rows: list[tuple[dict[str, Any], ...]] = [
         ({}, *both) for both in zip(trained, direct, strict=True)
     ]
-    if run.task.is_sealed and not run.task.spec.definition.scoring.marked:
+    if run.task.is_sealed and not run.task.spec.definition.scoring.right_or_wrong:
         # A text's size would pick it out of any collection that holds it.
         rows = [({}, {}, {})] * len(rows)
     elif not run.task.is_sealed:

@@ -119,7 +119,7 @@ def describe_task(result: Scored, task: Task, runs: list[manifest.RunEntry]) -> 
 
 
 def _commitments(grading: Grading) -> str:
-    if grading.run.task.spec.definition.scoring.marked:
+    if grading.run.task.spec.definition.scoring.right_or_wrong:
         return grading.commitments
     whole = Commitments.model_validate_json(blobs.read(grading.commitments))
     return blobs.store(whole.without_sizes().to_bytes())

@@ -13,7 +13,7 @@ from consortium.spec.report import Report
 
 
 class SealedPass(Record):
-    """`marks` are as `Grades.spelt` gives them.
+    """`marks` are as `Grades.encode` gives them.
 
     Texts have only their `bits_per_byte`, since a size would pick a text out of any collection that
     holds it. In a bundle of format 2 they have marks.
@@ -29,7 +29,7 @@ class SealedPass(Record):
     ) -> Self:
         pairs = zip(items, outputs, strict=True)
         digests = tuple(digest_of(item.to_bytes() + each.to_bytes()) for item, each in pairs)
-        return cls(marks=grade(scoring, items, outputs, grader).spelt(), outputs=digests)
+        return cls(marks=grade(scoring, items, outputs, grader).encode(), outputs=digests)
 
     def without_sizes(self) -> Self:
         if (rate := self.grades.metrics.get("bits_per_byte")) is None:
@@ -41,7 +41,7 @@ class SealedPass(Record):
         if self.marks is None and self.bits_per_byte is not None:
             metrics = {"bits_per_byte": self.bits_per_byte}
             return Grades(correct=(), metrics=metrics, bits=(), sizes=())
-        return Grades.from_spelt(self.marks or "")
+        return Grades.decode(self.marks or "")
 
     @property
     def items(self) -> int:
