@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workers.protocol.startup import NO_GRAPHS, load_protocol
+from workers.protocol.startup import load_protocol
+from workers.protocol.switches import NO_GRAPHS
 
 STEPS, TOKENS = 10, 33
 

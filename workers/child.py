@@ -21,7 +21,7 @@ from consortium.spec.report import Failure, Progress, Report
 from workers.cache import GIB
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.protocol.startup import NO_GRAPHS, NO_NEW_KERNELS
+from workers.protocol.switches import NO_GRAPHS, NO_NEW_KERNELS
 from workers.workspace import Workspace, write_atomically
 
 PROTOCOL = "workers.protocol"

@@ -10,7 +10,7 @@ from consortium.spec.report import Progress, Report
 from workers.child import PROTOCOL, Child, LogTail, outcome
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.protocol.startup import NO_GRAPHS
+from workers.protocol.switches import NO_GRAPHS
 from workers.workspace import Workspace
 
 

@@ -8,12 +8,9 @@ from collections.abc import Callable
 from functools import cache
 
 from consortium.spec.report import Report
+from workers.protocol.switches import NO_NEW_KERNELS
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-# Otherwise torch compiles kernels for some CUDA products, and transformers fetches others.
-NO_NEW_KERNELS = {"TORCH_DISABLE_NATIVE_JIT": "1", "USE_HUB_KERNELS": "NO"}
-# Where this variable is set, no step is replayed as a CUDA graph. Its value is the reason.
-NO_GRAPHS = "CONSORTIUM_NO_GRAPHS"
 
 
 @cache

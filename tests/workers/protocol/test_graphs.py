@@ -17,7 +17,7 @@ from workers.protocol.encoding import Ending, Passage
 from workers.protocol.faults import ModelFault
 from workers.protocol.packed import decoding, fixed_steps, graphs
 from workers.protocol.packed.engine import Packed
-from workers.protocol.startup import NO_GRAPHS
+from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.training import Training
 from workers.protocol.weights.adapter import Adapter

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from workers.protocol.budget import release_memory, spares
-from workers.protocol.startup import NO_GRAPHS
+from workers.protocol.switches import NO_GRAPHS
 
 log = logging.getLogger(__name__)
 

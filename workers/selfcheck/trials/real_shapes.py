@@ -14,7 +14,7 @@ from workers.devices import gpus_of
 from workers.protocol.budget import release_memory
 from workers.protocol.packed.graphs import has_graphs
 from workers.protocol.run import Run
-from workers.protocol.startup import NO_GRAPHS
+from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.warm import WarmModel
 from workers.selfcheck.trials import Figures, require
 from workers.selfcheck.trials.gpu_paths import GIB, LONG, memory_limited
