@@ -13,7 +13,7 @@ from typing import IO
 from huggingface_hub import errors, hf_hub_download
 
 from consortium.spec.hub import deadlines
-from consortium.spec.hub.hub_errors import refuses_token
+from consortium.spec.hub.failures import refuses_token
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
 from consortium.spec.records import digest_of

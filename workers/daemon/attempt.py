@@ -19,9 +19,9 @@ from consortium.spec.terminal import printable
 from workers.cache import FETCHING, SECRET, ModelCache
 from workers.child import LogTail, prepare
 from workers.daemon.server import Intercepted, Rejected, Server
-from workers.daemon.warm_child import WarmChild
 from workers.devices import Device
 from workers.errors import Stopped
+from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
 logger = logging.getLogger(__name__)

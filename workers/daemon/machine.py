@@ -18,9 +18,9 @@ from workers.daemon.attempt import Attempt, remove_secrets
 from workers.daemon.fitness import Fitness
 from workers.daemon.logs import current_run
 from workers.daemon.server import Server
-from workers.daemon.warm_child import WarmChild
 from workers.devices import Device
 from workers.errors import Stopped
+from workers.warm_child import WarmChild
 from workers.workspace import write_atomically
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from huggingface_hub import errors, snapshot_download
 
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.hub import model_files
-from consortium.spec.hub.hub_errors import refuses_token
+from consortium.spec.hub.failures import refuses_token
 from consortium.spec.hub.model_files import ADAPTER, COMPANIONS, INDEX, VOCABULARIES, WEIGHTS
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.records import canonical_json, digest_of

@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationEr
 from consortium.runs.hub.model_names import ModelName, namespace_of
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.hub import deadlines, model_files
-from consortium.spec.hub.hub_errors import refuses_token
+from consortium.spec.hub.failures import refuses_token
 from consortium.spec.job import Commit, ModelFile
 from consortium.spec.records import digest_of
 

@@ -10,11 +10,11 @@ from tests.support.environment import ROOT
 from tests.support.jobs import lay_out_job
 from tests.support.servers.services import gone
 from tests.support.stand_ins.tiny_models import save_tiny_model
+from workers import warm_child
 from workers.child import LogTail, run_job
-from workers.daemon import warm_child
-from workers.daemon.warm_child import WarmChild
 from workers.devices import choose_devices
 from workers.errors import Stopped
+from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
 ENVIRONMENT = Environment(device="", threads=1, precision="", platform="", libraries={})
