@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from huggingface_hub import errors, hf_hub_download
+from huggingface_hub import hf_hub_download
 
-from consortium.spec.hub import deadlines
-from consortium.spec.hub.failures import refuses_token
+from consortium.spec.hub import deadlines, failures
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
 from consortium.spec.records import digest_of
@@ -126,23 +125,22 @@ class ModelCache:
 
 def _blame(model: PinnedModel, file: ModelFile, error: Exception) -> Stopped:
     """Whose fault a failed download is. Only a definite answer from the Hub blames the model."""
-    match error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error:
-        case errors.HfHubHTTPError(response=answer) if refuses_token(answer):
+    match failures.translate(error, model.id, model.revision):
+        case failures.TokenRefused():
             return Stopped("hub", TOKEN_REFUSED)
-        case errors.GatedRepoError():
+        case failures.Gated():
             cause = f"{model.id} is gated, and this worker's Hub token has no access to it."
             return Stopped("infrastructure", cause)
-        case errors.RevisionNotFoundError() | errors.RemoteEntryNotFoundError():
+        case failures.NoRevision() | failures.NoFile():
             cause = f"The pinned commit {model.revision} of {model.id} {COMMIT_GONE}"
             return Stopped("model", cause)
-        case errors.RepositoryNotFoundError() | errors.DisabledRepoError():
+        case failures.NoRepository():
             return Stopped("model", f"{model.id} {REPOSITORY_HIDDEN}")
-        case errors.HfHubHTTPError(response=answer) if answer.status_code in (401, 403):
+        case failures.Declined(answer=401 | 403):
             return Stopped("infrastructure", f"The Hub refused this worker {file.path}.")
-        case ConnectionError() | TimeoutError():
-            pass
-        case OSError(errno=int(), strerror=cause):
-            return Stopped("infrastructure", f"Could not store {file.path}: {cause}.")
+    of_the_network = isinstance(error, ConnectionError | TimeoutError)
+    if isinstance(error, OSError) and error.errno and not of_the_network:
+        return Stopped("infrastructure", f"Could not store {file.path}: {error.strerror}.")
     return Stopped("hub", f"The Hub did not deliver {file.path} ({type(error).__name__}).")
 
 

@@ -1,6 +1,5 @@
 """A task's data from the Hub: plain files at one commit, and never a loading script."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,8 +7,9 @@ from tempfile import SpooledTemporaryFile
 from time import monotonic
 from typing import IO
 
-from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.task import HubSource, Source, TaskDefinition
+from consortium.spec.errors import Refusal
+from consortium.spec.hub import failures
+from consortium.spec.task import Source, TaskDefinition
 from consortium.taskdata import hub_layout
 from consortium.taskdata.readers.sheets import MAX_FILE_BYTES, PIECE, check_size
 from consortium.taskdata.task_data import DataFile, TaskData, unread
@@ -30,7 +30,7 @@ def from_hub(definition: TaskDefinition, endpoint: str | None = None) -> TaskDat
     if (hub := definition.hub) is None:
         raise Refusal(f"Task {definition.name} names no Hub data set, so its data must be given.")
     label = f"The Hub data set {hub.dataset}"
-    with _explained(label, hub):
+    with failures.translated(label, hub.revision):
         info = HfApi(endpoint=endpoint, token=False).dataset_info(
             hub.dataset, revision=hub.revision, files_metadata=True, timeout=TIMEOUT_SECONDS
         )
@@ -43,7 +43,7 @@ def from_hub(definition: TaskDefinition, endpoint: str | None = None) -> TaskDat
         check_size(sizes[path], path)
         url = hf_hub_url(info.id, path, repo_type="dataset", revision=info.sha, endpoint=endpoint)
         with SpooledTemporaryFile(PIECE) as file:
-            with _explained(label, hub):
+            with failures.translated(label, hub.revision):
                 _download(url, path, file)
             file.seek(0)
             yield file
@@ -73,23 +73,3 @@ def _download(url: str, name: str, file: IO[bytes]) -> None:
             check_size(file.tell(), name)
             if monotonic() - start > TIMEOUT_SECONDS + file.tell() / LEAST_BYTES_A_SECOND:
                 raise TimeoutError(f"{name} is arriving too slowly.")
-
-
-@contextmanager
-def _explained(label: str, hub: HubSource) -> Iterator[None]:
-    import httpx2
-    from huggingface_hub import errors
-
-    try:
-        yield
-    except errors.RevisionNotFoundError as error:
-        raise Refusal(f"{label} has no revision {hub.revision!r}.") from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise Refusal(f"{label} does not exist, or is private.") from error
-    except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        if status == 429 or status >= 500:
-            raise Unavailable(f"The Hub answered {status}. Try again later.") from error
-        raise Refusal(f"{label} cannot be read: the Hub answered {status}.") from error
-    except (OSError, httpx2.HTTPError, json.JSONDecodeError) as error:
-        raise Unavailable(f"{label} could not be fetched: {error}") from error

@@ -87,7 +87,7 @@ def test_a_data_set_with_one_split_is_divided(hub):
     [
         ({}, {"dataset": "acme/other"}, "does not exist, or is private"),
         ({"gated": True}, {}, "is gated"),
-        ({}, {"revision": "v9"}, "has no revision 'v9'"),
+        ({}, {"revision": "v9"}, "has no branch, tag or commit 'v9'"),
         ({}, {"config": None}, "these configurations: hard, easy"),
         ({}, {"splits": {"test": "secret"}}, "no split 'secret'. It has: train, validation, test"),
         ({"card": {"configs": ["hard"]}}, {}, "`configs` cannot be read"),

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Collection
 
-import httpx2
-from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-from consortium.spec.hub import deadlines
+from consortium.spec.errors import Refusal
+from consortium.spec.hub import deadlines, failures
 
 TRY_AGAIN_SECONDS = 30
 SECONDS_A_TRY = 20
@@ -52,11 +52,12 @@ class Access:
         """None where the Hub gives no definite answer."""
         url = hf_hub_url(name, "config.json", endpoint=self.endpoint)
         try:
-            deadlines.within(SECONDS_A_TRY, lambda: get_hf_file_metadata(url))
-        except (errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError):
+            with failures.translated(name):
+                deadlines.within(SECONDS_A_TRY, lambda: get_hf_file_metadata(url))
+        except (failures.NoRevision, failures.NoFile):
             pass  # Only a reader learns what a repository lacks.
-        except errors.HfHubHTTPError as error:
-            return False if error.response.status_code in (401, 403, 404) else None
-        except (OSError, httpx2.HTTPError):
+        except failures.Declined as declined:
+            return False if declined.answer in (401, 403, 404) else None
+        except Refusal:
             return None
         return True

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import httpx2
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import snapshot_download
 
-from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.hub import model_files
-from consortium.spec.hub.failures import refuses_token
+from consortium.spec.errors import Refusal
+from consortium.spec.hub import failures, model_files
 from consortium.spec.hub.model_files import ADAPTER, COMPANIONS, INDEX, VOCABULARIES, WEIGHTS
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.records import canonical_json, digest_of
@@ -61,23 +59,21 @@ def _read_json(model: str, path: Path) -> dict[str, Any]:
 
 def _download(hub_id: str, revision: str, paths: Sequence[str]) -> Path:
     try:
-        return Path(snapshot_download(hub_id, revision=revision or None, allow_patterns=[*paths]))
-    except errors.HFValidationError as error:
-        raise Refusal(f"{hub_id!r} is neither a folder nor a Hub id like owner/model.") from error
-    except (OSError, httpx2.HTTPError) as error:
-        raise _meaning(hub_id, revision, error) from error
+        with failures.translated(f"The Hub model {hub_id}", revision):
+            found = snapshot_download(hub_id, revision=revision or None, allow_patterns=[*paths])
+    except Refusal as failure:
+        raise _with_advice(hub_id, failure) from failure.__cause__
+    return Path(found)
 
 
-def _meaning(hub_id: str, revision: str, error: Exception) -> Refusal:
-    causes = (each for each in (error, error.__cause__) if isinstance(each, errors.HfHubHTTPError))
-    match next(causes, None):
-        case errors.HfHubHTTPError(response=answer) if refuses_token(answer):
+def _with_advice(hub_id: str, failure: Refusal) -> Refusal:
+    match failure:
+        case failures.BadName():
+            return Refusal(f"{hub_id!r} is neither a folder nor a Hub id like owner/model.")
+        case failures.TokenRefused():
             return Refusal("The Hub refuses your token. Renew HF_TOKEN, or unset it.")
-        case errors.GatedRepoError():
+        case failures.Gated():
             return Refusal(f"{hub_id} is gated. Set HF_TOKEN to a token that has access.")
-        case errors.RevisionNotFoundError():
-            return Refusal(f"{hub_id} has no revision {revision!r}.")
-        case errors.HfHubHTTPError(response=answer) if answer.status_code in (401, 403, 404):
+        case failures.NoRepository() | failures.NoReason():
             return Refusal(f"There is no folder {hub_id}, and no such public Hub model.")
-        case _:
-            return Unavailable(f"Could not fetch {hub_id} from the Hub: {error}")
+    return failure

@@ -14,14 +14,13 @@ from urllib.parse import quote
 
 import httpx2
 from django.conf import settings
-from huggingface_hub import HfApi, ModelInfo, errors
+from huggingface_hub import HfApi, ModelInfo
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from consortium.runs.hub.model_names import ModelName, namespace_of
 from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.hub import deadlines, model_files
-from consortium.spec.hub.failures import refuses_token
+from consortium.spec.hub import deadlines, failures, model_files
 from consortium.spec.job import Commit, ModelFile
 from consortium.spec.records import digest_of
 
@@ -221,33 +220,33 @@ def _get(url: str, most: int = LARGEST_JSON, more: dict[str, str] | None = None)
 def _asking(name: ModelName) -> Iterator[None]:
     try:
         yield
-    except errors.HfHubHTTPError as error:
-        raise _meaning(name, error) from error
     except (httpx2.HTTPError, OSError) as error:
-        raise Unavailable("The Hub cannot be reached. Try again later.") from error
+        raise _blame(name, failures.translate(error, name.id, name.revision)) from error
     except ValidationError as error:
         raise Garbled(name) from error
 
 
-def _meaning(name: ModelName, error: errors.HfHubHTTPError) -> Refusal:
-    status = error.response.status_code
-    if refuses_token(error.response):
-        logger.error("the Hub refuses HF_TOKEN", extra={"answer": error.server_message})
-        return Unavailable(
-            "The Hub refuses this consortium's token, which is no fault of the model. "
-            "The operator has to renew HF_TOKEN."
-        )
-    if isinstance(error, errors.GatedRepoError):
-        return _gated(name)
-    if isinstance(error, errors.RevisionNotFoundError):
-        return _NoRevision(f"{name.id} has no branch, tag or commit {name.revision!r}.")
-    if status == httpx2.codes.UNAVAILABLE_FOR_LEGAL_REASONS:
-        return Missing(f"The Hub withholds {name.id} for legal reasons.")
-    hidden = isinstance(error, errors.RepositoryNotFoundError | errors.DisabledRepoError)
-    # A mirror answers with these statuses alone for a name that it does not hold.
-    if hidden or (status in (403, 404, 410) and not isinstance(error, errors.EgressLimitError)):
-        return _missing(name)
-    return Unavailable(f"The Hub answered with status {status}. Try again later.")
+def _blame(name: ModelName, failure: Refusal) -> Refusal:
+    match failure:
+        case failures.TokenRefused():
+            logger.error("the Hub refuses HF_TOKEN", extra={"answer": str(failure)})
+            return Unavailable(
+                "The Hub refuses this consortium's token, which is no fault of the model. "
+                "The operator has to renew HF_TOKEN."
+            )
+        case failures.Gated():
+            return _gated(name)
+        case failures.NoRevision():
+            return _NoRevision(str(failure))
+        case failures.Declined(answer=httpx2.codes.UNAVAILABLE_FOR_LEGAL_REASONS):
+            return Missing(f"The Hub withholds {name.id} for legal reasons.")
+        case failures.NoRepository() | failures.NoFile() | failures.NoReason():
+            return _missing(name)
+        case failures.Declined(answer=status):
+            return Unavailable(f"The Hub answered {status}. Try again later.")
+        case failures.Unreachable():
+            return Unavailable("The Hub cannot be reached. Try again later.")
+    return failure
 
 
 def _missing(name: ModelName) -> Missing:
