@@ -10,6 +10,9 @@ SAVED_AS = {
     "clean": CLEAN.encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    **{name: ("\ufeff" + CLEAN).encode(name) for name in ("utf-16-be", "utf-32-le", "utf-32-be")},
+    "UTF-16 without a byte-order mark": CLEAN.encode("utf-16-le"),
+    "CR CR LF": CLEAN.replace("\n", "\r\r\n").encode(),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),
     "CR": CLEAN.replace("\n", "\r").encode(),
     "semicolons": CLEAN.replace(",", ";").encode(),
@@ -46,6 +49,18 @@ def test_a_row_knows_the_line_on_which_it_starts():
     ]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r", "\r\n", "\r\r\n"])
+def test_a_line_end_in_a_cell_or_a_document_is_one_plain_line_end(end):
+    content = 'q,a\n"two\nlines","a\n\ngap"\n'.replace("\n", end).encode()
+    assert read_sheet(content, "t.csv").rows[0].cells == ("two\nlines", "a\n\ngap")
+    assert sheets.decode(f"a{end}{end}b".encode(), "t.yaml") == "a\n\nb"
+
+
+def test_a_replacement_character_and_a_lone_nul_are_text_like_any_other():
+    sheet = read_sheet("q,a\nwh\ufffd,x\0\n".encode(), "t.csv")
+    assert sheet.rows[0].cells == ("wh\ufffd", "x\0")
+
+
 def test_a_column_is_found_however_its_name_is_spelt():
     sheet = read_sheet(b"id, Answer Key \n1,A\n", "t.csv")
     assert [sheet.find(name) for name in ("answerKey", "ID", "other")] == [1, 0, None]
@@ -77,6 +92,10 @@ def test_a_quoted_cell_of_tab_separated_text_may_still_span_lines():
     [
         (b" \n\n", "t.csv: it is empty"),
         (b"a,b\n1,2\n3,caf\xe9\n", "t.csv, line 3: the text is not UTF-8"),
+        (b"a,b\r1,2\r3,caf\xc3", "t.csv, line 3: the text is not UTF-8"),
+        (b"a,b\n" + b"1,2\n" * 300_000 + b"3,\xe9\n", "t.csv, line 300002: the text is not UTF-8"),
+        ("a,b\n1,2\n3,4".encode("utf-16")[:-1], "t.csv, line 3: the text is not UTF-8"),
+        ("a,b\n1,\ud83d\n".encode("utf-32", "surrogatepass"), "line 2: the text is not UTF-8"),
         (b'a,b\n1,2\n3,"open\n4,5\n', "t.csv, line 3: a quoted cell is not closed"),
         (b"a,b\n1,2\n3,4,5\n6,7\n", "t.csv, line 3: the row has 3 cells"),
         (b"m,a\nx,0,5\ny,0,6\n", "t.csv, line 2: the row has 3 cells"),

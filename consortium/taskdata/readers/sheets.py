@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
-from tempfile import SpooledTemporaryFile
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
 from consortium.spec.errors import Refusal
 
@@ -29,6 +28,9 @@ DELIMITERS = ",;\t|"
 SAMPLE_ROWS = 60
 NO_HEADER = "If the file has no row of headings, name its columns: `header: [question, answer]`."
 _NOT_UTF8 = 'the text is not UTF-8. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
+# No sound text decodes to half a surrogate pair, so one shows where the bytes were at fault.
+_UNDECODED, _SHOW_FAULTS = "\udcff", "consortium-show-faults"
+codecs.register_error(_SHOW_FAULTS, lambda error: (_UNDECODED, cast(UnicodeDecodeError, error).end))
 
 
 class FileError(Refusal):
@@ -101,41 +103,39 @@ def check_size(size: int, name: str) -> None:
 
 
 @contextmanager
-def as_text(file: IO[bytes], name: str) -> Iterator[IO[str]]:
+def as_text(file: IO[bytes], name: str) -> Iterator[io.TextIOWrapper]:
     """UTF-8, UTF-16 or UTF-32 as text, with no byte-order mark and with plain line ends."""
-    piece = file.read(PIECE)
-    if piece.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+    start = file.read(4)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise FileError(name, "this is a workbook or an archive. Save it as UTF-8 text.")
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(piece))()
-    line, returns = 1, ""
-    with SpooledTemporaryFile(PIECE, "w+", encoding="utf-8", newline="\n") as text:
-        while piece:
-            following = file.read(PIECE)
-            try:
-                decoded = returns + decoder.decode(piece, final=not following)
-            except UnicodeDecodeError as error:
-                line += error.object.count(b"\n", 0, error.start)
-                raise FileError(name, _NOT_UTF8, f"line {line}") from error
-            # Unmarked UTF-16 can be valid UTF-8, with a NUL beside every line end.
-            if line == 1 and decoded.count("\0") >= max(decoded.count("\n"), 2):
-                raise FileError(name, _NOT_UTF8, "line 1")
-            # The next piece may hold the rest of a line end.
-            whole = decoded.rstrip("\r") if following else decoded
-            text.write(_with_plain_line_ends(whole))
-            line, returns, piece = line + piece.count(b"\n"), decoded[len(whole) :], following
-        text.seek(0)
+    file.seek(0)
+    with io.TextIOWrapper(file, json.detect_encoding(start), _SHOW_FAULTS) as text:
+        _require_decoded(text, name)
         yield text
 
 
+def _require_decoded(text: IO[str], name: str) -> None:
+    line = 1
+    while piece := text.read(PIECE):
+        # UTF-16 with no byte-order mark can be valid UTF-8, with a NUL beside every line end.
+        if line == 1 and piece.count("\0") >= max(piece.count("\n"), 2):
+            raise FileError(name, _NOT_UTF8, "line 1")
+        sound, fault, _ = piece.partition(_UNDECODED)
+        line += sound.count("\n")
+        if fault:
+            raise FileError(name, _NOT_UTF8, f"line {line}")
+    text.seek(0)
+
+
 def _with_plain_line_ends(text: str) -> str:
-    if "\r\r\n" in text:
-        text = re.sub(r"(?<!\r)\r+\n", "\n", text)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Windows line ends that were converted twice are CR CR LF, which Python takes for two."""
+    return re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
 
 
 def decode(content: bytes, name: str) -> str:
     with as_text(io.BytesIO(content), name) as text:
-        return text.read()
+        text.reconfigure(newline="")
+        return _with_plain_line_ends(text.read())
 
 
 def open_sheet(path: Path, expect: Collection[str] = ()) -> Sheet:
@@ -167,7 +167,7 @@ class Table:
 
     def __init__(
         self,
-        text: IO[str],
+        text: io.TextIOWrapper,
         name: str,
         expect: Collection[str] = (),
         most: int | None = None,
@@ -175,6 +175,7 @@ class Table:
     ) -> None:
         self._text, self._name = text, name
         self._refuse_endless_lines()
+        text.reconfigure(newline="")  # Line ends within a cell are made plain by `_rows`.
         expected = set() if names else {column_key(column) for column in expect}
         self._named = bool(names)
         samples = {delimiter: self._sample(delimiter) for delimiter in DELIMITERS}
@@ -223,6 +224,7 @@ class Table:
                 raise row_too_long(self._name, f"line {line}")
             line += (ends := piece.count("\n"))
             length = len(piece.rpartition("\n")[2]) + (0 if ends else length)
+        self._text.seek(0)
 
     def _sample(self, delimiter: str) -> list[Row]:
         rows, characters = [], 0
@@ -302,8 +304,8 @@ def _rows(reader: "Reader", first_line: int = 1) -> Iterator[tuple[int, list[str
     line = first_line
     try:
         for cells in reader:
-            if "".join(cells).strip():
-                yield line, cells
+            if (whole := "".join(cells)).strip():
+                yield line, list(map(_with_plain_line_ends, cells)) if "\r" in whole else cells
             line = first_line + reader.line_num
     except csv.Error as error:
         raise csv.Error(line, str(error)) from error
