@@ -1,6 +1,7 @@
 """Proposals, votes and ballots as the API shows them."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, Self
 
 from ninja import Field, Schema
@@ -9,13 +10,15 @@ from pydantic import BaseModel
 from consortium.api.base import viewer_of
 from consortium.governance import ballots, motions, pilots, proposals, rights
 from consortium.governance.evidence_pilot import ReferenceScore, reference_scores
-from consortium.governance.models import Ballot, Kind, Pilot, Proposal, Vote
+from consortium.governance.models import Ballot, Pilot, Proposal, Vote
 from consortium.suites.models import Upload
+
+ProposalKind = StrEnum("ProposalKind", list(motions.BY_KIND))  # type: ignore[misc]
 
 
 class ProposalSummary(Schema):
     id: int
-    kind: Kind
+    kind: ProposalKind
     status: Proposal.Status
     title: str
     proposer: str | None = Field(

@@ -12,13 +12,14 @@ from consortium.api.base import Body, DelegateToken, Paging, delegate_of, viewer
 from consortium.api.proposal_records import (
     BallotRecord,
     CommentRecord,
+    ProposalKind,
     ProposalRecord,
     ProposalSummary,
     UploadRecord,
 )
 from consortium.api.proposal_terms import ProposalText
 from consortium.governance import ballots, next_version, pilots, proposals, rights, uploads
-from consortium.governance.models import Ballot, Comment, Kind, Proposal
+from consortium.governance.models import Ballot, Comment, Proposal
 from consortium.governance.waiting import Waiting, waiting_for
 from consortium.members.models import Delegate
 from consortium.runs.models import HubModel
@@ -60,7 +61,7 @@ def _acting(request: HttpRequest, id: int) -> tuple[Delegate, Proposal]:
 @router.get("/proposals", response=list[ProposalSummary], auth=None)
 @paginate(Paging)
 def list_proposals(
-    request: HttpRequest, kind: Kind | None = None, status: Proposal.Status | None = None
+    request: HttpRequest, kind: ProposalKind | None = None, status: Proposal.Status | None = None
 ) -> QuerySet[Proposal]:
     """Newest first. With a token, your organisation's drafts as well."""
     wanted = {name: value for name, value in (("kind", kind), ("status", status)) if value}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from consortium.governance import motions
-from consortium.governance.models import Kind, Proposal
+from consortium.governance.models import Proposal
 from consortium.governance.motions.membership import AdmitMember
 from consortium.members.models import Organisation
 
@@ -33,7 +33,7 @@ def applicants() -> QuerySet[Organisation]:
 
 
 def of(applicant: Organisation) -> Admission:
-    introduced = Proposal.objects.filter(kind=Kind.ADMIT_MEMBER).exclude(introduced_at=None)
+    introduced = Proposal.objects.filter(kind=AdmitMember.kind).exclude(introduced_at=None)
     moved = [
         proposal
         for proposal in introduced.filter(motion__slug=applicant.slug)

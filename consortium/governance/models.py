@@ -55,7 +55,8 @@ class Proposal(models.Model):
 
     UNDECIDED = (Status.DRAFT, Status.DISCUSSION, Status.VOTING)
 
-    kind = models.CharField(max_length=20, choices=Kind)
+    # That of a class in `motions`. It has no choices, so that a new motion needs no migration.
+    kind = models.CharField(max_length=20)
     status = models.CharField(max_length=10, choices=Status, default=Status.DRAFT, db_index=True)
     # None where an audit has called for the vote.
     organisation = models.ForeignKey(

@@ -1,6 +1,5 @@
 """What delegates do to a proposal: write, introduce, discuss, second, amend, put, withdraw."""
 
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -9,7 +8,7 @@ from pydantic import ValidationError
 
 from consortium.core.lock import global_lock
 from consortium.governance import motions, notices, pilots, rights, secrecy, votes
-from consortium.governance.models import Comment, Kind, Pilot, Proposal, Vote
+from consortium.governance.models import Comment, Pilot, Proposal, Vote
 from consortium.governance.motions.base import Motion, Outdated
 from consortium.governance.motions.entering import Freezing
 from consortium.governance.motions.tasks import TaskMotion
@@ -35,20 +34,25 @@ def _text(text: str, name: str) -> str:
     return text
 
 
-def _created(
+def _create_motion(
     delegate: Delegate,
     kind: str,
-    create: Callable[..., Motion],
     terms: dict[str, Any],
     watch: Watch | None,
+    amends: Motion | None = None,
 ) -> Motion:
-    if issubclass(motions.BY_KIND[kind], TaskMotion):
-        terms = terms | {"freezing": Freezing(delegate.organisation, watch)}
+    """An amendment keeps the terms that it does not name."""
+    cls, organisation = motions.BY_KIND[kind], delegate.organisation
     try:
-        motion = create(**terms)
+        checked = cls.Terms.model_validate(amends.terms() | terms if amends else terms)
+        if issubclass(cls, TaskMotion):
+            earlier = amends.entering if isinstance(amends, TaskMotion) else None
+            motion: Motion = cls.create(checked, Freezing(organisation, watch, earlier))
+        else:
+            motion = cls.create(checked)
     except ValidationError as error:
         raise Refusal(f"This is not a valid motion: {explain(error)}.") from error
-    motion.require_mover(delegate.organisation)
+    motion.require_mover(organisation)
     return motion
 
 
@@ -70,12 +74,12 @@ def propose(
     watch: Watch | None = None,
     **terms: Any,
 ) -> Proposal:
-    """`terms` are those of the kind's `create`. Only its own organisation sees a draft."""
+    """`terms` are those of the kind's `Terms`. Only its own organisation sees a draft."""
     roles.require_member(delegate)
     if kind not in motions.BY_KIND:
-        raise Refusal(f"A proposal's kind is one of {', '.join(Kind.values)}.")
+        raise Refusal(f"A proposal's kind is one of {', '.join(motions.BY_KIND)}.")
     rationale = _text(rationale, "rationale")
-    motion = _created(delegate, kind, motions.BY_KIND[kind].create, terms, watch)
+    motion = _create_motion(delegate, kind, terms, watch)
     with global_lock():
         for own in delegate.organisation.proposals.filter(kind=kind, status__in=Proposal.UNDECIDED):
             if motions.of(own) == motion:
@@ -185,7 +189,7 @@ def amend(
     rights.to_amend(delegate, proposal)
     read = proposal.revision
     rationale = proposal.rationale if rationale is None else _text(rationale, "rationale")
-    motion = _created(delegate, proposal.kind, motions.of(proposal).amended, terms, watch)
+    motion = _create_motion(delegate, proposal.kind, terms, watch, motions.of(proposal))
     with global_lock():
         proposal.refresh_from_db()
         rights.to_amend(delegate, proposal)

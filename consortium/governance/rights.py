@@ -7,7 +7,7 @@ from django.db.models.fields.json import KT
 from django.http import Http404
 
 from consortium.governance import ballots
-from consortium.governance.models import EarlierText, Kind, Proposal
+from consortium.governance.models import EarlierText, Proposal
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs.models import Run
@@ -88,7 +88,7 @@ def _require_mover(delegate: Delegate, proposal: Proposal, *, or_chair: bool = T
 
 def _require_changeable(proposal: Proposal, act: str) -> None:
     _require_status(proposal, act, *Proposal.UNDECIDED)
-    if proposal.kind == Kind.UPHOLD_OBJECTION:
+    if proposal.objection_id:
         raise Conflict(f"This vote follows an objection, and cannot be {act} apart from it.")
     if proposal.vote and not proposal.vote.is_open:
         raise Conflict("The deadline has passed, so the vote stands.")
@@ -102,7 +102,7 @@ def to_introduce(delegate: Delegate, proposal: Proposal) -> None:
 def to_comment(delegate: Delegate, proposal: Proposal) -> None:
     roles.require_member(delegate)
     _require_status(proposal, "discussed", Status.DISCUSSION, Status.VOTING)
-    if proposal.kind == Kind.UPHOLD_OBJECTION:
+    if proposal.objection_id:
         raise Conflict("An objection is not discussed here, since this page is public.")
 
 

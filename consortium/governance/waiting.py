@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from consortium.governance import admissions, ballots, next_version, proposals, rights, secrecy
-from consortium.governance.models import Kind, Proposal
+from consortium.governance.models import Proposal
+from consortium.governance.motions.membership import AdmitMember
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.results import visibility
@@ -90,7 +91,7 @@ def _applicants() -> list[Item]:
     return [
         Item(
             applicant.name,
-            f"/proposals/new/{Kind.ADMIT_MEMBER}/?organisation={applicant.slug}",
+            f"/proposals/new/{AdmitMember.kind}/?organisation={applicant.slug}",
             f"{applicant.get_kind_display()}. {applicant.statement[:300]}".strip(),
         )
         for applicant in admissions.applicants()

@@ -11,13 +11,13 @@ from django.utils.text import slugify
 from pydantic import ValidationError
 
 from consortium.governance import next_version, proposals
+from consortium.governance.motions.tasks import LeavingTerms
 from consortium.site.forms import PageForm
-from consortium.site.motion_forms.tasks import ManyFilesField, ManyFilesInput, RetireTaskForm
+from consortium.site.term_fields import ManyFilesField, fields_for
 from consortium.spec.errors import Refusal
 from consortium.spec.records import digest_of
 from consortium.spec.task import TaskDefinition
 from consortium.taskdata import guide, task_data
-from consortium.taskdata.readers.data_files import GZIP, SUFFIXES
 from consortium.taskdata.readers.sheets import column_key
 
 KINDS = [
@@ -86,7 +86,6 @@ class SheetForm(PageForm):
     files = ManyFilesField(  # type: ignore[assignment]
         label="Data",
         required=False,
-        widget=ManyFilesInput({"accept": ",".join([*SUFFIXES, GZIP])}),
         help_text="A workbook or other file with every row, or files named train, validation "
         "and test.",
     )
@@ -142,8 +141,7 @@ class SheetForm(PageForm):
             help_text="How often each model reads the training rows.",
         )
         if start.replaces:
-            leaving = RetireTaskForm().fields
-            self.fields |= {name: leaving[name] for name in ("task", "cause")}
+            self.fields |= fields_for(LeavingTerms, self)
             self.fields["task"].required = False
         if not sent and start.definition:
             self.data, self.is_bound = start.typed(), True

@@ -3,11 +3,10 @@ import re
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from consortium.governance import ballots, proposals, schedule
+from consortium.governance import ballots, motions, proposals, schedule
 from consortium.governance.models import Proposal
 from consortium.members.models import OutboxMail
 from consortium.results.review import objections
-from consortium.site.proposal_forms import FORMS
 from tests.support.factories import bearer, make_delegate, set_bylaws
 from tests.support.reviews import Review
 from tests.support.voting import finish_pilot, task_csv, task_terms
@@ -65,7 +64,7 @@ def test_a_delegate_sees_their_own_ballot_and_everyone_sees_the_count(assembly, 
     assert all(words in text for words in ("No quorum", "1 of 3", "earlier: no", "Did not vote"))
 
 
-@pytest.mark.parametrize("kind", FORMS)
+@pytest.mark.parametrize("kind", [motion.kind for motion in motions.MOVABLE])
 def test_every_form_opens_and_says_what_is_missing(suite, proposer, kind):
     path = f"/proposals/new/{kind}/"
     assert path in proposer.get("/proposals/new/").text

@@ -43,7 +43,7 @@ def serving(assembly, data=DIVIDED, **written):
 
 
 def amend(assembly, proposal, data=None, **written):
-    proposals.amend(assembly.proposer, proposal, definition=definition(**written), files=data)
+    proposals.amend(assembly.proposer, proposal, definition=definition(**written), files=data or {})
     return task_of(proposal)
 
 

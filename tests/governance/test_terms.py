@@ -1,18 +1,20 @@
-"""A motion's rules are in its `create`. Its form and its shape in the API must offer the same."""
+"""A motion's terms are one model, from which its form and its schema in the API are made."""
 
-import inspect
-from typing import get_args
+from typing import Annotated
 
 import pytest
 from django.utils import timezone
+from pydantic import Field
 
 from consortium.api.proposal_terms import ProposalText
-from consortium.governance import motions
-from consortium.governance.models import Kind
+from consortium.governance import motions, proposals
+from consortium.governance.models import Proposal
+from consortium.governance.motions.terms import Input, MotionTerms
 from consortium.launches import self_runs
 from consortium.members.bylaws import Bylaws
-from consortium.site.proposal_forms import FORMS
-from consortium.suites.models import SuiteVersion
+from consortium.site.proposal_forms import ProposalForm
+from consortium.suites.models import SuiteVersion, Upload
+from consortium.taskdata.documents import write_document
 from tests.support.factories import (
     make_delegate,
     make_model,
@@ -25,19 +27,11 @@ from tests.support.launches import evidence_parts, zipped
 from tests.support.pages import Visitor
 from tests.support.voting import task_terms
 
-MOVABLE = sorted(set(Kind.values) - {Kind.UPHOLD_OBJECTION})
-SHAPES = {
-    kind: shape
-    for shape in get_args(ProposalText.model_fields["root"].annotation)
-    for kind in get_args(shape.model_fields["kind"].annotation)
-}
-# What is no term: how a proposal is sent, and what the server adds.
-NOT_TERMS = {"kind", "rationale", "draft", "encoding", "watch", "salt", "freezing"}
 
-
-def test_every_kind_has_a_motion_a_form_and_a_shape():
-    assert sorted(motions.BY_KIND) == sorted(Kind.values)
-    assert sorted(FORMS) == sorted(SHAPES) == MOVABLE
+def test_every_kind_is_one_motions_own_and_fits_its_columns():
+    assert len(motions.BY_KIND) == len(motions.MOVABLE) + 1
+    for table in (Proposal, Upload):
+        assert max(map(len, motions.BY_KIND)) <= table._meta.get_field("kind").max_length
 
 
 @pytest.fixture
@@ -46,7 +40,7 @@ def examples(assembly, suite, hub):
     assembly.decide("retire_task", task="second", cause="defeated")
     vendor, first = make_organisation(kind="vendor").slug, assembly.proposer.organisation.slug
     leaving = {"task": "first", "cause": "defeated"}
-    protocol = FORMS["change_protocol"]().fields["protocol"].initial
+    protocol = write_document(suite.protocol.spec)
     sealed = make_task("secret", sealed=True)
     closed = make_suite("0.9", [sealed])
     SuiteVersion.objects.filter(pk=closed.pk).update(closes_at=timezone.now())
@@ -77,30 +71,45 @@ def examples(assembly, suite, hub):
     }
 
 
-def test_each_motions_form_and_shape_hold_its_terms_and_draw_up_the_same_motion(assembly, examples):
-    assert sorted(examples) == MOVABLE
+def test_each_motions_terms_give_the_same_motion_through_the_api_and_its_form(assembly, examples):
+    assert set(examples) == {motion.kind for motion in motions.MOVABLE}
     assembly.decide("add_task", **task_terms("spare", rows=50))
     visitor = Visitor(assembly.proposer)
     for kind, terms in examples.items():
-        taken = inspect.signature(motions.BY_KIND[kind].create).parameters
-        needed = {name: each.default is each.empty for name, each in taken.items()}
-        sent = {name: field.is_required() for name, field in SHAPES[kind].model_fields.items()}
-        assert without_extras(sent) == without_extras(needed), kind
-
         proposal = assembly.propose(kind, **terms, draft=True)
         motion = motions.of(proposal)
-        shape = SHAPES[kind].model_validate({"kind": kind, "rationale": "Why.", **motion.terms()})
-        assert motion.amended(**without_extras(shape.terms())) == motion, kind
 
-        # Its form, opened on the motion and sent back with other reasons, says the same.
+        body = ProposalText.model_validate({"kind": kind, "rationale": "Why.", **motion.terms()})
+        proposals.amend(assembly.proposer, proposal, **body.root.terms())
+        assert (motions.of(proposal), proposal.rationale) == (motion, "Why."), kind
+
         page = f"{proposal.get_absolute_url()}amend/"
         offered = set(visitor.client.get(page).context["form"].fields)
-        wanted = Bylaws.model_fields if kind == "amend_bylaws" else without_extras(needed)
-        assert offered >= set(wanted), kind
+        wanted = Bylaws if kind == "amend_bylaws" else motion.Terms
+        assert offered == {*wanted.model_fields, "rationale"}, kind
         visitor.form(page, "Amend").accepted(rationale="Other reasons.")
         proposal.refresh_from_db()
         assert (motions.of(proposal), proposal.rationale) == (motion, "Other reasons."), kind
 
 
-def without_extras(terms):
-    return {name: value for name, value in terms.items() if name not in NOT_TERMS}
+class Dues(MotionTerms):
+    amount: Annotated[float, Field(gt=0), Input("Euros a year")]
+    months: int = 12
+    for_vendors: bool = False
+
+
+@pytest.mark.parametrize(
+    ("amount", "error"), [("", "is required"), ("much", "valid number"), ("0", "greater than 0")]
+)
+def test_what_the_model_refuses_is_one_error_on_its_field(amount, error):
+    form = ProposalForm({"amount": amount, "rationale": "Why."}, model=Dues)
+    assert list(form.errors) == ["amount"]
+    [shown] = form.errors["amount"]
+    assert error in shown
+
+
+def test_a_form_reads_numbers_and_switches_and_a_blank_term_takes_its_default():
+    form = ProposalForm({"amount": "2.5", "for_vendors": "on", "rationale": "Why."}, model=Dues)
+    assert form.is_valid()
+    given = {name: form.terms()[name] for name in Dues.model_fields}
+    assert Dues(**given) == Dues(amount=2.5, months=12, for_vendors=True)

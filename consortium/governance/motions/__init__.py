@@ -1,52 +1,43 @@
 """What a proposal can move: one class for each kind."""
 
 from consortium.governance.models import EarlierText, Proposal
+from consortium.governance.motions import (
+    membership,
+    method,
+    objection,
+    releases,
+    rules,
+    sealed,
+    self_runs,
+    tasks,
+)
 from consortium.governance.motions.base import Motion
-from consortium.governance.motions.membership import (
-    AdmitMember,
-    AppointChair,
-    ChangeAffiliation,
-    ChangeRole,
-    RenameMember,
-    SuspendMember,
-)
-from consortium.governance.motions.method import (
-    ChangePilotPanel,
-    ChangeProtocol,
-    ChangeReference,
-    SetPeakRates,
-)
-from consortium.governance.motions.objection import UpholdObjection
-from consortium.governance.motions.releases import CloseSuite, ReleaseSuite
-from consortium.governance.motions.rules import AdoptResolution, AmendBylaws
-from consortium.governance.motions.sealed import NameCustodians, OpenTask
-from consortium.governance.motions.self_runs import StrikeSelfRun
-from consortium.governance.motions.tasks import AddTask, ReplaceTask, RetireTask
 
-_CLASSES: tuple[type[Motion], ...] = (
-    AddTask,
-    RetireTask,
-    ReplaceTask,
-    NameCustodians,
-    OpenTask,
-    ChangeProtocol,
-    SetPeakRates,
-    ChangeReference,
-    ReleaseSuite,
-    CloseSuite,
-    AdmitMember,
-    SuspendMember,
-    RenameMember,
-    ChangeRole,
-    ChangeAffiliation,
-    AppointChair,
-    ChangePilotPanel,
-    AmendBylaws,
-    AdoptResolution,
-    StrikeSelfRun,
-    UpholdObjection,
+# What members can propose, in the order in which the site offers it.
+MOVABLE: tuple[type[Motion], ...] = (
+    tasks.AddTask,
+    tasks.RetireTask,
+    tasks.ReplaceTask,
+    sealed.NameCustodians,
+    sealed.OpenTask,
+    method.ChangeProtocol,
+    method.SetPeakRates,
+    method.ChangeReference,
+    releases.ReleaseSuite,
+    releases.CloseSuite,
+    membership.AdmitMember,
+    membership.SuspendMember,
+    membership.RenameMember,
+    membership.ChangeRole,
+    membership.ChangeAffiliation,
+    membership.AppointChair,
+    method.ChangePilotPanel,
+    rules.AmendBylaws,
+    rules.AdoptResolution,
+    self_runs.StrikeSelfRun,
 )
-BY_KIND: dict[str, type[Motion]] = {motion.kind: motion for motion in _CLASSES}
+BY_KIND = {motion.kind: motion for motion in MOVABLE}
+BY_KIND[objection.UpholdObjection.kind] = objection.UpholdObjection
 
 
 def of(text: Proposal | EarlierText) -> Motion:

@@ -1,16 +1,16 @@
-"""What every motion can do: be drawn up from a member's terms, be checked, and be enacted."""
+"""What every motion can do: be created from a member's terms, be checked, and be enacted."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from consortium.governance.models import Kind
+from consortium.governance.motions.terms import MotionTerms
 from consortium.governance.pilots import Trial
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict
-from consortium.spec.records import Record
-from consortium.suites.models import SuiteVersion
+from consortium.spec.records import Digest, Record
+from consortium.suites.models import SuiteVersion, Task
 
 
 class Clause(NamedTuple):
@@ -22,28 +22,45 @@ class Clause(NamedTuple):
 
 
 class Outdated(Conflict):
-    """Another motion has changed what this one starts from. Drawing it up again cures that."""
+    """Another motion has changed what this one starts from. Amending it cures that."""
+
+
+class OnTask(Record):
+    """A motion, or a part of one, that names a task."""
+
+    task_digest: Digest
+
+    @property
+    def task(self) -> Task:
+        return Task.objects.get(digest=self.task_digest)
+
+    def task_clause(self, label: str) -> Clause:
+        task = self.task
+        return Clause(label, f"{task.spec.definition.title} ({task})", f"/tasks/{task.digest}/")
 
 
 class Motion(Record):
-    """What a proposal would do. It names things by content, so it means the same when enacted."""
+    """What a proposal would do. It names things by content, so it means the same when enacted.
 
-    kind: ClassVar[Kind]
+    Its own fields are what is stored. Its `Terms` are what a member gives.
+    """
+
+    kind: ClassVar[str]
+    label: ClassVar[str]
+    purpose: ClassVar[str]
     needs_supermajority: ClassVar[bool] = False
+    Terms: ClassVar[type[MotionTerms]] = MotionTerms
 
     format: Literal[1] = 1
 
     @classmethod
     @abstractmethod
-    def create(cls, *_: Any, **terms: Any) -> Self:
-        """The motion for what a member typed. This may wait for the Hub."""
+    def create(cls, terms: Any, *_: Any, **__: Any) -> Self:
+        """The motion for these `Terms`. This may wait for the Hub."""
 
-    @abstractmethod
     def terms(self) -> dict[str, Any]:
-        """What a member would type to draw it up again."""
-
-    def amended(self, **terms: Any) -> Self:
-        return self.create(**self.terms() | terms)
+        """What a member would give to create it again. Add any that it stores by another name."""
+        return self.model_dump(mode="json", include=set(self.Terms.model_fields), exclude_none=True)
 
     def require_mover(self, organisation: Organisation) -> None:
         """Refuse a member that has no right to move this. No transaction is open."""

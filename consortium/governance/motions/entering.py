@@ -3,13 +3,16 @@
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from consortium.governance import fingerprinting, next_version, secrecy
-from consortium.governance.motions.base import Clause
+from consortium.governance.motions.base import Clause, OnTask
+from consortium.governance.motions.terms import Document, File, Input, MotionTerms, Name
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.records import Digest, Record
+from consortium.spec.records import Digest
 from consortium.spec.task import NOT_STATED, Line, TaskDefinition
 from consortium.suites import store
 from consortium.suites.models import Task
@@ -21,21 +24,66 @@ from consortium.taskdata.row_keys import History
 
 Uploads = Mapping[str, bytes]
 
+STARTER = """\
+name: short_name
+title: A title
+description: What the task tests.
+authors: Who made the data
+licence: One that lets the items be published
+# human: {{score: 0.9, source: Where this was measured}}
+# hub: {{dataset: owner/name}}
 
-class Entering(Record):
+# Words in braces, and `answer`, name columns of the data.
+kind: choice
+prompt: "Question: {{question}}\\nAnswer:"
+choices: ["{{a}}", "{{b}}", "{{c}}", "{{d}}"]
+answer: answer
+scoring: {{metric: acc_norm}}
+schedule: {schedule}
+"""
+
+
+def _starter() -> str:
+    schedules = next_version.so_far().protocol.spec.schedules
+    return STARTER.format(schedule=min(schedules, key=lambda name: schedules[name].epochs))
+
+
+class EnteringTerms(MotionTerms):
+    definition: Annotated[
+        Document,
+        Input(
+            help="The same YAML that <code>consortium-worker evaluate --task</code> reads.",
+            rows=17,
+            is_code=True,
+            initial=_starter,
+        ),
+    ]
+    files: Annotated[
+        dict[Name, File],
+        Field(max_length=100),
+        Input(
+            "Data",
+            help="One file with every row, or files named train, validation and test. "
+            "Leave it empty to use the definition's Hub data set, or the files already uploaded.",
+        ),
+    ] = Field(
+        default_factory=dict,
+        description="Contents by file name. Leave it out to read the definition's `hub`.",
+    )
+    owner: Annotated[
+        str, Field(max_length=300), Input(help="Who maintains the task, if not its authors.")
+    ] = ""
+
+
+class Entering(OnTask):
     """A task that would join the suite. Its uploads are kept, so that an amendment needs none.
 
     All of this is public. So a sealed task's notes, which may quote its rows, are only counted.
     """
 
-    task_digest: Digest
     owner: Line
     uploads: dict[str, Digest]
     notes: tuple[str, ...] | None = None
-
-    @property
-    def task(self) -> Task:
-        return Task.objects.get(digest=self.task_digest)
 
     def files(self) -> dict[str, bytes]:
         return store.uploads_of(self.task, self.uploads)
@@ -43,7 +91,7 @@ class Entering(Record):
     def clauses(self) -> Iterator[Clause]:
         task = self.task
         definition, source = task.spec.definition, task.spec.source
-        yield Clause("New task", f"{definition.title} ({task.name})", f"/tasks/{task.digest}/")
+        yield self.task_clause("New task")
         yield Clause("What it tests", definition.description)
         if definition.hub and source.revision:
             yield Clause("Data", f"{definition.hub.dataset} at {source.revision[:12]}")
@@ -105,20 +153,20 @@ class Freezing:
         earlier = self.amends.task if self.amends else self.replaces
         return secrecy.history(bool(definition.sealed), earlier, self.by)
 
-    def of(self, written: str, files: Uploads | None, owner: str) -> Entering:
-        definition = read_document(written, "The definition", TaskDefinition)
+    def of(self, terms: EnteringTerms) -> Entering:
+        definition = read_document(terms.definition, "The definition", TaskDefinition)
         if unstated := [f for f in ("licence", "authors") if getattr(definition, f) == NOT_STATED]:
             raise Refusal(f"Fill in the {' and the '.join(unstated)} in the definition.")
-        owner = owner.strip() or definition.authors
+        files, owner = terms.files, terms.owner.strip() or definition.authors
         if not (earlier := self.amends):
-            return self._freeze(definition, files or {}, owner)
+            return self._freeze(definition, files, owner)
         task, commit = earlier.task, None
         if not files and definition.hub in (None, task.spec.definition.hub):
             if definition == task.spec.definition and not secrecy.leak_in(task):
                 return Entering(**dict(earlier) | {"owner": owner})
             files, commit = earlier.files(), task.spec.source.revision
         # With the same salt, the same items stay the same task, and keep their pilot.
-        return self._freeze(definition, files or {}, owner, salt_of(task), commit)
+        return self._freeze(definition, files, owner, salt_of(task), commit)
 
     def _freeze(
         self,

@@ -1,23 +1,39 @@
 """Motions on who belongs, under what name, in what role and bloc, and on who chairs."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, Self
 
-from consortium.governance.models import Kind
+from django.db.models import QuerySet
+from pydantic import Field
+
 from consortium.governance.motions.base import Clause, Motion, Outdated
-from consortium.governance.motions.rules import AmendBylaws as AmendBylaws
+from consortium.governance.motions.terms import Choices, Input, MotionTerms, Name, Text
 from consortium.members import chair, delegates, organisations, roles
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Delegate, Organisation
 from consortium.spec.errors import Conflict, Refusal
 
 Role, Status = Organisation.Kind, Organisation.Status
+Slug = Annotated[Name, Field(description="An organisation's slug.")]
 
 
 def find_organisation(slug: str) -> Organisation:
     if organisation := Organisation.objects.exclude(status=Status.LAPSED).filter(slug=slug).first():
         return organisation
     raise Refusal(f"No organisation has the slug {slug[:60]!r}.")
+
+
+def _with_status(*statuses: str) -> Callable[[], Choices]:
+    return lambda: Organisation.objects.filter(status__in=statuses).values_list("slug", "name")
+
+
+_outside = _with_status(Status.APPLICANT, Status.SUSPENDED)
+_active = _with_status(Status.ACTIVE)
+_admitted = _with_status(Status.ACTIVE, Status.SUSPENDED)
+
+
+def _admitted_with_roles() -> Choices:
+    return [(o.slug, f"{o} ({o.get_kind_display().lower()})") for o in organisations.admitted()]
 
 
 def _require_admitted(organisation: Organisation) -> None:
@@ -45,6 +61,10 @@ class _OnOrganisation(Motion):
     organisation_id: int | None = None
 
     @classmethod
+    def create(cls, terms: Any) -> Self:
+        return cls._on(terms.organisation)
+
+    @classmethod
     def _on(cls, slug: str, **fields: Any) -> Self:
         return cls(slug=slug, organisation_id=find_organisation(slug).pk, **fields)
 
@@ -55,7 +75,7 @@ class _OnOrganisation(Motion):
         return Organisation.objects.get(pk=self.organisation_id)
 
     def terms(self) -> dict[str, Any]:
-        return {"organisation": self.slug}
+        return super().terms() | {"organisation": self.slug}
 
     def outsiders(self) -> set[Organisation]:
         return {self.organisation}
@@ -72,13 +92,12 @@ class _OnOrganisation(Motion):
 
 
 class AdmitMember(_OnOrganisation):
-    """It also reinstates a suspended organisation."""
+    kind = "admit_member"
+    label = "Admit an organisation"
+    purpose = "An applicant joins in the role that it asked for, or a suspended one returns."
 
-    kind = Kind.ADMIT_MEMBER
-
-    @classmethod
-    def create(cls, organisation: str) -> Self:
-        return cls._on(organisation)
+    class Terms(MotionTerms):
+        organisation: Annotated[Slug, Input(choices=_outside)]
 
     def heading(self) -> str:
         return f"Admit {self.organisation}"
@@ -103,11 +122,12 @@ class AdmitMember(_OnOrganisation):
 
 
 class SuspendMember(_OnOrganisation):
-    kind = Kind.SUSPEND_MEMBER
+    kind = "suspend_member"
+    label = "Suspend an organisation"
+    purpose = "An organisation can neither submit nor vote until it is admitted again."
 
-    @classmethod
-    def create(cls, organisation: str) -> Self:
-        return cls._on(organisation)
+    class Terms(MotionTerms):
+        organisation: Annotated[Slug, Input(choices=_active)]
 
     def heading(self) -> str:
         return f"Suspend {self.organisation}"
@@ -127,15 +147,21 @@ class SuspendMember(_OnOrganisation):
 
 
 class RenameMember(_OnOrganisation):
-    kind = Kind.RENAME_MEMBER
+    kind = "rename_member"
+    label = "Rename an organisation"
+    purpose = "An organisation takes a new name, and keeps its results and its address."
 
     before: str
     after: str
 
+    class Terms(MotionTerms):
+        organisation: Annotated[Slug, Input(choices=_admitted)]
+        name: Annotated[Text, Field(max_length=organisations.LONGEST_NAME), Input("New name")]
+
     @classmethod
-    def create(cls, organisation: str, name: str) -> Self:
-        before = find_organisation(organisation).name
-        return cls._on(organisation, before=before, after=organisations.tidy_name(name))
+    def create(cls, terms: Terms) -> Self:
+        before = find_organisation(terms.organisation).name
+        return cls._on(terms.organisation, before=before, after=organisations.tidy_name(terms.name))
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | {"name": self.after}
@@ -164,16 +190,24 @@ class RenameMember(_OnOrganisation):
 
 
 class ChangeRole(_OnOrganisation):
-    kind = Kind.CHANGE_ROLE
+    kind = "change_role"
+    label = "Change an organisation's role"
+    purpose = "An organisation becomes a voting member, an associate or a vendor."
 
     before: str
     after: str
 
+    class Terms(MotionTerms):
+        organisation: Annotated[Slug, Input(choices=_admitted_with_roles)]
+        role: Annotated[
+            Literal["voting", "associate", "vendor"],
+            Input("New role", choices=lambda: Role.choices),
+        ]
+
     @classmethod
-    def create(cls, organisation: str, role: str) -> Self:
-        if role not in Role.values:
-            raise Refusal(f"A role is one of {', '.join(Role.values)}.")
-        return cls._on(organisation, before=find_organisation(organisation).kind, after=role)
+    def create(cls, terms: Terms) -> Self:
+        before = find_organisation(terms.organisation).kind
+        return cls._on(terms.organisation, before=before, after=terms.role)
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | {"role": self.after}
@@ -204,21 +238,30 @@ class ChangeRole(_OnOrganisation):
 class ChangeAffiliation(_OnOrganisation):
     """An organisation joins another's bloc with its own affiliates, or leaves its bloc."""
 
-    kind = Kind.CHANGE_AFFILIATION
+    kind = "change_affiliation"
+    label = "Change an affiliation"
+    purpose = "After a merger or a sale, an organisation shares another's vote, or has its own."
 
     affiliate_of: str | None = None
 
+    class Terms(MotionTerms):
+        organisation: Annotated[Slug, Input(choices=_admitted)]
+        affiliate_of: Annotated[
+            str,
+            Input(
+                "Shares a vote with",
+                choices=lambda: [("", "Nobody: it leaves its bloc"), *_admitted()],
+            ),
+        ] = Field("", max_length=400, description="A slug, or empty to stand alone.")
+
     @classmethod
-    def create(cls, organisation: str, affiliate_of: str = "") -> Self:
-        partner = find_organisation(affiliate_of).slug if affiliate_of else None
-        return cls._on(organisation, affiliate_of=partner)
+    def create(cls, terms: Terms) -> Self:
+        partner = find_organisation(terms.affiliate_of).slug if terms.affiliate_of else None
+        return cls._on(terms.organisation, affiliate_of=partner)
 
     @property
     def partner(self) -> Organisation | None:
         return find_organisation(self.affiliate_of) if self.affiliate_of else None
-
-    def terms(self) -> dict[str, Any]:
-        return super().terms() | {"affiliate_of": self.affiliate_of or ""}
 
     def heading(self) -> str:
         if self.partner:
@@ -256,17 +299,30 @@ class ChangeAffiliation(_OnOrganisation):
         organisations.set_affiliation(self.organisation, head)
 
 
+def _members_delegates() -> QuerySet[Delegate]:
+    return Delegate.objects.filter(organisation__in=roles.members(), is_active=True)
+
+
+def _candidates() -> Choices:
+    eligible = _members_delegates().filter(is_chair=False).select_related("organisation")
+    return [(each.email, f"{each}, {each.organisation}") for each in eligible]
+
+
 class AppointChair(Motion):
-    kind = Kind.APPOINT_CHAIR
+    kind = "appoint_chair"
+    label = "Appoint the chair"
+    purpose = "A member's delegate runs the process, with no extra vote."
 
     delegate_id: int
 
+    class Terms(MotionTerms):
+        email: Annotated[Name, Input("Delegate", choices=_candidates)]
+
     @classmethod
-    def create(cls, email: str) -> Self:
-        eligible = Delegate.objects.filter(organisation__in=roles.members(), is_active=True)
-        if delegate := eligible.filter(email__iexact=email.strip()).first():
+    def create(cls, terms: Terms) -> Self:
+        if delegate := _members_delegates().filter(email__iexact=terms.email.strip()).first():
             return cls(delegate_id=delegate.pk)
-        raise Refusal(f"{email[:100]!r} is not the address of a member's delegate.")
+        raise Refusal(f"{terms.email[:100]!r} is not the address of a member's delegate.")
 
     @property
     def delegate(self) -> Delegate:

@@ -1,11 +1,13 @@
 """Motions on how tasks are run: the protocol and its peak rates, the reference, the pilot panel."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field
 
 from consortium.governance import next_version, pilots
-from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion, Outdated
+from consortium.governance.motions.terms import Document, Input, MotionTerms, Name
 from consortium.governance.next_version import Contents
 from consortium.members.bylaws import Bylaws
 from consortium.runs.hub import intake
@@ -46,18 +48,31 @@ def _model(pinned_name: str) -> HubModel:
     return HubModel.objects.get(hub_id=hub_id, revision=revision)
 
 
+def _present_protocol() -> str:
+    return write_document(next_version.so_far().protocol.spec)
+
+
+def _present_panel() -> tuple[str, ...]:
+    return tuple(sorted(map(_pinned_name, pilots.panel())))
+
+
 class ChangeProtocol(Motion):
     """Tasks keep their frozen items, so new caps and shares bind only the tasks frozen later."""
 
-    kind = Kind.CHANGE_PROTOCOL
+    kind = "change_protocol"
+    label = "Change the protocol"
+    purpose = "The next version trains and tests under new settings. Give them a new name."
     needs_supermajority = True
 
     before: Protocol
     after: Protocol
 
+    class Terms(MotionTerms):
+        protocol: Annotated[Document, Input(rows=30, is_code=True, initial=_present_protocol)]
+
     @classmethod
-    def create(cls, protocol: str) -> Self:
-        after = read_document(protocol, "The protocol", Protocol)
+    def create(cls, terms: Terms) -> Self:
+        after = read_document(terms.protocol, "The protocol", Protocol)
         if len(set(after.seeds)) < len(after.seeds):
             raise Refusal("The protocol lists a seed twice.")
         if after.max_example_tokens < FEWEST_EXAMPLE_TOKENS:
@@ -119,16 +134,28 @@ class ChangeProtocol(Motion):
 
 
 class SetPeakRates(Motion):
-    kind = Kind.SET_PEAK_RATES
+    kind = "set_peak_rates"
+    label = "Set the peak rates"
+    purpose = "On the next version, vendors can also ask for a result at the best of these rates."
     needs_supermajority = True
 
     rates: peak.Rates | None = None
 
+    class Terms(MotionTerms):
+        rates: Annotated[
+            list[float],
+            Input(
+                help="Learning rates, such as 2e-5 2e-4. Blank offers no peak.",
+                initial=lambda: next_version.so_far().peak_rates,
+            ),
+        ] = Field([], description="Learning rates. With none, there is no peak.")
+
     @classmethod
-    def create(cls, rates: Sequence[float] = ()) -> Self:
+    def create(cls, terms: Terms) -> Self:
+        rates = tuple(terms.rates)
         if len(rates) > peak.MOST_RATES or not all(0 < rate <= 1 for rate in rates):
             raise Refusal(f"Give up to {peak.MOST_RATES} learning rates, above 0 and at most 1.")
-        return cls(rates=tuple(rates) or None)
+        return cls(rates=rates or None)
 
     def terms(self) -> dict[str, Any]:
         return {"rates": list(self.rates or ())}
@@ -156,15 +183,20 @@ class SetPeakRates(Motion):
 
 
 class ChangeReference(Motion):
-    kind = Kind.CHANGE_REFERENCE
+    kind = "change_reference"
+    label = "Change the reference model"
+    purpose = "The next version's ratios are taken against another model."
     needs_supermajority = True
 
     before: str
     after: str
 
+    class Terms(MotionTerms):
+        model: Annotated[Name, Input(help="Its id on the Hub, or id@revision.")]
+
     @classmethod
-    def create(cls, model: str) -> Self:
-        return cls(before=Contents.of(next_version.so_far()).reference, after=_pin(model))
+    def create(cls, terms: Terms) -> Self:
+        return cls(before=Contents.of(next_version.so_far()).reference, after=_pin(terms.model))
 
     def terms(self) -> dict[str, Any]:
         return {"model": self.after}
@@ -194,20 +226,29 @@ class ChangeReference(Motion):
 
 
 class ChangePilotPanel(Motion):
-    kind = Kind.CHANGE_PILOT_PANEL
+    kind = "change_pilot_panel"
+    label = "Change the pilot panel"
+    purpose = "Other models try the tasks that are proposed."
 
     before: tuple[str, ...]
     after: tuple[str, ...]
 
-    @staticmethod
-    def present() -> tuple[str, ...]:
-        return tuple(sorted(map(_pinned_name, pilots.panel())))
+    class Terms(MotionTerms):
+        models: Annotated[
+            list[Name],
+            Input(
+                help="One a line: its id on the Hub, or id@revision.",
+                rows=8,
+                is_code=True,
+                initial=_present_panel,
+            ),
+        ]
 
     @classmethod
-    def create(cls, models: Sequence[str]) -> Self:
-        if not 1 <= len(models) <= LARGEST_PANEL:
+    def create(cls, terms: Terms) -> Self:
+        if not 1 <= len(terms.models) <= LARGEST_PANEL:
             raise Refusal(f"A pilot panel holds from 1 to {LARGEST_PANEL} models.")
-        return cls(before=cls.present(), after=tuple(sorted({_pin(name) for name in models})))
+        return cls(before=_present_panel(), after=tuple(sorted(set(map(_pin, terms.models)))))
 
     def terms(self) -> dict[str, Any]:
         return {"models": list(self.after)}
@@ -221,9 +262,9 @@ class ChangePilotPanel(Motion):
         yield from (Clause("Leaves", name) for name in self.before if name not in self.after)
 
     def check(self, rules: Bylaws) -> None:
-        if self.present() == self.after:
+        if _present_panel() == self.after:
             raise Conflict("These models are already the pilot panel.")
-        if self.present() != self.before:
+        if _present_panel() != self.before:
             raise Outdated("Another motion has since changed the pilot panel.")
 
     def enact(self, rules: Bylaws) -> None:

@@ -1,10 +1,11 @@
 """The motion to uphold a seconded objection to a result."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
-from consortium.governance.models import Kind, Vote
+from consortium.governance.models import Vote
 from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.motions.terms import MotionTerms
 from consortium.members.bylaws import Bylaws
 from consortium.results.models import Objection
 from consortium.results.review import objections
@@ -14,20 +15,17 @@ from consortium.spec.errors import Conflict, Refusal
 class UpholdObjection(Motion):
     """It names neither the model nor the grounds: a proposal is public, and a review is not."""
 
-    kind = Kind.UPHOLD_OBJECTION
+    kind = "uphold_objection"
 
     objection_id: int
 
     @classmethod
-    def create(cls, *_: Any, **terms: Any) -> Self:
+    def create(cls, terms: MotionTerms) -> Self:
         raise Refusal("Object on the result's page. The vote opens when the objection is seconded.")
 
     @property
     def objection(self) -> Objection:
         return Objection.objects.get(pk=self.objection_id)
-
-    def terms(self) -> dict[str, Any]:
-        return {}
 
     def heading(self) -> str:
         return f"Uphold {self.objection}"

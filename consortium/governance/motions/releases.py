@@ -9,8 +9,8 @@ from django.utils import timezone
 from pydantic import Field
 
 from consortium.governance import next_version, secrecy
-from consortium.governance.models import Kind
 from consortium.governance.motions.base import Clause, Motion, Outdated
+from consortium.governance.motions.terms import Choices, Input, MotionTerms, Name, Text
 from consortium.governance.next_version import Contents
 from consortium.members.bylaws import Bylaws
 from consortium.runs.submissions import submitting
@@ -25,7 +25,9 @@ SLUG = r"^[a-z0-9][a-z0-9._-]*$"
 class ReleaseSuite(Motion):
     """It releases exactly the contents that the members saw, or nothing."""
 
-    kind = Kind.RELEASE_SUITE
+    kind = "release_suite"
+    label = "Release a suite version"
+    purpose = "The changes that have passed are frozen as a new version, open for submissions."
     needs_supermajority = True
 
     slug: Annotated[str, Field(pattern=SLUG, max_length=40)]
@@ -33,22 +35,26 @@ class ReleaseSuite(Motion):
     description: Paragraph | None = None
     contents: Contents
 
+    class Terms(MotionTerms):
+        slug: Annotated[
+            Text, Field(max_length=40), Input(help="Its name in addresses, such as 2.0.")
+        ]
+        title: str = Field("", max_length=100)
+        description: Annotated[str, Field(max_length=4000), Input(rows=3)] = ""
+
     @classmethod
-    def create(cls, slug: str, title: str = "", description: str = "") -> Self:
-        if not re.fullmatch(SLUG, slug.strip()):
+    def create(cls, terms: Terms) -> Self:
+        if not re.fullmatch(SLUG, slug := terms.slug.strip()):
             raise Refusal(
                 "A version's slug holds lower-case letters, digits, dots, hyphens and underscores, "
                 "and begins with a letter or digit, such as 2.0."
             )
         return cls(
-            slug=slug.strip(),
-            title=title.strip() or f"Suite {slug.strip()}",
-            description=description.strip() or None,
+            slug=slug,
+            title=terms.title.strip() or f"Suite {slug}",
+            description=terms.description.strip() or None,
             contents=Contents.of(next_version.so_far()),
         )
-
-    def terms(self) -> dict[str, Any]:
-        return {"slug": self.slug, "title": self.title, "description": self.description or ""}
 
     def heading(self) -> str:
         return f"Release {self.title}"
@@ -95,17 +101,28 @@ class ReleaseSuite(Motion):
         return self.contents == earlier.contents
 
 
+def _open_versions() -> Choices:
+    return SuiteVersion.objects.open().values_list("slug", "title")
+
+
 class CloseSuite(Motion):
-    kind = Kind.CLOSE_SUITE
+    kind = "close_suite"
+    label = "Close a suite version"
+    purpose = "A version stops taking submissions now. Its results stay."
     needs_supermajority = True
 
     slug: str
 
+    class Terms(MotionTerms):
+        suite: Annotated[Name, Input("Suite version", choices=_open_versions)] = Field(
+            description="A suite version's slug."
+        )
+
     @classmethod
-    def create(cls, suite: str) -> Self:
-        if not SuiteVersion.objects.released().filter(slug=suite).exists():
-            raise Refusal(f"There is no released suite version {suite[:60]!r}.")
-        return cls(slug=suite)
+    def create(cls, terms: Terms) -> Self:
+        if not SuiteVersion.objects.released().filter(slug=terms.suite).exists():
+            raise Refusal(f"There is no released suite version {terms.suite[:60]!r}.")
+        return cls(slug=terms.suite)
 
     @property
     def suite(self) -> SuiteVersion:

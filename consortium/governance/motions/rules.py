@@ -2,11 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
-from consortium.governance.models import Kind
+from pydantic import Field
+
 from consortium.governance.motions.base import Clause, Motion, Outdated
+from consortium.governance.motions.terms import Input, MotionTerms, Name, Text
 from consortium.members import bylaws, resolutions
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation, Resolution
@@ -18,15 +20,20 @@ Topic = Resolution.Topic
 class AmendBylaws(Motion):
     """Only the rules that it changes are named, so amendments to different rules can both pass."""
 
-    kind = Kind.AMEND_BYLAWS
+    kind = "amend_bylaws"
+    label = "Amend the bylaws"
+    purpose = "Change any of the rules. Votes that are open keep the old ones."
     needs_supermajority = True
 
     before: dict[str, bool | int | float | str]
     after: dict[str, bool | int | float | str]
 
+    class Terms(MotionTerms):
+        changes: dict[Name, bool | int | float | Name] = Field(examples=[{"vote_days": 7}])
+
     @classmethod
-    def create(cls, changes: Mapping[str, Any]) -> Self:
-        present, amended = bylaws.current().values(), bylaws.amended(changes).values()
+    def create(cls, terms: Terms) -> Self:
+        present, amended = bylaws.current().values(), bylaws.amended(terms.changes).values()
         after = {
             name: value
             for name, value in amended.items()
@@ -66,28 +73,49 @@ def _paragraphs(text: str) -> list[str]:
     return re.split(r"\n\s*\n", text)
 
 
+def _text_in_force(topic: str) -> str | None:
+    present = resolutions.current(topic)
+    return present.text if present else None
+
+
 class AdoptResolution(Motion):
     """The whole text of one topic, in place of the version that its voters saw."""
 
-    kind = Kind.ADOPT_RESOLUTION
+    kind = "adopt_resolution"
+    label = "Adopt a resolution"
+    purpose = "The run rules, the fair use of results or the terms get a new text."
     needs_supermajority = True
 
     topic: Topic
     text: str
     replaces: int | None = None
 
-    @classmethod
-    def create(cls, topic: str, text: str) -> Self:
-        if topic not in Topic.values:
-            raise Refusal(f"A resolution's topic is one of {', '.join(Topic.values)}.")
-        text = text.replace("\r\n", "\n").strip()
-        if not 1 <= len(text) <= resolutions.LONGEST_TEXT:
-            raise Refusal(f"A resolution holds from 1 to {resolutions.LONGEST_TEXT:,} characters.")
-        present = resolutions.current(topic)
-        return cls(topic=Topic(topic), text=text, replaces=present.number if present else None)
+    class Terms(MotionTerms):
+        topic: Annotated[
+            Literal["run-rules", "fair-use", "terms"],
+            Input(
+                help="To start from a text that is in force, open it under "
+                '<a href="/resolutions/">Resolutions</a>.',
+                choices=lambda: Topic.choices,
+            ),
+        ]
+        text: Annotated[
+            Text,
+            Field(max_length=resolutions.LONGEST_TEXT),
+            Input(
+                help="The whole text, in plain paragraphs. It replaces the one in force.",
+                rows=16,
+                initial=_text_in_force,
+                depends_on="topic",
+            ),
+        ]
 
-    def terms(self) -> dict[str, Any]:
-        return {"topic": self.topic.value, "text": self.text}
+    @classmethod
+    def create(cls, terms: Terms) -> Self:
+        if not (text := terms.text.replace("\r\n", "\n").strip()):
+            raise Refusal(f"A resolution holds from 1 to {resolutions.LONGEST_TEXT:,} characters.")
+        present = resolutions.current(topic := Topic(terms.topic))
+        return cls(topic=topic, text=text, replaces=present.number if present else None)
 
     def heading(self) -> str:
         return f"Adopt a resolution: {self.topic.label.lower()}"

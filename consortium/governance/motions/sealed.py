@@ -1,16 +1,18 @@
 """Motions on a sealed task: who else may read its test items, and when everyone may."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from django.db.models import QuerySet
+from pydantic import Field
 
 from consortium.governance import fingerprinting, next_version, rights, secrecy
-from consortium.governance.models import Kind
-from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.motions.base import Clause, Motion, OnTask
+from consortium.governance.motions.terms import Choices, Input, MotionTerms, Name
 from consortium.members import roles
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.records import Digest
 from consortium.suites import sealing, visibility
 from consortium.suites.models import SuiteVersion, Task
 from consortium.suites.splits import salt_of
@@ -18,13 +20,28 @@ from consortium.suites.splits import salt_of
 MOST_CUSTODIANS = 10
 
 
-class OnSealedTask(Motion):
-    task_digest: Digest
+def _sealed_tasks(chosen: str) -> Choices:
+    """A withdrawn task, or an earlier text of one, is offered only by its own page."""
+    tasks = rights.sealed_in_play() | _shown_with_digest(chosen)
+    return [(each.digest, f"{each.name} ({each.digest[:12]})") for each in tasks]
+
+
+def _shown_with_digest(digest: str) -> QuerySet[Task]:
+    return sealing.sealed_tasks().filter(pk__in=rights.shown_tasks(), digest=digest)
+
+
+class OnSealedTask(OnTask, Motion):
+    class Terms(MotionTerms):
+        task: Annotated[
+            Name,
+            Field(description="A sealed task's digest, or its name if no other has it."),
+            Input("Sealed task", choices=_sealed_tasks, depends_on="task"),
+        ]
 
     @staticmethod
     def find(name: str) -> str:
         """By its digest; or by its name, among those that are in play."""
-        shown = sealing.sealed_tasks().filter(pk__in=rights.shown_tasks(), digest=name.strip())
+        shown = _shown_with_digest(name.strip())
         found = list(shown or rights.sealed_in_play().filter(name=name.strip()))
         if len(found) > 1:
             raise Refusal(f"{len(found)} sealed tasks are named {name}. Give the digest of one.")
@@ -32,13 +49,11 @@ class OnSealedTask(Motion):
             raise Refusal(f"No sealed task is named {name[:64]!r}.")
         return found[0].digest
 
-    @property
-    def task(self) -> Task:
-        return Task.objects.get(digest=self.task_digest)
+    def terms(self) -> dict[str, Any]:
+        return super().terms() | {"task": self.task_digest}
 
     def clauses(self) -> Iterator[Clause]:
-        task = self.task
-        yield Clause("Task", f"{task.spec.definition.title} ({task})", f"/tasks/{task.digest}/")
+        yield self.task_clause("Task")
 
     def check(self, rules: Bylaws) -> None:
         fingerprinting.catch_up()
@@ -47,18 +62,27 @@ class OnSealedTask(Motion):
 
 
 class NameCustodians(OnSealedTask):
-    kind = Kind.NAME_CUSTODIANS
+    kind = "name_custodians"
+    label = "Name a sealed task's custodians"
+    purpose = "Some members may read a sealed task's test items, to check them for the rest."
 
     custodians: tuple[str, ...]
 
-    @classmethod
-    def create(cls, task: str, custodians: Sequence[str] = ()) -> Self:
-        if len(custodians) > MOST_CUSTODIANS:
-            raise Refusal(f"A task has at most {MOST_CUSTODIANS} custodians.")
-        return cls(task_digest=cls.find(task), custodians=tuple(sorted(set(custodians))))
+    class Terms(OnSealedTask.Terms):
+        custodians: Annotated[
+            list[Name],
+            Input(
+                help="They take the place of any earlier custodians.",
+                choices=lambda: roles.members().order_by("name").values_list("slug", "name"),
+            ),
+        ] = Field([], description="Members' slugs, in place of any earlier ones.")
 
-    def terms(self) -> dict[str, Any]:
-        return {"task": self.task_digest, "custodians": list(self.custodians)}
+    @classmethod
+    def create(cls, terms: Terms) -> Self:
+        if len(terms.custodians) > MOST_CUSTODIANS:
+            raise Refusal(f"A task has at most {MOST_CUSTODIANS} custodians.")
+        custodians = tuple(sorted(set(terms.custodians)))
+        return cls(task_digest=cls.find(terms.task), custodians=custodians)
 
     def heading(self) -> str:
         return f"Name the custodians of {self.task}"
@@ -87,14 +111,13 @@ class NameCustodians(OnSealedTask):
 
 
 class OpenTask(OnSealedTask):
-    kind = Kind.OPEN_TASK
+    kind = "open_task"
+    label = "Open a sealed task"
+    purpose = "Once no open version holds it, its items and all outputs on it become public."
 
     @classmethod
-    def create(cls, task: str) -> Self:
-        return cls(task_digest=cls.find(task))
-
-    def terms(self) -> dict[str, Any]:
-        return {"task": self.task_digest}
+    def create(cls, terms: OnSealedTask.Terms) -> Self:
+        return cls(task_digest=cls.find(terms.task))
 
     def heading(self) -> str:
         return f"Open the sealed task {self.task}"

@@ -1,10 +1,12 @@
 """The motion by which a member objects to a self-run result."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Annotated, Self
 
-from consortium.governance.models import Kind
+from pydantic import Field
+
 from consortium.governance.motions.base import Clause, Motion
+from consortium.governance.motions.terms import Input, MotionTerms, Text
 from consortium.launches import confirming, self_runs
 from consortium.launches.models import SelfRun
 from consortium.members.bylaws import Bylaws
@@ -15,22 +17,26 @@ from consortium.spec.errors import Conflict, Refusal
 class StrikeSelfRun(Motion):
     """Such a result has no confidential review, so an objection to it is public from the start."""
 
-    kind = Kind.STRIKE_SELF_RUN
+    kind = "strike_self_run"
+    label = "Object to a self-run result"
+    purpose = "Your grounds stand on its page at once, and a vote can strike it."
 
     result: str
 
+    class Terms(MotionTerms):
+        result: Annotated[Text, Input(help="The self-run result's id.")] = Field(
+            max_length=20, description="A self-run result's id."
+        )
+
     @classmethod
-    def create(cls, result: str) -> Self:
-        if not self_runs.listed().filter(pk=result.strip()).exists():
-            raise Refusal(f"No self-run result has the id {result[:20]!r}.")
-        return cls(result=result.strip())
+    def create(cls, terms: Terms) -> Self:
+        if not self_runs.listed().filter(pk=terms.result.strip()).exists():
+            raise Refusal(f"No self-run result has the id {terms.result!r}.")
+        return cls(result=terms.result.strip())
 
     @property
     def self_run(self) -> SelfRun:
         return SelfRun.objects.get(pk=self.result)
-
-    def terms(self) -> dict[str, Any]:
-        return {"result": self.result}
 
     def heading(self) -> str:
         return f"Strike {self.self_run}"

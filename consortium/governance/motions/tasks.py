@@ -3,50 +3,62 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from django.utils import timezone
+from pydantic import Field
 
 from consortium.governance import next_version, secrecy
-from consortium.governance.models import Kind
-from consortium.governance.motions.base import Clause, Motion
-from consortium.governance.motions.entering import Entering, Freezing, Uploads
+from consortium.governance.motions.base import Clause, Motion, OnTask
+from consortium.governance.motions.entering import Entering, EnteringTerms, Freezing
+from consortium.governance.motions.terms import Choices, Input, MotionTerms, Name
 from consortium.governance.pilots import Trial
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
-from consortium.spec.records import Digest, Record
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion, Task
 from consortium.suites.sealing import SERVER
 from consortium.taskdata.documents import write_document
 
+Cause = Literal["", "defeated", "compromised"]
+CAUSES = [
+    ("", "None: it has served its term"),
+    ("defeated", "It is defeated: it no longer tells models apart"),
+    ("compromised", "It is compromised: its items have leaked, or are wrong"),
+]
 
-class Leaving(Record):
+
+def _next_tasks() -> Choices:
+    return [(task.name, task.name) for task in next_version.so_far().ordered_tasks()]
+
+
+class LeavingTerms(MotionTerms):
+    task: Annotated[Name, Input("Task to retire", choices=_next_tasks)] = Field(
+        description="The name of the task that is retired."
+    )
+    cause: Annotated[Cause, Input(choices=lambda: CAUSES)] = ""
+
+
+class Leaving(OnTask):
     """A task that would leave the suite. With a cause, it need not have served its term."""
 
-    task_digest: Digest
-    cause: Literal["", "defeated", "compromised"]
+    cause: Cause
 
     @classmethod
-    def find(cls, name: str, cause: Any) -> Self:
+    def find(cls, terms: LeavingTerms) -> Self:
         tasks = next_version.so_far().ordered_tasks()
         for task in tasks:
-            if name.strip() in (task.name, task.digest):
-                return cls(task_digest=task.digest, cause=cause)
+            if terms.task.strip() in (task.name, task.digest):
+                return cls(task_digest=task.digest, cause=terms.cause)
         names = ", ".join(task.name for task in tasks)
-        raise Conflict(f"The next version has no task {name[:64]!r}. It has: {names}.")
-
-    @property
-    def task(self) -> Task:
-        return Task.objects.get(digest=self.task_digest)
+        raise Conflict(f"The next version has no task {terms.task[:64]!r}. It has: {names}.")
 
     def terms(self) -> dict[str, Any]:
         return {"task": self.task.name, "cause": self.cause}
 
     def clauses(self) -> Iterator[Clause]:
-        task = self.task
-        yield Clause("Retires", f"{task.spec.definition.title} ({task})", f"/tasks/{task.digest}/")
+        yield self.task_clause("Retires")
         yield Clause("Cause", f"It is {self.cause}" if self.cause else "None: it has served")
 
     def check(self, rules: Bylaws) -> list[Task]:
@@ -106,10 +118,6 @@ class TaskMotion(Motion):
         definition = write_document(self.entering.task.spec.definition)
         return {"definition": definition, "owner": self.entering.owner}
 
-    def amended(self, **terms: Any) -> Self:
-        freezing = replace(terms.pop("freezing", Freezing()), amends=self.entering)
-        return super().amended(**terms, freezing=freezing)
-
     def require_mover(self, organisation: Organisation) -> None:
         secrecy.refuse_outsider(self.entering.task, organisation)
 
@@ -118,18 +126,14 @@ class TaskMotion(Motion):
 
 
 class AddTask(TaskMotion):
-    kind = Kind.ADD_TASK
+    kind = "add_task"
+    label = "Add a task"
+    purpose = "Its data is checked, and it is piloted on a panel of models before the vote."
+    Terms = EnteringTerms
 
     @classmethod
-    def create(
-        cls,
-        definition: str,
-        files: Uploads | None = None,
-        owner: str = "",
-        *,
-        freezing: Freezing,
-    ) -> Self:
-        return cls(entering=freezing.of(definition, files, owner))
+    def create(cls, terms: EnteringTerms, freezing: Freezing) -> Self:
+        return cls(entering=freezing.of(terms))
 
     def heading(self) -> str:
         return f"Add the task {self.entering.task}"
@@ -145,14 +149,17 @@ class AddTask(TaskMotion):
 
 
 class RetireTask(Motion):
-    kind = Kind.RETIRE_TASK
+    kind = "retire_task"
+    label = "Retire a task"
+    purpose = "The task leaves the next version. Released versions keep it, and their results."
     needs_supermajority = True
+    Terms = LeavingTerms
 
     leaving: Leaving
 
     @classmethod
-    def create(cls, task: str, cause: str = "") -> Self:
-        return cls(leaving=Leaving.find(task, cause))
+    def create(cls, terms: LeavingTerms) -> Self:
+        return cls(leaving=Leaving.find(terms))
 
     def terms(self) -> dict[str, Any]:
         return self.leaving.terms()
@@ -175,24 +182,19 @@ class RetireTask(Motion):
 
 
 class ReplaceTask(TaskMotion):
-    kind = Kind.REPLACE_TASK
+    kind = "replace_task"
+    label = "Replace a task"
+    purpose = "One vote retires a task and adds another, which may keep its name."
 
     leaving: Leaving
 
+    class Terms(EnteringTerms, LeavingTerms):
+        pass
+
     @classmethod
-    def create(
-        cls,
-        task: str,
-        definition: str,
-        files: Uploads | None = None,
-        owner: str = "",
-        cause: str = "",
-        *,
-        freezing: Freezing,
-    ) -> Self:
-        leaving = Leaving.find(task, cause)
-        freezing = replace(freezing, replaces=leaving.task)
-        return cls(leaving=leaving, entering=freezing.of(definition, files, owner))
+    def create(cls, terms: Terms, freezing: Freezing) -> Self:
+        leaving = Leaving.find(terms)
+        return cls(leaving=leaving, entering=replace(freezing, replaces=leaving.task).of(terms))
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | self.leaving.terms()

@@ -12,13 +12,13 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from consortium.governance import ballots, motions, proposals, rights, uploads
-from consortium.governance.models import Kind, Proposal
+from consortium.governance.models import Proposal
 from consortium.governance.motions.tasks import TaskMotion
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.site.forms import ask_first
 from consortium.site.pages.members import sheets
-from consortium.site.proposal_forms import FORMS, ProposalForm
+from consortium.site.proposal_forms import ProposalForm, form_for
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
 from consortium.suites.models import Upload
@@ -57,10 +57,7 @@ def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
 @require_safe
 def choose_kind(request: HttpRequest) -> HttpResponse:
     roles.require_member(delegate_of(request))
-    kinds = [
-        (Kind(kind), form.purpose, motions.BY_KIND[kind].needs_supermajority)
-        for kind, form in FORMS.items()
-    ]
+    kinds = [(m.kind, m.label, m.purpose, m.needs_supermajority) for m in motions.MOVABLE]
     return render(request, "site/proposals/kinds.html", {"kinds": kinds})
 
 
@@ -69,24 +66,23 @@ def choose_kind(request: HttpRequest) -> HttpResponse:
 def propose(request: HttpRequest, kind: str) -> HttpResponse:
     delegate = delegate_of(request)
     roles.require_member(delegate)
-    if kind not in FORMS:
+    if not (motion := next((each for each in motions.MOVABLE if each.kind == kind), None)):
         raise Http404
-    fields = FORMS[kind].base_fields.keys() - {"models", "files"}
-    prefilled = {name: text for name, text in request.GET.items() if name in fields}
+    linkable = {"rationale", *motion.Terms.model_fields} - {"changes", "files"}
+    prefilled = {name: text for name, text in request.GET.items() if name in linkable}
     refused = _refused_upload(request, kind, None)
-    initial = refused.terms if refused else prefilled
-    form = FORMS[kind].of(request, initial=initial)
+    form = form_for(motion, request, initial=refused.terms if refused else prefilled)
     if form.is_valid():
         with shown_on(form):
             # What a task would disclose is known only once it is frozen, and is then confirmed.
-            to_confirm = issubclass(motions.BY_KIND[kind], TaskMotion)
+            to_confirm = issubclass(motion, TaskMotion)
             terms = _terms(form, refused) | {"draft": to_confirm or "draft" in request.POST}
             made = uploads.submit(delegate, kind, terms)
             if to_confirm and "draft" not in request.POST and isinstance(made, Proposal):
                 return redirect(f"{made.get_absolute_url()}introduce/?text={made.text_digest}")
             return redirect(made)
-    sheet = sheets.address_to_propose(kind, request.GET.get("task", ""))
-    context = {"form": form, "heading": Kind(kind).label, "refused": refused, "sheet": sheet}
+    context = {"form": form, "heading": motion.label, "purpose": motion.purpose, "refused": refused}
+    context["sheet"] = sheets.address_to_propose(kind, request.GET.get("task", ""))
     return render(request, "site/proposals/form.html", context)
 
 
@@ -96,15 +92,17 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
     delegate, proposal = delegate_of(request), _proposal(request, pk)
     rights.to_amend(delegate, proposal)
     refused = _refused_upload(request, proposal.kind, pk)
-    text = motions.of(proposal).terms() | {"rationale": proposal.rationale}
+    motion = motions.of(proposal)
+    text = motion.terms() | {"rationale": proposal.rationale}
     text |= refused.terms if refused else {}
-    form = FORMS[proposal.kind].of(request, initial=text, record=proposal.text_digest)
+    form = form_for(type(motion), request, initial=text, record=proposal.text_digest)
     if form.is_valid():
         with shown_on(form):
             terms = _terms(form, refused)
             return redirect(uploads.submit(delegate, proposal.kind, terms, amends=proposal))
     context = {"form": form, "heading": f"Amend proposal {pk}", "proposal": proposal}
-    context |= {"refused": refused, "sheet": sheets.address_to_amend(proposal)}
+    context |= {"purpose": motion.purpose, "refused": refused}
+    context["sheet"] = sheets.address_to_amend(proposal)
     return render(request, "site/proposals/form.html", context)
 
 

@@ -10,9 +10,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from consortium.governance import motions, next_version, rights, uploads
-from consortium.governance.models import Kind, Proposal
+from consortium.governance.models import Proposal
 from consortium.governance.motions.entering import Entering, Freezing
-from consortium.governance.motions.tasks import TaskMotion
+from consortium.governance.motions.tasks import AddTask, ReplaceTask, TaskMotion
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.site.refusals import shown_on
@@ -27,7 +27,7 @@ TERMS = {"files", "rationale", "task", "cause"}
 
 
 def address_to_propose(kind: str, task: str) -> str | None:
-    queries: dict[str, dict[str, str]] = {Kind.ADD_TASK: {}, Kind.REPLACE_TASK: {"replaces": task}}
+    queries = {AddTask.kind: {}, ReplaceTask.kind: {"replaces": task}}
     return reverse("propose_from_sheet", query=queries[kind]) if kind in queries else None
 
 
@@ -51,7 +51,7 @@ def _amending(delegate: Delegate, proposal: Proposal) -> Start:
     if proposal.introduced_at:
         sealing.admit(delegate, entering.task, "the first rows of its data")
     terms = motions.of(proposal).terms() | {"rationale": proposal.rationale}
-    replaces = proposal.kind == Kind.REPLACE_TASK
+    replaces = proposal.kind == ReplaceTask.kind
     return Start(entering.task.spec.definition, entering.files(), terms, replaces)
 
 
@@ -71,7 +71,7 @@ def from_a_sheet(request: HttpRequest) -> HttpResponse:
         start = _amending(delegate, proposal)
     elif "replaces" in request.GET:
         start = _replacing(request.GET["replaces"].replace("\0", ""))
-    kind = Kind.REPLACE_TASK if start.replaces else Kind.ADD_TASK
+    kind = ReplaceTask.kind if start.replaces else AddTask.kind
     form = SheetForm.of(request, start=start, record=proposal and proposal.text_digest)
     context: dict[str, Any] = {"form": form, "proposal": proposal, "kind": kind}
     form.is_valid()
