@@ -1,4 +1,4 @@
-"""Running a job in a child process, which gets files and nothing else."""
+"""A child process that does a job or a self-check, and gets files and nothing else."""
 
 import codecs
 import os
@@ -8,8 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import psutil
 from pydantic import ValidationError
@@ -24,7 +23,6 @@ from workers.errors import Stopped
 from workers.protocol.switches import NO_GRAPHS, NO_NEW_KERNELS
 from workers.workspace import Workspace, write_atomically
 
-PROTOCOL = "workers.protocol"
 LOADING = Progress(phase="starting", fraction=0)
 WATCH_SECONDS = 0.1
 
@@ -64,40 +62,6 @@ def prepare(workspace: Workspace, job: Job, fetch: Callable[[str], bytes]) -> No
     for digest in job.files():
         path = workspace.adapter if digest == job.adapter else workspace.snapshot(digest)
         write_atomically(path, fetch(digest))
-
-
-def run_job(
-    workspace: Workspace,
-    model: Path,
-    device: Device,
-    *,
-    watch: Callable[[Progress], None] = lambda _: None,
-    log: LogTail | None = None,
-    time_limit_seconds: float = float("inf"),
-    module: str = PROTOCOL,
-) -> Report:
-    """Run the prepared job to its report, or raise `Stopped`.
-
-    `watch` is called several times a second. Whatever it raises kills the child.
-    """
-    workspace.failure.unlink(missing_ok=True)
-    command = [module, str(workspace.root), str(model)]
-    status = supervise(command, workspace, device, watch, log or LogTail(), time_limit_seconds)
-    return outcome(workspace, status)
-
-
-def supervise(
-    command: Sequence[str],
-    workspace: Workspace,
-    device: Device,
-    watch: Callable[[Progress], None],
-    log: LogTail,
-    time_limit_seconds: float,
-) -> int:
-    """Run a module and its arguments within the device's limits, and give its exit status."""
-    with closing(Child(command, workspace, device, log)) as child:
-        child.follow(workspace, watch, time_limit_seconds)
-    return child.status
 
 
 class Child:
@@ -140,7 +104,10 @@ class Child:
         time_limit_seconds: float,
         is_done: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Hold it to the limits until it ends, or until its work is done."""
+        """Keep it within the limits until it ends, or until its work is done.
+
+        `watch` is called several times a second, and may raise.
+        """
         deadline = time.monotonic() + time_limit_seconds
         while self.is_alive and not is_done():
             time.sleep(WATCH_SECONDS)

@@ -1,5 +1,6 @@
 """A device's child process, kept with its weights for the next run of the same model."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,11 +8,13 @@ from pathlib import Path
 
 from consortium.spec.queue import WARM_SECONDS
 from consortium.spec.report import Progress, Report
-from workers.child import PROTOCOL, Child, LogTail, outcome
+from workers.child import Child, LogTail, outcome
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.protocol.switches import NO_GRAPHS
 from workers.workspace import Workspace
+
+PROTOCOL = "workers.protocol"
 
 
 class WarmChild:
@@ -29,21 +32,34 @@ class WarmChild:
         model: Path,
         watch: Callable[[Progress], None],
         log: LogTail,
-        time_limit_seconds: float,
+        time_limit_seconds: float = math.inf,
     ) -> Report:
-        """As `child.run_job`. A graph that fails can leave CUDA unusable in its process, so on a
-        GPU an unexplained failure gets a second try, in a new one and without graphs.
+        """Run the prepared job to its report, or raise `Stopped`. What `watch` raises kills it.
+
+        A graph that fails can leave CUDA unusable in its process, so on a GPU an unexplained
+        failure gets a second try, in a new one and without graphs.
         """
+
+        def run(device: Device, seconds: float) -> Report:
+            child = self._start(device, workspace, model, log)
+            try:
+                child.follow(workspace, watch, seconds, workspace.report.exists)
+                report = outcome(workspace, child.status)
+            except BaseException:
+                self.close()
+                raise
+            self._used_at = time.monotonic()
+            return report
+
         deadline = time.monotonic() + time_limit_seconds
         try:
-            return self._run(self.device, workspace, model, watch, log, time_limit_seconds)
+            return run(self.device, time_limit_seconds)
         except Stopped as stop:
             if stop.reason != "infrastructure" or self.device.spec.kind != "cuda":
                 raise
             log.write(f"{stop}\nTrying again in a new process, without graphs.\n")
         plain = self.device.environment | {NO_GRAPHS: "an earlier process failed on this run"}
-        device = replace(self.device, environment=plain)
-        return self._run(device, workspace, model, watch, log, deadline - time.monotonic())
+        return run(replace(self.device, environment=plain), deadline - time.monotonic())
 
     def close(self) -> None:
         if self._child:
@@ -54,15 +70,7 @@ class WarmChild:
         if time.monotonic() > self._used_at + WARM_SECONDS:
             self.close()
 
-    def _run(
-        self,
-        device: Device,
-        workspace: Workspace,
-        model: Path,
-        watch: Callable[[Progress], None],
-        log: LogTail,
-        time_limit_seconds: float,
-    ) -> Report:
+    def _start(self, device: Device, workspace: Workspace, model: Path, log: LogTail) -> Child:
         for stale in (workspace.failure, workspace.report):
             stale.unlink(missing_ok=True)
         if self._child and self._child.is_alive and self._model == model:
@@ -73,11 +81,4 @@ class WarmChild:
             self.close()
             command = [self.module, str(workspace.root), str(model), "--stay"]
             self._child, self._model = Child(command, workspace, device, log), model
-        try:
-            self._child.follow(workspace, watch, time_limit_seconds, workspace.report.exists)
-            report = outcome(workspace, self._child.status)
-        except BaseException:
-            self.close()
-            raise
-        self._used_at = time.monotonic()
-        return report
+        return self._child

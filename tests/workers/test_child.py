@@ -13,9 +13,10 @@ import pytest
 from consortium.spec.queue import LOG_CHARACTERS
 from tests.support.environment import ROOT
 from tests.support.servers.services import gone, wait_until
-from workers.child import LogTail, run_job
+from workers.child import LogTail
 from workers.devices import choose_devices
 from workers.errors import Stopped
+from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
 PRELUDE = """
@@ -39,11 +40,11 @@ def script(tmp_path, monkeypatch):
 
 @pytest.fixture
 def stopped(script, tmp_path):
-    def run(code, memory_bytes=None, **options):
+    def run(code, memory_bytes=None, watch=lambda _: None, log=None, **options):
         script(code)
-        [device] = choose_devices(["cpu"], memory_bytes)
+        child = WarmChild(*choose_devices(["cpu"], memory_bytes), module="script")
         with pytest.raises(Stopped) as caught:
-            run_job(Workspace(tmp_path), tmp_path, device, module="script", **options)
+            child.run_job(Workspace(tmp_path), tmp_path, watch, log or LogTail(), **options)
         return caught.value
 
     return run
@@ -113,10 +114,13 @@ def test_the_child_dies_with_a_parent_that_is_killed(script, tmp_path):
     script(WITH_GRANDCHILD)
     code = f"""
         from pathlib import Path
-        from workers.child import Workspace, run_job
+        from workers.child import LogTail
         from workers.devices import choose_devices
+        from workers.warm_child import WarmChild
+        from workers.workspace import Workspace
         work = Path({str(tmp_path)!r})
-        run_job(Workspace(work), work, *choose_devices(["cpu"]), module="script")
+        child = WarmChild(*choose_devices(["cpu"]), module="script")
+        child.run_job(Workspace(work), work, id, LogTail())
     """
     with subprocess.Popen([sys.executable, "-c", textwrap.dedent(code)]) as parent:
         wait_until((tmp_path / "pids").exists, "the child to start")

@@ -1,6 +1,7 @@
 """Which runs share a process, tried on a script that stands where the protocol would."""
 
 import os
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from tests.support.jobs import lay_out_job
 from tests.support.servers.services import gone
 from tests.support.stand_ins.tiny_models import save_tiny_model
 from workers import warm_child
-from workers.child import LogTail, run_job
+from workers.child import LogTail
 from workers.devices import choose_devices
 from workers.errors import Stopped
 from workers.warm_child import WarmChild
@@ -90,13 +91,12 @@ def test_on_a_gpu_a_crash_gets_one_more_try_without_graphs(child, process_of):
 
 def test_a_warm_process_gives_the_bytes_of_a_cold_one(tmp_path):
     model, (device,) = save_tiny_model(tmp_path / "model", "llama"), choose_devices(["cpu"])
-    cold = run_job(lay_out_job(tmp_path / "cold"), model, device)
-    child, log = WarmChild(device), LogTail()
-    try:
+    with closing(WarmChild(device)) as child:
+        cold = child.run_job(lay_out_job(tmp_path / "cold"), model, lambda _: None, LogTail())
+    log = LogTail()
+    with closing(WarmChild(device)) as child:
         for name, written in (("before", True), ("warm", False)):
             workspace = lay_out_job(tmp_path / name, written=written)
             warm = child.run_job(workspace, model, lambda _: None, log, 600)
-    finally:
-        child.close()
     assert "still loaded" in log.text and cold.adapter
     assert (warm.adapter, warm.direct, warm.trained) == (cold.adapter, cold.direct, cold.trained)

@@ -19,7 +19,6 @@ from consortium.spec.terminal import printable
 from workers.cache import FETCHING, SECRET, ModelCache
 from workers.child import LogTail, prepare
 from workers.daemon.server import Intercepted, Rejected, Server
-from workers.devices import Device
 from workers.errors import Stopped
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
@@ -65,8 +64,7 @@ def remove_secrets(runs: Path) -> None:
 class Attempt:
     """`release` is set when the worker must stop: the run then goes back to the queue.
 
-    `review` has the last word on whose fault a stop was, and may take a minute over it. Without
-    the device's `child`, the run has a process to itself.
+    `review` has the last word on whose fault a stop was, and may take a minute over it.
     """
 
     def __init__(
@@ -74,23 +72,23 @@ class Attempt:
         server: Server,
         lease: Lease,
         release: threading.Event,
-        review: Callable[[Stopped], Stopped] = lambda stop: stop,
-        child: WarmChild | None = None,
+        review: Callable[[Stopped], Stopped],
+        child: WarmChild,
     ) -> None:
         self.server, self.lease, self.release, self.review = server, lease, release, review
         self.child, self.log = child, LogTail()
         self.progress = FETCHING
         self.withdrawn: Refusal | None = None
 
-    def carry_out(self, run: str, runs: Path, cache: ModelCache, device: Device) -> None:
+    def carry_out(self, run: str, runs: Path, cache: ModelCache) -> None:
         job = self.lease.job
         self._note(
             f"Started {job.task_name} on {job.model.id}@{job.model.revision[:12]}, "
-            f"on {device.spec.name}."
+            f"on {self.child.device.spec.name}."
         )
         with self._heartbeats():
             try:
-                self._work(workspace_for(runs, run, self.lease), cache, device)
+                self._work(workspace_for(runs, run, self.lease), cache)
             except (Conflict, Forbidden) as error:
                 self._note(f"Left the run: {error}")
             except Stopped as stop:
@@ -103,7 +101,7 @@ class Attempt:
                 logger.exception("The worker itself failed.")
                 self._end(Stopped("infrastructure", f"The worker itself failed: {error!r}"))
 
-    def _work(self, workspace: Workspace, cache: ModelCache, device: Device) -> None:
+    def _work(self, workspace: Workspace, cache: ModelCache) -> None:
         job = self.lease.job
         if workspace.report.exists():
             self._note("Found the report of an earlier attempt.")
@@ -114,25 +112,22 @@ class Attempt:
                 prepare(workspace, job, self._fetch)
                 fetched = cache.hold(job.model, self._watch, self.lease.secret)
                 with fetched as model, self._fetching_ahead(cache):
-                    self._train(workspace, model, device)
+                    self._train(workspace, model)
             finally:
                 workspace.remove_snapshots()  # They may be sealed. Each attempt fetches its own.
         self._send_report(workspace)
         self._note("Reported.")
 
-    def _train(self, workspace: Workspace, model: Path, device: Device) -> None:
-        child = self.child or WarmChild(device)
+    def _train(self, workspace: Workspace, model: Path) -> None:
+        limit = self.lease.time_limit_seconds
         try:
-            child.run_job(workspace, model, self._watch, self.log, self.lease.time_limit_seconds)
+            self.child.run_job(workspace, model, self._watch, self.log, limit)
         except Stopped as stop:
             # What an interrupted child leaves is sound; what a failed one leaves may be the cause.
             ended_badly = workspace.failure.exists() or workspace.report.exists()
             if ended_badly and stop.reason not in ("released", "time"):
                 shutil.rmtree(workspace.root, ignore_errors=True)
             raise
-        finally:
-            if child is not self.child:
-                child.close()
 
     @contextmanager
     def _fetching_ahead(self, cache: ModelCache) -> Iterator[None]:

@@ -110,13 +110,13 @@ class Machine:
             naming = current_run.set(run)
             try:
                 if not (self._draining.is_set() or self.fitness[device_name].unfit):
-                    self._attempt(run, self.devices[device_name])
+                    self._attempt(run, device_name)
             finally:
                 current_run.reset(naming)
                 lock.release()
 
-    def _attempt(self, run: str, device: Device) -> None:
-        claim = Claim(machine=self.id, process=self.process, device=device.spec.name)
+    def _attempt(self, run: str, device_name: str) -> None:
+        claim = Claim(machine=self.id, process=self.process, device=device_name)
         try:
             lease = self.server.claim(run, claim)
         except Refusal as error:
@@ -126,11 +126,10 @@ class Machine:
 
         def review(stop: Stopped) -> Stopped:
             self.access.doubt(lease.job.model.id)
-            return self.fitness[device.spec.name].review(lease.job.model.digest(), stop)
+            return self.fitness[device_name].review(lease.job.model.digest(), stop)
 
-        child = self._children[device.spec.name]
-        attempt = Attempt(self.server, lease, self._release, review, child)
-        attempt.carry_out(run, self.home / "runs", self.cache, device)
+        attempt = Attempt(self.server, lease, self._release, review, self._children[device_name])
+        attempt.carry_out(run, self.home / "runs", self.cache)
 
     def drain(self, seconds: float, hurry: threading.Event) -> None:
         """Take nothing new, give the runs in hand so long to finish, then hand them back."""

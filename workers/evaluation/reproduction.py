@@ -1,6 +1,7 @@
 """Doing a bundle's runs again on this machine."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,10 +15,11 @@ from consortium.spec.records import digest_of
 from consortium.spec.report import Progress, Report
 from consortium.spec.terminal import printable
 from workers.cache import ModelCache
-from workers.child import LogTail, prepare, run_job
+from workers.child import LogTail, prepare
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.evaluation.downloads import MOST_BYTES, NotDelivered, download
+from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
 MOST_SNAPSHOT_BYTES = MOST_BYTES
@@ -62,8 +64,11 @@ class Reproduction:
             workspace = Workspace(Path(folder))
             prepare(workspace, job, fetch)
             try:
-                with self.cache.hold(job.model, watch) as model:
-                    report = run_job(workspace, model, device, watch=watch, log=log)
+                with (
+                    self.cache.hold(job.model, watch) as model,
+                    closing(WarmChild(device)) as child,
+                ):
+                    report = child.run_job(workspace, model, watch, log)
             except Stopped as stop:
                 lines = [f"{task.name} could not be run: {stop}", *log.text.splitlines()[-10:]]
                 raise Refusal("\n".join(map(printable, lines))) from stop

@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from consortium.spec.report import Progress
-from workers.child import LogTail, how_it_ended, progress_of, supervise
+from workers.child import Child, LogTail, how_it_ended, progress_of
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.selfcheck.findings import Finding, Findings
@@ -31,8 +32,9 @@ def check_device(
     try:
         try:
             folder.mkdir(parents=True)
-            status = supervise(command, workspace, device, watch, log, limit)
-            cause = f"The process {how_it_ended(status)}." if status else None
+            with closing(Child(command, workspace, device, log)) as child:
+                child.follow(workspace, watch, limit)
+            cause = f"The process {how_it_ended(child.status)}." if child.status else None
         except (Stopped, OSError) as error:
             cause = str(error)
         found = Findings()

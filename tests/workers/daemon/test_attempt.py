@@ -12,6 +12,7 @@ from tests.support.jobs import lay_out_job
 from workers.daemon.attempt import Attempt, workspace_for
 from workers.daemon.server import Server
 from workers.devices import choose_devices
+from workers.warm_child import WarmChild
 from workers.workspace import write_atomically
 
 
@@ -54,5 +55,6 @@ def test_a_report_is_kept_until_it_is_taken_or_rejected(tmp_path, answers, stopp
     if stopping:
         release.set()
 
-    Attempt(server, lease, release).carry_out("1", tmp_path, None, *choose_devices(["cpu"], None))
+    child = WarmChild(*choose_devices(["cpu"]))
+    Attempt(server, lease, release, lambda stop: stop, child).carry_out("1", tmp_path, None)
     assert (left, report.exists(), endings) == ([], kept, [ending] if ending else [])

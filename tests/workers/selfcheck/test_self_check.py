@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +18,7 @@ from tests.support.servers.services import wait_until
 from tests.support.stand_ins.hub import read_files
 from tests.support.stand_ins.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
 from workers import devices
-from workers.child import LogTail, supervise
+from workers.child import Child, LogTail
 from workers.commands import main
 from workers.daemon import fitness
 from workers.daemon.fitness import CHECKING, Fitness
@@ -83,7 +84,9 @@ def test_no_architecture_asks_the_hub_or_a_compiler_for_a_kernel_on_cuda(tmp_pat
     asking.write_text(json.dumps(json.loads(asking.read_text()) | kernels))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     command, log = ["tests.workers.as_on_cuda", str(tmp_path), str(tmp_path / "models")], LogTail()
-    supervise(command, Workspace(tmp_path), choose_devices(["cpu"])[0], lambda _: None, log, 500)
+    workspace = Workspace(tmp_path)
+    with closing(Child(command, workspace, *choose_devices(["cpu"]), log)) as child:
+        child.follow(workspace, lambda _: None, 500)
     assert (tmp_path / "loaded.json").exists(), log.text
     found = json.loads((tmp_path / "loaded.json").read_text())
     assert found["outcomes"].keys() == {*ARCHITECTURES, "asking"}
