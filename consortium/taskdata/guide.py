@@ -82,7 +82,7 @@ def _first_rows(
     data: TaskData, columns: Sequence[str], header: Sequence[str] | None
 ) -> Iterator[tuple[str, list[DataRow]]]:
     file = (data.files.get("train") or next(iter(data.files.values())))[0]
-    with file.opened() as content, open_rows(content, file.name, columns, header=header) as rows:
+    with file.open() as content, open_rows(content, file.name, columns, header=header) as rows:
         yield file.name, list(islice(rows, SHOWN_ROWS))
 
 

@@ -51,7 +51,7 @@ def from_hub(definition: TaskDefinition, endpoint: str | None = None) -> TaskDat
     configs = info.card_data.get("configs") if info.card_data else None
     layout = hub_layout.resolve(label, hub, configs, sorted(sizes))
     files = {
-        part: tuple(DataFile.streamed(path, partial(fetch, path), sizes[path]) for path in paths)
+        part: tuple(DataFile(path, partial(fetch, path), sizes[path]) for path in paths)
         for part, paths in hub_layout.ours(label, hub, layout.splits).items()
     }
     if sum(sizes[file.name] for part in files.values() for file in part) > MAX_DOWNLOAD_BYTES:

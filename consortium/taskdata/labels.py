@@ -150,13 +150,3 @@ class Readings:
     def _error(self, cause: str) -> RowError:
         assert self._first
         return self._first.error(cause)
-
-
-def right_choices(definition: TaskDefinition, answers: Sequence[Answer]) -> list[int]:
-    readings = Readings(definition)
-    for answer in answers:
-        readings.add(answer)
-    positions, strays = readings.settle()
-    if strays:
-        raise strays[0]
-    return positions.tolist()

@@ -163,7 +163,7 @@ class Parts:
         only, header = [*columns, "split"], self._definition.header
         self._bytes_opened += file.size or 0
         self._report(file.name, 0, 0)
-        with file.opened() as content:
+        with file.open() as content:
             if self._row_keys:
                 self._row_keys.note_file(file.name, content)
             with open_rows(

@@ -12,7 +12,7 @@ from typing import IO
 from consortium.spec.errors import Refusal
 from consortium.spec.task import Part, Source, Split
 from consortium.taskdata.readers.data_files import GZIP, SUFFIXES, format_of
-from consortium.taskdata.readers.sheets import open_file, read_file
+from consortium.taskdata.readers.sheets import open_file
 from consortium.taskdata.readers.workbooks import WORKBOOK
 
 SPLIT_WORDS: dict[str, Split] = {
@@ -46,28 +46,14 @@ FOREIGN_SUFFIXES = (
 )
 _SHARD = re.compile(r"[-_]\d+-of-\d+(?:-[0-9a-f]+)?|(?<=/)\d+(?=\.\w+(?:\.gz)?$)")
 
-Opener = Callable[[], AbstractContextManager[IO[bytes]]]
-
 
 @dataclass(frozen=True)
 class DataFile:
-    """Where there is an `open`, the file need not be held in memory. A `size` is in bytes."""
+    """A file that is opened only when it is read. Its `size` is in bytes."""
 
     name: str
-    read: Callable[[], bytes]
-    open: Opener | None = None
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
     size: int | None = None
-
-    @classmethod
-    def streamed(cls, name: str, open: Opener, size: int | None = None) -> "DataFile":
-        def read() -> bytes:
-            with open() as file:
-                return file.read()
-
-        return cls(name, read, open, size)
-
-    def opened(self) -> AbstractContextManager[IO[bytes]]:
-        return self.open() if self.open else io.BytesIO(self.read())
 
 
 @dataclass(frozen=True)
@@ -169,7 +155,7 @@ def from_folder(path: Path) -> TaskData:
         raise Refusal(f"{path} cannot be read: {error.strerror}.") from error
     entries = [each for each in entries if each == path or not _is_beside_the_data(each)]
     files = [
-        DataFile(str(entry), partial(read_file, entry), partial(open_file, entry))
+        DataFile(str(entry), partial(open_file, entry))
         for entry in entries
         if entry == path or (is_data(entry.name) and not entry.is_dir())
     ]
@@ -205,8 +191,8 @@ def from_upload(contents: Mapping[str, bytes]) -> TaskData:
     """Files by name. A single one is taken as undivided rows, whatever it is called."""
     label, source = "The upload", Source(kind="upload")
     files = tuple(
-        DataFile(name, partial(contents.__getitem__, name), size=len(contents[name]))
-        for name in contents
+        DataFile(name, partial(io.BytesIO, content), len(content))
+        for name, content in contents.items()
     )
     if len(files) == 1:
         return TaskData(label, source, {"all": files})

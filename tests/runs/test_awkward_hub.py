@@ -17,6 +17,7 @@ from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel
 from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.hub.model_files import INDEX
 from tests.support.factories import bearer, make_delegate, make_suite, model_files
 from tests.support.stand_ins.hub import read_files
 from workers.evaluation.model_source import find_model
@@ -157,7 +158,7 @@ def test_buffers_and_a_tied_copy_are_not_parameters(hub, more, tied, count, shar
     if sharded:
         shards = {"model-1-of-2.safetensors": BODY, "model-2-of-2.safetensors": more}
         files |= {path: save(tensors) for path, tensors in shards.items()}
-        files[intake.INDEX] = {"weight_map": {n: path for path in shards for n in shards[path]}}
+        files[INDEX] = {"weight_map": {n: path for path in shards for n in shards[path]}}
     hub.add_model("acme/tiny", model_files(**files))
     assert pin("acme/tiny").parameters == count
 
@@ -240,7 +241,7 @@ def test_what_would_run_as_another_model_is_refused_everywhere(three_ways, chang
 def test_the_same_files_are_chosen_everywhere(three_ways):
     weights = model_files()["model.safetensors"]
     index = json.dumps({"weight_map": {"weight": "model-1-of-1.safetensors"}})
-    changes = {"model.safetensors": None, intake.INDEX: index, "model-1-of-1.safetensors": weights}
+    changes = {"model.safetensors": None, INDEX: index, "model-1-of-1.safetensors": weights}
     unused = {"model.fp16.safetensors": weights, "trainer_state.json": "{}"}
-    chosen = {"config.json", "tokenizer.json", intake.INDEX, "model-1-of-1.safetensors"}
+    chosen = {"config.json", "tokenizer.json", INDEX, "model-1-of-1.safetensors"}
     assert [way() for way in three_ways(changes | unused)] == [chosen] * 3

@@ -10,6 +10,7 @@ from consortium.runs.hub.lookup import Gated, Missing
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel
 from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.hub.model_files import INDEX as INDEX_FILE
 from tests.support.factories import model_files, set_bylaws
 from tests.support.stand_ins.hub import fake_weights
 
@@ -108,7 +109,7 @@ def test_an_unreachable_hub_is_never_the_models_fault():
 
 NO_WEIGHTS = {"model.safetensors": None}
 SHARDS = {f"model-0000{n}-of-00002.safetensors": fake_weights(500) for n in (1, 2)}
-INDEX = {intake.INDEX: {"weight_map": dict(zip("ab", SHARDS, strict=True))}}
+INDEX = {INDEX_FILE: {"weight_map": dict(zip("ab", SHARDS, strict=True))}}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,7 @@ INDEX = {intake.INDEX: {"weight_map": dict(zip("ab", SHARDS, strict=True))}}
         (NO_WEIGHTS | {"pytorch_model.bin": b"pickle"}, "only pickle"),
         (NO_WEIGHTS, "no weights"),
         (NO_WEIGHTS | INDEX | {min(SHARDS): fake_weights(500)}, "missing a shard.*00002-of"),
-        (NO_WEIGHTS | {intake.INDEX: {"weight_map": {"a": "../a.safetensors"}}}, "missing a shard"),
+        (NO_WEIGHTS | {INDEX_FILE: {"weight_map": {"a": "../a.safetensors"}}}, "missing a shard"),
         ({"config.json": {"model_type": "llama", "quantization_config": {"bits": 4}}}, "quantised"),
         ({"config.json": {"model_type": "own", "auto_map": {"AutoModel": "a.B"}}}, "custom code"),
         ({"config.json": {"model_type": "bert"}}, "encoder-only"),

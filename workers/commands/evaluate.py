@@ -24,11 +24,8 @@ from consortium.taskdata.freezing import Frozen, freeze
 from workers.evaluation import local_runs, output_files, printout, suite_source
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.model_source import find_model
-from workers.evaluation.output_files import REPORT_FORMAT
 from workers.evaluation.suite_source import Suite
 from workers.protocol.startup import load_protocol
-
-__all__ = ["REPORT_FORMAT", "configure", "job_for", "run"]
 
 CAPS = tuple(f"max_{split}" for split in SPLITS)
 # A released version settles all of these.

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
@@ -47,6 +48,9 @@ class Machine:
     ) -> None:
         self.server, self.home, self.cache = server, home, cache
         self.id, self.process = machine_id(home), uuid.uuid4().hex
+        self._new_check_in = partial(
+            CheckIn, machine=self.id, process=self.process, release=release(), procedure=PROCEDURE
+        )
         self.devices = {device.spec.name: device for device in devices}
         self.heartbeat_seconds = 1.0
         self._in_use = {name: threading.Lock() for name in self.devices}
@@ -71,14 +75,8 @@ class Machine:
         for fitness in self.fitness.values():
             fitness.check_if_due()
             specs.append(fitness.device.spec.model_copy(update={"unfit": fitness.unfit}))
-        check_in = CheckIn(
-            machine=self.id,
-            process=self.process,
-            devices=tuple(specs),
-            paused=self._why_paused(),
-            release=release(),
-            procedure=PROCEDURE,
-            reads=self.access.reads or None,
+        check_in = self._new_check_in(
+            devices=tuple(specs), paused=self._why_paused(), reads=self.access.reads or None
         )
         try:
             pace = self.server.check_in(check_in)
@@ -149,7 +147,7 @@ class Machine:
         for child in self._children.values():
             child.close()
         with suppress(Refusal):  # With no devices, it has left.
-            self.server.check_in(CheckIn(machine=self.id, process=self.process, devices=()))
+            self.server.check_in(self._new_check_in(devices=()))
 
     def remove_secrets(self) -> None:
         """Sealed items and held models, as a worker starts and as it stops."""

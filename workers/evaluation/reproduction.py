@@ -18,11 +18,9 @@ from workers.cache import ModelCache
 from workers.child import LogTail, prepare
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.evaluation.downloads import MOST_BYTES, NotDelivered, download
+from workers.evaluation.downloads import NotDelivered, download
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
-
-MOST_SNAPSHOT_BYTES = MOST_BYTES
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def from_site(site: str, slug: str) -> Suite:
         version = _version(site, slug)
         basis = version["basis"] or {}
         listed = [json.loads(download(site, f"tasks/{t['digest']}")) for t in version["tasks"]]
-        sealed = tuple(each["name"] for each in listed if each.get("is_sealed"))
+        sealed = tuple(each["name"] for each in listed if each["is_sealed"])
         if len(sealed) == len(listed):
             raise Refusal(f"Every task of {slug} is sealed, so only the consortium can run it.")
         reference = basis.get("reference_scores") or {}
@@ -92,11 +92,11 @@ def from_site(site: str, slug: str) -> Suite:
             {name: score for name, score in reference.items() if name not in sealed} or None,
             basis.get("floor", DEFAULT_FLOOR),
             version["digest"],
-            tuple(version.get("peak_rates") or ()),
+            tuple(version["peak_rates"]),
             sealed,
         )
     except (ValueError, KeyError, TypeError) as error:
-        raise Refusal(f"{site} is no consortium's site, or needs a newer worker.") from error
+        raise Refusal(f"{site} is no consortium's site, or runs another release.") from error
 
 
 def _version(site: str, slug: str) -> dict[str, Any]:

@@ -13,11 +13,7 @@ from consortium.runs.hub import availability, lookup, namespaces, parameters
 from consortium.runs.hub.model_names import ModelName
 from consortium.runs.models import HubModel
 from consortium.spec.hub import architectures, model_files
-from consortium.spec.hub.model_files import COMPANIONS as COMPANIONS
-from consortium.spec.hub.model_files import INDEX as INDEX
-from consortium.spec.hub.model_files import VOCABULARIES as VOCABULARIES
-from consortium.spec.hub.model_files import WEIGHTS as WEIGHTS
-from consortium.spec.hub.model_files import Unrunnable as Unrunnable
+from consortium.spec.hub.model_files import Unrunnable
 from consortium.spec.job import ModelFile
 
 # Room for float32 weights, and a tied matrix saved twice.
