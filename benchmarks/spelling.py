@@ -18,7 +18,6 @@ from consortium.spec.job import PinnedModel
 from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
 from tests.support.stand_ins.tiny_models import small_model
-from workers.child import prepare
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
@@ -82,7 +81,7 @@ def share_of_a_run(task, model, folder):
 
     pinned = PinnedModel(id=REAL[-1], revision="0" * 40, files=())
     job, workspace = job_for(task.task, "train", pinned, founding_protocol(), 0), Workspace(folder)
-    prepare(workspace, job, task.snapshots.__getitem__)
+    workspace.prepare(job, task.snapshots.__getitem__)
     checks = [(Spelling, name) for name in ("__init__", "left_out", "bytes_lost", "written")]
     # Each choice is encoded twice. Both times count, though one would be needed in any case.
     checks += [(Encoder, "_answer"), (probes, "require_causal")]

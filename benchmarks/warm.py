@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from tests.support.environment import real_data
-from workers.child import prepare
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.model_source import find_model
 from workers.evaluation.suite_source import from_files
@@ -30,7 +29,8 @@ def main() -> None:
     for frozen in [suite.tasks[-1], *suite.tasks]:
         with tempfile.TemporaryDirectory() as scratch:
             job = job_for(frozen.task, "train", pinned, suite.protocol, seed=0)
-            prepare(workspace := Workspace(Path(scratch)), job, frozen.snapshots.__getitem__)
+            workspace = Workspace(Path(scratch))
+            workspace.prepare(job, frozen.snapshots.__getitem__)
             name = job.task_name if warm.proofs else "a new process"
             Run(workspace, folder, lambda _: None, warm)
         rows = len(frozen.train) + len(frozen.validation) + len(frozen.test)

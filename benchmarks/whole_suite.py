@@ -17,7 +17,6 @@ from benchmarks.speed import TEST_DATA
 from consortium.spec.job import PinnedModel
 from consortium.spec.protocol import Protocol
 from consortium.taskdata.freezing import Frozen
-from workers.child import prepare
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.suite_source import from_files
 from workers.protocol.startup import load_protocol
@@ -132,7 +131,7 @@ def main() -> None:
         for frozen in suite.tasks:
             job = job_for(frozen.task, "train", pinned, suite.protocol, seed=0)
             workspace = Workspace(Path(scratch, job.task_name))
-            prepare(workspace, job, frozen.snapshots.__getitem__)
+            workspace.prepare(job, frozen.snapshots.__getitem__)
             start = partial(Run, workspace, folder, lambda _: None, warm)
             projections.append(project(start, frozen, suite.protocol))
             print(_row(job.task_name, projections[-1]), flush=True)

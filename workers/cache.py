@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from huggingface_hub import hf_hub_download
 
@@ -168,7 +167,7 @@ def _last_used(folder: Path) -> float:
 
 
 @contextmanager
-def _locked(path: Path, mode: int) -> Iterator[IO[str]]:
+def _locked(path: Path, mode: int) -> Iterator[None]:
     with path.open("a") as file:
         fcntl.flock(file, mode)
-        yield file
+        yield

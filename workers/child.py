@@ -13,7 +13,6 @@ from contextlib import suppress
 import psutil
 from pydantic import ValidationError
 
-from consortium.spec.job import Job
 from consortium.spec.queue import LOG_CHARACTERS
 from consortium.spec.records import explain
 from consortium.spec.report import Failure, Progress, Report
@@ -21,7 +20,7 @@ from workers.cache import GIB
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.protocol.switches import NO_GRAPHS, NO_NEW_KERNELS
-from workers.workspace import Workspace, write_atomically
+from workers.workspace import Workspace
 
 LOADING = Progress(phase="starting", fraction=0)
 WATCH_SECONDS = 0.1
@@ -54,14 +53,6 @@ class LogTail:
 
     def write(self, text: str) -> None:
         self.text = (self.text + text)[-LOG_CHARACTERS:]
-
-
-def prepare(workspace: Workspace, job: Job, fetch: Callable[[str], bytes]) -> None:
-    """Lay out the job and its files, which `fetch` gives by digest. A checkpoint is left as is."""
-    write_atomically(workspace.job, job.to_bytes())
-    for digest in job.files():
-        path = workspace.adapter if digest == job.adapter else workspace.snapshot(digest)
-        write_atomically(path, fetch(digest))
 
 
 class Child:

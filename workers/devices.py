@@ -65,10 +65,11 @@ def choose_devices(
     environment = {}
     if threads or len(names) > 1:
         environment["OMP_NUM_THREADS"] = str(threads or max(1, _cores() // len(names)))
+    processor = " ".join(processor_name().split())
     devices, taken = [], set[str | int]()
     for name in names:
         try:
-            spec = DeviceSpec(name=name, description=_processor(), memory_bytes=memory_bytes)
+            spec = DeviceSpec(name=name, description=processor, memory_bytes=memory_bytes)
         except ValidationError:
             raise Refusal(f"{name!r} is not a device: name cpu, cuda:0 or cuda:0,1.") from None
         indices = [int(index) for index in re.findall(r"\d+", name)] if spec.kind == "cuda" else []
@@ -167,8 +168,8 @@ def _cores() -> int:
     return psutil.cpu_count(logical=False) or 1
 
 
-def _processor() -> str:
+def processor_name() -> str:
     with suppress(OSError):
         if found := re.search(r"model name\s*: (.{1,200})", Path("/proc/cpuinfo").read_text()):
-            return " ".join(found[1].split())
+            return found[1]
     return platform.machine()

@@ -71,8 +71,7 @@ class WarmChild:
             self.close()
 
     def _start(self, device: Device, workspace: Workspace, model: Path, log: LogTail) -> Child:
-        for stale in (workspace.failure, workspace.report):
-            stale.unlink(missing_ok=True)
+        workspace.remove_outcome()
         if self._child and self._child.is_alive and self._model == model:
             log.write("The model is still loaded.\n")
             self._child.log = log

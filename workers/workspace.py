@@ -1,14 +1,17 @@
 """The folder through which a worker and the protocol's process talk. No torch.
 
 The parent fills in the job and its data. The child rewrites the progress as it goes, keeps its
-checkpoint here so that a second start carries on, and ends with a report or a failure.
+checkpoint here so that a second start carries on, and ends with a report or a failure. Each
+JSON file holds the record of its name: `job.json` a `Job`.
 """
 
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
+from consortium.spec.job import Job
 from consortium.spec.records import digest_of
+from consortium.spec.report import Progress
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -19,44 +22,35 @@ def write_atomically(path: Path, content: bytes) -> None:
     draft.replace(path)
 
 
-@dataclass(frozen=True)
 class Workspace:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.job = root / "job.json"
+        self.progress = root / "progress.json"
+        # There once the child has ended well.
+        self.report = root / "report.json"
+        # There where the child knows why it could not finish.
+        self.failure = root / "failure.json"
+        # Those so far, where the child does a self-check instead of a job.
+        self.findings = root / "findings.json"
+        # The input of a retest; the output of training, unless the untrained model was chosen.
+        self.adapter = root / "adapter.safetensors"
+        # The child's own record of how far it has come.
+        self.checkpoint = root / "checkpoint.pt"
 
-    @property
-    def job(self) -> Path:
-        """A `Job`."""
-        return self.root / "job.json"
+    def prepare(self, job: Job, fetch: Callable[[str], bytes]) -> None:
+        """Lay out the job and its files, which `fetch` gives by digest. A checkpoint stays."""
+        write_atomically(self.job, job.to_bytes())
+        for digest in job.files():
+            path = self.adapter if digest == job.adapter else self.snapshot(digest)
+            write_atomically(path, fetch(digest))
 
-    @property
-    def progress(self) -> Path:
-        """A `Progress`."""
-        return self.root / "progress.json"
+    def write_progress(self, progress: Progress) -> None:
+        write_atomically(self.progress, progress.to_bytes())
 
-    @property
-    def report(self) -> Path:
-        """A `Report`, there once the child has ended well."""
-        return self.root / "report.json"
-
-    @property
-    def failure(self) -> Path:
-        """A `Failure`, there where the child knows why it could not finish."""
-        return self.root / "failure.json"
-
-    @property
-    def findings(self) -> Path:
-        """The `Findings` so far, where the child does a self-check instead of a job."""
-        return self.root / "findings.json"
-
-    @property
-    def adapter(self) -> Path:
-        """The input of a retest; the output of training, unless the untrained model was chosen."""
-        return self.root / "adapter.safetensors"
-
-    @property
-    def checkpoint(self) -> Path:
-        """The child's own record of how far it has come."""
-        return self.root / "checkpoint.pt"
+    def remove_outcome(self) -> None:
+        self.report.unlink(missing_ok=True)
+        self.failure.unlink(missing_ok=True)
 
     def snapshot(self, digest: str) -> Path:
         return self.root / "data" / digest

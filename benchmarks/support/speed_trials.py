@@ -14,7 +14,6 @@ from consortium.spec.grading import Output, grade
 from consortium.spec.job import PinnedModel
 from consortium.spec.protocol import Protocol
 from consortium.taskdata.freezing import Frozen
-from workers.child import prepare
 from workers.evaluation.local_runs import job_for
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace
@@ -212,5 +211,5 @@ def _lay_out(folder: Path, trial: Trial) -> Workspace:
         protocol=trial.protocol,
         seed=0,
     )
-    prepare(workspace, job, trial.data.snapshots.__getitem__)
+    workspace.prepare(job, trial.data.snapshots.__getitem__)
     return workspace

@@ -17,7 +17,7 @@ from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Progress
 from consortium.spec.terminal import printable
 from workers.cache import FETCHING, SECRET, ModelCache
-from workers.child import LogTail, prepare
+from workers.child import LogTail
 from workers.daemon.server import Intercepted, Rejected, Server
 from workers.errors import Stopped
 from workers.warm_child import WarmChild
@@ -109,7 +109,7 @@ class Attempt:
             if workspace.checkpoint.exists():
                 self._note("Resuming from a checkpoint.")
             try:
-                prepare(workspace, job, self._fetch)
+                workspace.prepare(job, self._fetch)
                 fetched = cache.hold(job.model, self._watch, self.lease.secret)
                 with fetched as model, self._fetching_ahead(cache):
                     self._train(workspace, model)

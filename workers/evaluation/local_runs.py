@@ -59,9 +59,7 @@ def carry_out(
         for frozen, job in jobs:
             workspace = Workspace(folder / job.digest())
             if not (report := _earlier_report(workspace)):
-                write_atomically(workspace.job, job.to_bytes())
-                for digest in job.files():
-                    workspace.add_snapshot(frozen.snapshots[digest])
+                workspace.prepare(job, frozen.snapshots.__getitem__)
                 try:
                     report = run_job(workspace, model, partial(notify, job), warm)
                 except (RuntimeError, MemoryError) as error:

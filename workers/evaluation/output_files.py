@@ -33,11 +33,11 @@ def write_task(out: Path, done: Done, more: Mapping[str, Any] | None = None) -> 
     outputs = report.trained or report.direct
     final = grade(job.scoring, frozen.test, outputs)
     direct = grade(job.scoring, frozen.test, report.direct)
-    lines, marks, direct_marks = [], final.each(), direct.each()
+    lines, grades, direct_grades = [], final.each(), direct.each()
     for index, output in enumerate(outputs):
-        line = {"item": index, **marks[index], **_answer(output)}
+        line = {"item": index, **grades[index], **_answer(output)}
         if report.trained:
-            line["direct"] = direct_marks[index] | _answer(report.direct[index])
+            line["direct"] = direct_grades[index] | _answer(report.direct[index])
         lines.append(json.dumps(line) + "\n")
     summary = {
         "format": REPORT_FORMAT,
@@ -175,13 +175,13 @@ def read_reference(out: Path, runs: Sequence[Job]) -> tuple[str, dict[str, float
     try:
         summary = json.loads((out / "report.json").read_bytes())
         model, tasks = summary["model"], summary["tasks"]
-        held = {
+        tested = {
             (t["task_digest"], summary["protocol_digest"], summary["mode"]) for t in tasks.values()
         }
         scores = {name: float(task["score"]) for name, task in tasks.items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise Refusal(f"{out} holds no report.json of `evaluate --suite`.") from error
-    if held != {(job.task_digest, job.protocol.digest(), job.mode) for job in runs}:
+    if tested != {(job.task_digest, job.protocol.digest(), job.mode) for job in runs}:
         raise Refusal(f"{out} was run on other items or settings. Give both the same options.")
     return model, scores
 

@@ -15,7 +15,7 @@ from consortium.spec.records import digest_of
 from consortium.spec.report import Progress, Report
 from consortium.spec.terminal import printable
 from workers.cache import ModelCache
-from workers.child import LogTail, prepare
+from workers.child import LogTail
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.evaluation.downloads import NotDelivered, download
@@ -57,15 +57,12 @@ class Reproduction:
                 return self.bundle.files.read(enclosed[digest])
             return download_snapshot(self.site, digest)
 
-        log = LogTail()
+        log, child = LogTail(), WarmChild(device)
         with TemporaryDirectory(prefix="consortium-reproduce-") as folder:
             workspace = Workspace(Path(folder))
-            prepare(workspace, job, fetch)
+            workspace.prepare(job, fetch)
             try:
-                with (
-                    self.cache.hold(job.model, watch) as model,
-                    closing(WarmChild(device)) as child,
-                ):
+                with self.cache.hold(job.model, watch) as model, closing(child):
                     report = child.run_job(workspace, model, watch, log)
             except Stopped as stop:
                 lines = [f"{task.name} could not be run: {stop}", *log.text.splitlines()[-10:]]

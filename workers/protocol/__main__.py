@@ -3,37 +3,30 @@
 import argparse
 import logging
 import sys
+from collections.abc import Callable
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from consortium.spec.report import Progress
+from consortium.spec.report import Progress, Report
 from workers.protocol.faults import failure_of
 from workers.protocol.startup import load_protocol
 from workers.workspace import Workspace, write_atomically
 
-if TYPE_CHECKING:
-    from workers.protocol.warm import WarmModel
-
-
-def publish(workspace: Workspace, progress: Progress) -> None:
-    write_atomically(workspace.progress, progress.to_bytes())
-
 
 @cache
-def _warm_model() -> "WarmModel":
+def _warm_runner() -> Callable[..., Report]:
+    run_job = load_protocol()
     from workers.protocol.warm import WarmModel
 
-    return WarmModel()
+    return partial(run_job, warm=WarmModel())
 
 
 def _succeeds(workspace: Workspace, model: Path) -> bool:
-    workspace.failure.unlink(missing_ok=True)
-    workspace.report.unlink(missing_ok=True)
+    workspace.remove_outcome()
     try:
-        publish(workspace, Progress(phase="starting", fraction=0))
-        report = load_protocol()(workspace, model, partial(publish, workspace), _warm_model())
+        workspace.write_progress(Progress(phase="starting", fraction=0))
+        report = _warm_runner()(workspace, model, workspace.write_progress)
         write_atomically(workspace.report, report.to_bytes())
     except Exception as error:
         logging.exception("The job failed.")

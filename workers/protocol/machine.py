@@ -1,16 +1,15 @@
 """The machine that a job runs on: making it repeat itself, and describing it for the report."""
 
 import platform
-import re
 import resource
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import torch
 
 from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Environment
+from workers.devices import processor_name
 
 LIBRARIES = ("torch", "transformers", "peft", "tokenizers")
 
@@ -32,7 +31,7 @@ def make_repeatable() -> None:
 def describe(precision: str) -> Environment:
     gpus = torch.cuda.device_count()
     return Environment(
-        device=torch.cuda.get_device_name() if gpus else _processor(),
+        device=torch.cuda.get_device_name() if gpus else f"CPU ({processor_name()})",
         devices=gpus or 1,
         threads=torch.get_num_threads(),
         precision=precision,
@@ -55,9 +54,3 @@ def peak_memory_bytes() -> int:
         return sum(torch.cuda.max_memory_allocated(index) for index in range(gpus))
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-
-def _processor() -> str:
-    facts = Path("/proc/cpuinfo")
-    name = facts.exists() and re.search(r"^model name\s*: (.+)$", facts.read_text(), re.MULTILINE)
-    return f"CPU ({name[1] if name else platform.machine()})"

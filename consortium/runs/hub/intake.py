@@ -28,9 +28,8 @@ def pin(name: ModelName, asker: Organisation | None = None) -> HubModel:
     A private one is there only for the `asker` that has proved its namespace.
     """
     info = lookup.model_info(name, private_in=namespaces.of(asker))
-    pinned = ModelName(info.id, str(info.sha))
-    files = lookup.top_level_files(pinned)
-    chosen = _choose(pinned, files)
+    files = lookup.top_level_files(info.pinned)
+    chosen = _choose(info.pinned, files)
     companions = [files[path] for path in chosen.companions]
     weights = [files[path] for path in chosen.weights]
     if large := next((file for file in companions if file.size > LARGEST_COMPANION), None):
@@ -41,14 +40,14 @@ def pin(name: ModelName, asker: Organisation | None = None) -> HubModel:
     facts = {
         "parameters": count,
         "architecture": str(chosen.config["model_type"])[:80],
-        "licence": ((info.card_data and info.card_data.get("license")) or "")[:80],
+        "licence": info.licence[:80],
         "gated": bool(info.gated),
         "private": bool(info.private),
         "expanded_from": architectures.expanded_from(chosen.config),
         "files": [file.to_json() for file in (*companions, *weights)],
         "weights": model_files.weights_fingerprint(weights),
     }
-    model = _pinned_before(pinned)
+    model = _pinned_before(info.pinned)
     if model is None:
         model, _ = HubModel.objects.get_or_create(hub_id=info.id, revision=info.sha, defaults=facts)
     private = model.private and bool(info.private)

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import httpx2
 from django.conf import settings
-from huggingface_hub import HfApi, ModelInfo
+from huggingface_hub import HfApi
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter, ValidationError
 
@@ -58,13 +58,27 @@ class _Counts(BaseModel):
     parameters: dict[str, NonNegativeInt]
 
 
-class _Info(BaseModel):
+class ModelInfo(BaseModel):
+    """The part of the Hub's description that we read."""
+
     id: Annotated[str, Field(pattern=r"^[\w./-]{1,200}$")]
     sha: Commit
     private: bool | None = None
     gated: bool | str | None = None
     card: Any = Field(None, alias="cardData")
     safetensors: _Counts | None = None
+
+    @property
+    def pinned(self) -> ModelName:
+        return ModelName(self.id, self.sha)
+
+    @property
+    def licence(self) -> str:
+        """A card is YAML as its author wrote it, so the licence can be any value at all."""
+        stated = self.card.get("license") if isinstance(self.card, dict) else None
+        names = stated if isinstance(stated, list) else [stated]
+        text = ", ".join(name for name in names if name and isinstance(name, str))
+        return "".join(filter(str.isprintable, text))
 
 
 class _Large(BaseModel):
@@ -95,35 +109,24 @@ def one_deadline() -> Iterator[None]:
 
 
 def model_info(name: ModelName, private_in: Collection[str] = ()) -> ModelInfo:
-    """Its id, commit, gating, licence and parameter counts. The rest of a card is not read.
-
-    Our token may see private repositories. Outside the namespaces `private_in` they are missing,
-    and no other refusal gives away that they exist.
+    """Our token may see private repositories. Outside the namespaces `private_in` they are
+    missing, and no other refusal gives away that they exist.
     """
 
-    def require_visible(info: _Info) -> _Info:
+    def require_visible(info: ModelInfo) -> ModelInfo:
         if info.private and namespace_of(info.id) not in private_in:
             raise _missing(name)
         return info
 
     try:
-        info = require_visible(_at_revision(name))
+        return require_visible(_at_revision(name))
     except (_NoRevision, Gated):
         with suppress(Gated, _NoRevision):
             require_visible(_info(name))
         raise
-    counts = info.safetensors and info.safetensors.parameters
-    return ModelInfo(
-        id=info.id,
-        sha=info.sha,
-        private=bool(info.private),
-        gated=info.gated,
-        cardData={"license": _licence(info.card)},
-        safetensors=(counts and {"parameters": counts, "total": sum(counts.values())}) or None,
-    )
 
 
-def _at_revision(name: ModelName) -> _Info:
+def _at_revision(name: ModelName) -> ModelInfo:
     try:
         return _info(name, f"/revision/{quote(name.revision, safe='')}")
     except Missing:
@@ -133,10 +136,10 @@ def _at_revision(name: ModelName) -> _Info:
         raise
 
 
-def _info(name: ModelName, route: str = "") -> _Info:
+def _info(name: ModelName, route: str = "") -> ModelInfo:
     with _asking(name):
         answer = _get(f"{_api().endpoint}/api/models/{name.id}{route}")
-        return _Info.model_validate_json(answer.content)
+        return ModelInfo.model_validate_json(answer.content)
 
 
 def top_level_files(name: ModelName) -> dict[str, ModelFile]:
@@ -261,11 +264,3 @@ def _gated(name: ModelName) -> Gated:
         f"{name.id} is gated, and this consortium's Hub account has no access to it. "
         "Ask the operator which account to admit, then submit it again."
     )
-
-
-def _licence(card: Any) -> str:
-    """A card is YAML as its author wrote it, so the licence can be any value at all."""
-    stated = card.get("license") if isinstance(card, dict) else None
-    names = stated if isinstance(stated, list) else [stated]
-    text = ", ".join(name for name in names if name and isinstance(name, str))
-    return "".join(filter(str.isprintable, text))

@@ -62,7 +62,7 @@ def _holds(hub_id: str, file: str) -> bool:
     name = namespace_of(hub_id)
     try:
         info = lookup.model_info(ModelName(hub_id), private_in={name})
-        files = lookup.top_level_files(ModelName(info.id, str(info.sha)))
+        files = lookup.top_level_files(info.pinned)
     except Unavailable:
         raise
     except Refusal:

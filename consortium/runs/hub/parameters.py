@@ -9,7 +9,6 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from huggingface_hub import ModelInfo
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from consortium.runs.hub import lookup
@@ -45,22 +44,21 @@ class _Tensor(NamedTuple):
     length: int
 
 
-def count(info: ModelInfo, chosen: Chosen, files: Mapping[str, ModelFile]) -> int:
+def count(info: lookup.ModelInfo, chosen: Chosen, files: Mapping[str, ModelFile]) -> int:
     """Zero where the Hub gives no count."""
     by_type = info.safetensors.parameters if info.safetensors else {}
     stored = sum(number for kind, number in by_type.items() if kind.startswith(FLOATS))
     if not stored:
         return 0
-    name = ModelName(info.id, str(info.sha))
     expanded = expanded_from(chosen.config)
     paths = [path for path in chosen.weights if path != INDEX] if expanded else _telling(chosen)
-    tensors = [tensor for path in paths for tensor in _floats(name, files[path])]
+    tensors = [tensor for path in paths for tensor in _floats(info.pinned, files[path])]
     if expanded:  # The Hub has counted packed weights in more than one way.
         stored = _numbers(tensors)
     extra = [tensor for tensor in tensors if _is_buffer(tensor)]
     extra += [tensor for tensor in tensors if expanded and SCALE.search(tensor.name)]
     if chosen.config.get("tie_word_embeddings") is not False:
-        extra += _copied_head(name, tensors)
+        extra += _copied_head(info.pinned, tensors)
     if stored != _numbers(tensors):  # The Hub leaves out tensors of no dimension; a mirror may not.
         extra = [tensor for tensor in extra if tensor.shape]
     return max(0, stored - _numbers(extra))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from consortium.spec.queue import DeviceSpec
 from consortium.spec.report import Progress
 from workers.protocol.faults import failure_of
 from workers.protocol.startup import load_protocol
@@ -34,15 +35,13 @@ def main() -> None:
     parser.add_argument("--thorough", action="store_true")
     arguments = parser.parse_args()
     load_protocol()
-    from consortium.spec.queue import DeviceSpec
     from workers.protocol import machine
     from workers.selfcheck.trials.programme import programme
 
     workspace, findings = Workspace(arguments.workspace), Findings()
     trials = programme(DeviceSpec.model_validate_json(arguments.device), arguments.thorough)
     for name, trial in trials.items():
-        progress = Progress(phase=name, fraction=len(findings.checks) / len(trials))
-        write_atomically(workspace.progress, progress.to_bytes())
+        workspace.write_progress(Progress(phase=name, fraction=len(findings.checks) / len(trials)))
         checks = (*findings.checks, attempt(name, trial, workspace.root))
         # Without its device, torch would go on to pass every trial on the processor.
         found = machine.describe("each") if checks[0].ok else None
