@@ -77,7 +77,7 @@ def evaluate(
             job = job.model_copy(update={"repeat": repeat})
         write_atomically(workspace.job, job.to_bytes())
         run = Run(workspace, folder, lambda _: None)
-        report, split = run.carry_out(), run.splits.test
+        report, split = run.execute(), run.splits.test
     if not (original and split.written):
         return Evaluation(report)
 

@@ -81,7 +81,7 @@ def main() -> None:
                 (t, local_runs.job_for(t.task, "train", pinned, PROTOCOL, 0))
                 for t in tasks.values()
             ]
-            done = local_runs.carry_out(run_job, jobs, folder, Path(scratch, "runs"))
+            done = local_runs.run_all(run_job, jobs, folder, Path(scratch, "runs"))
             scores = {
                 twin: grade(each.job.scoring, each.frozen.test, each.report.trained or ()).score
                 for twin, each in zip(tasks, done, strict=True)

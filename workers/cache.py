@@ -43,7 +43,7 @@ class ModelCache:
         self.folder, self.limit_bytes, self.endpoint = folder, limit_bytes, endpoint
 
     @contextmanager
-    def hold(
+    def use(
         self,
         model: PinnedModel,
         watch: Callable[[Progress], None] = lambda _: None,
@@ -71,9 +71,9 @@ class ModelCache:
 
     def fetch_beside(self, model: PinnedModel, in_use: PinnedModel) -> None:
         """For a later run, if both fit with room left for the present run's checkpoints."""
-        size, held = (sum(file.size for file in each.files) for each in (model, in_use))
-        if size + held <= self.limit_bytes and size + GIB <= shutil.disk_usage(self.folder).free:
-            with self.hold(model):
+        size, taken = (sum(file.size for file in each.files) for each in (model, in_use))
+        if size + taken <= self.limit_bytes and size + GIB <= shutil.disk_usage(self.folder).free:
+            with self.use(model):
                 pass
 
     def _fetch(self, model: PinnedModel, target: Path, watch: Callable[[Progress], None]) -> None:

@@ -56,7 +56,7 @@ def ours(trial: Trial) -> Timing:
             def whole_run() -> tuple[Output, ...]:
                 run = Run(workspace, trial.model, lambda _: None)
                 _count_operations(run.engine, operations)
-                report = run.carry_out()
+                report = run.execute()
                 if report.adapter is None:
                     # The baseline tests twice whatever is chosen.
                     run.splits.test.evaluate(run.engine)

@@ -87,19 +87,19 @@ class Parts:
         first = tuple(fault.where for fault in self._left_out)
         return LeftOut(rows=self._rows_left_out, first=first) if first else None
 
-    def _read_undivided(self, files: Iterable[DataFile], unmarked: Part) -> None:
+    def _read_undivided(self, files: Iterable[DataFile], untagged: Part) -> None:
         for file in files:
-            marks = _Marks()
+            tags = _SplitTags()
             with self._open(file) as rows:
-                items = self._render(map(marks.note, self._counted(rows)))
+                items = self._render(map(tags.note, self._counted(rows)))
             if self._faults:
                 continue
-            if divided := marks.divide(items):
-                for split, marked in divided.items():
-                    self._add(split, marked)
+            if divided := tags.divide(items):
+                for split, tagged in divided.items():
+                    self._add(split, tagged)
                 continue
-            self._add(unmarked, items)
-            if unmarked == "all" and (marks.are_written() or split_of(file.name)):
+            self._add(untagged, items)
+            if untagged == "all" and (tags.are_written() or split_of(file.name)):
                 self.notes.append(f"{file.name} is taken as undivided, and its splits are drawn.")
 
     def _read_divided(self, data: TaskData, direct: bool) -> None:
@@ -131,19 +131,17 @@ class Parts:
             return bool(files)
 
     def _read_named(self, rows: Rows, split: Split, theirs: bool) -> None:
-        marks, counted = _Marks(), self._counted(rows)
+        tags, counted = _SplitTags(), self._counted(rows)
         items = self._render(
-            counted if theirs else map(marks.note, counted), theirs and split == "train"
+            counted if theirs else map(tags.note, counted), theirs and split == "train"
         )
         self._add(split, items)
-        if others := [
-            (mark, row) for mark, row in marks.first.items() if mark not in (split, None)
-        ]:
-            mark, row = others[0]
-            if len(marks.first.keys() - {None}) > 1:
-                cause = f"the row is marked {mark}, in the {split} file. Move it, or its mark."
+        if others := [(tag, row) for tag, row in tags.first.items() if tag not in (split, None)]:
+            tag, row = others[0]
+            if len(tags.first.keys() - {None}) > 1:
+                cause = f"the row is marked {tag}, in the {split} file. Move it, or its mark."
                 self._faults.append(row.error(cause))
-            self.notes.append(f"{rows.name} serves as {split}, though its rows are marked {mark}.")
+            self.notes.append(f"{rows.name} serves as {split}, though its rows are marked {tag}.")
 
     def _refuse_if_rows(self, file: DataFile) -> None:
         """Where no test file is known, one that holds the task's columns may well be it."""
@@ -221,36 +219,36 @@ class Parts:
         return items
 
 
-class _Marks:
+class _SplitTags:
     """A row may name its split in a column called `split`, or lie in a sheet or list so named."""
 
     def __init__(self) -> None:
-        self._marks: list[Split | None] = []
+        self._tags: list[Split | None] = []
         self.first: dict[Split | None, DataRow] = {}
 
     def note(self, row: DataRow) -> DataRow:
-        written = _written_mark(row)
-        mark = SPLIT_WORDS.get(written.lower()) if written else _split_of_section(row.section)
-        self._marks.append(mark)
-        self.first.setdefault(mark, row)
+        written = _written_tag(row)
+        tag = SPLIT_WORDS.get(written.lower()) if written else _split_of_section(row.section)
+        self._tags.append(tag)
+        self.first.setdefault(tag, row)
         return row
 
     def are_written(self) -> bool:
-        return any(map(_written_mark, self.first.values()))
+        return any(map(_written_tag, self.first.values()))
 
     def divide(self, items: Selection) -> dict[Split, Selection]:
         if len(self.first) < 2:
             return {}
         if row := self.first.get(None):
-            mark = _written_mark(row) or row.section
-            raise row.error(f"the split {mark[:60]!r} is none of train, validation and test.")
+            tag = _written_tag(row) or row.section
+            raise row.error(f"the split {tag[:60]!r} is none of train, validation and test.")
         named = [split for split in SPLITS if split in self.first]
-        return {split: items[[mark == split for mark in self._marks]] for split in named}
+        return {split: items[[tag == split for tag in self._tags]] for split in named}
 
 
-def _written_mark(row: DataRow) -> str:
-    mark = row.value("split") if row.has("split") else None
-    return "" if mark is None else str(mark).strip()
+def _written_tag(row: DataRow) -> str:
+    tag = row.value("split") if row.has("split") else None
+    return "" if tag is None else str(tag).strip()
 
 
 _split_of_section = lru_cache(split_of)

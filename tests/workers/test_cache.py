@@ -35,7 +35,7 @@ def pin(repository):
 
 
 def fetched(cache, model):
-    with cache.hold(model) as folder:
+    with cache.use(model) as folder:
         return folder
 
 
@@ -116,7 +116,7 @@ def test_the_least_recently_used_model_makes_room(hub, cache):
 
 def test_a_model_in_use_is_never_removed(hub, cache):
     a, b, c = (pin(hub.add_model(f"acme/{name}", FILES)) for name in "abc")
-    with cache.hold(a) as oldest:
+    with cache.use(a) as oldest:
         newer = fetched(cache, b)
         fetched(cache, c)
         assert (oldest.exists(), newer.exists()) == (True, False)

@@ -93,5 +93,5 @@ def _in_words(finding: Finding) -> str:
     figures = (
         f"{name.replace('_', ' ')} {shown(value)}" for name, value in finding.figures.items()
     )
-    mark = "ok" if finding.ok else "FAILED"
-    return printable(f"  {mark:<6} {finding.name}: {finding.cause or ', '.join(figures)}")
+    verdict = "ok" if finding.ok else "FAILED"
+    return printable(f"  {verdict:<6} {finding.name}: {finding.cause or ', '.join(figures)}")

@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
             for rate in rates
             for frozen, job in jobs
         ]
-        done = local_runs.carry_out(run_job, jobs + more, folder, unfinished)
+        done = local_runs.run_all(run_job, jobs + more, folder, unfinished)
         runs, at_peak = done[: len(jobs)], done[len(jobs) :]
         earlier_files.move_results_aside(out, output_files.RESULTS)
         if arguments.task:

@@ -121,10 +121,10 @@ def _hide_tokens_from_children() -> None:
 
 @contextmanager
 def _occupying(home: Path) -> Iterator[None]:
-    with ExitStack() as held:
+    with ExitStack() as files:
         try:
             home.mkdir(parents=True, exist_ok=True)
-            lock = held.enter_context((home / "lock").open("a"))
+            lock = files.enter_context((home / "lock").open("a"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Refusal(

@@ -34,7 +34,7 @@ class Access:
         if due and self._trying.acquire(blocking=False):
             threading.Thread(target=self._try, args=(due,), daemon=True).start()
 
-    def doubt(self, name: str) -> None:
+    def forget(self, name: str) -> None:
         """A run of it has stopped, so it has to be tried before another is taken."""
         self._found.pop(name, None)
         self._tried_at.pop(name, None)

@@ -80,7 +80,7 @@ class Attempt:
         self.progress = FETCHING
         self.withdrawn: Refusal | None = None
 
-    def carry_out(self, run: str, runs: Path, cache: ModelCache) -> None:
+    def execute(self, run: str, runs: Path, cache: ModelCache) -> None:
         job = self.lease.job
         self._note(
             f"Started {job.task_name} on {job.model.id}@{job.model.revision[:12]}, "
@@ -110,7 +110,7 @@ class Attempt:
                 self._note("Resuming from a checkpoint.")
             try:
                 workspace.prepare(job, self._fetch)
-                fetched = cache.hold(job.model, self._watch, self.lease.secret)
+                fetched = cache.use(job.model, self._watch, self.lease.secret)
                 with fetched as model, self._fetching_ahead(cache):
                     self._train(workspace, model)
             finally:
@@ -154,7 +154,7 @@ class Attempt:
         adapter = workspace.adapter.read_bytes() if trained else None
         report = workspace.report.read_bytes()
         try:
-            self._insist(
+            self._retry(
                 lambda: self.server.report(self.lease.attempt, report, adapter, self.log.text)
             )
         except Rejected as refusal:
@@ -164,9 +164,9 @@ class Attempt:
         shutil.rmtree(workspace.root, ignore_errors=True)
 
     def _fetch(self, digest: str) -> bytes:
-        return self._insist(lambda: self.server.file(self.lease.attempt, digest))
+        return self._retry(lambda: self.server.file(self.lease.attempt, digest))
 
-    def _insist(self, request: Callable[[], Answer]) -> Answer:
+    def _retry(self, request: Callable[[], Answer]) -> Answer:
         """Outlast any outage of the server, unless the run is taken back or the worker stops."""
         while True:
             try:
@@ -187,7 +187,7 @@ class Attempt:
         self._note(str(stop))
         ending = Ending(reason=stop.reason, cause=str(stop)[:2000], log=self.log.text)
         try:
-            self._insist(lambda: self.server.end(self.lease.attempt, ending))
+            self._retry(lambda: self.server.end(self.lease.attempt, ending))
         except Refusal as error:
             logger.warning("Could not tell the server: %s", error)
 

@@ -15,10 +15,10 @@ from workers.selfcheck.self_check import check_device
 logger = logging.getLogger(__name__)
 
 CHECKING = "Checking itself."
-# How long a check stands: a failed device is then tried again, and a model's failure checked anew.
-STANDS_SECONDS = 10 * 60
-# A fault such as a full disk may soon pass, so a first failure stands only this long.
-FIRST_FAILURE_STANDS_SECONDS = 15
+# Once a check is this old, a failed device is tried again, and a model's failure checked anew.
+VALID_SECONDS = 10 * 60
+# A fault such as a full disk may soon pass, so a first failure counts only this long.
+FIRST_FAILURE_VALID_SECONDS = 15
 
 
 class Fitness:
@@ -27,7 +27,7 @@ class Fitness:
     def __init__(self, device: Device, folder: Path, release: threading.Event) -> None:
         self.device, self.folder, self.release = device, folder, release
         self.unfit: str | None = CHECKING
-        self._checked_at, self._stands = -math.inf, math.inf
+        self._checked_at, self._valid_for = -math.inf, math.inf
         self._checked_for: str | None = None
         self._checking = threading.Lock()
 
@@ -49,7 +49,7 @@ class Fitness:
         return stop
 
     def _is_stale(self) -> bool:
-        return time.monotonic() > self._checked_at + min(self._stands, STANDS_SECONDS)
+        return time.monotonic() > self._checked_at + min(self._valid_for, VALID_SECONDS)
 
     def _check(self, model: str | None = None) -> None:
         name = self.device.spec.name
@@ -60,12 +60,12 @@ class Fitness:
                 return
             if found.failure is None:
                 logger.info("%s has passed its self-check.", name)
-                self.unfit, self._stands = None, math.inf
+                self.unfit, self._valid_for = None, math.inf
             else:
                 logger.error("%s has failed its self-check: %s\n%s", name, found.failure, found.log)
                 self.unfit = printable(f"Its self-check failed at {found.failure}")[:200]
-                first = self._stands == math.inf
-                self._stands = FIRST_FAILURE_STANDS_SECONDS if first else 2 * self._stands
+                first = self._valid_for == math.inf
+                self._valid_for = FIRST_FAILURE_VALID_SECONDS if first else 2 * self._valid_for
 
     def _watch(self, _progress: Progress) -> None:
         if self.release.is_set():

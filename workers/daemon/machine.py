@@ -123,11 +123,11 @@ class Machine:
             return
 
         def review(stop: Stopped) -> Stopped:
-            self.access.doubt(lease.job.model.id)
+            self.access.forget(lease.job.model.id)
             return self.fitness[device_name].review(lease.job.model.digest(), stop)
 
         attempt = Attempt(self.server, lease, self._release, review, self._children[device_name])
-        attempt.carry_out(run, self.home / "runs", self.cache)
+        attempt.execute(run, self.home / "runs", self.cache)
 
     def drain(self, seconds: float, hurry: threading.Event) -> None:
         """Take nothing new, give the runs in hand so long to finish, then hand them back."""

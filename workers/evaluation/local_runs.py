@@ -42,7 +42,7 @@ def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol
     )
 
 
-def carry_out(
+def run_all(
     run_job: Callable[..., Report], jobs: Sequence[tuple[Frozen, Job]], model: Path, folder: Path
 ) -> list[Done]:
     """Each job keeps its checkpoint and its report in `folder`, so a second call carries on."""

@@ -62,7 +62,7 @@ class Reproduction:
             workspace = Workspace(Path(folder))
             workspace.prepare(job, fetch)
             try:
-                with self.cache.hold(job.model, watch) as model, closing(child):
+                with self.cache.use(job.model, watch) as model, closing(child):
                     report = child.run_job(workspace, model, watch, log)
             except Stopped as stop:
                 lines = [f"{task.name} could not be run: {stop}", *log.text.splitlines()[-10:]]

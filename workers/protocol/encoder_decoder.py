@@ -33,7 +33,7 @@ class PairEncoder(Encoder):
         passage = self._pair(read, [*answer, self.eos], min(most, self.window))
         return replace(passage, unspelled=lost + more)
 
-    def _dressed(self, tokens: Tokens) -> Tokens:
+    def _with_markers(self, tokens: Tokens) -> Tokens:
         return self.opening + tokens + self.closing
 
     def _predicted(self, text: Tokens) -> Tokens:
@@ -47,7 +47,7 @@ class PairEncoder(Encoder):
         return self._pair(before, answer, self.window)
 
     def _pair(self, before: Tokens, answer: Tokens, most: int) -> Passage:
-        read = self._dressed(before) or [self.blank]
+        read = self._with_markers(before) or [self.blank]
         too_long = max(len(read), len(answer)) > most
         return Passage(read[-most:] + answer[-most:], min(len(answer), most), too_long)
 

@@ -59,15 +59,15 @@ class Encoder:
 
         # Whatever the tokenizer puts before a text (its BOS) is kept. Whatever it puts after is
         # not, or an EOS would stand between a prompt and its answer.
-        bare, dressed = self._bare("a"), tokenizer.encode("a")
-        if self.spelling.left_out(bare, "a") != set() or bare[0] not in dressed:
+        bare, whole = self._bare("a"), tokenizer.encode("a")
+        if self.spelling.left_out(bare, "a") != set() or bare[0] not in whole:
             raise ModelFault(
                 "The tokenizer has no vocabulary that spells the text “a”. "
                 "Is its class named rightly in tokenizer_config.json?"
             )
-        start = dressed.index(bare[0])
-        self.opening = self._markers(dressed[:start], "before")
-        self.closing = self._markers(dressed[start + len(bare) :], "after")
+        start = whole.index(bare[0])
+        self.opening = self._markers(whole[:start], "before")
+        self.closing = self._markers(whole[start + len(bare) :], "after")
 
         # An ordinary token that ended a text would be a stop string of the vendor's own.
         ends = self._only_markers([tokenizer.eos_token_id, *end_tokens])
@@ -88,7 +88,7 @@ class Encoder:
         return earlier
 
     def encode(self, text: str) -> Tokens:
-        return self._dressed(self._bare(text))
+        return self._with_markers(self._bare(text))
 
     def choices(self, question: Question) -> list[Passage]:
         """One passage per choice. The last token is never read, so it may overhang the window."""
@@ -111,7 +111,7 @@ class Encoder:
     def prompt(self, question: Question, room: int) -> Passage:
         """A prompt that leaves `room` tokens of the window to write in."""
         bare = self._bare(text := self._asked(question.prompt))
-        tokens = self._dressed(bare) or [self.blank]
+        tokens = self._with_markers(bare) or [self.blank]
         kept = self._keep_end(tokens, self.window - room)
         return Passage(kept, 0, len(kept) < len(tokens), self._unspelled(bare, text))
 
@@ -120,7 +120,7 @@ class Encoder:
         context, continuation = item.example()
         text = (self._asked(context) if item.written else context) + continuation
         bare, lost = self._trained(text)
-        tokens = [*(self._dressed(bare) or [self.blank]), self.eos]
+        tokens = [*(self._with_markers(bare) or [self.blank]), self.eos]
         kept = self._keep_end(tokens, min(most, self.window))
         return Passage(kept, len(kept) - 1, len(kept) < len(tokens), lost)
 
@@ -136,13 +136,13 @@ class Encoder:
         """A text in pieces that fit the window, in which each of its tokens is predicted once."""
         bare = self._bare(question.prompt)
         if self.earlier:
-            return self._rolling(self._dressed(bare) or [self.eos], self.window)
+            return self._rolling(self._with_markers(bare) or [self.eos], self.window)
         lost = self.spelling.bytes_lost(bare, question.prompt)
         gaps = lost and self.spelling.gaps(bare, question.prompt)
         windows = self._rolling(self._predicted(bare) or [self.eos], self.window)
         return [replace(each, unspelled=lost, gaps=gaps) for each in windows]
 
-    def _dressed(self, tokens: Tokens) -> Tokens:
+    def _with_markers(self, tokens: Tokens) -> Tokens:
         return tokens if tokens[: len(self.opening)] == self.opening else self.opening + tokens
 
     def _predicted(self, text: Tokens) -> Tokens:
@@ -168,7 +168,7 @@ class Encoder:
                 f"An answer of {len(answer)} tokens does not fit the model's window of "
                 f"{self.window}."
             )
-        tokens = (self._dressed(before) or [self.blank]) + answer
+        tokens = (self._with_markers(before) or [self.blank]) + answer
         kept = self._keep_end(tokens, self.window + 1)
         return Passage(kept, len(answer), truncated=len(kept) < len(tokens))
 

@@ -42,7 +42,7 @@ def run_job(
 ) -> Report:
     """Jobs that are given the same `warm` share one load of their model, and nothing else."""
     machine.make_repeatable()
-    return Run(workspace, model, notify, warm).carry_out()
+    return Run(workspace, model, notify, warm).execute()
 
 
 class Run:
@@ -81,7 +81,7 @@ class Run:
         self.rounding: dict[Pass, Rounding] = {}
         self._set_meter()
 
-    def carry_out(self) -> Report:
+    def execute(self) -> Report:
         job, state = self.job, self.state
         if not state.direct:
             state.direct = self._test("direct test")

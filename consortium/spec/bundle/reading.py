@@ -98,7 +98,7 @@ class Bundle:
         return parse(FrozenTask, self.files.read(task.path), task.path)
 
     def still_sealed(self, task: TaskEntry) -> bool:
-        """Then its scores rest on its marks, and it can be neither graded nor run again."""
+        """Then its scores rest on its signed grades, and it can be neither graded nor run again."""
         at_hand = self.opening and task.snapshot_path("test") in self.opening.paths
         return bool(task.sealed and not at_hand)
 
@@ -122,16 +122,16 @@ class Bundle:
         if self.still_sealed(task):
             sent = self.files.packed_size(task.commitments_path(task.runs[0]))
         else:
-            sent = self._holder(task).packed_size(path)
+            sent = self._archive_of(task).packed_size(path)
         if count > sent:
             raise Refusal(f"The bundle is too small for the {count:,} test items of {task.path}.")
         return count
 
     def evidence(self, task: TaskEntry, path: str) -> bytes:
         """Its test items or a report, from wherever those are."""
-        return self._holder(task).read(path)
+        return self._archive_of(task).read(path)
 
-    def _holder(self, task: TaskEntry) -> archive.Archive:
+    def _archive_of(self, task: TaskEntry) -> archive.Archive:
         return self.opening if task.sealed and self.opening else self.files
 
     def problems(self) -> list[str]:
@@ -220,12 +220,13 @@ class Bundle:
             path = task.commitments_path(run)
             # Each item has three digests, and a digest is two pieces: its string and a comma.
             most = MOST_VALUES + 6 * self._test_size(task)
-            held = parse(Commitments, self.files.read(path), path, most)
-            grades, validation = (held.trained.grades, held.direct.grades), held.validation_score
-            if any(each.items != frozen.sizes.test for each in (held.trained, held.direct)):
+            signed = parse(Commitments, self.files.read(path), path, most)
+            grades = signed.trained.grades, signed.direct.grades
+            validation = signed.validation_score
+            if any(each.items != frozen.sizes.test for each in (signed.trained, signed.direct)):
                 yield f"marks of {name}: they are not one for each test item."
             if items:
-                breaches = list(held.breaches(Commitments.of(scoring, items, report, grader)))
+                breaches = list(signed.breaches(Commitments.of(scoring, items, report, grader)))
                 yield from (f"{name}: {breach}" for breach in breaches)
                 if not breaches and report.digest() != run.report:
                     yield f"{name}: its report is not the one that was signed."

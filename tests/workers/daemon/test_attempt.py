@@ -56,5 +56,5 @@ def test_a_report_is_kept_until_it_is_taken_or_rejected(tmp_path, answers, stopp
         release.set()
 
     child = WarmChild(*choose_devices(["cpu"]))
-    Attempt(server, lease, release, lambda stop: stop, child).carry_out("1", tmp_path, None)
+    Attempt(server, lease, release, lambda stop: stop, child).execute("1", tmp_path, None)
     assert (left, report.exists(), endings) == ([], kept, [ending] if ending else [])

@@ -75,7 +75,7 @@ def test_a_held_model_is_fetched_apart_for_each_holder(hub, tmp_path):
     model = PinnedModel(id="acme/open", revision=commit, files=(file,))
     cache, folders = ModelCache(tmp_path, GIB, hub.url), []
     for secret in (None, "a" * 64, "b" * 64):
-        with cache.hold(model, secret=secret) as folder:
+        with cache.use(model, secret=secret) as folder:
             folders.append(folder)
     cache.remove_secrets()
     assert len(set(folders)) == 3 and [each.exists() for each in folders] == [True, False, False]
@@ -96,5 +96,5 @@ def test_it_finds_out_which_repositories_it_can_read(hub, monkeypatch):
     expected = {"acme/ours": True, "acme/theirs": False, "acme/gated": False}
     assert wait_until(reads, "the Hub's answers") == expected
     ours.readers.clear()
-    access.doubt("acme/ours")
+    access.forget("acme/ours")
     assert wait_until(reads, "the Hub's answer") == expected | {"acme/ours": False}

@@ -117,7 +117,7 @@ def test_a_device_is_unfit_until_it_passes_and_is_tried_again_later(scripted, mo
     assert len(device.unfit) == 200
     device.check_if_due()
     assert causes == [None]
-    monkeypatch.setattr(fitness, "STANDS_SECONDS", 0)
+    monkeypatch.setattr(fitness, "VALID_SECONDS", 0)
     wait_until(lambda: device.check_if_due() or device.unfit is None, "the second check")
 
 

@@ -31,21 +31,21 @@ class CudaRecorder:
         self.pool: Any = torch.cuda.graph_pool_handle()
 
     def __call__(self, step: Step, inputs: Sequence[Tensor]) -> Step:
-        held = [each.clone() for each in inputs]
+        static = [each.clone() for each in inputs]
         # A step that waits for the GPU, as a mixture's routing may, cannot be recorded. Finding
         # that out while recording would leave CUDA unusable.
         with warnings.catch_warnings(action="ignore"):
             torch.cuda.set_sync_debug_mode("error")
         try:
-            step(*held)
+            step(*static)
         finally:
             torch.cuda.set_sync_debug_mode("default")
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, self.pool):
-            result = step(*held)
+            result = step(*static)
 
         def replay(*given: Tensor) -> Tensor:
-            for place, each in zip(held, given, strict=True):
+            for place, each in zip(static, given, strict=True):
                 place.copy_(each)
             graph.replay()
             return result.clone()
@@ -98,9 +98,9 @@ class Graphs:
         return expected
 
     def give_back(self) -> bool:
-        if held := bool(self._graphs):
+        if had_any := bool(self._graphs):
             self._give_up("their memory was needed")
-        return held
+        return had_any
 
     def describe(self) -> str:
         replayed = f"{self.replayed:,} of {self.steps:,} steps were replayed"

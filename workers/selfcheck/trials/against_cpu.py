@@ -47,7 +47,7 @@ def trial(architecture: str, precision: str, scratch: Path) -> Figures:
     )
     steady = founding_protocol(adapter={"dropout": 0}, **brief)
     choosing = Run(lay_out_job(scratch / "choices", protocol=steady), model, lambda _: None, warm)
-    chosen = choosing.carry_out()
+    chosen = choosing.execute()
 
     for report in (written, chosen):
         path = report.environment.paths["training"]

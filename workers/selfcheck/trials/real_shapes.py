@@ -107,7 +107,7 @@ def _longest(scratch: Path, model: Path, warm: WarmModel) -> list[Report]:
 
 
 def _run(workspace: Workspace, model: Path, warm: WarmModel) -> Report:
-    report = Run(workspace, model, lambda _: None, warm).carry_out()
+    report = Run(workspace, model, lambda _: None, warm).execute()
     for path in report.environment.paths.values():
         require(not path.startswith("plain"), f"It ran {path}.")
     return report

@@ -30,12 +30,12 @@ def run_twice(scratch: Path, model: Path, warm: WarmModel, **job: Any) -> tuple[
             raise _Interrupted
 
     with suppress(_Interrupted):
-        Run(broken, model, interrupt, warm).carry_out()
+        Run(broken, model, interrupt, warm).execute()
     resumed = Run(broken, model, lambda _: None, warm)
     require(resumed.state.step > 0, "An interrupted run did not find its checkpoint.")
-    first = resumed.carry_out()
+    first = resumed.execute()
     run = Run(whole, model, lambda _: None, warm)
-    second = run.carry_out()
+    second = run.execute()
     for part in ("direct", "curve", "adapter", "trained"):
         same = getattr(first, part) == getattr(second, part)
         require(same, f"A resumed run differs from an undisturbed one, first in `{part}`.")
