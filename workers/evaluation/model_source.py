@@ -74,6 +74,6 @@ def _with_advice(hub_id: str, failure: Refusal) -> Refusal:
             return Refusal("The Hub refuses your token. Renew HF_TOKEN, or unset it.")
         case failures.Gated():
             return Refusal(f"{hub_id} is gated. Set HF_TOKEN to a token that has access.")
-        case failures.NoRepository() | failures.NoReason():
+        case failures.NoRepository() | failures.NoReason() | failures.Declined(answer=401):
             return Refusal(f"There is no folder {hub_id}, and no such public Hub model.")
     return failure
