@@ -2,15 +2,15 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any
 
 from ninja import Field, Schema
-from pydantic import BaseModel
 
 from consortium.api.base import viewer_of
 from consortium.governance import ballots, motions, pilots, proposals, rights
 from consortium.governance.evidence_pilot import ReferenceScore, reference_scores
 from consortium.governance.models import Ballot, Pilot, Proposal, Vote
+from consortium.governance.tally import Tally
 from consortium.suites.models import Upload
 
 ProposalKind = StrEnum("ProposalKind", list(motions.BY_KIND))  # type: ignore[misc]
@@ -36,29 +36,30 @@ class VoteCount(Schema):
     electorate: int = Field(description="The blocs that could vote, less those recused.")
 
 
-class VoteRecord(BaseModel):
+class VoteRecord(Schema):
     revision: int
     opened_at: datetime
     closes_at: datetime
-    quorum: str = Field(description="Turnout must be more than this share of the electorate.")
+    quorum: str = Field(
+        validation_alias="rules.quorum",
+        description="Turnout must be more than this share of the electorate.",
+    )
     majority: str = Field(description="Yes must reach this share of yes plus no, and exceed no.")
     electorate: list[list[str]] = Field(description="Organisations' slugs, by bloc.")
     outcome: Vote.Outcome | None
     tally: VoteCount | None = Field(description="Null until the vote has been counted.")
 
-    @classmethod
-    def of(cls, vote: Vote) -> Self:
-        tally = ballots.published_count(vote)
-        return cls(
-            revision=vote.revision,
-            opened_at=vote.opened_at,
-            closes_at=vote.closes_at,
-            quorum=vote.rules.quorum,
-            majority=vote.majority,
-            electorate=[[o.slug for o in seat.organisations] for seat in ballots.seats(vote)],
-            outcome=vote.outcome or None,
-            tally=tally and VoteCount.from_orm(tally),
-        )
+    @staticmethod
+    def resolve_electorate(vote: Vote) -> list[list[str]]:
+        return [[each.slug for each in seat.organisations] for seat in ballots.seats(vote)]
+
+    @staticmethod
+    def resolve_outcome(vote: Vote) -> str | None:
+        return vote.outcome or None
+
+    @staticmethod
+    def resolve_tally(vote: Vote) -> Tally | None:
+        return ballots.published_count(vote)
 
 
 class BallotRecord(Schema):
@@ -99,7 +100,9 @@ class ProposalRecord(ProposalSummary, TextRecord):
         description="Those of a proposed reference model, once its pilot has finished."
     )
     vote: VoteRecord | None
-    abandoned_votes: list[VoteRecord] = Field(description="Those on its earlier texts.")
+    abandoned_votes: list[VoteRecord] = Field(
+        validation_alias="earlier_votes", description="Those on its earlier texts."
+    )
     cautions: list[str] = Field(description="What in it is allowed, but seldom meant.")
     obstacle: str | None = Field(description="What keeps it from a vote, or from enactment.")
     acts: list[str] = Field(description="What the caller may do to it now.")
@@ -117,14 +120,6 @@ class ProposalRecord(ProposalSummary, TextRecord):
     def resolve_reference_scores(proposal: Proposal) -> list[ReferenceScore] | None:
         pilot = Pilot.objects.filter(proposal=proposal, task=None).first()
         return reference_scores(pilot) if pilot and pilot.is_finished else None
-
-    @staticmethod
-    def resolve_vote(proposal: Proposal) -> VoteRecord | None:
-        return VoteRecord.of(proposal.vote) if proposal.vote else None
-
-    @staticmethod
-    def resolve_abandoned_votes(proposal: Proposal) -> list[VoteRecord]:
-        return [VoteRecord.of(vote) for vote in proposal.earlier_votes]
 
     @staticmethod
     def resolve_cautions(proposal: Proposal) -> list[str]:

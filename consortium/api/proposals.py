@@ -1,5 +1,6 @@
 """Proposals and ballots, the next suite version, and what waits for a delegate."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
@@ -55,7 +56,14 @@ class PanelModel(Schema):
 
 def _acting(request: HttpRequest, id: int) -> tuple[Delegate, Proposal]:
     delegate = delegate_of(request)
-    return delegate, get_object_or_404(rights.visible_to(delegate), pk=id)
+    return delegate, rights.proposal_for(delegate, id)
+
+
+def _act(request: HttpRequest, id: int, act: Callable[..., object], *options: Any) -> Proposal:
+    """Do the act, and give the proposal as it then stands."""
+    delegate, proposal = _acting(request, id)
+    act(delegate, proposal, *options)
+    return proposal
 
 
 @router.get("/proposals", response=list[ProposalSummary], auth=None)
@@ -68,22 +76,21 @@ def list_proposals(
     return rights.visible_to(viewer_of(request)).filter(**wanted)
 
 
-def _need_not_wait(request: HttpRequest) -> bool:
-    return "respond-async" in request.headers.get("Prefer", "").lower()
-
-
-def _answer(made: Proposal | Upload, status: int) -> Status[Proposal | Upload]:
-    return Status(202 if isinstance(made, Upload) else status, made)
+def _submit(
+    request: HttpRequest, kind: str, terms: dict[str, Any], amends: Proposal | None = None
+) -> Status[Proposal | Upload]:
+    need_not_wait = "respond-async" in request.headers.get("Prefer", "").lower()
+    submit = uploads.submit if need_not_wait else uploads.submit_now
+    made = submit(delegate_of(request), kind, terms, amends)
+    if isinstance(made, Upload):
+        return Status(202, made)
+    return Status(200 if amends else 201, made)
 
 
 @router.post("/proposals", response={201: ProposalRecord, 202: UploadRecord})
 def propose(request: HttpRequest, body: ProposalText) -> Status[Proposal | Upload]:
     """With `Prefer: respond-async`, a task with much data gives 202 and an upload to watch."""
-    text, delegate = body.root, delegate_of(request)
-    terms: dict[str, Any] = text.terms() | {"draft": text.draft}
-    if _need_not_wait(request):
-        return _answer(uploads.submit(delegate, text.kind, terms), 201)
-    return _answer(proposals.propose(delegate, text.kind, **terms), 201)
+    return _submit(request, body.root.kind, body.root.terms() | {"draft": body.root.draft})
 
 
 @router.get("/uploads/{int:id}", response=UploadRecord)
@@ -94,15 +101,13 @@ def get_upload(request: HttpRequest, id: int) -> Upload:
 
 @router.get("/proposals/{int:id}", response=ProposalRecord, auth=None)
 def get_proposal(request: HttpRequest, id: int) -> Proposal:
-    return get_object_or_404(rights.visible_to(viewer_of(request)), pk=id)
+    return rights.proposal_for(viewer_of(request), id)
 
 
 @router.post("/proposals/{int:id}/introduction", response=ProposalRecord)
 def introduce_proposal(request: HttpRequest, id: int) -> Proposal:
     """Put your draft before the members. Rows that they can then read can never be sealed."""
-    delegate, proposal = _acting(request, id)
-    proposals.introduce(delegate, proposal)
-    return proposal
+    return _act(request, id, proposals.introduce)
 
 
 @router.post("/proposals/{int:id}/amendments", response={200: ProposalRecord, 202: UploadRecord})
@@ -115,10 +120,7 @@ def amend_proposal(request: HttpRequest, id: int, body: ProposalText) -> Status[
     rights.to_amend(delegate, proposal)
     if body.root.kind != proposal.kind:
         raise Refusal(f"An amendment cannot change the kind, which is {proposal.kind}.")
-    if _need_not_wait(request):
-        return _answer(uploads.submit(delegate, proposal.kind, body.root.terms(), proposal), 200)
-    proposals.amend(delegate, proposal, **body.root.terms())
-    return _answer(proposal, 200)
+    return _submit(request, proposal.kind, body.root.terms(), proposal)
 
 
 @router.post("/proposals/{int:id}/comments", response={201: CommentRecord})
@@ -129,17 +131,13 @@ def comment_on_proposal(request: HttpRequest, id: int, body: NewComment) -> Stat
 @router.post("/proposals/{int:id}/second", response=ProposalRecord)
 def second_proposal(request: HttpRequest, id: int, revision: int | None = None) -> Proposal:
     """With `revision`, it is refused if the text is no longer that one."""
-    delegate, proposal = _acting(request, id)
-    proposals.second(delegate, proposal, revision)
-    return proposal
+    return _act(request, id, proposals.second, revision)
 
 
 @router.post("/proposals/{int:id}/pilot", response=ProposalRecord)
 def retry_pilot(request: HttpRequest, id: int) -> Proposal:
     """Queue the pilot's failed runs again."""
-    delegate, proposal = _acting(request, id)
-    proposals.retry_pilot(delegate, proposal)
-    return proposal
+    return _act(request, id, proposals.retry_pilot)
 
 
 @router.get("/proposals/{int:id}/pilot/logs", response=list[pilots.FailedRun])
@@ -152,16 +150,12 @@ def pilot_logs(request: HttpRequest, id: int) -> list[pilots.FailedRun]:
 @router.post("/proposals/{int:id}/vote", response=ProposalRecord)
 def open_vote(request: HttpRequest, id: int) -> Proposal:
     """Open the vote, which freezes its text, electorate, rules and deadline."""
-    delegate, proposal = _acting(request, id)
-    proposals.open_vote(delegate, proposal)
-    return proposal
+    return _act(request, id, proposals.open_vote)
 
 
 @router.post("/proposals/{int:id}/withdrawal", response=ProposalRecord)
 def withdraw_proposal(request: HttpRequest, id: int) -> Proposal:
-    delegate, proposal = _acting(request, id)
-    proposals.withdraw(delegate, proposal)
-    return proposal
+    return _act(request, id, proposals.withdraw)
 
 
 @router.post("/proposals/{int:id}/ballots", response={201: BallotRecord})
@@ -178,7 +172,10 @@ def list_ballots(request: HttpRequest, id: int) -> list[Ballot]:
     return ballots.readable(viewer_of(request), vote) if vote else []
 
 
-def _changes(suite: SuiteVersion) -> VersionChanges:
+@router.get("/suites/{slug}/changes", response=VersionChanges, auth=None)
+def version_changes(request: HttpRequest, slug: str) -> VersionChanges:
+    """How a version differs from the one before. The slug `next` is the draft, if there is one."""
+    suite = get_object_or_404(SuiteVersion, slug=slug)
     changes = next_version.changes(suite)
     return VersionChanges(
         previous=suite.previous.slug if suite.previous else None,
@@ -189,12 +186,6 @@ def _changes(suite: SuiteVersion) -> VersionChanges:
         reference=changes.reference,
         proposals=list(suite.proposals.order_by("decided_at").values_list("pk", flat=True)),
     )
-
-
-@router.get("/suites/{slug}/changes", response=VersionChanges, auth=None)
-def version_changes(request: HttpRequest, slug: str) -> VersionChanges:
-    """How a version differs from the one before. The slug `next` is the draft, if there is one."""
-    return _changes(get_object_or_404(SuiteVersion, slug=slug))
 
 
 @router.get("/pilot-panel", response=list[PanelModel], auth=None)

@@ -7,28 +7,11 @@ from consortium.suites import sealing
 from consortium.suites.models import Task
 from consortium.suites.splits import StoredSplit
 from consortium.taskdata.checks import (
-    COMMONEST_ANSWERS,
-    EXAMPLES,
-    FEW_TEST_ITEMS,
-    NOTABLE_EDGE,
-    AnswerShare,
     DataChecks,
-    SplitChecks,
-    check_items,
     check_task,
 )
 
-__all__ = [
-    "COMMONEST_ANSWERS",
-    "EXAMPLES",
-    "FEW_TEST_ITEMS",
-    "NOTABLE_EDGE",
-    "AnswerShare",
-    "DataChecks",
-    "SplitChecks",
-    "check_items",
-    "data_checks",
-]
+__all__ = ["DataChecks", "data_checks"]
 
 
 def data_checks(task: Task) -> DataChecks:

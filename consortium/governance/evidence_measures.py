@@ -39,14 +39,14 @@ def measure(
     scores: Floats,
     others: Mapping[str, Floats],
     floor: float,
-    gradings: QuerySet[Grading] | None = None,
+    gradings: QuerySet[Grading],
 ) -> TaskMeasures:
     """`others` holds the same models' scores, in the same order, on each of the other tasks.
 
-    A text task's noise does not follow from its scores, so it is taken from some `gradings`.
+    A text task's noise does not follow from its scores, so it is taken from the `gradings`.
     """
     human, noise = task.spec.definition.human, None
-    if gradings is not None and not task.spec.definition.scoring.right_or_wrong:
+    if not task.spec.definition.scoring.right_or_wrong:
         marks = gradings.filter(run__task=task).values_list("marks", flat=True)[:MOST_GRADINGS]
         errors = [Grades.decode(each).standard_error() for each in marks]
         noise = math.hypot(*errors) / math.sqrt(len(errors))

@@ -38,7 +38,7 @@ class Changes:
     retired: list[Task]
     protocol: Protocol | None
     reference: str | None
-    peak_rates: bool = False
+    peak_rates: bool
 
     def __bool__(self) -> bool:
         return any((self.added, self.retired, self.protocol, self.reference, self.peak_rates))

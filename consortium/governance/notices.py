@@ -30,7 +30,7 @@ def _next_step(obstacle: str | None) -> str:
     return obstacle or "You or the chair can open the vote."
 
 
-def seconded(proposal: Proposal, obstacle: str | None = None) -> None:
+def seconded(proposal: Proposal, obstacle: str | None) -> None:
     body = f"{proposal.seconded_by} seconds your proposal. {_next_step(obstacle)}"
     _send({proposal.organisation}, proposal, "Seconded", body)
 

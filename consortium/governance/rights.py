@@ -5,6 +5,7 @@ from collections.abc import Callable
 from django.db.models import Q, QuerySet
 from django.db.models.fields.json import KT
 from django.http import Http404
+from django.shortcuts import get_object_or_404
 
 from consortium.governance import ballots
 from consortium.governance.models import EarlierText, Proposal
@@ -24,6 +25,10 @@ def visible_to(viewer: roles.Viewer) -> QuerySet[Proposal]:
     if roles.has_all_rights(viewer):
         shown |= Q(organisation=viewer.organisation)
     return Proposal.objects.filter(shown).select_related("organisation", "seconded_by")
+
+
+def proposal_for(viewer: roles.Viewer, pk: int) -> Proposal:
+    return get_object_or_404(visible_to(viewer), pk=pk)
 
 
 def _bringing_in(texts: QuerySet[Proposal] | QuerySet[EarlierText]) -> Q:

@@ -25,7 +25,7 @@ from consortium.suites.rows import PRACTICE
 from consortium.taskdata.row_keys import History, Keys, Mask, among, joined
 
 
-def history(sealed: bool, earlier: Task | None, by: Organisation | None) -> History:
+def history(sealed: bool, earlier: Task | None, by: Organisation) -> History:
     """What keeps rows in place when a task is frozen, in place of an `earlier` one if any.
 
     A sealed task tests no row that has been readable, and keeps testing those that its proposer
@@ -35,7 +35,7 @@ def history(sealed: bool, earlier: Task | None, by: Organisation | None) -> Hist
     splits = [(split, rows.of(before, split)) for split in PRACTICE]
     if sealed:
         shown = rights.shown_tasks()
-        kept = shown.filter(pk__in=sealing.kept_by(by)) if by else shown.none()
+        kept = shown.filter(pk__in=sealing.kept_by(by))
         splits += [
             ("validation", rows.of(shown, "validation")),
             ("train", _readable(shown)),

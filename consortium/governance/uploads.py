@@ -44,12 +44,26 @@ def visible_to(viewer: roles.Viewer) -> QuerySet[Upload]:
     return Upload.objects.filter(delegate__organisation=viewer.organisation)
 
 
+def submit_now(
+    delegate: Delegate,
+    kind: str,
+    terms: dict[str, Any],
+    amends: Proposal | None,
+    watch: Watch | None = None,
+) -> Proposal:
+    """Make or amend a proposal, however long its data takes to freeze."""
+    if amends is None:
+        return proposals.propose(delegate, kind, **terms, watch=watch)
+    proposals.amend(delegate, amends, **terms, watch=watch)
+    return amends
+
+
 def submit(
     delegate: Delegate, kind: str, terms: dict[str, Any], amends: Proposal | None = None
 ) -> Proposal | Upload:
     """Make or amend a proposal now; or, if it brings in much data, leave that to the tick."""
     try:
-        return _carry_out(delegate, kind, terms, amends, _give_up_if_large)
+        return submit_now(delegate, kind, terms, amends, _give_up_if_large)
     except _Large:
         pass
     files = {name: store.put_pending(content) for name, content in terms.get("files", {}).items()}
@@ -85,15 +99,6 @@ def _give_up_if_large(reading: Reading) -> None:
         raise _Large
 
 
-def _carry_out(
-    delegate: Delegate, kind: str, terms: dict[str, Any], amends: Proposal | None, watch: Watch
-) -> Proposal:
-    if amends is None:
-        return proposals.propose(delegate, kind, **terms, watch=watch)
-    proposals.amend(delegate, amends, **terms, watch=watch)
-    return amends
-
-
 def advance() -> None:
     """Freeze the upload that has waited longest. Two ticks never take the same one."""
     now = timezone.now()
@@ -124,7 +129,7 @@ def _freeze(upload: Upload, watch: Watch) -> Proposal:
     if amends:
         amends.require_revision(upload.amends_revision)
     terms = upload.terms | {"files": files_of(upload)}
-    return _carry_out(upload.delegate, upload.kind, terms, amends, watch)
+    return submit_now(upload.delegate, upload.kind, terms, amends, watch)
 
 
 def _reporter(row: QuerySet[Upload]) -> Watch:

@@ -143,7 +143,7 @@ def _tested_by_both(task: Task, other: Task) -> int:
 class Freezing:
     """Who sends a task, and what it follows. An amendment keeps all that it does not name."""
 
-    by: Organisation | None = None
+    by: Organisation
     watch: Watch | None = None
     amends: Entering | None = None
     replaces: Task | None = None

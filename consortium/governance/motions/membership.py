@@ -29,7 +29,10 @@ def _with_status(*statuses: str) -> Callable[[], Choices]:
 
 _outside = _with_status(Status.APPLICANT, Status.SUSPENDED)
 _active = _with_status(Status.ACTIVE)
-_admitted = _with_status(Status.ACTIVE, Status.SUSPENDED)
+
+
+def _admitted() -> Choices:
+    return organisations.admitted().values_list("slug", "name")
 
 
 def _admitted_with_roles() -> Choices:

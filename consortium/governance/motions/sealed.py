@@ -57,7 +57,7 @@ class OnSealedTask(OnTask, Motion):
 
     def check(self, rules: Bylaws) -> None:
         fingerprinting.catch_up()
-        if not self.task.is_sealed:
+        if sealing.may_read(None, self.task):
             raise Conflict(f"{self.task} has been opened, so anyone can read it.")
 
 

@@ -16,9 +16,8 @@ from consortium.governance.pilots import Trial
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
-from consortium.suites import store, versions
+from consortium.suites import sealing, store, versions
 from consortium.suites.models import SuiteVersion, Task
-from consortium.suites.sealing import SERVER
 from consortium.taskdata.documents import write_document
 
 Cause = Literal["", "defeated", "compromised"]
@@ -79,7 +78,7 @@ class Leaving(OnTask):
 
 def _differ_only_in_salt(old: Task, new: Task) -> bool:
     def contents(task: Task) -> object:
-        frozen, items = task.spec, store.items(task, "test", SERVER)
+        frozen, items = task.spec, store.items(task, "test", sealing.SERVER)
         unsalted = {item.model_copy(update={"salt": None}) for item in items}
         return frozen.definition, frozen.snapshots.train, frozen.snapshots.validation, unsalted
 
@@ -107,7 +106,7 @@ class TaskMotion(Motion):
         sizes = task.spec.sizes
         practice = sizes.train + sizes.validation
         rows = f"all its {practice + sizes.test:,} rows, the test too, as it is not sealed"
-        if task.is_sealed:
+        if not sealing.may_read(None, task):
             rows = f"its {practice:,} practice rows, but not its {sizes.test:,} sealed test rows"
         return (
             f"{super().disclosure()} Every member can then read {rows}. "

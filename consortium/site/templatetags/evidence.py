@@ -4,10 +4,10 @@ from django import template
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from consortium.governance.evidence_data import DataChecks
 from consortium.governance.evidence_pilot import PilotMeasures
 from consortium.governance.health import TaskHealth
 from consortium.site import charts
+from consortium.taskdata.checks import DataChecks
 
 register = template.Library()
 

@@ -1,9 +1,9 @@
 import pytest
 
-from consortium.governance.evidence_data import check_items
 from consortium.spec.grading import Scoring
 from consortium.spec.items import Item
 from consortium.taskdata import fixtures, task_data
+from consortium.taskdata.checks import check_items
 from consortium.taskdata.freezing import freeze
 from tests.support.environment import real_data
 

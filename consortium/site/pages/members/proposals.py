@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
@@ -39,7 +39,7 @@ def proposal_list(request: HttpRequest) -> HttpResponse:
 @never_cache
 def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
     """Going back to it must not offer an act that has been done."""
-    proposal = get_object_or_404(rights.visible_to(request.user), pk=pk)
+    proposal = rights.proposal_for(request.user, pk)
     motion = motions.of(proposal)
     context = {
         "proposal": proposal,
@@ -82,7 +82,7 @@ def _evidence(proposal: Proposal, motion: Motion) -> dict[str, Any]:
 @require_safe
 @never_cache
 def pilot_logs(request: HttpRequest, pk: int) -> HttpResponse:
-    proposal = get_object_or_404(rights.visible_to(request.user), pk=pk)
+    proposal = rights.proposal_for(request.user, pk)
     context = {"proposal": proposal, "runs": pilots.failed_runs(request.user, proposal)}
     return render(request, "site/proposals/pilot_logs.html", context)
 

@@ -24,8 +24,8 @@ from consortium.site.visitors import delegate_of
 from consortium.suites.models import Upload
 
 
-def _proposal(request: HttpRequest, pk: int) -> Proposal:
-    return get_object_or_404(rights.visible_to(request.user), pk=pk)
+def _acting(request: HttpRequest, pk: int) -> tuple[Delegate, Proposal]:
+    return delegate_of(request), rights.proposal_for(request.user, pk)
 
 
 def _revision_read(request: HttpRequest) -> int | None:
@@ -89,7 +89,7 @@ def propose(request: HttpRequest, kind: str) -> HttpResponse:
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def amend(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    delegate, proposal = _acting(request, pk)
     rights.to_amend(delegate, proposal)
     refused = _refused_upload(request, proposal.kind, pk)
     motion = motions.of(proposal)
@@ -110,7 +110,7 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 @never_cache
 def introduce(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    delegate, proposal = _acting(request, pk)
     if request.method == "POST":
         proposals.introduce(delegate, proposal, request.GET.get("text"))
         return redirect(proposal)
@@ -124,23 +124,22 @@ def introduce(request: HttpRequest, pk: int) -> HttpResponse:
 @login_required
 @require_POST
 def second(request: HttpRequest, pk: int) -> HttpResponse:
-    proposals.second(delegate_of(request), _proposal(request, pk), _revision_read(request))
+    proposals.second(*_acting(request, pk), _revision_read(request))
     return redirect("proposal", pk)
 
 
 @login_required
 @require_POST
 def comment(request: HttpRequest, pk: int) -> HttpResponse:
-    proposal = _proposal(request, pk)
-    made = proposals.comment(delegate_of(request), proposal, request.POST.get("text", ""))
-    return redirect(f"{proposal.get_absolute_url()}#comment-{made.pk}")
+    made = proposals.comment(*_acting(request, pk), request.POST.get("text", ""))
+    return redirect(f"{made.proposal.get_absolute_url()}#comment-{made.pk}")
 
 
 @login_required
 @require_POST
 def ballot(request: HttpRequest, pk: int) -> HttpResponse:
     choice = request.POST.get("choice", "")
-    ballots.cast(delegate_of(request), _proposal(request, pk), choice, _revision_read(request))
+    ballots.cast(*_acting(request, pk), choice, _revision_read(request))
     messages.success(request, "Your ballot is cast. You can change it until the deadline.")
     return redirect("proposal", pk)
 
@@ -148,7 +147,7 @@ def ballot(request: HttpRequest, pk: int) -> HttpResponse:
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate, proposal = delegate_of(request), _proposal(request, pk)
+    delegate, proposal = _acting(request, pk)
     if request.method == "POST":
         proposals.withdraw(delegate, proposal)
         return redirect(proposal)
@@ -162,7 +161,7 @@ def _button(name: str, act: Callable[[Delegate, Proposal], object]) -> URLPatter
     @login_required
     @require_POST
     def view(request: HttpRequest, pk: int) -> HttpResponse:
-        act(delegate_of(request), _proposal(request, pk))
+        act(*_acting(request, pk))
         return redirect("proposal", pk)
 
     return path(f"proposals/<int:pk>/{name}/", view, name=f"proposal_{name}")

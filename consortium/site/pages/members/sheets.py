@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -67,7 +67,7 @@ def from_a_sheet(request: HttpRequest) -> HttpResponse:
     roles.require_member(delegate := delegate_of(request))
     proposal, start = None, Start()
     if (number := request.GET.get("amends", "")).isdecimal():
-        proposal = get_object_or_404(rights.visible_to(delegate), pk=int(number[:9]))
+        proposal = rights.proposal_for(delegate, int(number[:9]))
         start = _amending(delegate, proposal)
     elif "replaces" in request.GET:
         start = _replacing(request.GET["replaces"].replace("\0", ""))
