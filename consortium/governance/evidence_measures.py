@@ -41,7 +41,7 @@ def measure(
     floor: float,
     gradings: QuerySet[Grading],
 ) -> TaskMeasures:
-    """`others` holds the same models' scores, in the same order, on each of the other tasks.
+    """`others` has the same models' scores, in the same order, on each of the other tasks.
 
     A text task's noise does not follow from its scores, so it is taken from the `gradings`.
     """

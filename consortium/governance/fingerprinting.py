@@ -37,8 +37,8 @@ def catch_up() -> None:
 def _sources(task: Task) -> Keys:
     """The rows of its uploads, if it had any and today's readers take them."""
     for texts in (Proposal.objects, EarlierText.objects):
-        holding = texts.filter(motion__entering__task_digest=task.digest)
-        if uploads := holding.values_list("motion__entering__uploads", flat=True).first():
+        entering = texts.filter(motion__entering__task_digest=task.digest)
+        if uploads := entering.values_list("motion__entering__uploads", flat=True).first():
             files = store.uploads_of(task, uploads)  # A fault of the storage is waited out.
             with suppress(Refusal):
                 data = task_data.from_upload(files)

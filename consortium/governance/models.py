@@ -41,7 +41,7 @@ class Kind(models.TextChoices):
 
 
 class Proposal(models.Model):
-    """A motion and the case for it. Its text can change only while no vote is open or held."""
+    """A motion and the case for it. Its text can change only while no vote is open or counted."""
 
     class Status(models.TextChoices):
         DRAFT = "draft"
@@ -266,7 +266,7 @@ class Ballot(models.Model):
 
     @property
     def commitment(self) -> str:
-        """The voter's receipt: after the count, an entry of the audit log must hold it."""
+        """The ballot's code: after the count, an entry of the audit log must contain it."""
         return audit_log.commitment(self.sealed)
 
 

@@ -49,7 +49,7 @@ def draft() -> SuiteVersion | None:
 
 
 def so_far() -> SuiteVersion:
-    """What the next version would hold today: the draft, or else the current version."""
+    """What the next version would contain today: the draft, or else the current version."""
     if suite := draft() or versions.current():
         return suite
     raise Conflict("There is no suite version yet. The operator must load the first.")

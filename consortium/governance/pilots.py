@@ -17,7 +17,7 @@ from consortium.suites.models import SuiteVersion, Task
 
 
 @dataclass(frozen=True)
-class Trial:
+class PilotPlan:
     """What a motion brings in: a task, maybe in place of another, or a reference model."""
 
     task: Task | None = None
@@ -77,23 +77,23 @@ def set_panel(models: Iterable[HubModel]) -> None:
 
 
 @global_lock()
-def start(proposal: Proposal, trial: Trial) -> None:
+def start(proposal: Proposal, plan: PilotPlan) -> None:
     """Plan the pilot against the next version as it stands. Runs that exist already are reused."""
-    suite, task = next_version.so_far(), trial.task
+    suite, task = next_version.so_far(), plan.task
     # A protocol that has lost the task's schedule cannot run it. The motion's check says so.
     if task and task.spec.definition.schedule not in suite.protocol.spec.schedules:
         return
     present = next_version.reference_of(suite)
-    setting = {"protocol": suite.protocol, "floor": suite.floor, "replaces": trial.replaces}
+    setting = {"protocol": suite.protocol, "floor": suite.floor, "replaces": plan.replaces}
     pilot, _ = Pilot.objects.update_or_create(
         proposal=proposal,
-        defaults={"task": task, "reference": trial.reference or present, **setting},
+        defaults={"task": task, "reference": plan.reference or present, **setting},
     )
     earlier = list(pilot.runs.all())
     pilot.runs.set(
         planning.ensure_run(model, each, suite.protocol, seed, Purpose.PILOT, proposal.organisation)
         for each in filter(None, (task, *suite.ordered_tasks()))
-        for model in ((trial.reference, present) if trial.reference else (present, *panel()))
+        for model in ((plan.reference, present) if plan.reference else (present, *panel()))
         for seed in suite.protocol.spec.seeds
     )
     if set(pilot.runs.all()) != set(earlier):
@@ -101,7 +101,7 @@ def start(proposal: Proposal, trial: Trial) -> None:
     _cancel_unwanted(earlier)
 
 
-def with_news() -> QuerySet[Pilot]:
+def unreported() -> QuerySet[Pilot]:
     """Those whose `ending`, which is finished, failed or blank, is not the one last told."""
     runs = Run.objects.filter(pilots=OuterRef("pk"))
     ending = Case(

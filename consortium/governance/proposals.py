@@ -141,8 +141,8 @@ def _require_in_order(proposal: Proposal) -> None:
 
 
 def plan_pilot(proposal: Proposal) -> None:
-    if trial := motions.of(proposal).trial():
-        pilots.start(proposal, trial)
+    if plan := motions.of(proposal).pilot_plan():
+        pilots.start(proposal, plan)
 
 
 @global_lock()
@@ -242,8 +242,8 @@ def obstacle(proposal: Proposal) -> str | None:
         return found
     pilot = Pilot.objects.filter(proposal=proposal).first()
     is_piloted = pilot and pilot.is_finished and not proposal.pilot_outdated
-    if (trial := motions.of(proposal).trial()) and not is_piloted:
-        what = "task" if trial.task else "reference model"
+    if (plan := motions.of(proposal).pilot_plan()) and not is_piloted:
+        what = "task" if plan.task else "reference model"
         return f"No vote on a new {what} opens before its pilot has finished."
     if not proposal.is_seconded:
         return "It needs a second from a voting member outside the proposer and its affiliates."
@@ -255,7 +255,7 @@ def cautions(proposal: Proposal) -> list[str]:
 
 
 @global_lock()
-def drop_fallen_second(proposal: Proposal) -> None:
+def drop_invalid_second(proposal: Proposal) -> None:
     if (seconder := proposal.seconded_by) and not proposal.is_seconded:
         proposal.seconded_by = None
         proposal.save(update_fields=["seconded_by"])

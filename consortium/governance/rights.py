@@ -64,7 +64,7 @@ def pending_tasks() -> QuerySet[Task]:
 
 
 def sealed_in_play() -> QuerySet[Task]:
-    """The sealed tasks that a version holds, or that are before the members."""
+    """The sealed tasks that a version contains, or that are before the members."""
     known = Q(pk__in=SuiteTask.objects.values("task")) | Q(pk__in=pending_tasks())
     return sealing.sealed_tasks().filter(known).order_by("name", "pk")
 

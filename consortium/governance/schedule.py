@@ -17,7 +17,7 @@ def advance() -> None:
     now = timezone.now()
     due = Vote.objects.filter(Q(closes_at__lte=now) | Q(reminder_due_at__lte=now), outcome="")
     # Of two motions that conflict, the one whose vote closed first is enacted.
-    retries.each_act("Keeping a vote's deadline", due.order_by("closes_at", "pk"), _keep_deadline)
+    retries.each_act("Keeping a vote's deadline", due.order_by("closes_at", "pk"), _remind_or_close)
 
     seconded = Objection.objects.filter(state=Objection.State.SECONDED).exclude(
         proposals__status=Status.VOTING
@@ -29,15 +29,15 @@ def advance() -> None:
     overtaken = Proposal.objects.filter(moot | outdated).order_by("pk")
     retries.each_act("Bringing a proposal up to date", overtaken, _bring_up_to_date)
 
-    retries.each_act("Telling of a pilot's end", pilots.with_news(), _tell_of_pilot)
+    retries.each_act("Telling of a pilot's end", pilots.unreported(), _report_pilot_ending)
 
 
-def _keep_deadline(vote: Vote) -> None:
+def _remind_or_close(vote: Vote) -> None:
     if vote.is_open:
         votes.remind(vote)
         return
     votes.close(vote)
-    # The protocol, the reference, the panel, the tasks or a seconder's standing may have changed.
+    # The protocol, the reference, the panel, the tasks or a seconder's role may have changed.
     Proposal.objects.filter(status=Status.DISCUSSION).update(pilot_outdated=True)
 
 
@@ -45,12 +45,12 @@ def _bring_up_to_date(proposal: Proposal) -> None:
     if proposal.status == Status.VOTING:
         proposals.drop(proposal, None, "The objection has ended, so no vote is needed.")
     else:
-        proposals.drop_fallen_second(proposal)
+        proposals.drop_invalid_second(proposal)
         proposals.plan_pilot(proposal)
         Proposal.objects.filter(pk=proposal.pk).update(pilot_outdated=False)
 
 
-def _tell_of_pilot(pilot: Pilot) -> None:
+def _report_pilot_ending(pilot: Pilot) -> None:
     if failures := pilots.progress(pilot).failures:
         notices.pilot_failed(pilot.proposal, failures)
     elif pilot.is_finished:

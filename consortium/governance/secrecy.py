@@ -1,6 +1,6 @@
 """The gate that every task passes before anyone but its proposer can read it.
 
-Secrecy belongs to the row, whichever task holds it and however it is worded:
+Secrecy belongs to the row, whichever task contains it and however it is worded:
 
 - a row that was ever readable outside the seal is no sealed test row;
 - a sealed test row becomes readable only by a vote to open its task.
@@ -51,11 +51,11 @@ def check(task: Task) -> None:
         raise Conflict(
             f"{leak} Take those out, or give new rows. Their places in the test begin: {first}."
         )
-    for holder, secret in _sealed_rows_in(task):
+    for source, secret in _sealed_rows_in(task):
         if count := _count(secret, _readable(Task.objects.filter(pk=task.pk))):
             raise Conflict(
-                f"This would let members read {count:,} of the sealed test rows of {holder}. Take "
-                f"them out, or keep them in a sealed test split, until a vote has opened {holder}."
+                f"This would let members read {count:,} of the sealed test rows of {source}. Take "
+                f"them out, or keep them in a sealed test split, until a vote has opened {source}."
             )
 
 
@@ -67,11 +67,11 @@ def refuse_outsider(task: Task, by: Organisation) -> None:
     kept = sealing.kept_by(by)
     own = rows.of(kept.filter(pk__in=rights.shown_tasks(), overlaps__other=task), "test")
     offered, refusal = rows.of([task], *SPLITS), None
-    for holder, secret in _sealed_rows_in(task):
+    for source, secret in _sealed_rows_in(task):
         if count := _count(secret[~among(secret, own)], offered):
-            _note_holding(holder, by)
+            _record_access(source, by)
             refusal = Conflict(
-                f"This data holds {count:,} of the sealed test rows of {holder}, which are not "
+                f"This data holds {count:,} of the sealed test rows of {source}, which are not "
                 f"yours to use. The record now says that {by} has seen them."
             )
     if refusal:
@@ -94,11 +94,11 @@ def show(task: Task, amended: Task | None = None) -> None:
     drafts = Proposal.objects.filter(status=Proposal.Status.DRAFT)
     for draft in drafts.filter(motion__entering__task_digest__in=list(overlapping)):
         if draft.organisation and not sealing.kept_by(draft.organisation).contains(task):
-            _note_holding(task, draft.organisation)
+            _record_access(task, draft.organisation)
 
 
 def twins(task: Task) -> QuerySet[Task]:
-    """The other sealed tasks, drafts aside, that hold some of its test rows."""
+    """The other sealed tasks, drafts aside, that contain some of its test rows."""
     return sealing.sealed_tasks().filter(pk__in=rights.shown_tasks(), borrowings__sealed=task)
 
 
@@ -124,10 +124,10 @@ def _leaked(task: Task) -> Mask:
 
 def _sealed_rows_in(task: Task) -> Iterator[tuple[Task, Keys]]:
     """Each sealed task that it has rows of, newest first, with all that is still secret of it."""
-    holders = sealing.sealed_tasks().filter(pk__in=rights.shown_tasks(), overlaps__other=task)
-    for holder in holders.order_by("-pk"):
-        tested = rows.of([holder], "test")
-        yield holder, tested[~among(tested, _readable(_others_with_rows_of(holder)))]
+    sources = sealing.sealed_tasks().filter(pk__in=rights.shown_tasks(), overlaps__other=task)
+    for source in sources.order_by("-pk"):
+        tested = rows.of([source], "test")
+        yield source, tested[~among(tested, _readable(_others_with_rows_of(source)))]
 
 
 def _others_with_rows_of(task: Task) -> QuerySet[Task]:
@@ -151,7 +151,7 @@ def _count(some: Keys, others: Keys) -> int:
 
 
 @global_lock()
-def _note_holding(task: Task, organisation: Organisation) -> None:
+def _record_access(task: Task, organisation: Organisation) -> None:
     sealing.note_access(task, organisation)
     audit_log.record(
         None, "task.read", task.digest, what=f"test rows that {organisation} has sent in"

@@ -30,7 +30,7 @@ def begin(proposal: Proposal, by: Delegate | None) -> Vote:
         closes_at=now + length,
         reminder_due_at=now + length - min(REMINDER, length / 4),
     )
-    voters, barred = roles.voting_members(), motion.barred_bloc()
+    voters, barred = roles.voting_members(), motion.recused_bloc()
     Elector.objects.bulk_create(
         Elector(vote=vote, organisation=voter, bloc_id=voter.bloc, barred=voter.bloc == barred)
         for voter in voters
@@ -85,10 +85,10 @@ def close(vote: Vote) -> None:
         _enact(proposal, vote.rules)
     else:
         proposal.status = vote.outcome
-        motion.fall()
+        motion.on_failure()
     proposal.decided_at = timezone.now()
     proposal.save()
-    notices.decided(proposal, counted, motion.outsiders())
+    notices.decided(proposal, counted, motion.also_notified())
 
 
 def _enact(proposal: Proposal, rules: bylaws.Bylaws) -> None:
@@ -103,5 +103,5 @@ def _enact(proposal: Proposal, rules: bylaws.Bylaws) -> None:
         raise  # An outage voids nothing: the vote is closed again later.
     except Refusal as refusal:
         proposal.status, proposal.cause = Proposal.Status.VOID, str(refusal)
-        motion.fall()
+        motion.on_failure()
     audit_log.record(None, f"proposal.{proposal.status}", proposal.subject)

@@ -37,7 +37,7 @@ def waiting_for(delegate: Delegate) -> Waiting:
     waiting = Waiting()
     undecided = rights.visible_to(delegate).filter(status__in=Proposal.UNDECIDED)
     for proposal in undecided.prefetch_related("votes").order_by("pk"):
-        _sort(proposal, delegate, waiting)
+        _add_proposal(proposal, delegate, waiting)
     waiting.objections_to_answer.extend(map(_objection, objections.to_answer(delegate)))
     waiting.to_second.extend(map(_objection, objections.to_second(delegate)))
     if roles.is_member(delegate):
@@ -50,7 +50,7 @@ def waiting_for(delegate: Delegate) -> Waiting:
     return waiting
 
 
-def _sort(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
+def _add_proposal(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
     acts, title, path = (
         rights.open_to(delegate, proposal),
         str(proposal),

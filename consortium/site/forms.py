@@ -54,7 +54,7 @@ class PageForm(forms.Form):
     template_name = "site/forms/fields.html"
     _record: object = None
     _visitor: object = None
-    _objections: tuple[tuple[str | None, str], ...] = ()
+    _deferred_errors: tuple[tuple[str | None, str], ...] = ()
 
     @classmethod
     def of(cls, request: HttpRequest, *, record: object = None, **options: Any) -> Self:
@@ -75,7 +75,7 @@ class PageForm(forms.Form):
             before = self._signer().unsign_object(carried) if carried else {}
         except signing.BadSignature:
             before = {}
-            self._object(None, "This form has expired. Check it, and send it again.")
+            self._defer_error(None, "This form has expired. Check it, and send it again.")
         self._restore_uploads(before.get("uploads", {}))
         if before:
             self._merge(before["shown"], before["record"])
@@ -87,12 +87,12 @@ class PageForm(forms.Form):
     def _signer(self) -> signing.Signer:
         return signing.Signer(salt=f"form of {self._visitor}")
 
-    def _object(self, field: str | None, message: str) -> None:
-        self._objections += ((field, message),)
+    def _defer_error(self, field: str | None, message: str) -> None:
+        self._deferred_errors += ((field, message),)
 
     def full_clean(self) -> None:
         super().full_clean()
-        for field, message in self._objections:
+        for field, message in self._deferred_errors:
             self.add_error(field, message)
 
     def _shown(self) -> dict[str, str]:
@@ -108,7 +108,7 @@ class PageForm(forms.Form):
         now = self._shown()
         changed = [self[name] for name in now if shown.get(name, now[name]) != now[name]]
         if changed or record != _fingerprint(self._record):
-            self._object(None, CHANGED)
+            self._defer_error(None, CHANGED)
         data: Any = self.data
         for each in changed:
             present = each.field.prepare_value(each.initial)
@@ -116,7 +116,7 @@ class PageForm(forms.Form):
             if _fingerprint(each.data) == shown[each.name]:
                 data.setlist(each.html_name, [value for value in values if value is not None])
             elif _fingerprint(each.data) != now[each.name]:
-                self._object(each.name, f"Sending yours replaces what it says now:\n{present}")
+                self._defer_error(each.name, f"Sending yours replaces what it says now:\n{present}")
             if each.field.show_hidden_initial:
                 data.setlist(each.html_initial_name, values)
 
@@ -128,7 +128,9 @@ class PageForm(forms.Form):
                 try:
                     files = [SimpleUploadedFile(name, blobs.read(d)) for name, d in kept[each.name]]
                 except blobs.StorageFault:
-                    self._object(each.name, "Your files are no longer kept. Choose them again.")
+                    self._defer_error(
+                        each.name, "Your files are no longer kept. Choose them again."
+                    )
                     continue
                 self.files.setlist(each.html_name, [*files])
             if names := [str(file.name) for file in self.files.getlist(each.html_name)]:

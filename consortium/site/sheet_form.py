@@ -66,7 +66,7 @@ class Start:
         said = self.definition and guide.Layout.of(self.definition)
         return said or guide.Layout(kind="choice", roles={})
 
-    def typed(self) -> QueryDict:
+    def as_post_data(self) -> QueryDict:
         """As a browser would send it."""
         assert self.definition
         layout, typed = self.layout, QueryDict(mutable=True)
@@ -144,7 +144,7 @@ class SheetForm(PageForm):
             self.fields |= fields_for(LeavingTerms, self)
             self.fields["task"].required = False
         if not sent and start.definition:
-            self.data, self.is_bound = start.typed(), True
+            self.data, self.is_bound = start.as_post_data(), True
             if start.files:
                 self.resumed()
             else:
@@ -158,7 +158,7 @@ class SheetForm(PageForm):
                 raise Refusal("Choose the file that holds the task's rows.")
             self.glance = guide.glance(task_data.from_upload(self.rows), "no_headings" not in data)
         except (Refusal, forms.ValidationError) as error:
-            self._object("files", getattr(error, "message", str(error)))
+            self._defer_error("files", getattr(error, "message", str(error)))
             self._keep_roles()
             return
         said, shown = self._roles_said(), " ".join(map(_token, self.glance.columns))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from consortium.governance.motions.terms import MotionTerms
-from consortium.governance.pilots import Trial
+from consortium.governance.pilots import PilotPlan
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict
@@ -71,7 +71,7 @@ class Motion(Record):
     @abstractmethod
     def clauses(self) -> Iterator[Clause]: ...
 
-    def trial(self) -> Trial | None:
+    def pilot_plan(self) -> PilotPlan | None:
         """What must be piloted before its vote."""
         return None
 
@@ -91,14 +91,14 @@ class Motion(Record):
     def enact(self, rules: Bylaws) -> SuiteVersion | None:
         """Do it, and return the suite version that it bears on. `check` has just passed."""
 
-    def fall(self) -> None:
+    def on_failure(self) -> None:
         """Do what follows from its vote ending without an enactment."""
 
-    def barred_bloc(self) -> int | None:
+    def recused_bloc(self) -> int | None:
         """The bloc that is recused from its vote, whether it likes it or not."""
         return None
 
-    def outsiders(self) -> set[Organisation]:
+    def also_notified(self) -> set[Organisation]:
         """Who hears of the outcome beside the members."""
         return set()
 

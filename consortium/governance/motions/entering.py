@@ -153,22 +153,22 @@ class Freezing:
         earlier = self.amends.task if self.amends else self.replaces
         return secrecy.history(bool(definition.sealed), earlier, self.by)
 
-    def of(self, terms: EnteringTerms) -> Entering:
+    def freeze(self, terms: EnteringTerms) -> Entering:
         definition = read_document(terms.definition, "The definition", TaskDefinition)
         if unstated := [f for f in ("licence", "authors") if getattr(definition, f) == NOT_STATED]:
             raise Refusal(f"Fill in the {' and the '.join(unstated)} in the definition.")
         files, owner = terms.files, terms.owner.strip() or definition.authors
         if not (earlier := self.amends):
-            return self._freeze(definition, files, owner)
+            return self._freeze_and_store(definition, files, owner)
         task, commit = earlier.task, None
         if not files and definition.hub in (None, task.spec.definition.hub):
             if definition == task.spec.definition and not secrecy.leak_in(task):
                 return Entering(**dict(earlier) | {"owner": owner})
             files, commit = earlier.files(), task.spec.source.revision
         # With the same salt, the same items stay the same task, and keep their pilot.
-        return self._freeze(definition, files, owner, salt_of(task), commit)
+        return self._freeze_and_store(definition, files, owner, salt_of(task), commit)
 
-    def _freeze(
+    def _freeze_and_store(
         self,
         definition: TaskDefinition,
         files: Uploads,

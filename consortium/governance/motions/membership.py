@@ -80,7 +80,7 @@ class _OnOrganisation(Motion):
     def terms(self) -> dict[str, Any]:
         return super().terms() | {"organisation": self.slug}
 
-    def outsiders(self) -> set[Organisation]:
+    def also_notified(self) -> set[Organisation]:
         return {self.organisation}
 
     def clauses(self) -> Iterator[Clause]:
@@ -279,7 +279,7 @@ class ChangeAffiliation(_OnOrganisation):
         else:
             yield Clause("Shares a vote with", "Nobody")
 
-    def outsiders(self) -> set[Organisation]:
+    def also_notified(self) -> set[Organisation]:
         return {self.organisation, self.partner or self.organisation}
 
     def check(self, rules: Bylaws) -> None:

@@ -204,8 +204,8 @@ class ChangeReference(Motion):
     def heading(self) -> str:
         return f"Make {_model(self.after)} the reference model"
 
-    def trial(self) -> pilots.Trial:
-        return pilots.Trial(reference=_model(self.after))
+    def pilot_plan(self) -> pilots.PilotPlan:
+        return pilots.PilotPlan(reference=_model(self.after))
 
     def clauses(self) -> Iterator[Clause]:
         yield Clause("New reference", self.after)

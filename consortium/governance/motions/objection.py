@@ -44,13 +44,13 @@ class UpholdObjection(Motion):
     def enact(self, rules: Bylaws) -> None:
         objections.decide(self.objection, upheld=True)
 
-    def fall(self) -> None:
+    def on_failure(self) -> None:
         """Only the members' word outweighs an audit. Without a quorum, they are asked again."""
         objection = self.objection
         rejected = Vote.objects.filter(proposal__objection=objection, outcome=Vote.Outcome.REJECTED)
         if objection.audit_id is None or rejected.exists():
             objections.decide(objection, upheld=False)
 
-    def barred_bloc(self) -> int | None:
+    def recused_bloc(self) -> int | None:
         submitter = self.objection.result.organisation
         return submitter.bloc if submitter else None

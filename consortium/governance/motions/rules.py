@@ -133,7 +133,7 @@ class AdoptResolution(Motion):
                 yield from (Clause("Strikes out", each) for each in before[start:end])
                 yield from (Clause("Puts in", each) for each in after[new_start:new_end])
 
-    def outsiders(self) -> set[Organisation]:
+    def also_notified(self) -> set[Organisation]:
         """These texts bind vendors too."""
         return set(Organisation.objects.filter(status=Organisation.Status.ACTIVE))
 

@@ -54,8 +54,8 @@ class StrikeSelfRun(Motion):
         it, finding = self.self_run, "The members upheld an objection to it."
         confirming.conclude(it, SelfRun.State.STRUCK, finding, it.result)
 
-    def barred_bloc(self) -> int | None:
+    def recused_bloc(self) -> int | None:
         return self.self_run.organisation.bloc
 
-    def outsiders(self) -> set[Organisation]:
+    def also_notified(self) -> set[Organisation]:
         return {self.self_run.organisation}

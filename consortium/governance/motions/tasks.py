@@ -12,7 +12,7 @@ from consortium.governance import next_version, secrecy
 from consortium.governance.motions.base import Clause, Motion, OnTask
 from consortium.governance.motions.entering import Entering, EnteringTerms, Freezing
 from consortium.governance.motions.terms import Choices, Input, MotionTerms, Name
-from consortium.governance.pilots import Trial
+from consortium.governance.pilots import PilotPlan
 from consortium.members.bylaws import Bylaws
 from consortium.members.models import Organisation
 from consortium.spec.errors import Conflict, Refusal
@@ -98,8 +98,8 @@ class TaskMotion(Motion):
 
     entering: Entering
 
-    def trial(self) -> Trial:
-        return Trial(self.entering.task)
+    def pilot_plan(self) -> PilotPlan:
+        return PilotPlan(self.entering.task)
 
     def disclosure(self) -> str:
         task = self.entering.task
@@ -132,7 +132,7 @@ class AddTask(TaskMotion):
 
     @classmethod
     def create(cls, terms: EnteringTerms, freezing: Freezing) -> Self:
-        return cls(entering=freezing.of(terms))
+        return cls(entering=freezing.freeze(terms))
 
     def heading(self) -> str:
         return f"Add the task {self.entering.task}"
@@ -193,13 +193,13 @@ class ReplaceTask(TaskMotion):
     @classmethod
     def create(cls, terms: Terms, freezing: Freezing) -> Self:
         leaving = Leaving.find(terms)
-        return cls(leaving=leaving, entering=replace(freezing, replaces=leaving.task).of(terms))
+        return cls(leaving=leaving, entering=replace(freezing, replaces=leaving.task).freeze(terms))
 
     def terms(self) -> dict[str, Any]:
         return super().terms() | self.leaving.terms()
 
-    def trial(self) -> Trial:
-        return Trial(self.entering.task, replaces=self.leaving.task)
+    def pilot_plan(self) -> PilotPlan:
+        return PilotPlan(self.entering.task, replaces=self.leaving.task)
 
     def heading(self) -> str:
         old, new = self.leaving.task, self.entering.task

@@ -64,16 +64,16 @@ def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _evidence(proposal: Proposal, motion: Motion) -> dict[str, Any]:
-    if not (trial := motion.trial()):
+    if not (plan := motion.pilot_plan()):
         return {}
     pilot = Pilot.objects.filter(proposal=proposal).first()
     finished = pilot if pilot and pilot.is_finished else None
-    shown = {"trial": trial, "progress": pilot and pilots.progress(pilot)}
-    if not trial.task:
+    shown = {"plan": plan, "progress": pilot and pilots.progress(pilot)}
+    if not plan.task:
         return shown | {"reference_scores": finished and reference_scores(finished)}
     return shown | {
-        "definition": write_document(trial.task.spec.definition),
-        "checks": data_checks(trial.task),
+        "definition": write_document(plan.task.spec.definition),
+        "checks": data_checks(plan.task),
         "measures": finished and pilot_measures(finished),
     }
 
