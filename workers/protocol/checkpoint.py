@@ -3,11 +3,11 @@
 import io
 import logging
 import pickle
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import BaseModel, Field
 
 from consortium.spec.grading import Output
 from consortium.spec.report import Checkpoint
@@ -16,14 +16,13 @@ from workers.workspace import write_atomically
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class RunState:
+class RunState(BaseModel):
     """`owner` names the job and its environment. No other may go on from here."""
 
     owner: str
     direct: tuple[Output, ...] = ()
-    curve: list[Checkpoint] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=dict)
+    curve: list[Checkpoint] = Field(default_factory=list)
+    seconds: dict[str, float] = Field(default_factory=dict)
     latest_adapter: bytes | None = None
     chosen_adapter: bytes | None = None
     training: dict[str, Any] | None = None
@@ -39,28 +38,23 @@ class RunState:
         return best.step if best else 0
 
     def save(self, path: Path) -> None:
-        records = {
-            "direct": [output.to_json() for output in self.direct],
-            "curve": [point.to_json() for point in self.curve],
-        }
         content = io.BytesIO()
-        torch.save(vars(self) | records, content)
+        torch.save(self.model_dump(), content)
         write_atomically(path, content.getvalue())
 
 
 def resume(path: Path, owner: str) -> RunState:
     """The state saved at `path` if it is this owner's and whole, else a fresh one."""
+    fresh = RunState(owner=owner)
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError:
-        return RunState(owner)
+        return fresh
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
         log.warning("The checkpoint is damaged; starting again.")
-        return RunState(owner)
+        return fresh
     if saved["owner"] != owner:
-        return RunState(owner)
-    saved["direct"] = tuple(Output(**output) for output in saved["direct"])
-    saved["curve"] = [Checkpoint(**point) for point in saved["curve"]]
-    state = RunState(**saved)
+        return fresh
+    state = RunState.model_validate(saved)
     log.info("Resuming from step %d.", state.step)
     return state
