@@ -139,7 +139,10 @@ class Uploads:
             evidence.finish(run, report(run, adapter), factories.make_worker())
         completion.settle()
         publication.advance()
-        factories.pass_audits_of(runs)
+        auditor = factories.make_worker("auditor")
+        for audit in Run.objects.filter(original__in=runs):
+            evidence.finish(audit, evidence.report_of(audit.original), auditor)
+        publication.advance()
 
     def lease(self):
         """The attempt that a worker's report is for. One that is refused stays open."""

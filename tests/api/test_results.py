@@ -32,7 +32,7 @@ def test_a_result_is_disclosed_in_full_and_its_headline_can_be_recomputed(client
     runs = shown["tasks"][0]["runs"]
     assert [run["seed"] for run in runs] == [0, 1, 2]
     assert runs[0]["conditions"]["curve"][2] == {"step": 2, "validation_score": 0.5, "loss": 2.5}
-    assert [audit["outcome"] for audit in shown["audits"]] == ["identical"] * 12
+    assert [audit["outcome"] for audit in shown["audits"]] == ["within_tolerance"] * 12
 
 
 def test_an_old_id_keeps_resolving_and_its_bundle_never_changes(client, tmp_path, capsys):

@@ -180,7 +180,7 @@ def test_bad_evidence_is_refused_with_its_cause_and_costs_nothing(
 
 
 def test_evidence_of_an_earlier_procedure_is_still_taken(vendor, suite, monkeypatch):
-    monkeypatch.setattr(make, "PROCEDURE", 2)
+    monkeypatch.setattr("tests.support.stand_ins.simulated_models.PROCEDURE", 2)
     assert listed(vendor, suite, local()).state == "unverified"
 
 

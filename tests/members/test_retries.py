@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from consortium.core.lock import global_lock
 from consortium.members import retries
 from consortium.members.models import OutboxMail, Retry
 
@@ -46,7 +47,7 @@ def test_the_delay_grows_to_a_limit_and_success_ends_it(letters):
 
 def test_rows_that_are_put_off_leave_their_places_to_others(letters):
     for _ in range(3):
-        retries.each("Shredding", letters, shred, most=1, within=retries.core.lock.global_lock)
+        retries.each("Shredding", letters, shred, most=1, within=global_lock)
     assert [letter.subject for letter in letters.all()] == ["bad"]
 
 

@@ -10,8 +10,9 @@ from consortium.results import visibility
 from consortium.results.models import Result
 from consortium.runs import evidence
 from tests.support import factories
-from tests.support.factories import finish_submission, make_submission, outputs, publish
+from tests.support.factories import finish_submission, make_submission, publish
 from tests.support.previews import finish_preview, finish_with, make_suite, start_preview
+from tests.support.stand_ins.simulated_models import outputs
 
 pytestmark = pytest.mark.usefixtures("repository")
 
@@ -97,7 +98,7 @@ def test_with_nothing_published_scores_are_estimated_but_no_ratio(vendor):
 def test_a_model_that_knows_the_selected_items_is_warned_of(vendor):
     preview = start_preview(vendor, make_suite(published=()))
     for row in preview.estimates.all():
-        right, wrong = (outputs(evidence.tested_items(row.run), skill) for skill in (1, 0))
+        right, wrong = (outputs(row.run, evidence.tested_items(row.run), skill) for skill in (1, 0))
         missed = row.plan["control"][::2]
         given = zip(row.plan["items"], right, wrong, strict=True)
         finish_with(row.run, [bad if item in missed else good for item, good, bad in given])

@@ -7,7 +7,6 @@ from consortium.operations.tick import tick
 from consortium.results import audits, visibility
 from consortium.results.models import Audit
 from consortium.results.review import non_compliance, publication
-from consortium.runs import evidence
 from consortium.runs.models import Run
 from tests.support import factories
 from tests.support.reviews import Review
@@ -82,7 +81,7 @@ def test_a_lone_worker_audits_nothing_of_its_own_and_its_results_say_so(clock):
 def test_a_missing_report_is_our_fault_and_the_audit_waits_for_it(files):
     review = Review(audited=False)
     run = audits.of(review.result).first().run
-    evidence.finish(run, evidence.report_of(run.original), factories.make_worker("auditor"))
+    factories.finish_run(run, worker=factories.make_worker("auditor"))
     content = blobs.read(run.report)
     blobs.default_storage.delete(blobs._name(run.report))
     publication.advance()
@@ -105,3 +104,16 @@ def test_an_audit_that_our_machines_failed_accuses_nobody():
     call_command("runs", "retry")
     factories.pass_audits(review.result)
     assert Audit.objects.get(run=run).passed
+
+
+def test_honest_workers_that_round_apart_turn_near_ties_and_dispute_nothing():
+    factories.set_bylaws(review_days=0)
+    suite = factories.make_suite(tasks=[factories.make_task(test=400) for _ in range(2)])
+    submission, workers = factories.make_submission(suite), (SimulatedWorker(), SimulatedWorker())
+    while not tick() and [worker for worker in workers if worker.work()]:
+        pass
+    result = submission.results.get()
+    assert (result.standing, result.audit_state) == ("ranked", "checked")
+    for audit in audits.of(result):
+        assert audit.outcome == "within_tolerance"
+        assert audit.run.grading.marks != audit.run.original.grading.marks

@@ -160,5 +160,5 @@ def test_a_revoked_auditors_findings_are_set_aside_and_its_audits_redone():
     call_command("worker_output", "liar", requeue=True)
     factories.pass_audits(review.result)
 
-    assert {each.outcome for each in audits.of(review.result)} == {"identical"}
+    assert {each.outcome for each in audits.of(review.result)} == {"within_tolerance"}
     assert review.standing_after(14) == "ranked"

@@ -12,29 +12,14 @@ from consortium.results.models import Outvoted, Result
 from consortium.results.review import period as reviewing
 from consortium.runs.models import Run
 from tests.support import factories as make
-from tests.support.stand_ins.simulated_workers import SimulatedWorker, sound_report
+from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
 pytestmark = pytest.mark.django_db
 HONEST, LIE = 0.5, 0.95
 
 
-class Claiming(SimulatedWorker):
-    """Whatever it is given, it finds that the model gets this share of the items right."""
-
-    def __init__(self, name, skill=HONEST, **options):
-        super().__init__(name, **options)
-        self.skill = skill
-
-    def work(self):
-        if run := self.take():
-            found = make.make_report(run, self.skill).to_json()
-            report = sound_report(run, direct=found["direct"], trained=found["trained"])
-            answer = self.report(report) if run.mode == "train" else self.retested(report)
-            assert answer.status_code == 204, answer.content
-        return run
-
-    def retested(self, report):
-        return self.report(report | {"adapter": self.run.original.adapter}, adapter=None)
+def claiming(name, skill=HONEST):
+    return SimulatedWorker(name, skill=skill)
 
 
 def work_through(*workers, watch=lambda: None):
@@ -44,6 +29,11 @@ def work_through(*workers, watch=lambda: None):
         if not [worker for worker in workers if worker.work()]:
             assert not tick()
             return watch()
+
+
+def is_honest(result):
+    """Each machine's training and rounding turn a few near-ties."""
+    return all(score == pytest.approx(HONEST, abs=0.05) for score in result.scores.values())
 
 
 def fresh(result):
@@ -75,7 +65,7 @@ def run_by(worker, submission):
 @pytest.mark.parametrize("false", [LIE, 0.1], ids=["too high", "too low"])
 def test_a_lie_is_never_published_and_the_honest_result_is(suite, clock, review_days, false):
     make.set_bylaws(review_days=review_days)
-    workers = Claiming("liar", false), Claiming("second"), Claiming("third")
+    workers = claiming("liar", false), claiming("second"), claiming("third")
     submission = run_by(workers[0], make.make_submission(suite))
     for _ in range(3):
         work_through(*workers)
@@ -83,12 +73,12 @@ def test_a_lie_is_never_published_and_the_honest_result_is(suite, clock, review_
         for worker in workers:
             worker.check_in()
     published = visibility.published().get(submission=submission)
-    assert (published.standing, set(published.scores.values())) == ("ranked", {HONEST})
+    assert published.standing == "ranked" and is_honest(published)
     assert outvoted() == {"liar"} and not Proposal.objects.exists()
 
 
 def test_a_lying_auditor_keeps_no_honest_result_off_the_board(suite, client):
-    first, liar, third = Claiming("first"), Claiming("liar", 0.1), Claiming("third")
+    first, liar, third = claiming("first"), claiming("liar", 0.1), claiming("third")
     submission = run_by(first, make.make_submission(suite))
     work_through(first, liar, third)
     result = submission.results.get()
@@ -100,7 +90,7 @@ def test_a_lying_auditor_keeps_no_honest_result_off_the_board(suite, client):
 
 @pytest.mark.parametrize("reason", ["model", "time", "released", "infrastructure"])
 def test_nor_does_one_that_gives_its_audits_up(suite, reason):
-    first, quitter, third = Claiming("first"), Claiming("quitter"), Claiming("third")
+    first, quitter, third = claiming("first"), claiming("quitter"), claiming("third")
     submission = run_by(first, make.make_submission(suite))
     for _ in range(12):
         assert not tick()
@@ -111,7 +101,7 @@ def test_nor_does_one_that_gives_its_audits_up(suite, reason):
 
 
 def test_a_published_result_is_disputed_then_leaves_the_board_and_is_corrected(suite, client):
-    liar = Claiming("liar", LIE)
+    liar = claiming("liar", LIE)
     submission = run_by(liar, make.make_submission(suite))
     work_through(liar)
     lie = submission.results.get()
@@ -120,7 +110,7 @@ def test_a_published_result_is_disputed_then_leaves_the_board_and_is_corrected(s
     assert "No other worker has" in client.get(lie.get_absolute_url()).text
     assert "has had no part in the run" in client.get("/queue/").text
 
-    second, third = Claiming("second"), Claiming("third")
+    second, third = claiming("second"), claiming("third")
     third.check_in(paused="Away.")
     while second.work():
         assert not tick()
@@ -133,22 +123,22 @@ def test_a_published_result_is_disputed_then_leaves_the_board_and_is_corrected(s
     work_through(liar, second, third)
     correction = fresh(lie).correction
     assert board(client, suite)[correction.pk] == "checked"
-    assert set(correction.scores.values()) == {HONEST}
+    assert is_honest(correction)
 
 
 def test_a_lie_in_the_reference_is_caught_before_its_scores_are_frozen():
     make.set_bylaws(retest_share=0, retrain_share=0)
-    workers = Claiming("liar", LIE), Claiming("second"), Claiming("third")
+    workers = claiming("liar", LIE), claiming("second"), claiming("third")
     suite = make.make_suite(tasks=[make.make_task(test=100)], reference_skill=None)
     run_by(workers[0], suite.submissions.get())
     work_through(*workers)
-    assert set(suite.reference.scores.values()) == {HONEST} and outvoted() == {"liar"}
+    assert is_honest(suite.reference) and outvoted() == {"liar"}
 
 
 @pytest.fixture
 def stalemate(suite, assembly):
     """Two workers that disagree, and no third."""
-    first, second = Claiming("first", LIE), Claiming("second")
+    first, second = claiming("first", LIE), claiming("second")
     submission = make.make_submission(suite)
     run_by(first, submission)
     work_through(first, second)
@@ -183,12 +173,12 @@ def test_the_members_vote_settles_it(stalemate, assembly, choice, standing):
 
 
 def test_a_third_worker_that_joins_ends_the_vote(stalemate):
-    work_through(Claiming("third"), Claiming("fourth"))
+    work_through(claiming("third"), claiming("fourth"))
     assert open_votes() == [] and outvoted() == {"first"}
 
 
 def test_three_workers_that_all_differ_settle_nothing(stalemate):
-    work_through(Claiming("third", 0.1))
+    work_through(claiming("third", 0.1))
     assert open_votes() and not outvoted() and fresh(stalemate).standing == "review"
 
 
@@ -219,10 +209,10 @@ def test_passing_later_makes_up_for_an_audit_that_failed_but_not_for_a_mismatch(
 @pytest.mark.parametrize("task", ["one", "two"])
 def test_a_lie_in_any_one_task_of_a_result_that_would_not_lead_is_caught(suite, task):
     make.publish(suite, skill=0.99)
-    workers = Claiming("liar", LIE), Claiming("second"), Claiming("third")
+    workers = claiming("liar", LIE), claiming("second"), claiming("third")
     submission = make.make_submission(suite)
     for run in submission.runs.all():
         by = workers[run.task.name != task]
         make.finish_run(run, by.skill, worker=by.worker)
     work_through(*workers)
-    assert set(visibility.published().get(submission=submission).scores.values()) == {HONEST}
+    assert is_honest(visibility.published().get(submission=submission))

@@ -7,7 +7,6 @@ import pytest
 from consortium.governance import pilots
 from consortium.operations import references
 from consortium.results.signing import disclosure
-from consortium.spec.grading import Output
 from consortium.spec.records import canonical_json, digest_of
 from consortium.suites import sealing
 from tests.support import bundles, riddles
@@ -23,7 +22,7 @@ SIZES = (1777, 2333, 4999)
 
 
 @pytest.fixture
-def suite(assembly, monkeypatch):
+def suite(assembly):
     pilots.set_panel([])
     make.make_suite("1.0", [make.make_task("open", test=8)])
     texts = {"train": [f"Practice {n}." for n in range(20)], "test": ["x" * n for n in SIZES]}
@@ -32,13 +31,6 @@ def suite(assembly, monkeypatch):
         for split, its in texts.items()
     }
     task = riddles.task_of(assembly.propose("add_task", definition=DEFINITION, files=files))
-    monkeypatch.setattr(
-        make,
-        "outputs",
-        lambda items, skill, seed: [
-            Output(loglikelihoods=[len(i.prompt) * (skill - 1)]) for i in items
-        ],
-    )
     return make.make_suite("2.0", [task])
 
 

@@ -15,8 +15,9 @@ from consortium.results.models import Result
 from consortium.runs import evidence
 from consortium.runs.execution import workers
 from consortium.runs.models import Run
-from consortium.runs.submissions import submitting
+from consortium.runs.submissions import planning, submitting
 from consortium.spec.errors import Refusal
+from consortium.spec.report import job_digest
 from consortium.suites.models import SuiteVersion, Task
 from consortium.suites.sealing import SERVER
 from consortium.suites.splits import salt_of
@@ -62,8 +63,9 @@ def report_for(run):
         return sound_report(run)
     items, right = evidence.tested_items(run, SERVER), RIGHT.get(run.model.hub_id, 11)
     texts = [{"text": i.answers[0] if n < right else OUTPUT} for n, i in enumerate(items)]
-    public = Run(model=run.model, task=Task.objects.get(name="open"), mode=run.mode, seed=0)
-    return sound_report(public, direct=texts, **{"trained": texts} if run.mode != "direct" else {})
+    public = Run.objects.filter(task__name="open", mode=run.mode).first()
+    passes = {"direct": texts} | ({} if run.mode == "direct" else {"trained": texts})
+    return sound_report(public, **passes, job=job_digest(planning.job_for(run)), rounding=None)
 
 
 def work(worker):

@@ -6,7 +6,6 @@ result = publish(suite, skill=0.8)        # a vendor's model, through to the boa
 
 import hashlib
 import itertools
-import random
 
 from consortium.core import blobs
 from consortium.members import bylaws, delegates, organisations, tokens
@@ -16,20 +15,17 @@ from consortium.runs import evidence
 from consortium.runs.execution import workers
 from consortium.runs.models import Device, HubModel, Purpose, Run, Submission, Worker
 from consortium.runs.submissions import completion, planning, submitting
-from consortium.spec.grading import Output
 from consortium.spec.hub.model_files import weights_fingerprint
 from consortium.spec.items import Item, write_snapshot
 from consortium.spec.job import ModelFile
 from consortium.spec.protocol import Protocol
 from consortium.spec.records import digest_of
-from consortium.spec.release import PROCEDURE, release
-from consortium.spec.report import Checkpoint, Environment, Report
 from consortium.spec.task import FrozenTask
 from consortium.suites import store, versions
 from consortium.suites.models import SuiteVersion
-from consortium.suites.sealing import SERVER
 from consortium.taskdata import fixtures
 from tests.support.stand_ins.hub import fake_weights
+from tests.support.stand_ins.simulated_models import EXACT, make_report
 
 PASSWORD = "a password only for tests"
 _numbers = itertools.count(1)
@@ -143,62 +139,18 @@ def make_suite(slug=None, tasks=3, *, protocol=None, reference=None, reference_s
     return suite
 
 
-def make_worker(name="worker"):
+def make_worker(name=EXACT):
     return Worker.objects.filter(name=name).first() or workers.enrol(name)[0]
 
 
-def outputs(items, skill, seed=0):
-    """Choice outputs that are right on that share of the items, the easier ones more often."""
-    noise = random.Random(seed)
-    order = sorted(range(len(items)), key=lambda index: index / len(items) + noise.gauss(0, 0.3))
-    right = set(order[: round(skill * len(items))])
-    picks = [(item.label + (n not in right)) % len(item.choices) for n, item in enumerate(items)]
-    return [
-        Output(loglikelihoods=[-1.0 if n == pick else -500.0 for n in range(len(item.choices))])
-        for item, pick in zip(items, picks, strict=True)
-    ]
-
-
-def make_report(run, skill=0.5, direct_skill=None):
-    items, seed = (
-        evidence.tested_items(run, SERVER),
-        f"{run.model.hub_id} {run.task.name} {run.seed}",
-    )
-    environment = Environment(
-        device="cpu",
-        threads=1,
-        precision="float32",
-        platform="tests",
-        libraries={"torch": "0"},
-        release=release(),
-        procedure=PROCEDURE,
-    )
-    common = {"environment": environment, "seconds": {"test": 2.0}}
-    if run.mode == Run.Mode.DIRECT:
-        return Report(direct=outputs(items, skill, seed), **common)
-    direct_skill = 0.8 * skill if direct_skill is None else direct_skill
-    return Report(
-        direct=outputs(items, direct_skill, seed),
-        trained=outputs(items, skill, seed),
-        curve=[
-            Checkpoint(step=0, validation_score=0.25),
-            Checkpoint(step=1, validation_score=0.375, loss=3.0),
-            Checkpoint(step=2, validation_score=0.5, loss=2.5),
-        ],
-        chosen_step=2,
-        adapter=blobs.store(f"adapter of {seed}".encode()),
-        target_modules=["c_attn"],
-        **common,
-    )
-
-
-def finish_run(run, skill=0.5, direct_skill=None, worker=None):
+def finish_run(run, skill=None, direct_skill=None, worker=None):
     """`skill` is the share of items answered rightly, or a mapping from task names to it."""
     skill, direct_skill = (
         value[run.task.name] if isinstance(value, dict) else value
         for value in (skill, direct_skill)
     )
-    evidence.finish(run, make_report(run, skill, direct_skill), worker or make_worker())
+    worker = worker or make_worker()
+    evidence.finish(run, make_report(run, skill, direct_skill, worker.name), worker)
     return run
 
 
@@ -239,7 +191,7 @@ def pass_audits(result):
 def pass_audits_of(runs, worker="auditor"):
     audits = Run.objects.filter(original__in=runs, state=Run.State.QUEUED)
     for audit in audits:
-        evidence.finish(audit, evidence.report_of(audit.original, SERVER), make_worker(worker))
+        finish_run(audit, worker=make_worker(worker))
     if audits:
         Device.objects.filter(offer__in=[audit.pk for audit in audits]).update(offer=None)
         publication.advance()

@@ -4,8 +4,9 @@ from consortium.previews import asking, progress
 from consortium.runs import evidence
 from consortium.runs.models import Run
 from consortium.suites import store
-from tests.support.factories import make_report, make_task, make_worker, outputs, publish
 from tests.support.factories import make_suite as make_empty_suite
+from tests.support.factories import make_task, make_worker, publish
+from tests.support.stand_ins.simulated_models import make_report, outputs
 
 
 def make_suite(published=(0.4, 0.55, 0.7)):
@@ -26,8 +27,7 @@ def start_preview(delegate, suite, model="acme/tiny"):
 def finish_preview(preview, skill=0.48):
     """Answer the subset as a model with this score on the whole test split would."""
     for run in Run.objects.filter(estimates__preview=preview):
-        seed = f"{run.model.hub_id} {run.task.name} {run.seed}"
-        whole = outputs(store.items(run.task, "test"), skill, seed)
+        whole = outputs(run, store.items(run.task, "test"), skill)
         finish_with(run, [whole[index] for index in run.subset])
     progress.advance()
     preview.refresh_from_db()

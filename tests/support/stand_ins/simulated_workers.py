@@ -1,6 +1,8 @@
 """Workers that speak the real routes but train nothing, for tests of the server's side."""
 
 import json
+import random
+import struct
 import uuid
 from datetime import timedelta
 
@@ -9,25 +11,30 @@ from django.db.models import F
 from django.test import Client
 
 from consortium.runs.execution import workers
-from consortium.runs.models import Attempt, Device, Run
+from consortium.runs.models import Attempt, Device, Run, Worker
 from consortium.runs.scheduler import dispatch
-from consortium.spec.job import Job
 from consortium.spec.queue import REPOSITORY_HIDDEN
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE
-from consortium.spec.report import job_digest
-from tests.support.factories import make_report
 from tests.support.stand_ins.hub import fake_weights
+from tests.support.stand_ins.simulated_models import EXACT, make_report
 
 GIB = 2**30
-ADAPTER = fake_weights(16)
 
 
-def sound_report(run, **changes):
-    """The JSON of a report that the server accepts together with `ADAPTER`."""
-    report = make_report(run)
-    if report.adapter:
-        report = report.model_copy(update={"adapter": digest_of(ADAPTER)})
+def adapter_by(machine):
+    """No two machines train the same one."""
+    return fake_weights(16)[:-4] + struct.pack("<f", random.Random(machine).random())
+
+
+ADAPTER = adapter_by(EXACT)
+
+
+def sound_report(run, machine=EXACT, skill=None, **changes):
+    """The JSON of a report that the server accepts. It names `adapter_by(machine)`."""
+    report = make_report(run, skill, machine=machine)
+    if run.mode == Run.Mode.TRAIN:
+        report = report.model_copy(update={"adapter": digest_of(adapter_by(machine))})
     return report.to_json() | changes
 
 
@@ -43,9 +50,10 @@ def let_pass(seconds):
 
 
 class SimulatedWorker:
-    """One machine with one device. With no `procedure` it speaks as release 0.1.0 does.
+    """One machine with one device. It rounds as no other machine does.
 
-    `can_read` is what it finds when it is asked to try a private repository.
+    `can_read` is what it finds when it is asked to try a private repository. With `skill` it finds
+    that every model gets this share of the items right, whatever any other worker has found.
     """
 
     def __init__(
@@ -58,12 +66,13 @@ class SimulatedWorker:
         *,
         trusted=False,
         can_read=True,
+        skill=None,
         **spec,
     ):
-        self.software = {"release": f"0.{procedure}.0", "procedure": procedure} if procedure else {}
-        self.worker, token = workers.enrol(name or f"worker-{uuid.uuid4().hex[:6]}")
+        self.software = {"release": f"0.{procedure}.0", "procedure": procedure}
+        self.worker, token = workers.enrol(name or f"worker-{Worker.objects.count() + 1}")
         workers.set_trust(self.worker, trusted)
-        self.can_read, self.reads = can_read, {}
+        self.can_read, self.reads, self.skill = can_read, {}, skill
         self.client = Client(headers={"Authorization": f"Bearer {token}"})
         self.identity = {"machine": uuid.uuid4().hex, "process": uuid.uuid4().hex}
         self.spec = {"name": device, "description": description, "memory_bytes": gib * GIB} | spec
@@ -118,7 +127,6 @@ class SimulatedWorker:
         if isinstance(report, dict) and "environment" in report:
             software = {"release": None, "procedure": None} | self.software
             report = report | {"environment": report["environment"] | software}
-            report.setdefault("job", job_digest(Job(**self.lease["job"])))
         content = report if isinstance(report, bytes) else json.dumps(report).encode()
         parts = {"report": content, "adapter": adapter, "log": log}
         files = {name: SimpleUploadedFile(name, part) for name, part in parts.items() if part}
@@ -130,7 +138,8 @@ class SimulatedWorker:
             Attempt.objects.filter(run=run).update(
                 started_at=F("started_at") - timedelta(seconds=seconds)
             )
-            report = sound_report(run, seconds={"all": seconds})
-            response = self.report(report, ADAPTER if run.mode == "train" else None)
+            machine = self.worker.name
+            report = sound_report(run, machine, self.skill, seconds={"all": seconds})
+            response = self.report(report, adapter_by(machine) if run.mode == "train" else None)
             assert response.status_code == 204, response.content
         return run
