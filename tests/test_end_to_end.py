@@ -1,10 +1,11 @@
 """The main job, on real processes with PostgreSQL and Redis."""
 
+import json
+
 import httpx2
 import pytest
 import yaml
 
-from tests.support.environment import real_data
 from tests.support.jobs import founding_protocol
 from tests.support.servers.deployment import deployment
 from tests.support.servers.services import wait_until
@@ -12,7 +13,7 @@ from tests.support.servers.services import wait_until
 SUITE = """
 slug: arc
 title: ARC
-description: Real rows, few of them.
+description: Made-up rows in the columns of ARC.
 protocol: brief.yaml
 reference_model: distilbert/distilgpt2
 tasks: [arc_challenge]
@@ -26,9 +27,25 @@ print(factories.bearer(factories.make_delegate(kind="vendor"))["Authorization"])
 """
 
 
+def write_rows(data):
+    (folder := data / "arc_challenge").mkdir(parents=True)
+    for start, split in enumerate(CAPS):
+        rows = (question(number) for number in range(start, 120, len(CAPS)))
+        (folder / f"{split}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def question(number):
+    answers = [f"{number - number % 4 + each + 1} stones" for each in range(4)]
+    return {
+        "question": f"A jar holds {number} stones, and one is added. How many does it hold?",
+        "choices": {"text": answers, "label": list("ABCD")},
+        "answerKey": "ABCD"[number % 4],
+    }
+
+
 @pytest.mark.timeout(1500)
 def test_a_hub_model_submitted_over_http_is_trained_tested_and_ranked(tmp_path):
-    data = real_data("tasks")
+    write_rows(data := tmp_path / "data")
     (tmp_path / "arc.yaml").write_text(SUITE)
     brief = founding_protocol(name="brief", schedules={"five_epochs": ONE_EPOCH}, caps=CAPS)
     (tmp_path / "brief.yaml").write_text(yaml.safe_dump(brief.to_json()))
