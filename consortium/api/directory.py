@@ -14,6 +14,7 @@ from consortium.api.boards import SuiteListing
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
 from consortium.members.models import Organisation
+from consortium.members.organisations import admitted
 
 router = Router(tags=["boards"])
 
@@ -34,10 +35,6 @@ class OrganisationListing(Schema):
     affiliate_of: Annotated[str | None, Field(validation_alias="affiliate_of.slug")] = None
 
 
-def _admitted() -> QuerySet[Organisation]:
-    return Organisation.objects.exclude(admitted_at=None).select_related("affiliate_of")
-
-
 def _paged(showings: list[catalogue.Showing], page: slice) -> list[dict[str, Any]]:
     return [
         {"suite": each.suite, "entries": each.entries[page], "entry_count": len(each.entries)}
@@ -55,12 +52,12 @@ def model(request: HttpRequest, name: str) -> list[dict[str, Any]]:
 @router.get("/organisations", response=list[OrganisationListing])
 @paginate(Paging)
 def organisations(request: HttpRequest) -> QuerySet[Organisation]:
-    return _admitted()
+    return admitted()
 
 
 @router.get("/organisations/{slug}", response=OrganisationListing)
 def organisation(request: HttpRequest, slug: str) -> Organisation:
-    return get_object_or_404(_admitted(), slug=slug)
+    return get_object_or_404(admitted(), slug=slug)
 
 
 @router.get("/organisations/{slug}/results", response=list[Showing])
@@ -75,5 +72,5 @@ def submitted(
 
     `limit` and `offset` page the boards; `entry_limit` and `entry_offset`, the entries on each.
     """
-    showings = catalogue.of_organisation(get_object_or_404(_admitted(), slug=slug))
+    showings = catalogue.of_organisation(get_object_or_404(admitted(), slug=slug))
     return _paged(showings, slice(entry_offset, entry_offset + entry_limit))

@@ -14,6 +14,7 @@ from consortium.api.base import Body, DelegateToken, Paging, delegate_of
 from consortium.members import bylaws, chair, delegates, profile, resolutions, roles, tokens
 from consortium.members.audit_log import entries, public_fields
 from consortium.members.models import AuditEntry, Delegate, Invitation, Organisation, Resolution
+from consortium.members.organisations import registered
 from consortium.runs.submissions import submitting
 
 router = Router(tags=["members"])
@@ -28,7 +29,7 @@ class Application(Body):
     affiliate_of: str | None = Field(None, description="The slug of an affiliated organisation.")
 
 
-class Standing(Schema):
+class Membership(Schema):
     slug: str
     name: str
     kind: str
@@ -52,7 +53,7 @@ class Account(Schema):
     name: str
     is_chair: bool
     has_second_factor: bool
-    organisation: Standing
+    organisation: Membership
     submissions_left: int
     delegates: list[Person]
     invitations: list[Person]
@@ -102,11 +103,10 @@ class Entry(Schema):
         return public_fields(entry)["at"]
 
 
-@router.post("/applications", response={201: Standing})
+@router.post("/applications", response={201: Membership})
 def apply(request: HttpRequest, body: Application) -> Status[Organisation]:
     """Apply to join. The members admit an organisation by vote."""
-    standing = Organisation.objects.exclude(status=Organisation.Status.LAPSED)
-    head = get_object_or_404(standing, slug=body.affiliate_of) if body.affiliate_of else None
+    head = get_object_or_404(registered(), slug=body.affiliate_of) if body.affiliate_of else None
     fields = body.model_dump(exclude={"affiliate_of"})
     return Status(201, delegates.apply(**fields, affiliate_of=head))
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
@@ -60,8 +60,7 @@ class Evidence(Schema):
 @paginate(Paging)
 def list_tasks(request: HttpRequest) -> QuerySet[Task]:
     """Every task of a released suite version."""
-    suites = Prefetch("suites", SuiteVersion.objects.released())
-    return visibility.released().prefetch_related(suites).order_by("name", "pk")
+    return visibility.listed().order_by("name", "pk")
 
 
 @router.get("/tasks/{digest}", response=TaskOut)

@@ -97,7 +97,7 @@ _STATE = """
     SELECT slug, digest, released_at, closes_at FROM suites_suiteversion
     UNION ALL SELECT slug, stamp, NULL, NULL FROM boards_board
 """
-_held: dict[str, Contents] = {}
+_cached: dict[str, Contents] = {}
 _reading = threading.Lock()
 
 
@@ -139,10 +139,10 @@ def contents(listing: Listing) -> Contents | None:
         return None
     # One thread reads a board that has changed, and the others wait for it.
     with _reading:
-        held = _held.get(listing.slug)
-        if held is None or held.stamp != listing.stamp:
-            held = _held[listing.slug] = _read(Board.objects.get(slug=listing.slug))
-    return held
+        cached = _cached.get(listing.slug)
+        if cached is None or cached.stamp != listing.stamp:
+            cached = _cached[listing.slug] = _read(Board.objects.get(slug=listing.slug))
+    return cached
 
 
 def entry_of(result: Result) -> Entry | None:

@@ -1,7 +1,7 @@
 """Entries of one board side by side, down to the items that they differ on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
@@ -28,7 +28,7 @@ class Lead:
     low: float | None
     high: float | None
     clear: bool | None
-    ahead: str = ""
+    ahead: str
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Verdict:
     reversals: dict[str, list[str]]
     leads: list[Lead]
     differing_items: dict[str, int] | None
-    steps: list[Lead] = field(default_factory=list)
-    set_aside: list[str] = field(default_factory=list)
+    steps: list[Lead]
+    set_aside: list[str]
 
 
 @dataclass(frozen=True)
@@ -150,10 +150,10 @@ def _lead(listing: Listing, ahead: Entry, rival: Entry) -> Lead:
 
 def _differing(entries: list[Entry]) -> dict[str, dict[int, list[str]]]:
     results = Result.objects.in_bulk(entry.key for entry in entries)
-    marks = {
-        entry.key: summaries.marks_by_task(results[entry.key].base_gradings()) for entry in entries
+    grades = {
+        entry.key: summaries.grades_by_task(results[entry.key].base_gradings()) for entry in entries
     }
     return {
-        task: comparison.differing_items({key: tasks[task] for key, tasks in marks.items()})
-        for task in marks[entries[0].key]
+        task: comparison.differing_items({key: tasks[task] for key, tasks in grades.items()})
+        for task in grades[entries[0].key]
     }

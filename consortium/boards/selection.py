@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, Field
 
 from consortium.boards.catalogue import Contents, Listing
-from consortium.boards.index import SCORE, Index, value_of
+from consortium.boards.index import SCORE, Index
 from consortium.boards.records import Basis, Entry, Place
 from consortium.boards.sizes import between, parse_size
 from consortium.results import visibility
@@ -18,8 +18,6 @@ from consortium.spec.errors import Refusal
 from consortium.stats import ratios
 from consortium.stats.arrays import as_matrix, log_scores
 from consortium.suites.models import SuiteVersion
-
-__all__ = ["SCORE", "SORTS", "Query", "best", "require_sense", "select", "value_of"]
 
 SORTS = (
     "rank",

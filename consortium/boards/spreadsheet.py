@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 from consortium.boards.catalogue import Contents
+from consortium.boards.index import SCORE
 from consortium.boards.records import Basis, Entry
-from consortium.boards.selection import SCORE
 
 _FIRST = ("rank", "model", "revision", "result_id", "ratio", "low", "high")
 _OWN = ("own_ratio", "own_rank")
 _LEFT_OUT = {"format", "key", "floored", "scores", "direct_scores", "status", *_OWN}
 _LEFT_OUT |= {"exposure", "audit_state"}
-# Columns that release 0.1 did not have come last, so that none of its own has moved.
+# New columns go last, since people read these files by position too.
 _LAST = ("peak_ratio", "expanded_from")
 _COLUMNS = (
     *_FIRST,

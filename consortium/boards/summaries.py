@@ -16,8 +16,8 @@ from consortium.stats import bootstrap, ratios
 from consortium.stats.ratios import Scores
 
 
-def marks_by_task(gradings: Iterable[Grading]) -> dict[str, NDArray[np.bool_]]:
-    """For each task's name, a row per seed and a column per item. A text task has no marks."""
+def grades_by_task(gradings: Iterable[Grading]) -> dict[str, NDArray[np.bool_]]:
+    """For each task's name, a row per seed and a column per item. Text tasks are left out."""
     return {
         task: np.stack([np.frombuffer(each.encode(), "S1") == b"1" for each in seeds])
         for task, seeds in _encoded(gradings, right_or_wrong=True).items()
@@ -45,7 +45,7 @@ def of_result(board: Board, result: Result) -> Summary:
     gradings = list(result.base_gradings())
     digests = {grading.run.task.name: grading.run.task.digest for grading in gradings}
     replicates = bootstrap.replicates_from_items(
-        {**marks_by_task(gradings), **_texts_by_task(gradings)},
+        {**grades_by_task(gradings), **_texts_by_task(gradings)},
         digests,
         basis.reference_scores,
         basis.floor,

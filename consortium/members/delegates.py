@@ -223,9 +223,6 @@ def _retire(delegate: Delegate, by: Delegate | None) -> None:
     audit_log.record(by, "delegate.removed", f"delegate {delegate.pk}")
 
 
-appoint_chair = chair.appoint
-
-
 @global_lock()
 def set_operator(delegate: Delegate, granted: bool) -> None:
     Delegate.objects.filter(pk=delegate.pk).update(is_staff=granted)

@@ -1,4 +1,4 @@
-"""An organisation's standing: it applies, is admitted, changes, and can be suspended."""
+"""An organisation's membership: it applies, is admitted, changes, and can be suspended."""
 
 from datetime import timedelta
 
@@ -15,7 +15,7 @@ Status = Organisation.Status
 
 LONGEST_NAME = 120
 # How long an applicant that has not been admitted keeps another from applying under its name.
-APPLICATION_HOLDS = timedelta(days=90)
+NAME_RESERVED_FOR = timedelta(days=90)
 # Joins a lapsed application's slug to its id. No name gives a slug with it.
 _LAPSED = "--"
 
@@ -33,10 +33,13 @@ def _slug(name: str) -> str:
     return slugify(name)[:50]
 
 
+def registered() -> QuerySet[Organisation]:
+    return Organisation.objects.exclude(status=Status.LAPSED)
+
+
 def namesakes(name: str) -> list[Organisation]:
     """Those that have this name, give or take punctuation, or have its address from a former."""
-    standing = Organisation.objects.exclude(status=Status.LAPSED)
-    return [each for each in standing if _slug(name) in (each.slug, _slug(each.name))]
+    return [each for each in registered() if _slug(name) in (each.slug, _slug(each.name))]
 
 
 def first_with_slug(slug: str) -> Organisation:
@@ -46,7 +49,7 @@ def first_with_slug(slug: str) -> Organisation:
 
 
 def admitted() -> QuerySet[Organisation]:
-    return Organisation.objects.filter(status__in=(Status.ACTIVE, Status.SUSPENDED))
+    return Organisation.objects.exclude(admitted_at=None).select_related("affiliate_of")
 
 
 def is_confirmed(applicant: Organisation) -> bool:
@@ -58,7 +61,7 @@ def gives_way(organisation: Organisation) -> bool:
     """Whether it is only an application, and one that keeps nobody else from the name."""
     if organisation.status != Status.APPLICANT:
         return False
-    expired = organisation.created_at + APPLICATION_HOLDS <= timezone.now()
+    expired = organisation.created_at + NAME_RESERVED_FOR <= timezone.now()
     return expired or not is_confirmed(organisation)
 
 

@@ -75,12 +75,12 @@ def move(delegate: Delegate, link: str) -> None:
 def follow_new_password(delegate: Delegate, *, revoke_tokens: bool) -> str:
     """Lift any lockout, and mail the delegate what has and has not changed. Returns those words."""
     lift_lockout(username=delegate.email.lower())
-    held = tokens.live_tokens().filter(delegate=delegate).count()
+    live = tokens.live_tokens().filter(delegate=delegate).count()
     words = "Your password is changed, and your other sessions have ended."
-    if held and revoke_tokens:
+    if live and revoke_tokens:
         tokens.revoke_all(delegate)
         words += " Your API tokens are revoked."
-    elif held:
+    elif live:
         words += (
             " Your API tokens still work: revoke on your account page any that may have leaked."
         )

@@ -61,11 +61,11 @@ def _check(kind: type[Device], delegate: Delegate, code: str) -> None:
         device = kind.objects.select_for_update().filter(user=delegate).first()
         if device is None:
             raise Conflict("You have no second factor.")
-        allowed, hold = device.verify_is_allowed()
+        allowed, wait = device.verify_is_allowed()
         if allowed and device.verify_token(code):
             return
     if not allowed:
-        seconds = math.ceil((hold["locked_until"] - timezone.now()).total_seconds())
+        seconds = math.ceil((wait["locked_until"] - timezone.now()).total_seconds())
         raise Refusal(f"The last code was wrong, so the next can be tried in {seconds} s.")
     raise Refusal("That code is wrong, or has been used. Try the next one.")
 

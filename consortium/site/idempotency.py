@@ -40,7 +40,7 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def shown_once(page: HttpResponse) -> HttpResponse:
-    """Mark a page that holds a new secret. Any other act ends in a redirect, and needs no mark."""
+    """For a page that shows a new secret. Any other act ends in a redirect, and is known by it."""
     page.shown_once = True  # type: ignore[attr-defined]
     return page
 
@@ -80,23 +80,23 @@ class _Sending:
         IdempotencyKey.objects.filter(sent_at__lt=now - KEPT_FOR).delete()
         IdempotencyKey.objects.filter(sent_at__lt=now - ABANDONED_AFTER, answer="").delete()
         while time.monotonic() < deadline:
-            receipt, first = IdempotencyKey.objects.get_or_create(
+            key, first = IdempotencyKey.objects.get_or_create(
                 sending=self.name, defaults={"channel": self.channel}
             )
             if first:
-                return self._act(view, receipt)
-            if receipt.answer:
-                late = now - receipt.sent_at > DOUBLE_CLICK
-                return self._repeat(receipt, late=late) or view(self.request)
+                return self._act(view, key)
+            if key.answer:
+                late = now - key.sent_at > DOUBLE_CLICK
+                return self._repeat(key, late=late) or view(self.request)
             time.sleep(0.1)
         message = "You have sent this form already, and we are still working on it. Reload soon."
         return error_response(self.request, 503, "busy", message)
 
-    def _act(self, view: View, receipt: IdempotencyKey) -> HttpResponse:
+    def _act(self, view: View, key: IdempotencyKey) -> HttpResponse:
         response = view(self.request)
         redirected = "Location" in response and not leads_to_login(response)
         if not (redirected or hasattr(response, "shown_once")):
-            receipt.delete()  # It was refused, and may fare better next time.
+            key.delete()  # It was refused, and may fare better next time.
             return response
         if not redirected:
             response.set_cookie(
@@ -116,16 +116,16 @@ class _Sending:
             "cookies": [cookie.OutputString() for cookie in response.cookies.values()],
             "content": response.text,
         }
-        receipt.answer = self.cipher.encrypt(json.dumps(answer).encode()).decode()
-        receipt.save()
+        key.answer = self.cipher.encrypt(json.dumps(answer).encode()).decode()
+        key.save()
         # Whoever votes yes, then no, and goes back to vote yes, means it.
         earlier = IdempotencyKey.objects.filter(channel=self.channel).exclude(pk=self.name)
         earlier.exclude(answer="").delete()
         return response
 
-    def _repeat(self, receipt: IdempotencyKey, *, late: bool) -> HttpResponse | None:
+    def _repeat(self, key: IdempotencyKey, *, late: bool) -> HttpResponse | None:
         """Only to the same browser, whether or not it took the first answer's cookies."""
-        answer = json.loads(self.cipher.decrypt(receipt.answer))
+        answer = json.loads(self.cipher.decrypt(key.answer))
         if _browser(self.request.COOKIES) not in answer["browser"]:
             return None
         is_secret = "Location" not in answer["headers"]

@@ -51,7 +51,7 @@ def _too_frequent(request: HttpRequest) -> bool:
     return caches["limits"].incr(key) > limit
 
 
-def _holds_nul(request: HttpRequest) -> bool:
+def _contains_nul(request: HttpRequest) -> bool:
     """PostgreSQL can neither store nor look up text that holds one."""
     return "\0" in request.path or "%00" in request.META.get("QUERY_STRING", "")
 
@@ -69,7 +69,7 @@ def enforce_limits(get_response: View) -> View:
             return response
         if request.encoding and codecs.lookup(request.encoding).name not in FORM_ENCODINGS:
             request.encoding = "utf-8"
-        if _holds_nul(request):
+        if _contains_nul(request):
             return error_response(request, 400, "invalid", "Text cannot hold a NUL character.")
         return get_response(request)
 

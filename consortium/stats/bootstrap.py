@@ -35,7 +35,7 @@ class Interval:
 
 @dataclass(frozen=True)
 class Texts:
-    """In place of marks: `bits` has a row per seed and a column per text, and `sizes` are bytes."""
+    """A text task's grades. `bits` has a row per seed and a column per text; `sizes` are bytes."""
 
     bits: Floats
     sizes: Floats
@@ -44,18 +44,18 @@ class Texts:
 def score_replicates(task_digest: str, correct: ArrayLike | Texts) -> Floats:
     """A task's score under each resampling. `correct` has a row per seed and a column per item."""
     texts = correct if isinstance(correct, Texts) else None
-    marks = texts.bits if texts else np.atleast_2d(np.asarray(correct, dtype=np.bool_))
-    seeds, items = marks.shape
+    grades = texts.bits if texts else np.atleast_2d(np.asarray(correct, dtype=np.bool_))
+    seeds, items = grades.shape
     shared = _stream(task_digest.encode())
 
     def scores(drawn: NDArray[np.int64]) -> Floats:
-        means = marks.take(drawn, axis=1).mean(axis=2)
+        means = grades.take(drawn, axis=1).mean(axis=2)
         return 2 ** -(means / texts.sizes.take(drawn).mean(axis=1)) if texts else means
 
     batches = [scores(_draw(shared, items, _BATCH)) for _ in range(REPLICATES // _BATCH)]
     by_seed = np.concatenate(batches, axis=1).T
     # One model's seed 0 has nothing in common with another's, so seeds are drawn for each alone.
-    drawn = _draw(_stream(marks.tobytes()), seeds, REPLICATES)
+    drawn = _draw(_stream(grades.tobytes()), seeds, REPLICATES)
     return np.median(np.take_along_axis(by_seed, drawn, axis=1), axis=1)
 
 

@@ -50,7 +50,7 @@ def compare(
 def differing_items(correct: Mapping[str, ArrayLike]) -> dict[int, list[str]]:
     """The items of one task that only some models get right: each position, and those models.
 
-    A model's marks have a row per seed. An item is right for it if most of its seeds got it right.
+    A model's grades have a row per seed. An item is right for it if most of its seeds got it right.
     """
     names = list(correct)
     right = np.array([np.atleast_2d(correct[name]).mean(axis=0) > 0.5 for name in names])

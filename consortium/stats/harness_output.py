@@ -57,8 +57,8 @@ def answers(path: Path) -> Sheet:
         run = _run(beside[-1]) if beside else {"results": {}}
         named, tasks = _SAMPLES.match(file.name), list(run["results"])
         task = named[1] if named else tasks[0] if len(tasks) == 1 else "item"
-        marks = {f"{task}/{item}": mark for item, mark in _marks(file).items()}
-        cells.setdefault(_model(run, file), {}).update(marks)
+        grades = {f"{task}/{item}": grade for item, grade in _grades(file).items()}
+        cells.setdefault(_model(run, file), {}).update(grades)
     return _sheet(path, cells, [])
 
 
@@ -113,7 +113,7 @@ def _preference(metric: str, answer_filter: str) -> tuple[int, int]:
     return METRICS.index(metric), (*FILTERS, answer_filter).index(answer_filter)
 
 
-def _marks(file: Path) -> dict[str, str]:
+def _grades(file: Path) -> dict[str, str]:
     """The harness logs an item once for each filter."""
     found: dict[str, tuple[tuple[int, int], str]] = {}
     with open_file(file) as content, open_rows(content, str(file), ["doc_id"]) as rows:
@@ -124,9 +124,9 @@ def _marks(file: Path) -> dict[str, str]:
                     "this is no sample from lm_eval --log_samples: it needs `doc_id`, and one of "
                     f"{', '.join(METRICS)}."
                 )
-            mark = _preference(metric, str(row.values.get("filter"))), row.text(metric)
-            found[row.text("doc_id")] = min(mark, found.get(row.text("doc_id"), mark))
-    return {item: mark for item, (_, mark) in found.items()}
+            grade = _preference(metric, str(row.values.get("filter"))), row.text(metric)
+            found[row.text("doc_id")] = min(grade, found.get(row.text("doc_id"), grade))
+    return {item: grade for item, (_, grade) in found.items()}
 
 
 def _sheet(path: Path, cells: Cells, notes: list[str]) -> Sheet:

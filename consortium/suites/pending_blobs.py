@@ -1,4 +1,4 @@
-"""Files that are stored before it is known whether anything will hold them for good."""
+"""Files that are stored before it is known whether anything will refer to them for good."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -12,7 +12,7 @@ GRACE = timedelta(hours=1)
 
 
 def note(names: Iterable[str], grace: timedelta = GRACE) -> None:
-    """Call it before storing them. Once the grace is over, the sweep removes any that is unheld."""
+    """Call it before storing them. After the grace, any that nothing refers to is removed."""
     now = timezone.now()
     PendingBlob.objects.bulk_create(
         [PendingBlob(name=name, stored_at=now, due_at=now + grace) for name in sorted(set(names))],

@@ -28,7 +28,7 @@ def hub_data(definition: TaskDefinition, commit: str | None = None) -> TaskData:
 
 
 def put_pending(content: bytes, grace: timedelta = pending_blobs.GRACE) -> str:
-    """Store task data, which stays only if a proposal or a version comes to hold it."""
+    """Store task data, which stays only if a proposal or a version comes to refer to it."""
     pending_blobs.note([blobs.name_of(digest_of(content))], grace)
     return blobs.store(content)
 

@@ -17,7 +17,7 @@ def every_chart(text):
     return [
         charts.lines(text, [Series(text, points), Series(text, points)], axis, axis),
         charts.scatter(text, [Series(text, points)], axis, axis),
-        charts.intervals(text, [Row(text, 2, 1, 3, url=text)], axis, mark=1),
+        charts.intervals(text, [Row(text, 2, 1, 3, url=text)], axis, baseline=1),
         charts.bars(text, [text], {text: [0.5], "other": [None]}, axis),
         charts.heat_map(text, [text, "other"], [[1, -0.2], [-0.2, None]]),
     ]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from consortium.boards import selection
 from consortium.boards.catalogue import Contents
+from consortium.boards.index import SCORE, value_of
 from consortium.boards.records import Entry
 from consortium.site.templatetags.boards import change, figure, size
 from consortium.site.templatetags.figures import MISSING, percent
@@ -23,14 +23,14 @@ class Column:
     numeric: bool = True
 
     def text(self, entry: Entry) -> str:
-        value = selection.value_of(entry, self.name)
+        value = value_of(entry, self.name)
         return MISSING if value is None else self.show(value)
 
 
 def columns(view: str, board: Contents) -> list[Column]:
     """Those for which the board has any value."""
     if view == "tasks":
-        return [Column(selection.SCORE + task, task, percent) for task in board.basis.tasks]
+        return [Column(SCORE + task, task, percent) for task in board.basis.tasks]
     offered: Sequence[Column] = (
         Column("peak_ratio", "Peak"),
         Column("parameters", "Size", size),

@@ -19,17 +19,19 @@ class Row:
     url: str = ""
 
 
-def intervals(title: str, rows: Sequence[Row], axis: Axis, mark: float | None = None) -> SafeString:
-    """A dot and its interval for each row. `mark` is a dashed line, such as the reference's 1."""
+def intervals(
+    title: str, rows: Sequence[Row], axis: Axis, baseline: float | None = None
+) -> SafeString:
+    """A dot and its interval for each row. `baseline`, such as the reference's 1, is dashed."""
     if not rows:
         return render_to_string("site/charts/figure.html", {"title": title})
-    values = [value for row in rows for value in (row.value, row.low, row.high, mark)]
+    values = [value for row in rows for value in (row.value, row.low, row.high, baseline)]
     scale = Scale(axis, [value for value in values if value is not None])
     drawn = [
         {
             "label": row.label,
             "url": row.url,
-            "pictures": [whisker(scale, row.value, row.low, row.high, mark)],
+            "pictures": [whisker(scale, row.value, row.low, row.high, baseline)],
             "texts": [axis.text(row.value)],
             "interval": row.low is not None
             and row.high is not None
@@ -62,12 +64,12 @@ def bars(
 
 
 def whisker(
-    scale: Scale, value: float, low: float | None, high: float | None, mark: float | None
+    scale: Scale, value: float, low: float | None, high: float | None, baseline: float | None
 ) -> SafeString:
     """One row's picture. It holds only numbers, and a board draws one for each model."""
     parts = []
-    if mark is not None:
-        at = scale.at(mark)
+    if baseline is not None:
+        at = scale.at(baseline)
         parts.append(f'<line class="mark" x1="{at}" x2="{at}" y2="100%"/>')
         parts.append(f'<line class="stem" x1="{at}" x2="{scale.at(value)}" y1="50%" y2="50%"/>')
     if low is not None and high is not None:

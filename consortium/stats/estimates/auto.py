@@ -12,7 +12,7 @@ from scipy.special import expit
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
 from consortium.stats.estimates.expectations import Expectations
-from consortium.stats.estimates.method import SMALL_POOL, Prediction, Subset, standing
+from consortium.stats.estimates.method import SMALL_POOL, Prediction, Subset, rank_in_pool
 from consortium.stats.estimates.sampling import (
     balanced_sample,
     inclusion_chances,
@@ -56,7 +56,7 @@ class Auto:
         errors = answers.correct - np.array([fit.held_out for fit in fits])
         learned = chances.mean(axis=1)
         unbiased = learned + errors @ (weights - 1 / total)
-        place = standing(unbiased, self.pool.scores)
+        place = rank_in_pool(unbiased, self.pool.scores)
         inside = (place == 0) & (len(self.pool.models) >= SMALL_POOL)
         score = np.where(inside, (learned + unbiased) / 2, unbiased)
         return Prediction(score, sampling_variance(errors**2, weights, total), place)

@@ -6,7 +6,7 @@ import numpy as np
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
-from consortium.stats.estimates.method import Prediction, Subset, standing, with_control
+from consortium.stats.estimates.method import Prediction, Subset, rank_in_pool, with_control
 from consortium.stats.estimates.sampling import held_out_variance
 
 MOST_COMPONENTS = 256
@@ -36,7 +36,7 @@ class Disco:
         score = forest.predict(components.transform(new))
         variance = held_out_variance(forest.oob_prediction_ - self.pool.scores, len(items))
         # A forest never predicts outside the pool, so the raw answers say where a model stands.
-        place = standing(answers.scores, pool.scores)
+        place = rank_in_pool(answers.scores, pool.scores)
         return Prediction(score, np.full(len(score), variance), place)
 
 

@@ -105,7 +105,7 @@ class Estimator:
 
         estimates = []
         for row, (model, correct) in enumerate(zip(answers.models, answers.correct, strict=True)):
-            cautions = self._cautions(prediction.standing[row])
+            cautions = self._cautions(prediction.place[row])
             if plan.control and looks_leaked(self._expectations, items, control, correct):
                 figures = self._from_control(correct[np.isin(items, control)])
                 cautions.append("leak")
@@ -122,10 +122,10 @@ class Estimator:
     def _expectations(self) -> Expectations:
         return Expectations(self._pool.correct)
 
-    def _cautions(self, standing: int) -> list[Caution]:
+    def _cautions(self, place: int) -> list[Caution]:
         applies: dict[Caution, bool] = {
-            "stronger": standing > 0,
-            "weaker": standing < 0,
+            "stronger": place > 0,
+            "weaker": place < 0,
             "small_pool": len(self._pool.models) < SMALL_POOL,
         }
         return [caution for caution in applies if applies[caution]]

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 
 from consortium.stats.arrays import Floats, as_matrix, log_scores
 from consortium.stats.estimates.estimator import Estimate
-from consortium.stats.estimates.method import SMALL_POOL, standing
+from consortium.stats.estimates.method import SMALL_POOL, rank_in_pool
 from consortium.stats.estimates.sampling import Z
 from consortium.stats.ratios import DEFAULT_FLOOR, Scores, ceiling
 
@@ -71,7 +71,7 @@ def forecast(
     ratios = np.exp(middle + np.array([0, -reach, reach]) - scale)
     top = ceiling(reference, floor)
     ratio, lowest, highest = np.clip(ratios, top * floor, top).tolist()
-    outside = standing(new.mean(keepdims=True), direct.mean(axis=1))[0] != 0
+    outside = rank_in_pool(new.mean(keepdims=True), direct.mean(axis=1))[0] != 0
     error = float(np.abs(np.expm1(fit.held_out)).mean())
     return Forecast(ratio, lowest, highest, bool(outside) or count < SMALL_POOL, count, error)
 

@@ -23,11 +23,11 @@ class Subset:
 
 @dataclass(frozen=True)
 class Prediction:
-    """One entry per model. `standing` is 1 above every model of the pool, -1 below, else 0."""
+    """One entry per model. `place` is 1 above every model of the pool, -1 below, else 0."""
 
     score: Floats
     variance: Floats
-    standing: Indices
+    place: Indices
 
 
 class Method(Protocol):
@@ -49,7 +49,7 @@ def with_control(
     return Subset(np.append(items, control), np.append(weights, np.zeros(count)), control)
 
 
-def standing(values: Floats, pool_values: Floats) -> Indices:
+def rank_in_pool(values: Floats, pool_values: Floats) -> Indices:
     if not len(pool_values):
         return np.zeros(len(values), dtype=np.intp)
     rounding = 1e-9

@@ -6,7 +6,7 @@ import numpy as np
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
-from consortium.stats.estimates.method import Prediction, Subset, standing, with_control
+from consortium.stats.estimates.method import Prediction, Subset, rank_in_pool, with_control
 from consortium.stats.estimates.sampling import sampling_variance
 
 PENALTIES = np.logspace(0.5, 4, 8)
@@ -27,7 +27,7 @@ class RandomSample:
         expected, squared_errors = self._expect(items, answers.correct)
         score = expected.mean(axis=1) + (answers.correct - expected[:, items]) @ weights
         variance = sampling_variance(squared_errors, weights, len(self.pool.items))
-        return Prediction(score, variance, standing(score, self.pool.scores))
+        return Prediction(score, variance, rank_in_pool(score, self.pool.scores))
 
     def _expect(self, items: Indices, correct: Floats) -> tuple[Floats, Floats]:
         """A guess at every item, and its squared errors on the sample."""

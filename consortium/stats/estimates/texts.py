@@ -1,4 +1,4 @@
-"""A text task's score from a random sample of its texts. Its items have no marks to predict."""
+"""A text task's score from a random sample of its texts, which are neither right nor wrong."""
 
 import math
 

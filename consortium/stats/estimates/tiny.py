@@ -9,7 +9,7 @@ from scipy.special import expit
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
 from consortium.stats.estimates.irt import ItemResponses, fit_irt
-from consortium.stats.estimates.method import Prediction, Subset, standing, with_control
+from consortium.stats.estimates.method import Prediction, Subset, rank_in_pool, with_control
 from consortium.stats.estimates.sampling import held_out_variance
 
 DIMENSIONS = (2, 5, 10, 15)
@@ -38,7 +38,7 @@ class TinyBenchmarks:
     def predict(self, items: Indices, weights: Floats, answers: Answers) -> Prediction:
         score = self._gp_irt(self._irt, items, weights, answers.correct)
         # IRT pulls a model towards the pool, so the anchors alone say where it stands.
-        place = standing(answers.correct @ weights, self.pool.scores)
+        place = rank_in_pool(answers.correct @ weights, self.pool.scores)
         return Prediction(score, np.full(len(score), self._variance(len(items))), place)
 
     def _variance(self, count: int) -> float:

@@ -8,7 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from consortium.boards import catalogue
-from consortium.members.models import Organisation
+from consortium.members.organisations import admitted
 from consortium.results import visibility
 
 RESULTS_A_PAGE = 100
@@ -29,21 +29,19 @@ def model(request: HttpRequest, name: str) -> HttpResponse:
 @require_safe
 def organisations(request: HttpRequest) -> HttpResponse:
     published = Count("results", filter=Q(results__in=visibility.published()))
-    admitted = Organisation.objects.exclude(admitted_at=None).select_related("affiliate_of")
-    listed = admitted.annotate(published=published).order_by("name")
+    listed = admitted().annotate(published=published).order_by("name")
     return render(request, "site/boards/organisations.html", {"organisations": listed})
 
 
 @require_safe
 def organisation(request: HttpRequest, slug: str) -> HttpResponse:
-    admitted = Organisation.objects.exclude(admitted_at=None)
-    found = get_object_or_404(admitted, slug=slug)
+    found = get_object_or_404(admitted(), slug=slug)
     showings = catalogue.of_organisation(found)
     results = range(sum(len(showing.entries) for showing in showings))
     page = Paginator(results, RESULTS_A_PAGE).get_page(request.GET.get("page"))
     context = {
         "organisation": found,
-        "affiliates": admitted.filter(affiliate_of=found),
+        "affiliates": admitted().filter(affiliate_of=found),
         "showings": catalogue.one_page(showings, page.start_index() - 1, RESULTS_A_PAGE),
         "page": page,
     }

@@ -1,7 +1,6 @@
 """Tasks: the list, each one's page and items, and their health."""
 
 from django.core.paginator import Paginator
-from django.db.models import Prefetch
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path, reverse
@@ -24,8 +23,7 @@ ITEMS_A_PAGE = 25
 
 @require_safe
 def tasks(request: HttpRequest) -> HttpResponse:
-    suites = Prefetch("suites", SuiteVersion.objects.released())
-    listed = visibility.released().prefetch_related(suites).order_by("name", "-pk")
+    listed = visibility.listed().order_by("name", "-pk")
     return render(request, "site/tasks/list.html", {"tasks": listed})
 
 
