@@ -2,6 +2,7 @@
 FROM python:3.12-slim AS base
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1
 RUN useradd --create-home --uid 1000 consortium && install -d -o consortium /data \
+    && install -d -o consortium /run/consortium \
     && install -d -o consortium -m 700 /keys /backups
 WORKDIR /home/consortium
 COPY pyproject.toml requirements.lock README.md LICENSE /source/

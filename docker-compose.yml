@@ -8,10 +8,10 @@ x-server: &server
     CELERY_BROKER_URL: &broker redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     SECRET_KEY: ${SECRET_KEY:?set it in .env}
     EMAIL_URL: ${EMAIL_URL:?set it in .env}
-    ALLOWED_HOSTS: ${ALLOWED_HOSTS:-localhost},127.0.0.1,web
+    ALLOWED_HOSTS: ${ALLOWED_HOSTS:-localhost},127.0.0.1,nginx
     CONSORTIUM_URL: ${CONSORTIUM_URL:-http://localhost:8000}
   env_file: [{path: .env, required: false}]
-  volumes: [site:/data]
+  volumes: [site:/data, sockets:/run/consortium]
   networks: [front, records]
 
 # Only these see the signing keys, and the backups that hold them. The site, which strangers reach,
@@ -27,7 +27,7 @@ x-signer: &signer
 x-worker: &worker
   build: {context: ., target: worker}
   environment: &worker-environment
-    CONSORTIUM_URL: http://web:8000
+    CONSORTIUM_URL: http://nginx:8000
     CELERY_BROKER_URL: *broker
     CONSORTIUM_WORKER_TOKEN: ${CPU_WORKER_TOKEN:-}
     HF_TOKEN: ${HF_TOKEN:-}
@@ -78,14 +78,38 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
 
-  web:
+  # The site is three servers behind nginx, and deploy/nginx.conf says which takes what.
+  # Starting `web` starts them all.
+  web-writes:
     <<: *server
-    command: [consortium, serve, --bind, "0.0.0.0:8000"]
-    ports: ["127.0.0.1:8000:8000"]
+    command: [consortium, serve, --bind, "unix:/run/consortium/writes.sock"]
     depends_on: &migrated
       migrate: {condition: service_completed_successfully}
+    restart: unless-stopped
+
+  web-workers:
+    <<: *server
+    command: [consortium, serve, --bind, "unix:/run/consortium/workers.sock", --workers, "1"]
+    depends_on: *migrated
+    restart: unless-stopped
+
+  nginx:
+    image: nginx:stable
+    volumes:
+      - ./deploy/nginx.conf:/etc/nginx/conf.d/default.conf:ro
+      - sockets:/run/consortium
+    configs: [{source: listen, target: /etc/nginx/consortium.d/listen.conf}]
+    ports: ["127.0.0.1:8000:8000"]
+    networks: [front]
+    depends_on: [web-writes, web-workers]
+    restart: unless-stopped
+
+  web:
+    <<: *server
+    command: [consortium, serve, --bind, "unix:/run/consortium/reads.sock"]
+    depends_on: [nginx]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://nginx:8000/readyz')"]
       interval: 15s
       start_period: 30s
     restart: unless-stopped
@@ -119,6 +143,9 @@ services:
         reservations:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
+configs:
+  listen: {content: "listen 8000;"}
+
 networks:
   front: {}
   records: {internal: true}
@@ -126,6 +153,7 @@ networks:
 volumes:
   postgres: {}
   site: {}
+  sockets: {}
   keys: {}
   backups: {}
   cpu-worker: {}

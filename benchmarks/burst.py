@@ -1,6 +1,6 @@
 """How a long queue takes a burst of reports: `python -m benchmarks.burst`.
 
-It starts PostgreSQL, Redis, `consortium serve` and the tick on loopback. The devices are simulated:
+It starts PostgreSQL, Redis, nginx, the site and the tick on loopback. The devices are simulated:
 they speak the real routes, and train nothing.
 """
 
@@ -18,10 +18,11 @@ def main() -> None:
     parser.add_argument("--devices", type=int, default=100)
     parser.add_argument("--reports", type=int, default=30, help="sent at once")
     parser.add_argument("--downloads", type=int, default=50, help="that stall meanwhile")
+    parser.add_argument("--alone", action="store_true", help="one `consortium serve`, no nginx")
     given = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(prefix="consortium-") as folder,
-        deployment(Path(folder), CONSORTIUM_LEASE_SECONDS=3600) as site,
+        deployment(Path(folder), nginx=not given.alone, CONSORTIUM_LEASE_SECONDS=3600) as site,
     ):
         site.tick.stop()
         join(site)

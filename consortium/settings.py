@@ -217,7 +217,7 @@ _https = SITE_URL.startswith("https://")
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _https
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _https else 0
-# Probes, and workers on the private network, reach gunicorn without passing the TLS proxy.
+# Probes, and workers on the private network, reach the site without passing the TLS proxy.
 SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$", r"^api/v1/worker/"]
 TRUSTED_PROXIES = env.int("CONSORTIUM_PROXIES", 1 if _https else 0)
 if TRUSTED_PROXIES:

@@ -3,10 +3,19 @@
 import signal
 import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import yaml
 
 from tests.support.environment import ROOT, free_port
 from tests.support.servers.processes import clean_environment, consortium
-from tests.support.servers.services import Service, listening, postgres_server, redis_server
+from tests.support.servers.services import (
+    Service,
+    listening,
+    nginx_server,
+    postgres_server,
+    redis_server,
+)
 
 
 class WorkerProcess(Service):
@@ -25,9 +34,12 @@ class WorkerProcess(Service):
 
 
 class Deployment:
-    """On PostgreSQL and Redis; or, if `embedded`, on the defaults, with `postgres` None."""
+    """On PostgreSQL and Redis; or, if `embedded`, on the defaults, with `postgres` None.
 
-    def __init__(self, folder, resources, embedded, settings):
+    The site is one `consortium serve`, `web`; or, with `nginx`, all that the compose file runs.
+    """
+
+    def __init__(self, folder, resources, embedded, nginx, settings):
         self.folder, self._resources = folder, resources
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -42,9 +54,13 @@ class Deployment:
             self.settings |= {"SECRET_KEY": "only for tests", "ALLOWED_HOSTS": "127.0.0.1"}
             self.settings.setdefault("EMAIL_URL", "files")
         self.command("migrate")
-        serve = ["--bind", f"127.0.0.1:{self.port}", "--workers", "1"]
-        self.web = self._service("serve", *serve, ready=lambda: listening(self.port))
-        self.tick = self._service("tick")
+        if nginx:
+            self.nginx = resources.enter_context(nginx_server(self.port))
+            self.pools = {name: self._pool(name) for name in ("web", "web-writes", "web-workers")}
+        else:
+            serve = ["serve", "--bind", f"127.0.0.1:{self.port}", "--workers", "1"]
+            self.web = self._service("serve", *serve, ready=lambda: listening(self.port))
+        self.tick = self._service("tick", "tick")
 
     def command(self, *arguments):
         return consortium(*arguments, **self.settings).stdout
@@ -58,8 +74,15 @@ class Deployment:
         files = sorted(self.folder.glob("*.log"))
         return "\n".join(f"== {f.name}\n{f.read_text(errors='replace')[-4000:]}" for f in files)
 
+    def _pool(self, name):
+        service = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"][name]
+        folder = str(self.nginx.folder)
+        words = [word.replace("/run/consortium", folder) for word in service["command"][1:]]
+        socket = Path(words[words.index("--bind") + 1].removeprefix("unix:"))
+        return self._service(name, *words, ready=socket.exists)
+
     def _service(self, name, *arguments, **options):
-        command = [sys.executable, "-m", "consortium", name, *arguments]
+        command = [sys.executable, "-m", "consortium", *arguments]
         log, environment = self.folder / f"{name}.log", clean_environment(**self.settings)
         return self._keep(Service(name, command, log, env=environment, **options))
 
@@ -69,9 +92,9 @@ class Deployment:
 
 
 @contextmanager
-def deployment(folder, *, embedded=False, **settings):
+def deployment(folder, *, embedded=False, nginx=False, **settings):
     with ExitStack() as resources:
-        running = Deployment(folder, resources, embedded, settings)
+        running = Deployment(folder, resources, embedded, nginx, settings)
         try:
             yield running
         except Exception as error:

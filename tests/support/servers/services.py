@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL, Redis and S3 servers on free loopback ports."""
+"""Throwaway PostgreSQL, Redis, S3 and nginx servers on free loopback ports."""
 
 import json
 import os
@@ -16,7 +16,7 @@ import psutil
 import psycopg2
 import pytest
 
-from tests.support.environment import absent, free_port
+from tests.support.environment import ROOT, absent, free_port
 
 
 def wait_until(condition, what, seconds=120, pause=0.1):
@@ -194,6 +194,32 @@ class SeaweedFS(Service):
         }
 
 
+class Nginx(Service):
+    """deploy/nginx.conf, with only its port and the folder of its sockets changed."""
+
+    def __init__(self, folder, port):
+        # Debian keeps it off an ordinary user's PATH.
+        program = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+        site = (ROOT / "deploy" / "nginx.conf").read_text()
+        site = site.replace("/run/consortium", str(folder)).replace(":8000;", f":{port};")
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        # Started by root, it would work as nobody, who cannot enter the folder.
+        user = "user root;" if os.geteuid() == 0 else ""
+        (folder / "nginx.conf").write_text(f"""
+            {user} daemon off; pid nginx.pid;
+            events {{ worker_connections 768; }}
+            http {{
+                {"".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+                access_log off;
+                {site}
+            }}
+        """)
+        self.folder = folder
+        command = [program or absent("nginx is not installed"), "-e", "stderr"]
+        command += ["-p", folder, "-c", folder / "nginx.conf"]
+        super().__init__("nginx", command, folder / "log", lambda: listening(port))
+
+
 def _postgres_programs():
     # Debian keeps the server's programs off the PATH.
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
@@ -203,9 +229,9 @@ def _postgres_programs():
 
 
 @contextmanager
-def _throwaway(kind):
+def _throwaway(kind, *arguments):
     with tempfile.TemporaryDirectory(prefix="consortium-") as folder:
-        service = kind(Path(folder))
+        service = kind(Path(folder), *arguments)
         try:
             yield service.start()
         finally:
@@ -218,6 +244,10 @@ def postgres_server():
 
 def redis_server():
     return _throwaway(Redis)
+
+
+def nginx_server(port):
+    return _throwaway(Nginx, port)
 
 
 def s3_server():
