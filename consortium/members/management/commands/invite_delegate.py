@@ -1,10 +1,11 @@
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandParser
 
 from consortium.members import delegates
 from consortium.members.models import Organisation
+from consortium.spec.errors import Refusal
 
 
 class Command(BaseCommand):
@@ -25,8 +26,8 @@ class Command(BaseCommand):
     def handle(
         self, *args: Any, slug: str, email: str, reason: str, departed: list[str], **options: Any
     ) -> None:
-        standing = Organisation.objects.exclude(status=Organisation.Status.LAPSED)
-        if (organisation := standing.filter(slug=slug).first()) is None:
-            raise CommandError(f"No organisation has the slug {slug}.")
+        current = Organisation.objects.exclude(status=Organisation.Status.LAPSED)
+        if (organisation := current.filter(slug=slug).first()) is None:
+            raise Refusal(f"No organisation has the slug {slug}.")
         path = delegates.invite_successor(organisation, email, reason, departed)
         self.stdout.write(f"{email} is mailed this link: {settings.SITE_URL}{path}")

@@ -9,7 +9,6 @@ from consortium.spec.errors import Refusal
 
 class Command(BaseCommand):
     help = "Move any signing keys from the home folder to CONSORTIUM_KEYS."
-    requires_system_checks = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
         old, new = settings.HOME / "keys", settings.SIGNING_KEYS

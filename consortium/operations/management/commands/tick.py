@@ -4,11 +4,11 @@ import threading
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandParser
 from django.db import Error, close_old_connections
 
 from consortium.operations import health
-from consortium.operations.tick import Ticker, tick
+from consortium.spec.errors import Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -23,11 +23,14 @@ class Command(BaseCommand):
     def handle(self, *args: Any, once: bool, check: bool, **options: Any) -> None:
         if check:
             if not health.ticking():
-                raise CommandError("The tick has not run lately, or one of its steps failed.")
+                raise Refusal("The tick has not run lately, or one of its steps failed.")
             return
+        # The steps bring scipy and the Hub's client, which a check every minute can do without.
+        from consortium.operations.tick import Ticker, tick
+
         if once:
             if failed := tick():
-                raise CommandError(f"These steps failed: {', '.join(failed)}.")
+                raise Refusal(f"These steps failed: {', '.join(failed)}.")
             return
         stop, ticker = threading.Event(), Ticker()
         for number in (signal.SIGINT, signal.SIGTERM):
