@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     sheet = opened(arguments.table)
     old, new = find_tasks(sheet, arguments.old), find_tasks(sheet, arguments.new)
     retired = [task for task in old if task not in new]
@@ -85,7 +85,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(link))
     else:
         _print(link)
-    return 0
 
 
 def _print(link: dict[str, Any]) -> None:

@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=8000, metavar="N")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     if not (find_spec("django") and find_spec("torch")):
         raise Refusal('The demonstration needs both extras: pip install ".[all]"')
     home = arguments.home.resolve()
@@ -57,7 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
             _demonstrate(processes, home, arguments.port, arguments.full)
     except KeyboardInterrupt:
         say("\nStopped.")
-    return 0
 
 
 def _require_free(port: int) -> None:

@@ -52,9 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         step.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     arguments.step(arguments)
-    return 0
 
 
 def _select(arguments: argparse.Namespace) -> None:

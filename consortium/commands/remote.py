@@ -126,7 +126,7 @@ def _path(arguments: argparse.Namespace, ending: str = "") -> str:
 
 
 def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Only these are sent: the rest stays as it is, and an earlier release may lack its keys."""
+    """Only these are sent, so that the rest stays as it is."""
     return {name: value for name in names if (value := getattr(arguments, name))}
 
 
@@ -310,7 +310,7 @@ def result(site: RemoteSite, arguments: argparse.Namespace) -> Outcome:
     text = f"{remote_text.result(found)}\n{site.url}{path}/"
     # Merely fetching a result that no longer stands is no failure.
     is_gate = arguments.act is not result or arguments.min_ratio
-    if is_gate and not found.get("status", {"stands": True})["stands"]:
+    if is_gate and not found["status"]["stands"]:
         return found, text, Exit.DOES_NOT_STAND
     if arguments.min_ratio and found["ratio"] < arguments.min_ratio:
         return found, f"{text}\nThe ratio is under {arguments.min_ratio:g}.", Exit.TOO_LOW

@@ -1,4 +1,4 @@
-"""A site's answers in words. A site of an earlier release gives fewer keys."""
+"""A site's answers in words."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -50,10 +50,9 @@ def result(found: Answer) -> str:
         )
         if seen["ratio_without"]:
             lines[-1] += " Without them its ratio is {ratio_without:.4f}.".format(**seen)
-    if doubt := DOUBTS.get(found.get("audit_state", "")):
+    if doubt := DOUBTS.get(found["audit_state"]):
         lines.append(doubt)
-    if status := found.get("status"):
-        lines.append("{label}. {reason}".format(**status).strip())
+    lines.append("{label}. {reason}".format(**found["status"]).strip())
     return "\n".join(lines)
 
 
@@ -132,7 +131,7 @@ def submissions(page: Answer) -> str:
 
 
 def _commit(each: Answer) -> str:
-    return f"{each['model']}@{each['revision'][:7]}" if each.get("revision") else each["model"]
+    return f"{each['model']}@{each['revision'][:7]}" if each["revision"] else each["model"]
 
 
 def _paged(lines: list[str], page: Answer) -> str:

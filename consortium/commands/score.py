@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     sheet, skip = opened(arguments.table), arguments.skip_incomplete
     table = read_scores(sheet, arguments.tasks, arguments.unit, skip_incomplete=skip)
     errors = read_errors(opened(arguments.errors), table) if arguments.errors else table.errors
@@ -36,7 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(board))
     else:
         _print(board)
-    return 0
 
 
 def _board(

@@ -1,7 +1,8 @@
 """What the two installed commands share: their help, finding a subcommand, reporting a refusal.
 
-A subcommand is a module with a docstring, `configure(parser)` and `run(arguments) -> int`. It is
-imported only when it is called, so that help and light commands never wait for heavy libraries.
+A subcommand is a module with a docstring, `configure(parser)` and `run(arguments)`, which may
+return an exit status. It is imported only when it is called, so that help and light commands never
+wait for heavy libraries.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def _overview(program: str, groups: Groups) -> str:
 
 
 def run_subcommand(program: str, package: str, name: str, arguments: Sequence[str]) -> int:
-    def run() -> int:
+    def run() -> int | None:
         module = importlib.import_module(f"{package}.{name}")
         parser = argparse.ArgumentParser(prog=f"{program} {name}", description=module.__doc__)
         module.configure(parser)

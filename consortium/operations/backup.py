@@ -21,6 +21,7 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from consortium.core import blobs, storage, triggers
+from consortium.home import write_private
 from consortium.operations import references, storage_check, tables
 from consortium.results.models import SigningKey
 from consortium.results.signing import keys
@@ -62,10 +63,10 @@ def _new_private_file(path: Path) -> Iterator[Path]:
 
 
 def write(path: Path, *, incomplete: bool = False) -> str:
-    """Safe while the site runs: rows are read at one moment, and files that they hold stay.
+    """Safe while the site runs: rows are read at one moment, and files that they refer to stay.
 
-    A held file or a signing key that is missing or altered fails the backup. With `incomplete`,
-    all the rest is written first.
+    A referenced file or a signing key that is missing or altered fails the backup. With
+    `incomplete`, all the rest is written first.
     """
     _require_hidden_from_the_site(path)
     executor = MigrationExecutor(connection)
@@ -83,11 +84,11 @@ def write(path: Path, *, incomplete: bool = False) -> str:
             for table in tables.tables(registry):
                 with archive.open(_member(table), "w", force_zip64=True) as rows:
                     rows.writelines(tables.dump(table))
-            held = references.files(registry)
+            referenced = references.files(registry)
             signing = list(registry.get_model("results.SigningKey").objects.filter(retired_at=None))
         for key in sorted(settings.SIGNING_KEYS.glob("*")):
             archive.writestr(f"keys/{key.name}", key.read_bytes())
-        lacking = [*_lost_keys(signing), *_write_files(archive, held)]
+        lacking = [*_lost_keys(signing), *_write_files(archive, referenced)]
         if lacking and not incomplete:
             advice = "Mend that, or keep the rest with --incomplete."
             raise Conflict(
@@ -115,16 +116,16 @@ def _listed(message: str, faults: list[str], most: int = 20) -> str:
     return "\n".join([message, *faults[:most], *(more if len(faults) > most else [])])
 
 
-def _write_files(archive: zipfile.ZipFile, held: dict[str, str]) -> Iterator[str]:
-    """Write every whole blob, and name those that are held but not whole."""
-    for name in sorted({*held, *storage.names(blobs.FOLDER)}):
+def _write_files(archive: zipfile.ZipFile, referenced: dict[str, str]) -> Iterator[str]:
+    """Write every whole blob, and name those that are referenced but not whole."""
+    for name in sorted({*referenced, *storage.names(blobs.FOLDER)}):
         with SpooledTemporaryFile(16 * 2**20) as checked:
             try:
                 for piece in blobs.pieces(PurePosixPath(name).name):
                     checked.write(piece)
             except blobs.DamagedBlob as damage:
-                if name in held:
-                    yield storage_check.fault(name, held[name], damage)
+                if name in referenced:
+                    yield storage_check.fault(name, referenced[name], damage)
                 continue
             checked.seek(0)
             with archive.open(f"files/{name}", "w", force_zip64=True) as target:
@@ -220,8 +221,7 @@ def _restore_keys(archive: zipfile.ZipFile) -> None:
         for member in archive.namelist():
             if member.startswith("keys/"):
                 key = settings.SIGNING_KEYS / member.removeprefix("keys/")
-                key.touch(mode=0o600)
-                key.write_bytes(archive.read(member))
+                write_private(key, archive.read(member))
     except OSError as error:
         raise Refusal(f"The keys cannot be written to {settings.SIGNING_KEYS}: {error}.") from error
 

@@ -1,4 +1,4 @@
-"""Removing task data that no proposal or version holds, and bundles that have been signed anew.
+"""Removing task data that no proposal or version needs, and bundles that have been signed anew.
 
 Only files that were noted as pending are ever removed, so evidence is never at risk, nor is a
 bucket whose database is empty or being restored.
@@ -19,7 +19,7 @@ from consortium.suites.models import PendingBlob, Task
 
 logger = logging.getLogger(__name__)
 
-# What is held today may be let go tomorrow, as when a draft is given other data.
+# What is referenced today may be let go tomorrow, as when a draft is given other data.
 LOOK_AGAIN = timedelta(days=1)
 
 
@@ -31,8 +31,8 @@ def sweep() -> None:
     uploads.forget_old()
     _remove_tasks(now - pending_blobs.GRACE)
     of_any_task = {name for task in Task.objects.all() for name in _snapshots(task)}
-    held = {*references.files(), *references.present_bundles(), *of_any_task}
-    for name in set(due.values_list("name", flat=True)) - held:
+    referenced = {*references.files(), *references.present_bundles(), *of_any_task}
+    for name in set(due.values_list("name", flat=True)) - referenced:
         # The row stays locked until the file is gone, so whoever stores it anew comes after.
         with transaction.atomic():
             if due.filter(name=name).delete()[0]:
@@ -51,13 +51,11 @@ def _remove_tasks(before: datetime) -> None:
         return
     overdue = {"stored_at": before, "due_at": before}
     with global_lock():
-        for task in Task.objects.filter(created_at__lt=before).exclude(
-            digest__in=references.tasks()
-        ):
-            # One that has just been frozen again is about to be held.
-            if not PendingBlob.objects.filter(
-                name__in=_snapshots(task), stored_at__gt=before
-            ).exists():
-                for name in _snapshots(task):
+        old = Task.objects.filter(created_at__lt=before)
+        for task in old.exclude(digest__in=references.tasks()):
+            names = _snapshots(task)
+            # One that has just been frozen again is about to be referenced.
+            if not PendingBlob.objects.filter(name__in=names, stored_at__gt=before).exists():
+                for name in names:
                     PendingBlob.objects.get_or_create(name=name, defaults=overdue)
                 task.delete()

@@ -47,7 +47,7 @@ def ticking() -> bool:
     return tick is not None and not tick.failed
 
 
-def _holds(check: Callable[[], bool]) -> bool:
+def _passes(check: Callable[[], bool]) -> bool:
     try:
         return check()
     except Exception:  # Each client has its own errors, and here they all mean "no".
@@ -56,7 +56,7 @@ def _holds(check: Callable[[], bool]) -> bool:
 
 def checks() -> dict[str, bool]:
     parts = {"database": _database, "storage": _storage, "broker": _broker, "tick": ticking}
-    return {name: _holds(check) for name, check in parts.items()}
+    return {name: _passes(check) for name, check in parts.items()}
 
 
 def _counted(name: str, meaning: str, rows: QuerySet[Any], by: str) -> Metric:

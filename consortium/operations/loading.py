@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from consortium.core import blobs
 from consortium.core.lock import global_lock
@@ -22,20 +23,24 @@ from consortium.taskdata.row_keys import History
 from consortium.taskdata.suite_data import from_suite_folder
 
 
+class Caps(TypedDict, total=False):
+    max_train: int | None
+    max_validation: int | None
+    max_test: int | None
+
+
 def load_suite(
     name_or_path: str | Path,
     *,
     data: Path | None = None,
     reference: str | None = None,
-    max_train: int | None = None,
-    max_validation: int | None = None,
-    max_test: int | None = None,
     any_size: bool = False,
     say: Callable[[str], object] = lambda line: None,
+    **caps: Unpack[Caps],
 ) -> SuiteVersion:
     """Freeze the tasks, release the version and queue its reference. Repeating it is harmless.
 
-    `data` holds a folder for each task. With lower caps, or with a folder in place of a Hub data
+    `data` contains a folder for each task. With lower caps, or with a folder in place of a Hub data
     set, the tasks are not those of the definition: they make a sample, under a slug of its own.
     With `any_size` and no caps, a sample that is already loaded will do, whatever its caps were.
     """
@@ -48,8 +53,7 @@ def load_suite(
             f"{sealed[0]} is sealed, and a sealed task needs a proposer to answer for it. "
             "Load the suite without it, and add it by vote."
         )
-    caps = (max_train, max_validation, max_test)
-    capped = caps != (None, None, None)
+    capped = any(cap is not None for cap in caps.values())
     sample = capped or bool(data and any(task.hub for task in tasks))
     if sample:
         definition = _as_sample(definition)
@@ -65,22 +69,13 @@ def load_suite(
     fingerprinting.catch_up()
     frozen, history = [], History(rows.secret())
     for task in tasks:
-        frozen.append(
-            freeze(
-                task,
-                _data(task, data, sample, say),
-                protocol,
-                max_train=max_train,
-                max_validation=max_validation,
-                max_test=max_test,
-                history=history,
-            )
-        )
-        sizes = frozen[-1].task.sizes
+        new = freeze(task, _data(task, data, sample, say), protocol, history=history, **caps)
+        frozen.append(new)
+        sizes = new.task.sizes
         say(f"{task.name}: {sizes.train} train, {sizes.validation} validation, {sizes.test} test")
-        for note in frozen[-1].notes:
+        for note in new.notes:
             say(f"{task.name}: {note}")
-        for content in frozen[-1].snapshots.values():
+        for content in new.snapshots.values():
             blobs.store(content)
 
     with global_lock():
@@ -141,11 +136,11 @@ def _require_same(
     reference: str | None,
     frozen: Sequence[Frozen] = (),
 ) -> None:
-    held = [task.spec for task in suite.ordered_tasks()]
+    loaded = [task.spec for task in suite.ordered_tasks()]
     differences = {
         "protocol": suite.protocol.digest != protocol.digest(),
-        "tasks": [task.definition for task in held] != tasks,
-        "items": any(a.snapshots != b.task.snapshots for a, b in zip(held, frozen, strict=False)),
+        "tasks": [task.definition for task in loaded] != tasks,
+        "items": any(a.snapshots != b.task.snapshots for a, b in zip(loaded, frozen, strict=False)),
         "reference model": reference and reference.lower() != suite.reference_id.lower(),
     }
     if differing := [name for name, differs in differences.items() if differs]:

@@ -1,4 +1,4 @@
-"""Which stored files the database holds: all that a backup needs, and that no sweep may remove.
+"""The stored files that the database refers to: a backup needs them, and no sweep may remove them.
 
 Rows are read as plain values from any state of the migrations, as a backup may precede `migrate`.
 """
@@ -15,7 +15,7 @@ from consortium.core import blobs
 from consortium.results.signing import bundles
 
 # The tables that refer to a task, beside the motions that name one by its digest.
-_TASK_HOLDERS = ("suites.SuiteTask", "runs.Run", "governance.Pilot")
+_TASK_TABLES = ("suites.SuiteTask", "runs.Run", "governance.Pilot")
 _EVIDENCE = ("report", "adapter")
 
 
@@ -33,8 +33,8 @@ def _motions(registry: Apps) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def tasks(registry: Apps = apps) -> dict[str, dict[str, Any]]:
-    """The record of each task that a version, a run or any text of a proposal holds, by digest."""
-    numbers = {task for table in _TASK_HOLDERS for task in _values(registry, table, "task")}
+    """The record of each task that a version, a run or any text of a proposal names, by digest."""
+    numbers = {task for table in _TASK_TABLES for task in _values(registry, table, "task")}
     digests = {
         motion[side]["task_digest"]
         for _, motion in _motions(registry)

@@ -12,34 +12,34 @@ from consortium.results.signing import bundles
 
 
 @dataclass
-class Stock:
+class Findings:
     whole: int = 0
     faults: list[str] = field(default_factory=list)
-    unheld: list[str] = field(default_factory=list)
+    unreferenced: list[str] = field(default_factory=list)
     dropped_bundles: int = 0
 
 
-def take() -> Stock:
-    """Read all that the database holds. A damaged bundle is dropped, as it will be made again."""
+def take() -> Findings:
+    """Read every referenced file. A damaged bundle is dropped, as it will be made again."""
     storage.probe()
-    # Listed first, so that a file which arrives meanwhile is not taken for unheld.
+    # Listed first, so that a file which arrives meanwhile is not taken for unreferenced.
     stored = [*storage.names(blobs.FOLDER), *storage.names(bundles.FOLDER)]
-    stock, held, signed = Stock(), references.files(), references.present_bundles()
-    for name, role in held.items():
+    found, referenced, signed = Findings(), references.files(), references.present_bundles()
+    for name, role in referenced.items():
         try:
             blobs.check(PurePosixPath(name).name)
-            stock.whole += 1
+            found.whole += 1
         except blobs.DamagedBlob as damage:
-            stock.faults.append(fault(name, role, damage))
+            found.faults.append(fault(name, role, damage))
     for name in stored:
         if name in signed and _is_whole_archive(name):
-            stock.whole += 1
+            found.whole += 1
         elif name in signed:
             storage.delete(name)
-            stock.dropped_bundles += 1
-        elif name not in held:
-            stock.unheld.append(name)
-    return stock
+            found.dropped_bundles += 1
+        elif name not in referenced:
+            found.unreferenced.append(name)
+    return found
 
 
 def fault(name: str, role: str, damage: blobs.DamagedBlob) -> str:

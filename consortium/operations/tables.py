@@ -37,7 +37,7 @@ def tables(registry: Apps) -> list[Table]:
     return [table for table in every if table._meta.app_label in APPS]
 
 
-def _spelt(value: Any) -> str:
+def _encode(value: Any) -> str:
     """A value that JSON lacks, as the text that its field's `to_python` reads back."""
     if isinstance(value, bytes | memoryview):
         return base64.b64encode(value).decode()
@@ -48,7 +48,7 @@ def _spelt(value: Any) -> str:
 
 def dump(table: Table) -> Iterator[bytes]:
     for row in table._base_manager.order_by("pk").values().iterator(chunk_size=500):
-        yield json.dumps(row, default=_spelt).encode() + b"\n"
+        yield json.dumps(row, default=_encode).encode() + b"\n"
 
 
 def load(table: Table, lines: Iterable[bytes]) -> None:

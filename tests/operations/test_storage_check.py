@@ -116,9 +116,9 @@ def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path
 def sweep_after(assembly, **time):
     assembly.clock.skip(**time)
     garbage_collection.sweep()
-    stock = storage_check.take()
-    assert stock.faults == []
-    return sorted(Task.objects.values_list("name", flat=True)), len(stock.unheld)
+    found = storage_check.take()
+    assert found.faults == []
+    return sorted(Task.objects.values_list("name", flat=True)), len(found.unreferenced)
 
 
 def test_data_that_no_proposal_or_version_holds_is_removed_and_no_other(assembly):

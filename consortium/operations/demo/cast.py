@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from consortium.core.lock import global_lock
+from consortium.home import write_private
 from consortium.members import delegates
 from consortium.members.models import Delegate, Invitation
 from consortium.operations import founding
@@ -58,8 +59,7 @@ def secrets_in(home: Path) -> Secrets:
         raise Conflict(f"{home} holds a consortium that is no demonstration. Give another --home.")
     with global_lock():
         made = Secrets(secrets.token_urlsafe(12), workers.enrol(WORKER)[1])
-        path.touch(mode=0o600)
-        path.write_text(json.dumps(asdict(made)))
+        write_private(path, json.dumps(asdict(made)).encode())
     return made
 
 

@@ -17,6 +17,6 @@ class Command(BaseCommand):
             help="if a file or the key is missing or altered, write the rest before failing",
         )
 
-    def handle(self, *args: Any, archive: Path, incomplete: bool = False, **options: Any) -> None:
+    def handle(self, *args: Any, archive: Path, incomplete: bool, **options: Any) -> None:
         contents = backup.write(archive, incomplete=incomplete)
         self.stdout.write(f"Wrote {contents} to {archive}. It holds secrets: keep it private.")

@@ -18,17 +18,17 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, remove_unheld: bool, **options: Any) -> None:
-        stock, say = storage_check.take(), self.stdout.write
-        for fault in stock.faults:
+        found, say = storage_check.take(), self.stdout.write
+        for fault in found.faults:
             say(fault)
-        say(f"Whole: {stock.whole:,}. Held by nothing: {len(stock.unheld):,}.")
-        if stock.dropped_bundles:
-            say(f"Damaged bundles, which are made again when asked for: {stock.dropped_bundles:,}.")
-        if stock.faults:
+        say(f"Whole: {found.whole:,}. Held by nothing: {len(found.unreferenced):,}.")
+        if found.dropped_bundles:
+            say(f"Damaged bundles, which are made again when asked for: {found.dropped_bundles:,}.")
+        if found.faults:
             raise Conflict(
-                f"Files missing or altered: {len(stock.faults):,}. "
+                f"Files missing or altered: {len(found.faults):,}. "
                 "Bring them back with `consortium restore --files-only BACKUP`."
             )
-        if remove_unheld and stock.unheld:
-            pending_blobs.note(stock.unheld)
+        if remove_unheld and found.unreferenced:
+            pending_blobs.note(found.unreferenced)
             say("The tick removes those that are still held by nothing in an hour.")

@@ -1,9 +1,8 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandParser
 
 from consortium.members import delegates
-from consortium.members.models import Delegate
 
 
 class Command(BaseCommand):
@@ -14,8 +13,5 @@ class Command(BaseCommand):
         parser.add_argument("--revoke", action="store_true")
 
     def handle(self, *args: Any, email: str, revoke: bool, **options: Any) -> None:
-        delegate = Delegate.objects.filter(email__iexact=email, is_active=True).first()
-        if delegate is None:
-            raise CommandError(f"No delegate has the address {email}.")
-        delegates.set_operator(delegate, not revoke)
+        delegates.set_operator(delegates.find(email), not revoke)
         self.stdout.write(f"{email} can {'no longer' if revoke else 'now'} read /admin/.")

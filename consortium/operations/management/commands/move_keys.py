@@ -1,9 +1,9 @@
-import os
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import BaseCommand
 
+from consortium.home import write_private
 from consortium.spec.errors import Refusal
 
 
@@ -16,12 +16,7 @@ class Command(BaseCommand):
             return
         try:
             for key in sorted(old.glob("*")):
-                new.mkdir(mode=0o700, parents=True, exist_ok=True)
-                (new / key.name).touch(mode=0o600)
-                with (new / key.name).open("wb") as copy:
-                    copy.write(key.read_bytes())
-                    copy.flush()
-                    os.fsync(copy.fileno())
+                write_private(new / key.name, key.read_bytes())
                 key.unlink()
                 self.stdout.write(f"Moved {key.name} to {new}.")
             if old.is_dir():

@@ -17,6 +17,6 @@ class Command(BaseCommand):
             help="in a running consortium, bring back stored files that are missing or altered",
         )
 
-    def handle(self, *args: Any, archive: Path, files_only: bool = False, **options: Any) -> None:
+    def handle(self, *args: Any, archive: Path, files_only: bool, **options: Any) -> None:
         restore = backup.restore_files if files_only else backup.restore
         self.stdout.write(f"Restored {restore(archive)}.")

@@ -7,7 +7,6 @@ from consortium.runs.execution import workers
 from consortium.runs.models import Worker
 from consortium.runs.scheduler import routing
 from consortium.spec.errors import Refusal
-from consortium.spec.release import UNRECORDED_RELEASE
 from consortium.spec.terminal import printable
 
 
@@ -48,8 +47,7 @@ class Command(BaseCommand):
                 state = routing.why_unavailable(device) or "online"
                 if device not in present:
                     state = "offline"
-                if device.release != UNRECORDED_RELEASE:
-                    state = f"release {device.release}, procedure {device.procedure}  {state}"
+                state = f"release {device.release}, procedure {device.procedure}  {state}"
                 memory = f"{device.memory_bytes / routing.GIB:.0f} GiB"
                 if unread := list(device.reads.values()).count(False):
                     state += f"  (cannot read {unread} of the private models in the queue)"
