@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.core.files import File
 from django.db import Error as DatabaseError
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -17,10 +17,9 @@ from consortium.core.lock import Busy, global_lock
 from consortium.members import retries
 from consortium.runs import evidence, redaction
 from consortium.runs.execution import failures, report_checks
-from consortium.runs.execution.failures import MOST_DELAYS as MOST_DELAYS
-from consortium.runs.execution.failures import storable
 from consortium.runs.models import Attempt, Device, Run, Worker
-from consortium.runs.scheduler import dispatch, outages, routing, timeouts
+from consortium.runs.scheduler import dispatch, leases, outages, routing, timeouts
+from consortium.runs.scheduler.leases import storable
 from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.job import PinnedModel
@@ -62,7 +61,7 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
 
 
 def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
-    attempt = held(worker, attempt_id)
+    attempt = leased(worker, attempt_id)
     if digest not in planning.job_for(attempt.run).files():
         raise Forbidden("This file is no part of the job.")
     reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
@@ -73,7 +72,7 @@ def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
 
 def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
     """The next other model that the device would be given if it alone were free. None is held."""
-    attempt = held(worker, attempt_id)
+    attempt = leased(worker, attempt_id)
     others = routing.queued_runs().exclude(model=attempt.run.model_id).exclude(routing.SECRET_MODEL)
     turns = routing.line_up(others, list(routing.available_devices()), ())
     turn = turns.take([attempt.device_id])
@@ -91,7 +90,7 @@ def heartbeat(worker: Worker, attempt_id: int, beat: Heartbeat) -> None:
     if beat.log is not None:
         changes["log"] = storable(beat.log)
     if not _live(worker).filter(pk=attempt_id).update(**changes):
-        raise _why_not_held(worker, attempt_id)
+        raise _why_not_leased(worker, attempt_id)
 
 
 def report(
@@ -104,7 +103,7 @@ def report(
     """Check and grade a report, and finish its run. Sending it again changes nothing."""
     if _own(worker).filter(pk=attempt_id, outcome=Outcome.DONE).exists():
         return
-    attempt = held(worker, attempt_id)
+    attempt = leased(worker, attempt_id)
     with _hindrance_is_ours(attempt, hold=True):
         checked = report_checks.Checker(attempt.run).check(sent, adapter)
         _require_procedure(attempt, checked.description)
@@ -112,10 +111,10 @@ def report(
         if adapter is not None and graded.report.adapter:
             blobs.store_file(graded.report.adapter, adapter.open())
     with global_lock():
-        attempt = held(worker, attempt_id)
+        attempt = leased(worker, attempt_id)
         evidence.keep(attempt.run, graded, worker)
         Device.objects.filter(pk=attempt.device_id).update(faults_in_a_row=0, rests_until=None)
-        failures.close(attempt, Outcome.DONE, "", log)
+        leases.close(attempt, Outcome.DONE, "", log)
     retries.clear(SERVING, str(attempt.run))
     retries.clear(failures.FETCHING, worker.name)
     completion.settle(attempt.run_id)
@@ -124,29 +123,10 @@ def report(
 
 @global_lock()
 def give_up(worker: Worker, attempt_id: int, ending: Ending) -> None:
-    attempt = held(worker, attempt_id)
+    attempt = leased(worker, attempt_id)
     if attempt.run.task.is_sealed:
         ending = redaction.ending(ending)
     failures.end(attempt, Outcome(ending.reason), storable(ending.cause), ending.log)
-
-
-@global_lock()
-def lose(attempts: QuerySet[Attempt], cause: str, outcome: Outcome = Outcome.LOST) -> None:
-    """End those of these attempts that are still open, with no word from their workers."""
-    for attempt in attempts.filter(ended_at=None):
-        failures.end(attempt, outcome, cause)
-
-
-@global_lock()
-def recall_secrets(cause: str) -> None:
-    """Take back from untrusted workers all that only trusted ones may have."""
-    untrusted, secret = Device.objects.filter(worker__trusted=False), _secret_runs()
-    untrusted.filter(offer__in=secret).update(offer=None)
-    lose(Attempt.objects.filter(device__in=untrusted, run__in=secret), cause, Outcome.RELEASED)
-
-
-def _secret_runs() -> QuerySet[Run]:
-    return Run.objects.filter(routing.SECRET_MODEL | Q(task__in=sealing.sealed_tasks()))
 
 
 def expire_leases() -> None:
@@ -160,16 +140,16 @@ def expire_leases() -> None:
     retries.each_act("Ending a lease", endless, lambda it: failures.end(it, Outcome.LOST, cause))
 
 
-def held(worker: Worker, attempt_id: int) -> Attempt:
+def leased(worker: Worker, attempt_id: int) -> Attempt:
     if attempt := _live(worker).filter(pk=attempt_id).first():
         return attempt
-    raise _why_not_held(worker, attempt_id)
+    raise _why_not_leased(worker, attempt_id)
 
 
 @global_lock()
 def _start(claimant: QuerySet[Device], run_id: int) -> None:
     # A run can be held, or a worker distrusted, while an offer is being planned.
-    claimant.filter(worker__trusted=False, offer__in=_secret_runs()).update(offer=None)
+    claimant.filter(worker__trusted=False, offer__in=leases.secret_runs()).update(offer=None)
     on_offer = Run.objects.filter(pk=run_id, state=Run.State.QUEUED, offered_to__in=claimant)
     if on_offer.update(state=Run.State.RUNNING, not_before=None):
         claimant.update(offer=None, missed_offers=0)
@@ -191,7 +171,7 @@ def _live(worker: Worker) -> QuerySet[Attempt]:
     return _own(worker).filter(ended_at=None, lease_until__gt=timezone.now())
 
 
-def _why_not_held(worker: Worker, attempt_id: int) -> Conflict | Forbidden:
+def _why_not_leased(worker: Worker, attempt_id: int) -> Conflict | Forbidden:
     attempt = _own(worker).filter(pk=attempt_id).first()
     if attempt is None:
         return Forbidden("This worker has no such attempt.")
@@ -212,7 +192,8 @@ def _require_procedure(attempt: Attempt, report: Report) -> None:
     if (followed := report.environment.followed) != PROCEDURE:
         cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
         if attempt.device.procedure != PROCEDURE:
-            lose(Attempt.objects.filter(pk=attempt.pk), cause, Outcome.RELEASED)
+            with global_lock():
+                failures.end(leased(attempt.device.worker, attempt.pk), Outcome.RELEASED, cause)
         raise Refusal(f"{cause} Upgrade this worker.")
 
 

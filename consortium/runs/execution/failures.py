@@ -3,19 +3,16 @@
 The callers hold the lock.
 """
 
-import logging
-
 from django.conf import settings
 from django.utils import timezone
 
 from consortium.members import retries
 from consortium.runs.models import Attempt, Device, Run
-from consortium.runs.scheduler import dispatch, routing, timeouts
+from consortium.runs.scheduler import dispatch, leases, routing, timeouts
 from consortium.runs.submissions import completion
 from consortium.spec.errors import Unavailable
-from consortium.spec.queue import COMMIT_GONE, LOG_CHARACTERS, REPOSITORY_HIDDEN, TOKEN_REFUSED
+from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
 
-logger = logging.getLogger(__name__)
 Outcome = Attempt.Outcome
 
 # With the longest backoff, about a day without the Hub.
@@ -30,7 +27,7 @@ def end(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
     run, device, most_delays = attempt.run, attempt.device, MOST_DELAYS
     if outcome == Outcome.MODEL and cause.endswith(REPOSITORY_HIDDEN):
         outcome, most_delays = Outcome.HUB, MOST_DELAYS_WHILE_HIDDEN
-    close(attempt, outcome, cause, log)
+    leases.close(attempt, outcome, cause, log)
     run.state, run.held_for = Run.State.QUEUED, ""
     match outcome:
         case Outcome.MODEL:
@@ -63,7 +60,7 @@ def excuse(attempt: Attempt, cause: str, *, hold: bool, delay: bool) -> None:
 
     With `hold`, the run waits for the machine that has its work.
     """
-    close(attempt, Outcome.INFRASTRUCTURE, cause)
+    leases.close(attempt, Outcome.INFRASTRUCTURE, cause)
     Attempt.objects.filter(pk=attempt.pk).update(excused=True)
     run = attempt.run
     run.state = Run.State.QUEUED
@@ -73,19 +70,6 @@ def excuse(attempt: Attempt, cause: str, *, hold: bool, delay: bool) -> None:
         _delay(run, Run.Awaited.SERVER)
     run.save()
     dispatch.soon()
-
-
-def close(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
-    logs = {"log": storable(log)[-LOG_CHARACTERS:]} if log else {}
-    Attempt.objects.filter(pk=attempt.pk).update(
-        ended_at=timezone.now(), outcome=outcome, cause=cause, **logs
-    )
-    logger.info("attempt ended", extra={"run": attempt.run_id, "outcome": outcome, "cause": cause})
-
-
-def storable(text: str) -> str:
-    """PostgreSQL cannot store a NUL."""
-    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
 def _fail(run: Run, device: Device, fault: Run.Fault, cause: str) -> None:

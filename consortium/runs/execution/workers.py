@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from consortium.core.lock import global_lock
 from consortium.members import audit_log, tokens
-from consortium.runs.execution import attempts
+from consortium.runs.execution import failures
 from consortium.runs.models import Attempt, Device, Run, Worker
-from consortium.runs.scheduler import dispatch, routing, timeouts
+from consortium.runs.scheduler import dispatch, leases, routing, timeouts
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.queue import MOST_REPOSITORIES, CheckIn, Pace
 from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
@@ -31,9 +31,7 @@ def enrol(name: str) -> tuple[Worker, str]:
 def revoke(worker: Worker) -> None:
     if Worker.objects.filter(pk=worker.pk, revoked_at=None).update(revoked_at=timezone.now()):
         audit_log.record(None, "worker.revoked", worker.name)
-        worker.devices.update(offer=None)
-        held = Attempt.objects.filter(device__worker=worker)
-        attempts.lose(held, "The worker's token was revoked.", Attempt.Outcome.RELEASED)
+        leases.take_back(worker.devices.all(), Run.objects.all(), "The worker's token was revoked.")
 
 
 @global_lock()
@@ -44,7 +42,7 @@ def set_trust(worker: Worker, trusted: bool) -> None:
     worker.trusted = trusted
     audit_log.record(None, "worker.trusted" if trusted else "worker.distrusted", worker.name)
     if not trusted:
-        attempts.recall_secrets("The worker is no longer trusted.")
+        leases.recall_secrets("The worker is no longer trusted.")
     dispatch.soon()
 
 
@@ -89,8 +87,8 @@ def _register(worker: Worker, word: CheckIn) -> None:
     devices = worker.devices.filter(machine=word.machine)
     # A machine has one worker process at a time, so what an earlier one held is lost, and there
     # is no need to wait for the lease to run out.
-    orphaned = Attempt.objects.filter(device__in=devices).exclude(process=word.process)
-    attempts.lose(orphaned, "The worker was restarted.")
+    for orphan in routing.open_attempts().filter(device__in=devices).exclude(process=word.process):
+        failures.end(orphan, Attempt.Outcome.LOST, "The worker was restarted.")
     devices.update(process="", offer=None)
     for spec in word.devices:
         state = _machine_state(word) | {"seen_at": timezone.now()}

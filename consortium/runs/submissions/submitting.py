@@ -10,10 +10,10 @@ from django.utils import timezone
 from consortium.core.lock import global_lock
 from consortium.members import mail, retries, roles
 from consortium.members.models import Delegate, Organisation
-from consortium.runs.execution import attempts
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel, Run, Submission
+from consortium.runs.scheduler import leases
 from consortium.runs.submissions import (
     completion,
     holds,
@@ -156,7 +156,7 @@ def _hold_late(submission: Submission) -> None:
         completion.stop_runs(Run.objects.filter(pk__in=[run.pk for run in shared], kept=False))
         slots = [reuse.Slot(run.task, run.protocol.spec, run.seed) for run in shared]
         planning.fill(submission, slots)
-    attempts.recall_secrets("The submission is now held, and this worker is not trusted.")
+    leases.recall_secrets("The submission is now held, and this worker is not trusted.")
 
 
 def _add_peak(delegate: Delegate, submission: Submission, price: float) -> None:
