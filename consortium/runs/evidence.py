@@ -11,7 +11,6 @@ from consortium.runs.models import Grading, Run, Worker
 from consortium.spec import grading, peak
 from consortium.spec.bundle.commitments import Commitments
 from consortium.spec.items import Item
-from consortium.spec.release import UNRECORDED_RELEASE
 from consortium.spec.report import Report
 from consortium.suites import sealing, store
 from consortium.suites.sealing import SERVER
@@ -56,7 +55,7 @@ def keep(run: Run, graded: Graded, worker: Worker) -> None:
     run.grading, run.report = _grading(run, graded.values), graded.digest
     run.adapter = report.adapter or ""
     run.seconds = sum(report.seconds.values())
-    run.release = report.environment.release or UNRECORDED_RELEASE
+    run.release = report.environment.release or ""
     run.procedure = report.environment.followed
     run.worker, run.state, run.finished_at = worker, Run.State.DONE, timezone.now()
     run.save()

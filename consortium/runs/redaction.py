@@ -7,6 +7,7 @@ are shown and mailed, become words of our own.
 from consortium.runs.models import Attempt
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED, Ending
 from consortium.suites import sealing
+from consortium.suites.models import Task
 
 WITHHELD = "This task is sealed, so its log is shown only to those who may read its items."
 PHASES = (
@@ -19,7 +20,9 @@ def phase(said: str) -> str:
     return said if said in PHASES else "working"
 
 
-def ending(said: Ending) -> Ending:
+def ending(task: Task, said: Ending) -> Ending:
+    if not task.is_sealed:
+        return said
     cause = f"{Attempt.Outcome(said.reason).label}. The task is sealed, so the cause is in the log."
     for known in (REPOSITORY_HIDDEN, COMMIT_GONE):
         if said.cause.endswith(known):

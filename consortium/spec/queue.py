@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from consortium.spec.job import Job
 from consortium.spec.records import Digest, Record
-from consortium.spec.release import Procedure, Release
+from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE, Procedure, Release
 from consortium.spec.report import Progress
 
 # The one Celery task that workers know. Its arguments are a run's id and a device's name.
@@ -54,8 +54,8 @@ class CheckIn(Record):
     process: Identifier
     devices: Annotated[tuple[DeviceSpec, ...], Field(max_length=64)]
     paused: Line | None = None
-    release: Release | None = None
-    procedure: Procedure | None = None
+    release: Release = UNRECORDED_RELEASE
+    procedure: Procedure = UNRECORDED_PROCEDURE
     reads: Annotated[dict[Line, bool], Field(max_length=MOST_REPOSITORIES)] | None = None
 
 

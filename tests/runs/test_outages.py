@@ -198,7 +198,8 @@ def test_odd_text_from_a_worker_is_stored_or_refused(odd):
     make_submission(make_suite(tasks=1))
     worker = SimulatedWorker()
     worker.take()
-    word = worker.identity | {"devices": [worker.spec | {"description": odd, "unfit": odd}]}
+    devices = [worker.spec | {"description": odd, "unfit": odd}]
+    word = worker.identity | worker.software | {"devices": devices}
     answers = [
         worker.post("check-in", word),
         worker.heartbeat(phase=odd, log=odd),

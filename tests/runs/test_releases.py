@@ -60,22 +60,28 @@ def test_a_result_says_which_release_and_procedure_made_each_run(suite, client, 
 
 
 @pytest.mark.parametrize(("procedure", "whom"), [(None, "it"), (2, "it"), (99, "the server")])
-def test_a_worker_of_another_procedure_gets_no_run_and_the_queue_says_why(
+def test_a_worker_of_another_procedure_is_refused_and_the_queue_says_why(
     suite, client, procedure, whom
 ):
-    assert SimulatedWorker(procedure=procedure).take() is None
+    worker = SimulatedWorker()
+    software = {"release": f"0.{procedure}.0", "procedure": procedure} if procedure else {}
+    refusal = worker.post("check-in", worker.identity | software | {"devices": [worker.spec]})
     page, advice = client.get("/queue/").text, f"{PROCEDURE} is required. Upgrade {whom}."
+    assert refusal.status_code == 409 and advice in refusal.json()["error"]["message"]
+    assert worker.offer() is None
     assert "another procedure than is required" in page and advice in page
     assert advice in command("worker", "list")
     assert SimulatedWorker().take()
 
 
-def test_a_report_from_before_an_upgrade_is_no_result_and_costs_the_run_nothing(suite):
+@pytest.mark.parametrize("blames", [False, True])
+def test_work_from_before_an_upgrade_is_refused_and_costs_the_run_nothing(suite, blames):
     old = SimulatedWorker()
     run = old.take()
     old.software["procedure"] = 2
     Device.objects.update(procedure=2)
-    assert old.report().status_code == 422
+    refusal = old.give_up("model") if blames else old.report()
+    assert refusal.status_code == 422 and "Upgrade it." in refusal.text
     run.refresh_from_db()
     assert (run.state, run.faults, Attempt.objects.get().outcome) == ("queued", 0, "released")
 
@@ -176,18 +182,14 @@ def test_a_cause_that_can_pass_is_neither_charged_nor_remembered(submit, cause, 
     assert again.state == "finished"
 
 
-@pytest.mark.parametrize(("procedure", "runs_again"), [(1, True), (2, False)])
 @pytest.mark.parametrize("same_vendor", [False, True])
-def test_a_models_fault_is_final_only_after_a_self_check(
-    submit, procedure, runs_again, same_vendor
-):
+def test_a_models_fault_is_final(submit, same_vendor):
     vendor, worker = make_delegate(), SimulatedWorker()
     submit(vendor)
     worker.take()
     worker.give_up("model", "The loss is NaN.")
-    Run.objects.filter(state="failed").update(procedure=procedure)
     submit(vendor if same_vendor else make_delegate())
-    assert bool(worker.take()) == runs_again
+    assert worker.take() is None
 
 
 def test_a_worker_cannot_claim_an_older_procedure_than_it_checked_in_with(suite):

@@ -43,6 +43,16 @@ def test_a_vendor_whose_repository_was_private_is_no_longer_charged(submission):
     assert submitting.quota_left(submission.organisation) == 10
 
 
+@pytest.mark.parametrize(("procedure", "final"), [(1, False), (2, True)])
+def test_a_model_stays_blamed_only_by_a_worker_that_checked_itself(submission, procedure, final):
+    submission.runs.update(state="failed", fault="model", procedure=procedure)
+    completion.settle()
+    import_module("consortium.runs.migrations.0012_blame_needs_a_self_check").fill(apps, None)
+    submission.refresh_from_db()
+    completion.resubmit(submission.delegate, submission)
+    assert submission.state == ("failed" if final else "queued")
+
+
 def test_the_time_that_the_upgrade_takes_costs_no_lease(submission):
     worker = SimulatedWorker()
     worker.take()

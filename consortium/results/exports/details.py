@@ -17,7 +17,7 @@ from consortium.results.status import Status
 from consortium.runs.models import Run
 from consortium.spec.bundle.manifest import Manifest, RunEntry, TaskEntry
 from consortium.spec.job import ModelFile
-from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
+from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Checkpoint, Environment, Layers, Report, Unspelled
 from consortium.spec.task import Sizes, Snapshots
 from consortium.stats import contamination, ratios
@@ -43,8 +43,8 @@ class Conditions(BaseModel):
 
 
 class RunDetails(RunEntry):
-    release: str = Field(UNRECORDED_RELEASE, description="Of the worker that made it.")
-    procedure: int = Field(UNRECORDED_PROCEDURE, description="Changes only when outputs would.")
+    release: str = Field(description="Of the worker that made it.")
+    procedure: int = Field(description="Changes only when outputs would.")
     conditions: Conditions | None = Field(description="Null if the stored report cannot be read.")
 
 

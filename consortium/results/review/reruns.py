@@ -15,7 +15,7 @@ from consortium.runs.scheduler import routing
 from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Conflict
 
-# {"release": "0.1.0"} or {"procedure": 1}
+# {"release": "0.2.0"} or {"procedure": 2}
 Software = dict[str, str | int]
 
 
@@ -140,5 +140,5 @@ def complete(rerun: Rerun) -> None:
     if renew_runs(result.submission):
         if result.published_at is None or audits.have_ended(result.submission):
             corrections.correct(result, rerun.reason)
-    elif result.submission.runs.filter(completion.PROVEN).exists():
+    elif result.submission.runs.filter(completion.BLAMED).exists():
         disprove(rerun, f"{rerun.reason} The model failed when it was run again.")

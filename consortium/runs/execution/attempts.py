@@ -25,7 +25,6 @@ from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.job import PinnedModel
 from consortium.spec.queue import Claim, Ending, Heartbeat, Lease
 from consortium.spec.release import PROCEDURE
-from consortium.spec.report import Report
 from consortium.suites import sealing
 
 logger = logging.getLogger(__name__)
@@ -104,9 +103,12 @@ def report(
     if _own(worker).filter(pk=attempt_id, outcome=Outcome.DONE).exists():
         return
     attempt = leased(worker, attempt_id)
+    _require_procedure(attempt)
     with _hindrance_is_ours(attempt, hold=True):
         checked = report_checks.Checker(attempt.run).check(sent, adapter)
-        _require_procedure(attempt, checked.description)
+        if (followed := checked.description.environment.followed) != PROCEDURE:
+            cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
+            raise Refusal(f"{cause} Upgrade this worker.")
         graded = evidence.prepare(attempt.run, checked.whole())
         if adapter is not None and graded.report.adapter:
             blobs.store_file(graded.report.adapter, adapter.open())
@@ -121,12 +123,12 @@ def report(
     dispatch.soon()
 
 
-@global_lock()
 def give_up(worker: Worker, attempt_id: int, ending: Ending) -> None:
-    attempt = leased(worker, attempt_id)
-    if attempt.run.task.is_sealed:
-        ending = redaction.ending(ending)
-    failures.end(attempt, Outcome(ending.reason), storable(ending.cause), ending.log)
+    _require_procedure(leased(worker, attempt_id))
+    with global_lock():
+        attempt = leased(worker, attempt_id)
+        ending = redaction.ending(attempt.run.task, ending)
+        failures.end(attempt, Outcome(ending.reason), storable(ending.cause), ending.log)
 
 
 def expire_leases() -> None:
@@ -187,14 +189,14 @@ def _expire(attempt: Attempt) -> None:
         failures.end(attempt, Outcome.LOST, cause)
 
 
-def _require_procedure(attempt: Attempt, report: Report) -> None:
+def _require_procedure(attempt: Attempt) -> None:
     """The server may have been upgraded while the run was under way: it goes back at no cost."""
-    if (followed := report.environment.followed) != PROCEDURE:
-        cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
-        if attempt.device.procedure != PROCEDURE:
-            with global_lock():
-                failures.end(leased(attempt.device.worker, attempt.pk), Outcome.RELEASED, cause)
-        raise Refusal(f"{cause} Upgrade this worker.")
+    device = attempt.device
+    if reason := routing.wrong_procedure(device.procedure, device.release):
+        cause = f"This worker's run is not taken. {reason}"
+        with global_lock():
+            leases.take_back(Device.objects.filter(pk=device.pk), Run.objects.all(), cause)
+        raise Refusal(cause)
 
 
 @contextmanager

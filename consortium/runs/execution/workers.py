@@ -10,7 +10,6 @@ from consortium.runs.models import Attempt, Device, Run, Worker
 from consortium.runs.scheduler import dispatch, leases, routing, timeouts
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.queue import MOST_REPOSITORIES, CheckIn, Pace
-from consortium.spec.release import PROCEDURE, UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 
 MOST_DEVICES = 512
 
@@ -54,6 +53,7 @@ def check_in(worker: Worker, word: CheckIn) -> Pace:
     """Note that a machine is there, with these devices and no others.
 
     A trusted one is told which private repositories are wanted, to find out if it can read them.
+    One of another procedure is refused once it is noted, so that the queue shows it too.
     """
     devices = worker.devices.filter(machine=word.machine)
     # In the usual case nothing has changed, and no lock is needed.
@@ -61,12 +61,12 @@ def check_in(worker: Worker, word: CheckIn) -> Pace:
     same = devices.filter(Q(*as_described, _connector=Q.OR), **_machine_state(word))
     if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
         _register(worker, word)
-    if not worker.trusted or word.procedure != PROCEDURE:
+    if reason := routing.wrong_procedure(word.procedure, word.release):
+        raise Conflict(f"This worker gets no run. {reason}")
+    if not worker.trusted:
         return timeouts.pace()
     wanted = routing.private_repositories(Run.objects.filter(state__in=Run.UNFINISHED))
-    return timeouts.pace().model_copy(
-        update={"try_to_read": tuple(wanted[:MOST_REPOSITORIES]) or None}
-    )
+    return timeouts.pace(try_to_read=tuple(wanted[:MOST_REPOSITORIES]) or None)
 
 
 def _machine_state(word: CheckIn) -> dict[str, object]:
@@ -74,8 +74,8 @@ def _machine_state(word: CheckIn) -> dict[str, object]:
         "process": word.process,
         "paused": word.paused or "",
         "reads": dict(sorted((word.reads or {}).items())),
-        "release": word.release or UNRECORDED_RELEASE,
-        "procedure": word.procedure or UNRECORDED_PROCEDURE,
+        "release": word.release,
+        "procedure": word.procedure,
     }
 
 

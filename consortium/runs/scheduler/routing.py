@@ -47,13 +47,17 @@ def available_devices() -> QuerySet[Device]:
 
 def why_unavailable(device: Device) -> str:
     """Why a present device takes no new run; blank if it does."""
-    if device.procedure != PROCEDURE:
-        older = "it" if device.procedure < PROCEDURE else "the server"
-        return (
-            f"It follows procedure {device.procedure} (release {device.release}), and "
-            f"{PROCEDURE} is required. Upgrade {older}."
-        )
-    return device.paused or device.unfit
+    return wrong_procedure(device.procedure, device.release) or device.paused or device.unfit
+
+
+def wrong_procedure(procedure: int, release: str) -> str:
+    """Why the server takes no work from this software; blank if it does."""
+    if procedure == PROCEDURE:
+        return ""
+    return (
+        f"It follows procedure {procedure} (release {release}), and {PROCEDURE} is required. "
+        f"Upgrade {'it' if procedure < PROCEDURE else 'the server'}."
+    )
 
 
 def open_attempts() -> QuerySet[Attempt]:

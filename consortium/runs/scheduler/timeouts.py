@@ -9,9 +9,9 @@ from consortium.spec.queue import Pace
 LONGEST_BACKOFF = timedelta(minutes=10)
 
 
-def pace() -> Pace:
-    seconds = settings.LEASE_SECONDS
-    return Pace(heartbeat_seconds=min(5, seconds / 8), lease_seconds=seconds)
+def pace(try_to_read: tuple[str, ...] | None = None) -> Pace:
+    lease, beat = settings.LEASE_SECONDS, min(5, settings.LEASE_SECONDS / 8)
+    return Pace(heartbeat_seconds=beat, lease_seconds=lease, try_to_read=try_to_read)
 
 
 def lease() -> timedelta:

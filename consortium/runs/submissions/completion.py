@@ -13,9 +13,6 @@ from consortium.spec.errors import Conflict, Forbidden
 
 State = Submission.State
 BLAMED = Q(fault=Run.Fault.MODEL, can_pass=False)
-# The first procedure in which a worker blames a model only after passing its own self-check.
-CHECKS_ITSELF = 2
-PROVEN = BLAMED & Q(procedure__isnull=False, procedure__gte=CHECKS_ITSELF)
 
 
 def settle(run: int | None = None) -> None:
@@ -33,8 +30,6 @@ def _settle(submission: Submission) -> None:
         _conclude(submission, State.FAILED, f"{blamed.task}: {blamed.cause}")
         stop_runs(submission.runs.filter(kept=False))
         news = f"The model cannot be run. {submission.cause}\n\nIt counts against your quota."
-        if not failed.filter(PROVEN).exists():
-            news += "\n\nThat worker does not check itself. Submit it again for another try."
         _write(submission, "has failed", news)
     elif stopped := failed.last():
         _conclude(submission, State.FAILED, f"{stopped.task}: {stopped.cause}")
@@ -101,9 +96,9 @@ def retry(delegate: Delegate, submission: Submission) -> None:
 
 
 def resubmit(delegate: Delegate, submission: Submission) -> None:
-    """Submitting a failed commit again runs it again, unless the fault was proved the model's."""
-    proven = submission.runs.filter(PROVEN, protocol=submission.suite.protocol_id)
-    if submission.state == State.FAILED and not proven.exists():
+    """Submitting a failed commit again runs it again, unless the fault was the model's."""
+    blamed = submission.runs.filter(BLAMED, protocol=submission.suite.protocol_id)
+    if submission.state == State.FAILED and not blamed.exists():
         _reopen(submission)
         holds.record(delegate, "submission.retried", submission)
 

@@ -14,7 +14,6 @@ from consortium.spec import peak
 from consortium.spec.errors import Conflict
 from consortium.spec.items import write_snapshot
 from consortium.spec.job import Job, JobData, Repeat
-from consortium.spec.release import UNRECORDED_PROCEDURE
 from consortium.suites import sealing, store
 from consortium.suites.models import Protocol, SuiteVersion, Task
 
@@ -36,7 +35,7 @@ def ensure_run(
     """The trusted run of this content and secrecy, queued if it is new or had been cancelled.
 
     A new submission or preview also gives a fresh start to a run that failed, unless the fault was
-    proved to be the model's. With a subset, get `questions` before taking the lock.
+    the model's. With a subset, get `questions` before taking the lock.
     """
     questions = questions or questions_for(task, subset)
     content = {"model": model, "task": task, "protocol": protocol, "seed": seed}
@@ -49,7 +48,7 @@ def ensure_run(
     asker = {"purpose": purpose, "organisation": organisation}
     revived = Q(state=Run.State.CANCELLED)
     if purpose in (Purpose.SUBMISSION, Purpose.PREVIEW):
-        revived |= ~completion.PROVEN
+        revived |= ~completion.BLAMED
     if purpose != Purpose.SUBMISSION:
         trusted.exclude(state=Run.State.DONE).update(kept=True)
     completion.requeue(trusted.filter(revived), **asker)
@@ -131,8 +130,8 @@ def job_for(run: Run) -> Job:
     stored = run.original.adapter if run.original and run.mode == Run.Mode.RETEST else ""
     repeat = None
     if run.original:
-        procedure = run.original.procedure or UNRECORDED_PROCEDURE
-        repeat = Repeat.of(run.original.report, frozen.definition.scoring, procedure)
+        assert run.original.procedure
+        repeat = Repeat.of(run.original.report, frozen.definition.scoring, run.original.procedure)
     return Job(
         mode=run.mode,
         model=run.model.spec,
