@@ -7,8 +7,8 @@ from consortium.members import roles
 from consortium.members.models import Delegate, Organisation
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs.models import Submission
-from consortium.runs.submissions import cost_estimate, reuse, submitting
+from consortium.runs.models import Submission, learning_rates
+from consortium.runs.submissions import cost_estimate, submitting
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites.models import SuiteVersion
 
@@ -62,7 +62,7 @@ def expect(result: Result, suite: SuiteVersion) -> cost_estimate.Expectation:
 
 
 def _keeps_peak(result: Result, suite: SuiteVersion) -> bool:
-    return bool(result.peak and reuse.peak_slots(suite))
+    return len(learning_rates(suite, with_peak=bool(result.peak))) > 1
 
 
 def coming(slug: str, most: int | None = None) -> list[Coming]:

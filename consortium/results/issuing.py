@@ -12,9 +12,9 @@ from django.utils import timezone
 
 from consortium.members import audit_log, bylaws, mail, roles
 from consortium.members.models import Delegate
-from consortium.results import audits, peaks, visibility
+from consortium.results import audits, visibility
 from consortium.results.models import NonCompliance, Objection, Reference, Rerun, Result
-from consortium.results.scores import task_scores
+from consortium.results.scores import best_rates, task_scores
 from consortium.results.signing import disclosure
 from consortium.runs.models import Grading, Hold, Submission
 from consortium.runs.submissions import holds
@@ -32,7 +32,7 @@ def create(submission: Submission, supersedes: Result | None = None, because: st
     if submission.organisation is None:
         Reference.objects.get_or_create(suite=suite, defaults={"scores": scores})
     reference = Reference.objects.get(suite=suite).scores
-    peak = peaks.choose(suite, every) if submission.peak else {}
+    peak = best_rates(every, submission.rates[0]) if submission.peak else {}
     peak_scores = {task: choice["score"] for task, choice in peak.items()}
     reviewed = submission.organisation is not None and supersedes is None
     result = Result.objects.create(

@@ -9,6 +9,7 @@ from django.utils import timezone
 from consortium.core import times
 from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
+from consortium.spec import peak
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 from consortium.suites.models import Protocol, SuiteVersion, Task
@@ -329,6 +330,13 @@ class Attempt(models.Model):
         return "out of contact" if self.lease_until <= timezone.now() else self.phase or "starting"
 
 
+def learning_rates(suite: SuiteVersion, *, with_peak: bool) -> list[float]:
+    """What a submission is run at. A base result is a list of one: the protocol's own rate."""
+    protocol = suite.protocol.spec
+    others = peak.other_rates(protocol, suite.peak_rates) if with_peak else []
+    return [protocol.optimiser.learning_rate, *others]
+
+
 class Submission(models.Model):
     """A request to rank a model. The consortium's own, for a reference, has no organisation."""
 
@@ -392,6 +400,13 @@ class Submission(models.Model):
     @property
     def purpose(self) -> Purpose:
         return Purpose.SUBMISSION if self.organisation_id else Purpose.REFERENCE
+
+    @property
+    def rates(self) -> list[float]:
+        return learning_rates(self.suite, with_peak=self.peak)
+
+    def lacking(self, rates: list[float]) -> list[float]:
+        return [rate for rate in rates if rate not in self.rates]
 
     @property
     def is_published(self) -> bool:

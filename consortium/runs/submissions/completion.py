@@ -27,16 +27,16 @@ def _settle(submission: Submission) -> None:
     drop_failed_rates(submission)
     failed = submission.runs.filter(state=Run.State.FAILED).order_by("pk")
     if blamed := failed.filter(BLAMED).last():
-        _conclude(submission, State.FAILED, f"{blamed.task}: {blamed.cause}")
+        conclude(submission, State.FAILED, f"{blamed.task}: {blamed.cause}")
         stop_runs(submission.runs.filter(kept=False))
         news = f"The model cannot be run. {submission.cause}\n\nIt counts against your quota."
         _write(submission, "has failed", news)
     elif stopped := failed.last():
-        _conclude(submission, State.FAILED, f"{stopped.task}: {stopped.cause}")
+        conclude(submission, State.FAILED, f"{stopped.task}: {stopped.cause}")
         advice = "This costs you no quota. You can retry what is unfinished."
         _write(submission, "has stopped", f"{submission.cause}\n\n{advice}")
     elif not submission.runs.exclude(state=Run.State.DONE).exists():
-        _conclude(submission, State.FINISHED)
+        conclude(submission, State.FINISHED)
         left_out = (
             f"\n\n{run.task} failed at the rate {run.peak_rate(submission.suite):g}, so its peak "
             f"is chosen among the others. {run.cause}"
@@ -76,7 +76,7 @@ def cancel(delegate: Delegate, submission: Submission) -> None:
     if submission.state == State.CANCELLED:
         return
     submission.waiver = quota.waiver(submission)
-    _conclude(submission, State.CANCELLED)
+    conclude(submission, State.CANCELLED)
     stop_runs(submission.runs.filter(kept=False))
     holds.record(delegate, "submission.cancelled", submission)
 
@@ -159,7 +159,7 @@ def _require_submitter(delegate: Delegate, submission: Submission) -> None:
     submission.refresh_from_db()
 
 
-def _conclude(submission: Submission, state: State, cause: str = "") -> None:
+def conclude(submission: Submission, state: State, cause: str = "") -> None:
     submission.state, submission.cause, submission.finished_at = state, cause, timezone.now()
     submission.save()
 
@@ -167,4 +167,4 @@ def _conclude(submission: Submission, state: State, cause: str = "") -> None:
 def _write(submission: Submission, what: str, body: str) -> None:
     if submission.organisation:
         subject = f"{submission} {what} on {submission.suite}"
-        mail.notify([submission.organisation], subject, body, f"/submissions/{submission.pk}/")
+        mail.notify([submission.organisation], subject, body, submission.get_absolute_url())

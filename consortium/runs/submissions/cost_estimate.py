@@ -29,10 +29,10 @@ def expect(
     peak: bool = False,
     hold: bool = False,
 ) -> Expectation:
-    if peak:
-        planning.require_peak_rates(suite)
     hold = hold or not model.is_public
-    quote = quota.quote(organisation, suite, model, peak=peak, hold=hold)
+    quote = quota.quote(
+        organisation, suite, model, planning.rates_asked_for(suite, peak), hold=hold
+    )
     # Unsaved, to be weighed only. A run takes as long at any learning rate.
     secret_to = organisation if hold else None
     new = [

@@ -7,10 +7,9 @@ from django.db.models import Max, Q
 from consortium.core import blobs
 from consortium.core.lock import global_lock
 from consortium.members.models import Organisation
-from consortium.runs.models import HubModel, Purpose, Run, Submission
+from consortium.runs.models import HubModel, Purpose, Run, Submission, learning_rates
 from consortium.runs.scheduler import dispatch
 from consortium.runs.submissions import completion, reuse
-from consortium.spec import peak
 from consortium.spec.errors import Conflict
 from consortium.spec.items import write_snapshot
 from consortium.spec.job import Job, JobData, Repeat
@@ -83,9 +82,11 @@ def ensure_suite_runs(
     ]
 
 
-def require_peak_rates(suite: SuiteVersion) -> None:
-    if not peak.other_rates(suite.protocol.spec, suite.peak_rates):
+def rates_asked_for(suite: SuiteVersion, peak: bool) -> list[float]:
+    rates = learning_rates(suite, with_peak=peak)
+    if peak and len(rates) == 1:
         raise Conflict(f"{suite} lists no peak rates. The members set them by vote.")
+    return rates
 
 
 def fill(submission: Submission, slots: Sequence[reuse.Slot]) -> None:

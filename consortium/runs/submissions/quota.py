@@ -125,28 +125,27 @@ def quote(
     organisation: Organisation,
     suite: SuiteVersion,
     model: HubModel | None,
+    rates: list[float],
     *,
-    peak: bool = False,
     hold: bool = False,
     name: ModelName | None = None,
 ) -> Quote:
-    """A run of every task costs 1. For a commit that it has had published, only new runs count.
+    """Every task at one rate costs 1. For a commit that it has had published, only new runs count.
 
     With no `model`, as while the Hub is down, this is the most that it can come to.
     """
-    earlier = resubmissions.earlier(organisation, suite, model, peak, name)
-    base, at_peak = reuse.base_slots(suite), reuse.peak_slots(suite) if peak else []
-    slots = unpaid = base + at_peak
+    earlier = resubmissions.earlier(organisation, suite, model, rates, name)
+    slots = unpaid = reuse.slots(suite, rates)
     if earlier:
         model, hold = earlier.model or model, hold or earlier.secret_to is not None
-        unpaid = [] if earlier.peak else at_peak
+        unpaid = reuse.slots(suite, earlier.lacking(rates))
     new = slots
     if model:
         found = reuse.to_hand(organisation, model, slots, held=hold)
         new = [slot for slot, run in zip(slots, found, strict=True) if run is None]
         if model.results.filter(organisation=organisation).exclude(published_at=None).exists():
             unpaid = [slot for slot in unpaid if slot in new]
-    price = len(unpaid) / len(base) + (earlier.price if earlier else 0)
+    price = len(unpaid) * len(rates) / len(slots) + (earlier.price if earlier else 0)
     return Quote(earlier, slots, new, price, to_pay(earlier, price) if earlier else price)
 
 

@@ -14,20 +14,20 @@ def earlier(
     organisation: Organisation,
     suite: SuiteVersion,
     model: HubModel | None,
-    peak: bool,
+    rates: list[float],
     name: ModelName | None = None,
 ) -> Submission | None:
     """The submission that a request would only repeat. One that waits for the Hub goes by `name`.
 
-    What is published never changes, so a peak for it takes a submission of its own.
+    What is published never changes, so further rates for it take a submission of their own.
     """
     alike = Q(state=State.CHECKING, requested__iexact=str(name)) if name else Q(pk__in=[])
     if model:
         alike |= Q(model=model) | Q(hold__isnull=False, model__weights=model.weights)
     own = organisation.submissions.filter(alike, suite=suite).exclude(state=State.CANCELLED)
-    for each in own.order_by("-peak" if peak else "peak", "created_at"):
+    for each in sorted(own.order_by("created_at"), key=lambda each: each.rates != rates):
         if _is_of(each, model):
-            return each if each.peak or not peak or not each.is_published else None
+            return None if each.lacking(rates) and each.is_published else each
     return None
 
 

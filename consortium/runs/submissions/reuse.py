@@ -28,15 +28,9 @@ class Slot(NamedTuple):
         return self.task.pk, self.protocol.digest(), self.seed
 
 
-def base_slots(suite: SuiteVersion) -> list[Slot]:
-    protocol = suite.protocol.spec
-    return [Slot(task, protocol, seed) for task in suite.ordered_tasks() for seed in protocol.seeds]
-
-
-def peak_slots(suite: SuiteVersion) -> list[Slot]:
-    protocol, base = suite.protocol.spec, base_slots(suite)
-    others = [peak.at_rate(protocol, rate) for rate in peak.other_rates(protocol, suite.peak_rates)]
-    return [slot._replace(protocol=other) for other in others for slot in base]
+def slots(suite: SuiteVersion, rates: Iterable[float]) -> list[Slot]:
+    tasks, protocols = suite.ordered_tasks(), [peak.at_rate(suite.protocol.spec, r) for r in rates]
+    return [Slot(task, each, seed) for each in protocols for task in tasks for seed in each.seeds]
 
 
 def to_hand(

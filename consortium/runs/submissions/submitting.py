@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from consortium.core.lock import global_lock
 from consortium.members import mail, retries, roles
@@ -80,8 +79,7 @@ def take(
         raise Conflict(f"{suite} is not open for submissions.")
     terms.require_brief(trained_on_suite)
     publish_after = terms.first_date(publish_after)
-    if peak:
-        planning.require_peak_rates(suite)
+    rates = planning.rates_asked_for(suite, peak)
     name, organisation = parse_name(model, revision), delegate.organisation
     try:
         pinned = intake.pin(name, organisation)
@@ -91,24 +89,25 @@ def take(
     known = pinned or resubmissions.known_commit(organisation, name)
 
     with global_lock():
-        quote = quota.quote(organisation, suite, known, peak=peak, hold=hold, name=name)
+        quote = quota.quote(organisation, suite, known, rates, hold=hold, name=name)
         quota.require(organisation, quote.cost)
-        if earlier := quote.earlier:
-            notice = _repeat(delegate, quote, trained_on_suite, publish_after, hold, peak)
-            completion.resubmit(delegate, earlier)
-            return Taken(earlier, False, f"{_other_name(earlier, known)} {notice}".strip())
-        submission = Submission.objects.create(
+        submission = Submission(
             suite=suite,
             organisation=organisation,
             delegate=delegate,
             requested=str(name),
+            trained_on_suite=trained_on_suite.strip(),
             publish_after=publish_after,
             carried=carried,
             peak=peak,
             price=quote.price,
             state=State.CHECKING,
         )
-        terms.declare(submission, trained_on_suite)
+        if earlier := quote.earlier:
+            notice = _merge(submission, earlier, quote.price, hold)
+            completion.resubmit(delegate, earlier)
+            return Taken(earlier, False, f"{_other_name(earlier, known)} {notice}".strip())
+        submission.save()
         if hold:
             holds.place(submission)
         if pinned:
@@ -125,22 +124,14 @@ def _other_name(earlier: Submission, model: HubModel | None) -> str:
     return said + advice * (model.is_public and not earlier.is_published)
 
 
-def _repeat(
-    delegate: Delegate,
-    quote: quota.Quote,
-    declaration: str,
-    date: datetime | None,
-    hold: bool,
-    peak: bool,
-) -> str:
+def _merge(asked: Submission, earlier: Submission, price: float, hold: bool) -> str:
     """Apply what is asked now to the earlier submission of the same commit."""
-    earlier = quote.earlier
-    assert earlier
+    assert asked.delegate
     if hold:
         _hold_late(earlier)
-    notice = terms.restate(delegate, earlier, declaration, date)
-    if peak and not earlier.peak:
-        _add_peak(delegate, earlier, quote.price)
+    notice = terms.restate(asked.delegate, earlier, asked.trained_on_suite, asked.publish_after)
+    if rates := earlier.lacking(asked.rates):
+        _add_rates(asked.delegate, earlier, rates, price)
         notice += " It is now run at the peak rates too."
     return notice.strip()
 
@@ -159,7 +150,9 @@ def _hold_late(submission: Submission) -> None:
     leases.recall_secrets("The submission is now held, and this worker is not trusted.")
 
 
-def _add_peak(delegate: Delegate, submission: Submission, price: float) -> None:
+def _add_rates(
+    delegate: Delegate, submission: Submission, rates: list[float], price: float
+) -> None:
     if submission.results.exists() or submission.state == State.FAILED:
         raise Conflict(
             "Your organisation has already submitted this commit, and its runs have ended. Ask for "
@@ -168,18 +161,16 @@ def _add_peak(delegate: Delegate, submission: Submission, price: float) -> None:
     submission.peak, submission.price = True, price
     if submission.model:
         submission.state, submission.finished_at = State.QUEUED, None
-        planning.fill(submission, reuse.peak_slots(submission.suite))
+        planning.fill(submission, reuse.slots(submission.suite, rates))
     submission.save()
     holds.record(delegate, "submission.amended", submission, peak=True)
 
 
 def _queue(submission: Submission, model: HubModel) -> None:
-    suite = submission.suite
     submission.model, submission.state = model, State.QUEUED
     submission.save()
     terms.inherit(submission)
-    at_peak = reuse.peak_slots(suite) if submission.peak else []
-    planning.fill(submission, reuse.base_slots(suite) + at_peak)
+    planning.fill(submission, reuse.slots(submission.suite, submission.rates))
 
 
 def quota_left(organisation: Organisation) -> int:
@@ -218,36 +209,29 @@ def _check(submission: Submission) -> None:
 def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> None:
     organisation, hold = submission.organisation, submission.secret_to is not None
     assert organisation
-    quote = None
-    if isinstance(outcome, HubModel):
-        quote = quota.quote(
-            organisation, submission.suite, outcome, peak=submission.peak, hold=hold
-        )
-        if quote.earlier is None:
-            submission.price = min(submission.price, quote.price)
-            _queue(submission, outcome)
-            return
-        outcome = Conflict("Your organisation has already submitted this commit.")
-    submission.state, submission.cause = State.REFUSED, str(outcome)
-    submission.finished_at = timezone.now()
-    submission.save()  # This frees its quota, for a peak that it passes on.
-    if quote:
-        submission.cause = f"{outcome} {_pass_on_terms(submission, quote)}".strip()
-        submission.save()
-    path = f"/submissions/{submission.pk}/"
-    mail.notify([organisation], f"{submission} was refused", submission.cause, path)
-
-
-def _pass_on_terms(submission: Submission, quote: quota.Quote) -> str:
-    assert submission.delegate
+    if isinstance(outcome, Refusal):
+        _refuse(submission, str(outcome))
+        return
+    quote = quota.quote(organisation, submission.suite, outcome, submission.rates, hold=hold)
+    if quote.earlier is None:
+        submission.price = min(submission.price, quote.price)
+        _queue(submission, outcome)
+        return
+    submission.state = State.REFUSED
+    submission.save()  # This frees its quota, for the rates that it passes on.
     try:
-        given = submission.trained_on_suite, submission.publish_after
         with transaction.atomic():
-            quota.require(submission.delegate.organisation, quote.cost)
-            hold = hasattr(submission, "hold")
-            return _repeat(submission.delegate, quote, *given, hold, submission.peak)
+            quota.require(organisation, quote.cost)
+            notice = _merge(submission, quote.earlier, quote.price, hold)
     except Refusal as refusal:
-        return f"The declaration and date that you gave now were not applied. {refusal}"
+        notice = f"The declaration and date that you gave now were not applied. {refusal}"
+    _refuse(submission, f"Your organisation has already submitted this commit. {notice}".strip())
+
+
+def _refuse(submission: Submission, cause: str) -> None:
+    completion.conclude(submission, State.REFUSED, cause)
+    path = submission.get_absolute_url()
+    mail.notify(filter(None, [submission.organisation]), f"{submission} was refused", cause, path)
 
 
 def submit_references() -> None:

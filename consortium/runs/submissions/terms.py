@@ -147,21 +147,15 @@ def amend(
         raise Refusal("Give a date, or something to add to the declaration.")
     present = submission.publish_after or submission.created_at
     date = timing.applied_to(present, submission.created_at)
-    declare(submission, addition)
+    submission.trained_on_suite = extended(submission.trained_on_suite, addition)
     if date != present:
         submission.publish_after = date
-        submission.save(update_fields=["publish_after"])
+    submission.save(update_fields=["trained_on_suite", "publish_after"])
     sealed = {"trained_on_suite": addition, "publish_after": submission.publish_after}
     if result := submission.results.filter(withdrawn_at=None).first():
         holds.record(delegate, "result.amended", submission, result.pk, **sealed)
     else:
-        holds.record(delegate, "submission.amended", submission, submission.suite.slug, **sealed)
-
-
-def declare(submission: Submission, text: str) -> None:
-    """Add to the declaration. The caller holds the lock."""
-    submission.trained_on_suite = extended(submission.trained_on_suite, text)
-    submission.save(update_fields=["trained_on_suite"])
+        holds.record(delegate, "submission.amended", submission, **sealed)
 
 
 def extended(declaration: str, addition: str) -> str:

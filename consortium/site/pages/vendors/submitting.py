@@ -17,7 +17,8 @@ from consortium.members import bylaws, roles
 from consortium.results import carry_over, visibility
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
-from consortium.runs.submissions import quota, reuse, submitting, terms
+from consortium.runs.models import learning_rates
+from consortium.runs.submissions import quota, submitting, terms
 from consortium.runs.submissions.cost_estimate import expect
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
@@ -85,7 +86,7 @@ class SubmissionForm(TermsForm, ModelAndSuiteForm):
         super().__init__(*arguments, **options)
         if not bylaws.current().held_results:
             del self.fields["hold"]
-        if not any(map(reuse.peak_slots, SuiteVersion.objects.open())):
+        if all(len(learning_rates(s, with_peak=True)) == 1 for s in SuiteVersion.objects.open()):
             del self.fields["peak"]
 
 
