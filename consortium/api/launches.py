@@ -21,10 +21,10 @@ from consortium.api.results import ZIP
 from consortium.launches import holding, self_run_view, self_runs
 from consortium.launches.holding import HoldView
 from consortium.launches.self_run_view import ListedSelfRun, SelfRunView
+from consortium.results import visibility
 from consortium.results.submission_status import Followed, follow
 from consortium.runs.hub import namespaces
 from consortium.runs.models import Namespace, Submission
-from consortium.runs.submissions import submission_view
 from consortium.spec.errors import Refusal
 
 router = Router(tags=["launches"])
@@ -99,7 +99,9 @@ def give_up_namespace(request: HttpRequest, name: str) -> Status[None]:
 @router.get("/submissions/{id}/hold", response=HoldView, auth=DelegateToken())
 def get_hold(request: HttpRequest, id: UUID) -> HoldView:
     """What your held submission waits for."""
-    if hold := holding.view(delegate_of(request), submission_view.find(delegate_of(request), id)):
+    if hold := holding.view(
+        delegate_of(request), visibility.submission_for(delegate_of(request), id)
+    ):
         return hold
     raise Http404("You have no such submission on hold.")
 
@@ -107,7 +109,7 @@ def get_hold(request: HttpRequest, id: UUID) -> HoldView:
 @router.post("/submissions/{id}/review", response=Released, auth=DelegateToken())
 def open_review(request: HttpRequest, id: UUID) -> Released:
     """Let the members see a held result, so that its review can end before the launch."""
-    submission = submission_view.find(delegate_of(request), id)
+    submission = visibility.submission_for(delegate_of(request), id)
     holding.open_review(delegate_of(request), submission)
     return _released(request, submission)
 
@@ -118,7 +120,7 @@ def release(request: HttpRequest, id: UUID, body: Release | None = None) -> Rele
 
     Until then, send it again to change the name or the time. What you leave out stays as it is.
     """
-    submission, asked = submission_view.find(delegate_of(request), id), body or Release()
+    submission, asked = visibility.submission_for(delegate_of(request), id), body or Release()
     asked.model = asked.model or None
     holding.release(delegate_of(request), submission, **asked.dict())
     return _released(request, submission)

@@ -7,10 +7,11 @@ from ninja import Router, Schema
 
 from consortium.api.base import DelegateToken, delegate_of, viewer_of
 from consortium.api.review import Amendment
+from consortium.results import visibility
 from consortium.results.submission_status import Followed, follow
 from consortium.runs.queue_view import QueueView, queue_view
 from consortium.runs.submissions import completion, terms
-from consortium.runs.submissions.submission_view import AttemptView, attempt_views, find
+from consortium.runs.submissions.submission_view import AttemptView, attempt_views
 
 router = Router(tags=["submissions"])
 
@@ -28,19 +29,21 @@ def queue(request: HttpRequest) -> QueueView:
 @router.get("/submissions/{id}", response=Followed)
 def submission(request: HttpRequest, id: UUID) -> Followed:
     """How far a submission has come. Its model and any cause of failure need your token."""
-    return follow(viewer_of(request), find(viewer_of(request), id))
+    return follow(viewer := viewer_of(request), visibility.submission_for(viewer, id))
 
 
 @router.get("/submissions/{id}/logs", response=Logs, auth=DelegateToken())
 def logs(request: HttpRequest, id: UUID) -> Logs:
     """The last 50 attempts at its runs, the latest first, each with the end of its log."""
-    return Logs(items=attempt_views(delegate_of(request), find(viewer_of(request), id)))
+    return Logs(
+        items=attempt_views(delegate_of(request), visibility.submission_for(viewer_of(request), id))
+    )
 
 
 @router.post("/submissions/{id}/cancel", response=Followed, auth=DelegateToken())
 def cancel(request: HttpRequest, id: UUID) -> Followed:
     """Stop it. A run that something else is waiting for goes on."""
-    submission = find(viewer_of(request), id)
+    submission = visibility.submission_for(viewer_of(request), id)
     completion.cancel(delegate_of(request), submission)
     return follow(delegate_of(request), submission)
 
@@ -48,7 +51,7 @@ def cancel(request: HttpRequest, id: UUID) -> Followed:
 @router.post("/submissions/{id}/retry", response=Followed, auth=DelegateToken())
 def retry(request: HttpRequest, id: UUID) -> Followed:
     """After a fault of ours, queue its unfinished runs again."""
-    submission = find(viewer_of(request), id)
+    submission = visibility.submission_for(viewer_of(request), id)
     completion.retry(delegate_of(request), submission)
     return follow(delegate_of(request), submission)
 
@@ -56,6 +59,6 @@ def retry(request: HttpRequest, id: UUID) -> Followed:
 @router.post("/submissions/{id}/amendments", response=Followed, auth=DelegateToken())
 def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> Followed:
     """Move its date or add to its declaration, until its result is published."""
-    submission = find(viewer_of(request), id)
+    submission = visibility.submission_for(viewer_of(request), id)
     terms.amend(delegate_of(request), submission, **body.dict())
     return follow(delegate_of(request), submission)

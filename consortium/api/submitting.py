@@ -127,7 +127,7 @@ def _receipt(taken: submitting.Taken) -> ninja.Status[Receipt]:
         trained_on_suite=submission.trained_on_suite,
         publish_after=submission.publish_after,
         notice=taken.notice or None,
-        held=terms.is_held(submission),
+        held=terms.awaits_release(submission),
     )
     return ninja.Status(201 if taken.new else 200, receipt)
 

@@ -69,7 +69,10 @@ def open_review(delegate: Delegate, submission: Submission) -> None:
     """Let the members see the result, so that its review can be over before the launch."""
     hold = require_pending(delegate, submission)
     if hold.review_opened_at is None:
-        Hold.objects.filter(pk=hold.pk).update(review_opened_at=timezone.now())
+        hold.review_opened_at = timezone.now()
+        # A result has to be signed again for its reviewers, which only the tick can do.
+        hold.review_began_at = None if submission.results.exists() else hold.review_opened_at
+        hold.save()
         _record(delegate, "hold.review_opened", hold)
 
 

@@ -23,7 +23,8 @@ State = Submission.State
 def advance() -> None:
     released = Q(submission__hold__released_at__lte=timezone.now())
     asked = Q(submission__hold__review_opened_at__isnull=False) | released
-    retries.each_act("Opening a held result's review", visibility.held().filter(asked), _open)
+    due = visibility.held().filter(asked)
+    retries.each_act("Opening a held result's review", due, _begin_review)
     retries.each("Launching a held result", _pending(), _try_launch)
 
 
@@ -35,15 +36,12 @@ def _pending() -> QuerySet[Hold]:
     return released.exclude(submission__state__in=[State.REFUSED, State.CANCELLED])
 
 
-def _open(result: Result) -> None:
-    now, days = timezone.now(), bylaws.current().review_days
-    result.held = False
+def _begin_review(result: Result) -> None:
+    now, days, hold = timezone.now(), bylaws.current().review_days, result.submission.hold
+    hold.review_opened_at, hold.review_began_at = hold.review_opened_at or now, now
+    hold.save(update_fields=["review_opened_at", "review_began_at"])
     result.review_ends_at = now + timedelta(days=days) if days else result.created_at
     result.save()
-    Hold.objects.filter(submission=result.submission_id, review_opened_at=None).update(
-        review_opened_at=now
-    )
-    audits.draw(result.submission)
     period.begin(result)
 
 

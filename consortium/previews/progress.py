@@ -87,7 +87,7 @@ def _select(preview: Preview) -> None:
 def _is_secret(preview: Preview) -> bool:
     """Its model is private, or its own organisation holds a result of it."""
     own = preview.organisation.submissions.filter(model__weights=preview.model.weights)
-    return not preview.model.is_public or any(each.secret_to for each in own)
+    return not preview.model.is_public or any(each.is_held for each in own)
 
 
 def _plan(preview: Preview, task: Task) -> Plan:

@@ -16,7 +16,7 @@ from consortium.results import audits, visibility
 from consortium.results.models import NonCompliance, Objection, Reference, Rerun, Result
 from consortium.results.scores import best_rates, task_scores
 from consortium.results.signing import disclosure
-from consortium.runs.models import Grading, Hold, Submission
+from consortium.runs.models import Grading, Submission
 from consortium.runs.submissions import holds
 from consortium.stats import ratios
 
@@ -46,17 +46,12 @@ def create(submission: Submission, supersedes: Result | None = None, because: st
         ratio=ratios.ratio(scores, reference, suite.floor),
         peak=peak,
         peak_ratio=ratios.ratio(peak_scores, reference, suite.floor) if peak else None,
-        held=Hold.objects.filter(submission=submission, review_opened_at=None).exists(),
         supersedes=supersedes,
         corrected_because=because,
         created_at=now,
         review_ends_at=now + timedelta(days=bylaws.current().review_days if reviewed else 0),
     )
     result.gradings.set(every)
-    # A held result waits for its review, since the audits of a new leader would show in the queue
-    # that it is one.
-    if not result.held:
-        audits.draw(submission)
     return result
 
 
@@ -121,7 +116,7 @@ def withdraw(result: Result, because: str, actor: Delegate | None = None) -> Non
     result.save()
     Rerun.objects.filter(result=result).delete()
     end_objections(result.objections.filter(closed_at=None), Objection.State.MOOT)
-    if result.held:
+    if result.is_held:
         holds.record(actor, "result.withdrawn", result.submission, result.pk)
     else:
         audit_log.record(actor, "result.withdrawn", result.pk)
@@ -150,5 +145,5 @@ def tell_submitter(result: Result, subject: str, body: str) -> None:
 
 def tell_reviewers(result: Result, subject: str, body: str) -> None:
     """The submitter, and unless the result is held the members."""
-    parties = {*(() if result.held else roles.members()), *filter(None, [result.organisation])}
+    parties = {*(() if result.is_held else roles.members()), *filter(None, [result.organisation])}
     mail.notify(parties, subject, body, result.get_absolute_url())

@@ -1,5 +1,5 @@
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from consortium.core.triggers import Permanent
@@ -40,6 +40,13 @@ class AuditState(models.TextChoices):
     DISPUTED = "disputed", "Another worker disputes it"
 
 
+# The results that only their submitter sees. One that ended before the review began stays so.
+_BEGAN = "submission__hold__review_began_at"
+HELD = Q(published_at=None, submission__hold__isnull=False) & (
+    Q((_BEGAN, None)) | Q(withdrawn_at__lte=F(_BEGAN))
+)
+
+
 class Result(models.Model):
     """A finished submission's scores, by task name, and the gradings that they come from."""
 
@@ -56,7 +63,6 @@ class Result(models.Model):
     ratio = models.FloatField()
     peak_ratio = models.FloatField(null=True)
     peak = models.JSONField(default=dict, help_text="Each task's chosen rate and its score.")
-    held = models.BooleanField(default=False, help_text="Only its submitter has seen it.")
     supersedes = models.OneToOneField("self", models.PROTECT, null=True, related_name="correction")
     corrected_because = models.TextField(blank=True)
 
@@ -98,10 +104,15 @@ class Result(models.Model):
         return f"/results/{self.id}/"
 
     @property
+    def is_held(self) -> bool:
+        return Result.objects.filter(HELD, pk=self.pk).exists()
+
+    @property
     def standing(self) -> Standing:
+        if self.withdrawn_at:
+            return Standing.WITHDRAWN
         if self.published_at is None:
-            pending = Standing.HELD if self.held else Standing.REVIEW
-            return Standing.WITHDRAWN if self.withdrawn_at else pending
+            return Standing.HELD if self.is_held else Standing.REVIEW
         if self.unranked_at is None:
             return Standing.RANKED
         if hasattr(self, "correction"):

@@ -59,7 +59,7 @@ def of(result: Result) -> Status:
 def _label_of_launch(result: Result) -> str:
     """For a released result that is not in its review: neither standing says what it waits for."""
     hold = getattr(result.submission, "hold", None)
-    waits = hold and hold.released_at and (result.held or not period.scrutiny(result))
+    waits = hold and hold.released_at and (result.is_held or not period.scrutiny(result))
     return "Awaiting its launch" if waits else ""
 
 

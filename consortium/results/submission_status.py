@@ -58,8 +58,8 @@ def follow(viewer: roles.Viewer, submission: Submission) -> Followed:
         followed.charge = quota.charge(submission)
     if roles.acts_for(viewer, submission.organisation_id):
         followed.can_amend = not terms.obstacle(submission)
-        followed.on_hold = terms.is_held(submission)
-        followed.can_release = followed.can_amend and hasattr(submission, "hold")
+        followed.on_hold = terms.awaits_release(submission)
+        followed.can_release = followed.can_amend and submission.is_held
     return followed
 
 

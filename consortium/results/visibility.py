@@ -1,13 +1,16 @@
 """Who sees which results. Whatever is public starts from `published` or `ranked`."""
 
 from datetime import datetime
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.http import Http404
 
 from consortium.members import roles
 from consortium.members.models import Delegate
-from consortium.results.models import Objection, Result
+from consortium.results.models import HELD, Objection, Result
+from consortium.runs.models import Submission
+from consortium.runs.submissions import holds
 from consortium.suites.models import SuiteVersion
 
 
@@ -25,11 +28,11 @@ def ranked(suite: SuiteVersion, as_of: datetime | None = None) -> QuerySet[Resul
 
 
 def under_review() -> QuerySet[Result]:
-    return Result.objects.filter(published_at=None, withdrawn_at=None, held=False)
+    return Result.objects.filter(~HELD, published_at=None, withdrawn_at=None)
 
 
 def held() -> QuerySet[Result]:
-    return Result.objects.filter(withdrawn_at=None, held=True)
+    return Result.objects.filter(HELD, withdrawn_at=None)
 
 
 def in_force() -> QuerySet[Result]:
@@ -40,7 +43,7 @@ def in_force() -> QuerySet[Result]:
 def visible_to(viewer: roles.Viewer) -> QuerySet[Result]:
     if not isinstance(viewer, Delegate):
         return published()
-    others = Q(held=False) if roles.is_member(viewer) else Q(published_at__isnull=False)
+    others = ~HELD if roles.is_member(viewer) else Q(published_at__isnull=False)
     return Result.objects.filter(Q(organisation=viewer.organisation) | others)
 
 
@@ -50,6 +53,18 @@ def result_for(viewer: roles.Viewer, result_id: str) -> Result:
     if result := visible_to(viewer).select_related(*related).filter(pk=result_id).first():
         return result
     raise Http404("There is no such result, or it is not public.")
+
+
+def submission_for(viewer: roles.Viewer, submission_id: UUID) -> Submission:
+    """A held one gets the same answer as one that does not exist, until its result can be seen."""
+    found = Submission.objects.filter(pk=submission_id).first()
+    if found and (
+        roles.acts_for(viewer, found.organisation_id)
+        or not holds.conceals(found)
+        or visible_to(viewer).filter(submission=found).exists()
+    ):
+        return found
+    raise Http404("There is no such submission.")
 
 
 def objection_for(viewer: roles.Viewer, objection_id: int) -> Objection:

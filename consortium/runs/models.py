@@ -413,16 +413,21 @@ class Submission(models.Model):
         return self.results.exclude(published_at=None).exists()
 
     @property
+    def is_held(self) -> bool:
+        """From when its hold is placed until it is published."""
+        return hasattr(self, "hold") and not self.is_published
+
+    @property
     def secret_to(self) -> Organisation | None:
-        """Its organisation, from when it is held until it is published."""
-        return self.organisation if hasattr(self, "hold") and not self.is_published else None
+        return self.organisation if self.is_held else None
 
 
 class Hold(models.Model):
     """A submission whose result only its submitter sees, until it says otherwise."""
 
     submission = models.OneToOneField(Submission, models.PROTECT, related_name="hold")
-    review_opened_at = models.DateTimeField(null=True)
+    review_opened_at = models.DateTimeField(null=True)  # The submitter's word, for the tick.
+    review_began_at = models.DateTimeField(null=True, help_text="Members see results from then on.")
     released_at = models.DateTimeField(null=True, help_text="It may lie ahead.")
     public_name = models.CharField(max_length=400, blank=True, help_text="If not the tested one.")
     cause = models.TextField(blank=True, help_text="Why the last look at the Hub did not do.")

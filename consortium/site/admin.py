@@ -9,6 +9,8 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from consortium.results.models import HELD
+
 # Operators are delegates too, so they see no ballot, no secret, no preview and nothing held.
 SHOWN = {
     "members": ("Organisation", "Delegate", "BylawsVersion", "AuditEntry"),
@@ -20,8 +22,8 @@ SHOWN = {
 HIDDEN_FIELDS = ("password", "sealed", "token_digest")
 HIDDEN_ROWS = {
     # A model that has not been pinned may be a private one.
-    "Submission": Q(hold__isnull=False, hold__review_opened_at=None) | Q(model=None),
-    "Result": Q(held=True),
+    "Submission": Q(hold__isnull=False, hold__review_began_at=None) | Q(model=None),
+    "Result": HELD,
 }
 
 

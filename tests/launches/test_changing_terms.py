@@ -136,7 +136,7 @@ def test_the_vendor_is_told_when_its_time_comes_before_the_end_of_the_review(hel
 
 
 def test_after_a_release_the_status_no_longer_speaks_of_holding(held, vendor):
-    assert status.of(held).label == "Held" and terms.is_held(held.submission)
+    assert status.of(held).label == "Held" and terms.awaits_release(held.submission)
     for timing in ({"at": SOON}, {"now": True}):
         holding.release(vendor, held.submission, model="acme/one", **timing)
         for address in (held.get_absolute_url(), held.submission.get_absolute_url()):

@@ -1,17 +1,22 @@
-"""What the migrations make of the audits and models that release 0.2.0 stored."""
+"""What the migrations make of the results, audits and models that earlier releases stored."""
 
 from importlib import import_module
 
 import pytest
 from django.apps import apps
+from django.core.management import call_command
+from django.db import connection
 from django.utils import timezone
 
 from consortium.core import triggers
 from consortium.governance.models import Proposal
+from consortium.launches import holding, launching
 from consortium.operations.tick import tick
-from consortium.results import audits
+from consortium.results import audits, visibility
 from consortium.results.models import Audit, Objection, Result
+from consortium.results.review import corrections, period
 from consortium.runs.models import HubModel, Run
+from consortium.runs.submissions import holds
 from tests.support import factories as make
 from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
@@ -64,3 +69,35 @@ def test_a_mismatch_whose_objection_had_lapsed_is_taken_up_again(result):
     assert state_of(result) == "disputed" and Proposal.objects.get().status == "voting"
     assert SimulatedWorker().take() is None and not tick()
     assert audits.of(result).filter(reason="dispute").count() == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_members_see_the_same_results_once_the_held_flag_is_gone():
+    suite, vendor = make.make_suite(tasks=1), make.make_delegate(kind="vendor")
+
+    def held():
+        holds.place(submission := make.make_submission(suite, delegate=vendor))
+        return make.finish_submission(submission)
+
+    untouched, replaced, withdrawn_in_review, waiting, withdrawn = (held() for _ in range(5))
+    replacement = corrections.correct(replaced, "A new grader.")
+    for result in (replacement, withdrawn_in_review):
+        holding.open_review(vendor, result.submission)
+    launching.advance()
+    for result in (waiting, withdrawn):
+        holding.open_review(vendor, result.submission)
+    for result in (withdrawn_in_review, withdrawn):
+        period.withdraw(vendor, result)
+    hidden = {each.pk for each in (untouched, replaced, waiting, withdrawn)}
+
+    try:
+        call_command("migrate", "runs", "0012", verbosity=0)
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT id FROM results_result WHERE held")
+            assert {pk for (pk,) in cursor.fetchall()} == hidden
+    finally:
+        call_command("migrate", verbosity=0)
+    seen = visibility.visible_to(make.make_delegate())
+    assert {each.pk for each in Result.objects.exclude(pk__in=seen)} == hidden
+    launching.advance()
+    assert set(visibility.under_review()) == {replacement, waiting}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from consortium.core.lock import global_lock
-from consortium.results import issuing, visibility
+from consortium.results import audits, issuing, visibility
 from consortium.results.models import NonCompliance, Objection, Rerun, Result, Standing
 from consortium.results.review import objections, period, statements
 from consortium.runs import evidence
@@ -43,6 +43,7 @@ def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
         NonCompliance.objects.create(
             result=new, reason=old.mark.reason, of_weights=old.mark.of_weights
         )
+    audits.draw(new.submission)
     objections.follow_audits(new)
     issuing.publish(new)
     return new

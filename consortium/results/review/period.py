@@ -20,14 +20,16 @@ PENDING = (Standing.HELD, Standing.REVIEW)
 
 def begin(result: Result) -> None:
     """Publish a new result at once if nothing holds it back, or else put it before the members."""
-    if result.held:
+    if result.is_held:
         disclosure.sign(result)
-        if terms.is_held(result.submission):
+        if terms.awaits_release(result.submission):
             news = "Only you can see it. Open its review, or release it, when you choose."
         else:
             news = " ".join(holds(result))
         issuing.tell_submitter(result, f"{result.model} has a result", news)
         return
+    # Not while it is held, since the audits of a new leader would show in the queue that it is one.
+    audits.draw(result.submission)
     objections.follow_audits(result)
     if result.organisation is None or not holds(result):
         issuing.publish(result)
@@ -57,7 +59,7 @@ def scrutiny(result: Result) -> list[str]:
     reasons, not_before = [], result.submission.publish_after
     if not_before and terms.is_ahead(not_before):
         reasons.append(f"The submitter asked for {times.in_words(not_before)} at the earliest.")
-    if result.held:
+    if result.is_held:
         return ["Only its submitter sees it, until its review begins.", *reasons]
     if terms.is_ahead(result.review_ends_at):
         reasons.insert(0, f"The review period ends on {times.in_words(result.review_ends_at)}.")

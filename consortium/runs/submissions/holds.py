@@ -52,9 +52,9 @@ def _with_audits(runs: QuerySet[Run]) -> QuerySet[Run]:
 
 def conceals(submission: Submission) -> bool:
     """It is held; or the Hub has yet to say whether its model is private, and so would be."""
-    if submission.model_id is None and not hasattr(submission, "hold"):
-        return namespaces.owns(submission.organisation, parse_name(submission.requested).id)
-    return submission.secret_to is not None
+    if submission.is_held or submission.model_id:
+        return submission.is_held
+    return namespaces.owns(submission.organisation, parse_name(submission.requested).id)
 
 
 def record(

@@ -137,7 +137,7 @@ def quote(
     earlier = resubmissions.earlier(organisation, suite, model, rates, name)
     slots = unpaid = reuse.slots(suite, rates)
     if earlier:
-        model, hold = earlier.model or model, hold or earlier.secret_to is not None
+        model, hold = earlier.model or model, hold or earlier.is_held
         unpaid = reuse.slots(suite, earlier.lacking(rates))
     new = slots
     if model:

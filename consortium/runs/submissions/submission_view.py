@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, QuerySet
-from django.http import Http404
 from pydantic import BaseModel, Field
 
 from consortium.members import roles
@@ -72,20 +71,6 @@ class AttemptView(BaseModel):
     outcome: Attempt.Outcome | None
     cause: str | None
     log: str
-
-
-def find(viewer: roles.Viewer, submission_id: UUID) -> Submission:
-    """A held submission gets the same answer as one that does not exist, until its review."""
-    found = Submission.objects.filter(pk=submission_id).first()
-    if found is None or not _may_know(viewer, found):
-        raise Http404("There is no such submission.")
-    return found
-
-
-def _may_know(viewer: roles.Viewer, submission: Submission) -> bool:
-    if roles.acts_for(viewer, submission.organisation_id) or not holds.conceals(submission):
-        return True
-    return roles.is_member(viewer) and submission.results.filter(held=False).exists()
 
 
 def is_insider(viewer: roles.Viewer, submission: Submission) -> bool:

@@ -139,7 +139,7 @@ def _merge(asked: Submission, earlier: Submission, price: float, hold: bool) -> 
 def _hold_late(submission: Submission) -> None:
     """It leaves to others the unfinished runs that it shares, and gets secret ones instead."""
     holds.place(submission)
-    if submission.secret_to is None:
+    if not submission.is_held:
         return
     shared = list(submission.runs.filter(secret_to=None).exclude(state=Run.State.DONE))
     if shared:
@@ -207,7 +207,7 @@ def _check(submission: Submission) -> None:
 
 
 def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> None:
-    organisation, hold = submission.organisation, submission.secret_to is not None
+    organisation, hold = submission.organisation, submission.is_held
     assert organisation
     if isinstance(outcome, Refusal):
         _refuse(submission, str(outcome))

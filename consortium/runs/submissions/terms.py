@@ -100,7 +100,7 @@ def obstacle(submission: Submission) -> str:
     return ""
 
 
-def is_held(submission: Submission) -> bool:
+def awaits_release(submission: Submission) -> bool:
     """Whether it waits for a release that its submitter has neither given nor scheduled."""
     unreleased = Hold.objects.filter(submission=submission, released_at=None)
     return unreleased.exists() and not obstacle(submission)

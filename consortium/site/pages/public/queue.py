@@ -13,13 +13,13 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from consortium.members.models import Retry
 from consortium.operations.models import TickStatus
-from consortium.results import submission_status
+from consortium.results import submission_status, visibility
 from consortium.runs.models import Run, Worker
 from consortium.runs.queue_view import queue_view
 from consortium.runs.scheduler import routing
 from consortium.runs.scheduler.forecast import Wait
 from consortium.runs.submissions import completion, quota
-from consortium.runs.submissions.submission_view import attempt_views, find, is_insider
+from consortium.runs.submissions.submission_view import attempt_views, is_insider
 from consortium.site.forms import ask_first
 from consortium.site.visitors import delegate_of
 from consortium.spec.errors import Forbidden
@@ -36,7 +36,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_safe
 def submission(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = find(request.user, id)
+    found = visibility.submission_for(request.user, id)
     view = submission_status.follow(request.user, found)
     inside = is_insider(request.user, found)
     context = {"view": view, "suite": found.suite, "inside": inside}
@@ -51,7 +51,7 @@ def submission(request: HttpRequest, id: UUID) -> HttpResponse:
 @never_cache
 @require_safe
 def logs(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = find(request.user, id)
+    found = visibility.submission_for(request.user, id)
     context = {"submission": found, "attempts": attempt_views(request.user, found)}
     return render(request, "site/queue/logs.html", context)
 
@@ -59,7 +59,7 @@ def logs(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @require_http_methods(["GET", "POST"])
 def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = find(request.user, id)
+    found = visibility.submission_for(request.user, id)
     if request.method == "GET":
         completion.require_cancellable(delegate_of(request), found)
         cost = "Workers have spent time on it, so it still counts against your quota."
@@ -78,7 +78,7 @@ def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @require_POST
 def retry(request: HttpRequest, id: UUID) -> HttpResponse:
-    completion.retry(delegate_of(request), find(request.user, id))
+    completion.retry(delegate_of(request), visibility.submission_for(request.user, id))
     messages.success(request, "The unfinished runs are back in the queue.")
     return redirect("submission", id)
 

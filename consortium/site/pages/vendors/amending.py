@@ -10,8 +10,9 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_http_methods
 
 from consortium.core import times
+from consortium.results import visibility
 from consortium.runs.models import Submission
-from consortium.runs.submissions import submission_view, terms
+from consortium.runs.submissions import terms
 from consortium.site import scheduling
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import delegate_of
@@ -28,7 +29,7 @@ class AmendmentForm(scheduling.TermsForm):
 @login_required
 @get_or_post
 def amend(request: HttpRequest, id: UUID) -> HttpResponse:
-    submission = submission_view.find(request.user, id)
+    submission = visibility.submission_for(request.user, id)
     return amendment_page(request, submission, submission.get_absolute_url())
 
 
@@ -46,7 +47,7 @@ def amendment_page(request: HttpRequest, submission: Submission, back: str) -> H
     }
     initial, record = {"publish_after": date}, submission.trained_on_suite
     form = AmendmentForm.of(request, initial=initial, record=record)
-    if hasattr(submission, "hold") and not date:
+    if submission.is_held and not date:
         del form.fields["publish_after"]  # Its release has a time, and one is enough.
     if form.is_valid():
         with shown_on(form):
@@ -62,7 +63,7 @@ def amendment_page(request: HttpRequest, submission: Submission, back: str) -> H
 @login_required
 @get_or_post
 def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
+    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
     terms.require_amendable(delegate, submission)
     if not (submission.publish_after and terms.is_ahead(submission.publish_after)):
         raise Conflict("This submission waits for no date.")
@@ -72,7 +73,7 @@ def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
         messages.success(request, "The date is dropped.")
         return redirect(submission)
 
-    release = ", you have released it and the model is public" * hasattr(submission, "hold")
+    release = ", you have released it and the model is public" * submission.is_held
     return scheduling.ask_before_publishing(
         request,
         drop,

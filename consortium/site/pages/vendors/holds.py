@@ -17,7 +17,7 @@ from consortium.members import bylaws, roles
 from consortium.results import visibility
 from consortium.runs.hub import namespaces
 from consortium.runs.models import Hold, Namespace
-from consortium.runs.submissions import submission_view, terms
+from consortium.runs.submissions import terms
 from consortium.site import scheduling
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.refusals import shown_on
@@ -81,7 +81,7 @@ def give_up(request: HttpRequest, name: str) -> HttpResponse:
 @login_required
 @get_or_post
 def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
+    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
     holding.require_pending(delegate, submission)
     back = reverse("release", args=[id])
     if request.method == "GET":
@@ -95,7 +95,7 @@ def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @get_or_post
 def release(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
+    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
     hold = holding.require_pending(delegate, submission)
     initial = {"model": hold.public_name.removesuffix("@main"), "at": hold.released_at}
     form = ReleaseForm.of(request, initial=initial)
@@ -125,7 +125,7 @@ def release(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @get_or_post
 def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), submission_view.find(request.user, id)
+    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
     hold = holding.require_pending(delegate, submission)
     if terms.is_due(hold.released_at):
         raise Conflict("It is released already, and is published once nothing is awaited.")
