@@ -3,10 +3,11 @@
 from datetime import datetime
 
 from django.utils import timezone
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from consortium.core import times
 from consortium.core.lock import global_lock
+from consortium.core.row_views import RowView
 from consortium.launches import public_commits
 from consortium.members import roles
 from consortium.members.models import Delegate
@@ -18,7 +19,7 @@ from consortium.runs.submissions import holds, terms
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 
 
-class HoldView(BaseModel):
+class HoldView(RowView):
     review_opened_at: datetime | None = Field(description="Null until you open it, or release it.")
     released_at: datetime | None = Field(description="It may lie ahead.")
     public_name: str | None = Field(description="Null for the repository that was submitted.")
@@ -32,13 +33,7 @@ def view(viewer: roles.Viewer, submission: Submission) -> HoldView | None:
     own = roles.acts_for(viewer, submission.organisation_id)
     if not (hold and own) or terms.obstacle(submission):
         return None
-    return HoldView(
-        review_opened_at=hold.review_opened_at,
-        released_at=hold.released_at,
-        public_name=hold.public_name or None,
-        waiting_for=[*unready(submission), hold.wait()],
-        cause=hold.cause or None,
-    )
+    return HoldView.of(hold, waiting_for=[*unready(submission), hold.wait()])
 
 
 def unready(submission: Submission) -> list[str]:

@@ -1,21 +1,23 @@
 """A self-run result as its page and its route both show it."""
 
 from datetime import datetime
+from typing import Annotated
 
 from django.conf import settings
 from pydantic import BaseModel, Field
 
+from consortium.core.row_views import From, RowView
 from consortium.launches.models import SelfRun
-from consortium.results.exports.citing import Cited
+from consortium.results.exports.citing import BriefCitation, Cited
 from consortium.runs.hub import namespaces
 from consortium.spec.job import ModelFile
 
 
-class ListedSelfRun(BaseModel):
+class ListedSelfRun(RowView):
     id: str
-    model: str
-    suite: str
-    submitter: str
+    model: Annotated[str, From("name")]
+    suite: Annotated[str, From("suite.slug")]
+    submitter: Annotated[str, From("organisation.name")]
     state: SelfRun.State
     label: str = Field(description="To be quoted with any of its figures.")
     ratio: float | None = Field(description="Null on a version with sealed tasks.")
@@ -31,49 +33,34 @@ class ClaimedScore(BaseModel):
     reference_score: float
 
 
-class SelfRunCitation(BaseModel):
-    text: str
-    bibtex: str
-    badge: str = Field(description="Markdown.")
-
-
 class SelfRunView(ListedSelfRun):
     revision: str = Field(description="A Hub commit, or a digest of the files.")
-    files: tuple[ModelFile, ...]
+    files: Annotated[tuple[ModelFile, ...], From("model.files")]
     submitter_owns_model: bool
     trained_on_suite: str
     lapses_at: datetime | None
     finding: str | None
     result: str | None = Field(description="The ordinary result that it was compared with.")
     tasks: list[ClaimedScore]
-    citation: SelfRunCitation | None
+    citation: BriefCitation | None
 
 
 def in_brief(self_run: SelfRun) -> ListedSelfRun:
-    return ListedSelfRun(
-        id=self_run.pk,
-        model=self_run.name,
-        suite=self_run.suite.slug,
-        submitter=self_run.organisation.name,
-        state=SelfRun.State(self_run.state),
+    return ListedSelfRun.of(
+        self_run,
         label=self_run.get_state_display(),
         ratio=None if self_run.is_partial else self_run.ratio,
         public_ratio=self_run.ratio,
-        publish_after=self_run.publish_after,
-        published_at=self_run.published_at,
     )
 
 
 def in_full(self_run: SelfRun) -> SelfRunView:
     direct, reference = self_run.direct_scores, self_run.suite.reference.scores
-    return SelfRunView(
+    return SelfRunView.of(
+        self_run,
         **dict(in_brief(self_run)),
         revision=self_run.model.revision,
-        files=self_run.model.files,
         submitter_owns_model=namespaces.owns(self_run.organisation, self_run.name),
-        trained_on_suite=self_run.trained_on_suite,
-        lapses_at=self_run.lapses_at,
-        finding=self_run.finding or None,
         result=self_run.result_id,
         tasks=[
             ClaimedScore(
@@ -85,7 +72,7 @@ def in_full(self_run: SelfRun) -> SelfRunView:
     )
 
 
-def _citation(self_run: SelfRun) -> SelfRunCitation | None:
+def _citation(self_run: SelfRun) -> BriefCitation | None:
     if self_run.published_at is None:
         return None
     suite, label = self_run.suite, self_run.get_state_display()
@@ -97,5 +84,4 @@ def _citation(self_run: SelfRun) -> SelfRunCitation | None:
         self_run.published_at,
         settings.SITE_URL + self_run.get_absolute_url(),
     )
-    badge = cited.badge(f"{suite.slug} self-run")
-    return SelfRunCitation(text=cited.text(), bibtex=cited.bibtex(), badge=badge)
+    return cited.citation(f"{suite.slug} self-run")

@@ -1,12 +1,13 @@
 """A preview as its organisation sees it. Nothing here tells which items were tested."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from consortium.core.row_views import From, RowView
 from consortium.members.models import Delegate
 from consortium.previews import cost
 from consortium.previews.models import OPEN, Preview, TaskEstimate
@@ -15,7 +16,7 @@ from consortium.runs.scheduler import forecast, queue_position
 from consortium.stats.estimates.estimator import Caution
 
 
-class ForecastView(BaseModel):
+class ForecastView(RowView):
     ratio: float
     low: float
     high: float
@@ -23,13 +24,13 @@ class ForecastView(BaseModel):
     held_out_error: float = Field(description="For published models, each forecast from the rest.")
 
 
-class Summary(BaseModel):
+class Summary(RowView):
     id: UUID
     is_estimate: Literal[True] = Field(True, description="A preview is never a result.")
     state: Preview.State
-    suite: str
-    model: str
-    revision: str
+    suite: Annotated[str, From("suite.slug")]
+    model: Annotated[str, From("model.hub_id")]
+    revision: Annotated[str, From("model.revision")]
     created_at: datetime
     forecast: ForecastView | None = Field(description="Of the official ratio, with a 95% interval.")
     result_id: str | None = Field(description="The official result, once it is published.")
@@ -41,13 +42,13 @@ class Summary(BaseModel):
         return self.state in OPEN
 
 
-class TaskView(BaseModel):
+class TaskView(RowView):
     """Scores are of the untrained model."""
 
-    task: str
-    state: Run.State
+    task: Annotated[str, From("task.name")]
+    state: Annotated[Run.State, From("run.state")]
     tested: int
-    test_items: int
+    test_items: Annotated[int, From("task.spec.sizes.test")]
     pool_size: int | None
     score: float | None
     low: float | None
@@ -56,13 +57,13 @@ class TaskView(BaseModel):
     official_score: float | None
 
 
-class Cost(BaseModel):
+class Cost(RowView):
     share: float = Field(description="Passes over items, as a share of an official run's.")
     seconds: float | None = Field(description="For which devices were held.")
     full_seconds: float | None = Field(description="Expected of an official run on those devices.")
 
 
-class PreviewView(Summary, queue_position.Standing):
+class PreviewView(Summary, queue_position.QueuePosition):
     fault: Run.Fault | None
     cause: str | None
     learned_from: int = Field(description="How many published models the forecast draws on.")
@@ -77,18 +78,9 @@ def own_previews(delegate: Delegate) -> QuerySet[Preview]:
 
 def summary(preview: Preview) -> Summary:
     result = preview.result if preview.result and not preview.result.unranked_at else None
-    made = (
-        None
-        if preview.ratio is None
-        else ForecastView.model_validate(preview, from_attributes=True)
-    )
-    return Summary(
-        id=preview.pk,
-        state=preview.state,
-        suite=preview.suite.slug,
-        model=preview.model.hub_id,
-        revision=preview.model.revision,
-        created_at=preview.created_at,
+    made = None if preview.ratio is None else ForecastView.of(preview)
+    return Summary.of(
+        preview,
         forecast=made,
         result_id=result.pk if result else None,
         official_ratio=result.ratio if result else None,
@@ -100,33 +92,14 @@ def preview_view(preview: Preview) -> PreviewView:
     rows = list(preview.estimates.select_related("task", "run"))
     brief, place, spent = summary(preview), {}, None
     if preview.state == Preview.State.TESTING:
-        outlooks = forecast.outlooks()
         waiting = [row.run_id for row in rows if row.run.state in Run.UNFINISHED]
-        place = queue_position.of_runs([outlooks.get(pk, forecast.Outlook()) for pk in waiting])
+        place = queue_position.of_runs(waiting, forecast.outlooks())
     if preview.state == Preview.State.FINISHED:
-        share = cost.share_of_work(preview)
-        spent = Cost(share=share, seconds=preview.seconds, full_seconds=preview.full_seconds)
-    return PreviewView(
-        **dict(brief),
-        **place,
-        fault=preview.fault or None,
-        cause=preview.cause or None,
-        learned_from=preview.learned_from,
-        tasks=[_task_view(row, checked=brief.result_id is not None) for row in rows],
-        cost=spent,
-    )
+        spent = Cost.of(preview, share=cost.share_of_work(preview))
+    tasks = [_task_view(row, checked=brief.result_id is not None) for row in rows]
+    return PreviewView.of(preview, **dict(brief), **place, tasks=tasks, cost=spent)
 
 
 def _task_view(row: TaskEstimate, checked: bool) -> TaskView:
-    return TaskView(
-        task=row.task.name,
-        state=row.run.state,
-        tested=len(row.plan["items"]),
-        test_items=row.task.spec.sizes.test,
-        pool_size=row.pool_size,
-        score=row.score,
-        low=row.low,
-        high=row.high,
-        cautions=row.cautions,
-        official_score=row.official_score if checked else None,
-    )
+    official_score = row.official_score if checked else None
+    return TaskView.of(row, tested=len(row.plan["items"]), official_score=official_score)

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Annotated
 from uuid import UUID
 
 from django.db.models import QuerySet
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from consortium.core.row_views import From, RowView
 from consortium.members import roles
 from consortium.members.models import Organisation
 from consortium.results import status, visibility
@@ -32,12 +34,12 @@ class Followed(SubmissionView):
     publication: str | None = None
 
 
-class ListedSubmission(BaseModel):
+class ListedSubmission(RowView):
     id: UUID
     model: str
-    revision: str | None
-    suite: str
-    suite_title: str
+    revision: Annotated[str | None, From("model.revision")]
+    suite: Annotated[str, From("suite.slug")]
+    suite_title: Annotated[str, From("suite.title")]
     state: Submission.State
     running: bool = Field(description="It is queued, and a worker is on one of its runs.")
     waiting_because: str | None = Field(None, description="Why its next run has not started.")
@@ -85,16 +87,11 @@ def listed(submissions: Iterable[Submission]) -> list[ListedSubmission]:
         result_id, ratio = latest.get(each.pk, (None, None))
         place = queue_position.of_submission(each, unfinished[each.pk], outlooks)
         rows.append(
-            ListedSubmission(
-                id=each.pk,
+            ListedSubmission.of(
+                each,
                 model=str(each),
-                revision=each.model.revision if each.model else None,
-                suite=each.suite.slug,
-                suite_title=each.suite.title,
-                state=Submission.State(each.state),
                 running=each.pk in running,
                 waiting_because=place.get("waiting_because"),
-                created_at=each.created_at,
                 result_id=result_id,
                 ratio=ratio,
                 result_status=statuses[result_id] if result_id else None,

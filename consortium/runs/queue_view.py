@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from django.db.models import Count, Q
 from pydantic import BaseModel, Field
 
+from consortium.core.row_views import From, RowView
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
 from consortium.runs.scheduler import forecast, queue_position, routing
 from consortium.runs.scheduler.forecast import Outlook
-from consortium.runs.scheduler.queue_position import Standing
+from consortium.runs.scheduler.queue_position import QueuePosition
 from consortium.runs.submissions import holds
 from consortium.runs.submissions.submission_view import is_insider
 from consortium.spec.release import PROCEDURE
@@ -22,30 +23,30 @@ from consortium.spec.release import PROCEDURE
 UNSHOWN = ("publish_after", "trained_on_suite", "model__files")
 
 
-class Work(BaseModel):
-    purpose: Purpose
-    task: str
-    phase: str
-    progress: float
+class Work(RowView):
+    purpose: Annotated[Purpose, From("run.purpose")]
+    task: Annotated[str, From("run.task.name")]
+    phase: Annotated[str, From("doing")]
+    progress: Annotated[float, From("fraction")]
     started_at: datetime
     expected_finish: datetime | None
 
 
-class DeviceView(BaseModel):
-    worker: str
+class DeviceView(RowView):
+    worker: Annotated[str, From("worker.name")]
     name: str
     description: str
     memory_bytes: int
     release: str
     procedure: int
-    trusted: bool = Field(False, description="It may be given sealed tasks and held models.")
+    trusted: bool = Field(description="It may be given sealed tasks and held models.")
     state: Literal["working", "idle", "paused", "offline"]
     note: str | None
     seen_at: datetime
     work: Work | None = Field(description="Null too while it is on another's held submission.")
 
 
-class Entry(Standing):
+class Entry(QueuePosition):
     """A submission, or all other runs of one purpose. Others' held submissions are among those."""
 
     purpose: Purpose
@@ -124,8 +125,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
         if runs := [pk for pk, its_purpose in purposes.items() if its_purpose == purpose]:
             # Why a secret run waits and when it will end tell of its model. An operator must know.
             told = [pk for pk in runs if is_operator or pk not in secret]
-            together = queue_position.of_runs([outlooks.get(pk, Outlook()) for pk in told])
-            yield Entry(**together, **counts(runs), purpose=purpose)
+            yield Entry(**queue_position.of_runs(told, outlooks), **counts(runs), purpose=purpose)
 
 
 def _device_views(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> list[DeviceView]:
@@ -133,14 +133,7 @@ def _device_views(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> list[De
     busy = {each.device_id for each in attempts}
     present = set(routing.present_devices().values_list("pk", flat=True))
     work = {
-        each.device_id: Work(
-            purpose=Purpose(each.run.purpose),
-            task=each.run.task.name,
-            phase=each.doing,
-            progress=each.fraction,
-            started_at=each.started_at,
-            expected_finish=outlooks.get(each.run_id, Outlook()).finish,
-        )
+        each.device_id: Work.of(each, expected_finish=outlooks.get(each.run_id, Outlook()).finish)
         for each in attempts
         if each.run.secret_to_id is None or roles.acts_for(viewer, each.run.secret_to_id)
     }
@@ -153,17 +146,11 @@ def _device_views(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> list[De
         return "paused" if routing.why_unavailable(device) else "idle"
 
     return [
-        DeviceView(
-            worker=device.worker.name,
-            name=device.name,
-            description=device.description,
-            memory_bytes=device.memory_bytes,
-            release=device.release,
-            procedure=device.procedure,
+        DeviceView.of(
+            device,
             trusted=device.worker.trusted,
             state=state(device),
             note=_note(device) if device.pk in present else None,
-            seen_at=device.seen_at,
             work=work.get(device.pk),
         )
         for device in routing.known_devices().order_by("worker__name", "machine", "name")

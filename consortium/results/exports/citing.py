@@ -19,10 +19,13 @@ _TEX |= {"{": r"\textbraceleft{}", "}": r"\textbraceright{}"}
 _TEX |= {each: f"\\{each}" for each in "&%$#_"}
 
 
-class Citation(BaseModel):
+class BriefCitation(BaseModel):
     text: str
     bibtex: str
     badge: str = Field(description="Markdown.")
+
+
+class Citation(BriefCitation):
     model_index: str = Field(description="YAML, for the front matter of a Hub model card.")
 
 
@@ -33,8 +36,13 @@ class Cited(NamedTuple):
     date: datetime
     address: str
 
-    def text(self) -> str:
-        return f"{settings.CONSORTIUM_NAME}. {self.title}. {self.note}. {self.address}"
+    def citation(self, badge_label: str) -> BriefCitation:
+        words = re.sub(r"[^\w .-]", "", f"{settings.CONSORTIUM_NAME} {badge_label}")
+        return BriefCitation(
+            text=f"{settings.CONSORTIUM_NAME}. {self.title}. {self.note}. {self.address}",
+            bibtex=self.bibtex(),
+            badge=f"[![{words}]({self.address}badge.svg)]({self.address})",
+        )
 
     def bibtex(self) -> str:
         def tex(words: str) -> str:
@@ -50,10 +58,6 @@ class Cited(NamedTuple):
         lines = "".join(f"  {name} = {{{value}}},\n" for name, value in fields.items())
         return f"@misc{{{self.key},\n{lines}}}\n"
 
-    def badge(self, label: str) -> str:
-        words = re.sub(r"[^\w .-]", "", f"{settings.CONSORTIUM_NAME} {label}")
-        return f"[![{words}]({self.address}badge.svg)]({self.address})"
-
 
 def of(result: Result) -> Citation:
     if result.published_at is None:
@@ -61,12 +65,8 @@ def of(result: Result) -> Citation:
     cited = Cited(
         f"result-{result.pk}", _title(result), _note(result), result.published_at, address(result)
     )
-    return Citation(
-        text=cited.text(),
-        bibtex=cited.bibtex(),
-        badge=cited.badge(result.suite.slug),
-        model_index=_model_index(result),
-    )
+    citation = cited.citation(badge_label=result.suite.slug)
+    return Citation(**dict(citation), model_index=_model_index(result))
 
 
 def address(result: Result) -> str:

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from consortium.core import blobs
+from consortium.core.row_views import From, RowView
 from consortium.members import roles
 from consortium.results import audits, exposure, provenance, status, visibility
 from consortium.results.exposure import Exposure
@@ -48,10 +49,10 @@ class RunDetails(RunEntry):
     conditions: Conditions | None = Field(description="Null if the stored report cannot be read.")
 
 
-class TaskDetails(BaseModel):
+class TaskDetails(RowView):
     name: str
     title: str
-    digest: str
+    digest: Annotated[str, From("sha256")]
     metric: str
     score: float
     direct_score: float
@@ -60,29 +61,29 @@ class TaskDetails(BaseModel):
     sizes: Sizes
     snapshots: Snapshots
     runs: list[RunDetails]
-    sealed: bool = False
-    peak_rate: float | None = Field(None, description="The one that did best on validation.")
-    peak_score: float | None = None
-    peak_runs: list[RunDetails] = Field([], description="At every rate but the base one.")
+    sealed: bool
+    peak_rate: float | None = Field(description="The one that did best on validation.")
+    peak_score: Annotated[float | None, From("peak.score")]
+    peak_runs: list[RunDetails] = Field(description="At every rate but the base one.")
 
 
-class AuditDetails(BaseModel):
-    task: str
-    seed: int
-    peak_rate: float | None = None
+class AuditDetails(RowView):
+    task: Annotated[str, From("run.task.name")]
+    seed: Annotated[int, From("run.seed")]
+    peak_rate: float | None
     retrained: bool
     reason: Audit.Reason
-    worker: str | None
+    worker: Annotated[str | None, From("run.worker.name")]
     same_worker: bool
     outcome: Audit.Outcome
     finding: str
 
 
-class ObjectionDetails(BaseModel):
+class ObjectionDetails(RowView):
     """Who said what is null but for members and the submitter."""
 
     id: int
-    result: str
+    result: Annotated[str, From("result_id")]
     rule: Objection.Rule
     state: Objection.State
     from_audit: bool
@@ -95,30 +96,30 @@ class ObjectionDetails(BaseModel):
     answer: str | None = None
 
 
-class Details(BaseModel):
+class Details(RowView):
     id: str
     standing: Standing
     status: Status
-    model: str
-    revision: str
-    parameters: int
-    licence: str
+    model: Annotated[str, From("model.hub_id")]
+    revision: Annotated[str, From("model.revision")]
+    parameters: Annotated[int, From("model.parameters")]
+    licence: Annotated[str, From("model.licence")]
     model_available: bool
-    files: tuple[ModelFile, ...]
-    suite: str
-    suite_digest: str
-    protocol: str
-    protocol_digest: str
+    files: Annotated[tuple[ModelFile, ...], From("model.spec.files")]
+    suite: Annotated[str, From("suite.slug")]
+    suite_digest: Annotated[str, From("suite.digest")]
+    protocol: Annotated[str, From("suite.protocol.name")]
+    protocol_digest: Annotated[str, From("suite.protocol.digest")]
     ratio: float
     submitter: str | None = Field(description="Null for the consortium's own reference result.")
-    trained_on_suite: str
+    trained_on_suite: Annotated[str, From("submission.trained_on_suite")]
     published_at: datetime | None
     waiting_for: list[str] = Field(description="What holds back a result under review.")
-    supersedes: str | None
+    supersedes: Annotated[str | None, From("supersedes_id")]
     superseded_by: str | None
     corrected_because: str | None = Field(description="Why it supersedes another.")
     repeats: str | None
-    non_compliance: str | None
+    non_compliance: Annotated[str | None, From("mark.reason")]
     withdrawn_because: str | None
     being_run_again: bool
     key: str = Field(description="The fingerprint of the key that signed its bundle.")
@@ -131,11 +132,11 @@ class Details(BaseModel):
     sealed_questions: list[contamination.Shortfall] | None = Field(
         None, description="Sealed scores far under those that the public tasks predict."
     )
-    exposure: Exposure | None = None
-    peak_ratio: float | None = None
-    expanded_from: str | None = Field(None, description="FP8 or MXFP4, if the weights are so.")
-    submitter_owns_model: bool = Field(False, description="It has proved the Hub namespace.")
-    held_back: int = Field(0, description="Results that the submitter's bloc saw and kept back.")
+    exposure: Exposure | None
+    peak_ratio: float | None
+    expanded_from: str | None = Field(description="FP8 or MXFP4, if the weights are so.")
+    submitter_owns_model: bool = Field(description="It has proved the Hub namespace.")
+    held_back: int = Field(description="Results that the submitter's bloc saw and kept back.")
     audit_state: AuditState
     other_declarations: list[Declaration] = Field(description="Made of the same weights.")
     earlier_procedure: int | None = Field(description="The oldest of its runs', if not today's.")
@@ -149,31 +150,14 @@ def of(result: Result, viewer: roles.Viewer) -> Details:
     software = {report: {"release": name, "procedure": number} for report, name, number in ran}
     now, tasks, peers = status.of(result), suite.ordered_tasks(), _peers(result)
     sealed = [task.name for task in tasks if task.spec.definition.sealed]
-    return Details(
-        id=result.pk,
-        standing=standing,
+    return Details.of(
+        result,
         status=now,
-        model=model.hub_id,
-        revision=model.revision,
-        parameters=model.parameters,
-        licence=model.licence,
         model_available=model.unavailable_since is None,
-        files=model.spec.files,
-        suite=suite.slug,
-        suite_digest=suite.digest,
-        protocol=suite.protocol.name,
-        protocol_digest=suite.protocol.digest,
-        ratio=result.ratio,
         submitter=result.organisation.name if result.organisation else None,
-        trained_on_suite=result.submission.trained_on_suite,
-        published_at=result.published_at,
         waiting_for=period.holds(result) if standing in period.PENDING else [],
-        supersedes=result.supersedes_id,
         superseded_by=now.see if standing == Standing.SUPERSEDED else None,
-        corrected_because=result.corrected_because or None,
         repeats=now.see if standing == Standing.REPEAT else None,
-        non_compliance=result.mark.reason if hasattr(result, "mark") else None,
-        withdrawn_because=result.withdrawn_because or None,
         being_run_again=hasattr(result, "rerun"),
         key=result.disclosure.key_id,
         tasks=[
@@ -187,11 +171,9 @@ def of(result: Result, viewer: roles.Viewer) -> Details:
             result.scores, [trained for trained, _ in peers], sealed
         ),
         exposure=exposure.of(result),
-        peak_ratio=result.peak_ratio,
         expanded_from=model.expanded_from or None,
         submitter_owns_model=provenance.submitter_owns_model(result),
         held_back=provenance.held_back(result),
-        audit_state=AuditState(result.audit_state),
         other_declarations=provenance.other_declarations(result),
         earlier_procedure=min((n for *_, n in ran if n and n < PROCEDURE), default=None),
     )
@@ -201,21 +183,16 @@ def _task(
     task: Task, entry: TaskEntry, floor: float, software: dict[str, dict[str, Any]]
 ) -> TaskDetails:
     frozen = task.spec
-    return TaskDetails(
-        name=task.name,
+    return TaskDetails.of(
+        entry,
         title=frozen.definition.title,
-        digest=task.digest,
         metric=frozen.definition.scoring.metric,
-        score=entry.score,
-        direct_score=entry.direct_score,
-        reference_score=entry.reference_score,
         ratio=ratios.ratio({task.name: entry.score}, {task.name: entry.reference_score}, floor),
         sizes=frozen.sizes,
         snapshots=frozen.snapshots,
         runs=[_run(run, software[run.report]) for run in entry.runs],
         sealed=task.is_sealed,
         peak_rate=entry.peak.rate if entry.peak else None,
-        peak_score=entry.peak.score if entry.peak else None,
         peak_runs=[_run(run, software[run.report]) for run in entry.every_run() if run.rate],
     )
 
@@ -237,30 +214,16 @@ def _conditions(report: str) -> Conditions:
 def _audit(audit: Audit, suite: SuiteVersion) -> AuditDetails:
     run = audit.run
     assert run.original
-    return AuditDetails(
-        task=run.task.name,
-        seed=run.seed,
+    return AuditDetails.of(
+        audit,
         peak_rate=run.peak_rate(suite),
         retrained=run.mode == Run.Mode.TRAIN,
-        reason=audit.reason,
-        worker=run.worker.name if run.worker else None,
         same_worker=run.worker_id == run.original.worker_id,
-        outcome=audit.outcome,
-        finding=audit.finding,
     )
 
 
 def of_objection(objection: Objection, viewer: roles.Viewer) -> ObjectionDetails:
-    details = ObjectionDetails(
-        id=objection.pk,
-        result=objection.result_id,
-        rule=objection.rule,
-        state=objection.state,
-        from_audit=objection.audit_id is not None,
-        created_at=objection.created_at,
-        lapses_at=objection.lapses_at,
-        closed_at=objection.closed_at,
-    )
+    details = ObjectionDetails.of(objection, from_audit=objection.audit_id is not None)
     if visibility.is_party(viewer, objection.result):
         details.raised_by = objection.organisation.name if objection.organisation else None
         details.seconded_by = objection.seconded_by.name if objection.seconded_by else None

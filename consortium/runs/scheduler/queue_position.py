@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from consortium.core.row_views import RowView
 from consortium.runs.models import Submission
 from consortium.runs.scheduler.forecast import Outlook, Wait
 
 
-class Standing(BaseModel):
+class QueuePosition(RowView):
     place: int | None = Field(None, description="Of its next run, among all waiting runs.")
     waiting_because: str | None = None
     expected_finish: datetime | None = Field(None, description="Null until speeds are measured.")
@@ -21,17 +22,16 @@ def of_submission(
 ) -> dict[str, Any]:
     if submission.state == Submission.State.CHECKING:
         return {"waiting_because": Wait.HUB.value}
-    if submission.state != Submission.State.QUEUED:
-        return {}
-    return of_runs([outlooks.get(pk, Outlook()) for pk in unfinished])
+    return of_runs(unfinished, outlooks) if submission.state == Submission.State.QUEUED else {}
 
 
-def of_runs(outlooks: Sequence[Outlook]) -> dict[str, Any]:
+def of_runs(unfinished: Sequence[int], outlooks: dict[int, Outlook]) -> dict[str, Any]:
     """Of some runs together: the first to start, the gravest wait and the last to finish."""
-    waits = {outlook.wait for outlook in outlooks}
-    finishes = [outlook.finish for outlook in outlooks if outlook.finish]
+    theirs = [outlooks.get(pk, Outlook()) for pk in unfinished]
+    waits = {outlook.wait for outlook in theirs}
+    finishes = [outlook.finish for outlook in theirs if outlook.finish]
     return {
-        "place": min((outlook.place for outlook in outlooks if outlook.place), default=None),
+        "place": min((outlook.place for outlook in theirs if outlook.place), default=None),
         "waiting_because": next((wait.value for wait in Wait if wait in waits), None),
-        "expected_finish": max(finishes) if finishes and len(finishes) == len(outlooks) else None,
+        "expected_finish": max(finishes) if finishes and len(finishes) == len(theirs) else None,
     }

@@ -6,7 +6,7 @@ to the runs, which others share, can raise a cost.
 """
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
@@ -14,6 +14,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from consortium.core import times
+from consortium.core.row_views import From, RowView
 from consortium.members import bylaws
 from consortium.members.models import Organisation
 from consortium.runs.hub.model_names import ModelName
@@ -35,17 +36,17 @@ class OverQuota(Refusal):
     code = "quota"
 
 
-class Charge(BaseModel):
+class Charge(RowView):
     cost: float = Field(description="In submissions: 1 is a run of every task.")
     reason: str
 
 
 class Line(Charge):
-    submission: UUID
+    submission: Annotated[UUID, From("pk")]
     model: str
-    revision: str | None
-    suite: str
-    submitted_at: datetime
+    revision: Annotated[str | None, From("model.revision")]
+    suite: Annotated[str, From("suite.slug")]
+    submitted_at: Annotated[datetime, From("created_at")]
     counts_until: datetime
 
 
@@ -69,15 +70,7 @@ class Quote(NamedTuple):
 def ledger(organisation: Organisation) -> Ledger:
     recent = organisation.submissions.filter(created_at__gt=timezone.now() - PERIOD)
     lines = [
-        Line(
-            **dict(charge(each)),
-            submission=each.pk,
-            model=str(each),
-            revision=each.model.revision if each.model else None,
-            suite=each.suite.slug,
-            submitted_at=each.created_at,
-            counts_until=each.created_at + PERIOD,
-        )
+        Line.of(each, **dict(charge(each)), model=str(each), counts_until=each.created_at + PERIOD)
         for each in recent.select_related("model", "suite").order_by("-created_at")
     ]
     quota = bylaws.current().submission_quota

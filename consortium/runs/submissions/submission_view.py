@@ -1,42 +1,42 @@
 """A submission as people see it. Its model is named only to those who may know of it."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
 from django.db.models import Count, QuerySet
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from consortium.core.row_views import From, RowView
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs import redaction
 from consortium.runs.models import Attempt, Run, Submission
 from consortium.runs.scheduler import forecast, queue_position, routing
-from consortium.runs.scheduler.forecast import Outlook
-from consortium.runs.scheduler.queue_position import Standing
+from consortium.runs.scheduler.queue_position import QueuePosition
 from consortium.runs.submissions import completion, holds
 from consortium.spec.errors import Forbidden
 
 MOST_ATTEMPTS_SHOWN = 50
 
 
-class RunView(Standing):
+class RunView(QueuePosition):
     id: int
-    task: str
+    task: Annotated[str, From("task.name")]
     seed: int
     peak_rate: float | None = Field(None, description="Null for a base run.")
     state: Run.State
     phase: str | None
     progress: float
-    attempts: int
+    attempts: Annotated[int, From("tries")]
     fault: Run.Fault | None
     cause: str | None
 
 
-class SubmissionView(Standing):
+class SubmissionView(QueuePosition):
     id: UUID
     state: Submission.State
-    suite: str
+    suite: Annotated[str, From("suite.slug")]
     organisation: str | None = Field(description="Null for the consortium's own reference.")
     model: str | None = Field(description="Null to all but the submitter, until it is published.")
     revision: str | None
@@ -61,9 +61,9 @@ class SubmissionView(Standing):
         return self.finished_at is None or self.is_running or awaits_result
 
 
-class AttemptView(BaseModel):
-    run: int
-    task: str
+class AttemptView(RowView):
+    run: Annotated[int, From("run_id")]
+    task: Annotated[str, From("run.task.name")]
     number: int
     device: str
     started_at: datetime
@@ -101,37 +101,26 @@ def submission_view(
     outlooks = forecast.outlooks() if unfinished else {}
     live = {each.run_id: each for each in routing.open_attempts().filter(run__in=unfinished)}
     views = [
-        RunView(
-            **queue_position.of_runs(
-                [outlooks.get(run.pk, Outlook())] if run.pk in unfinished else []
-            ),
-            id=run.pk,
-            task=run.task.name,
-            seed=run.seed,
+        RunView.of(
+            run,
+            **queue_position.of_runs([run.pk] if run.pk in unfinished else [], outlooks),
             peak_rate=run.peak_rate(submission.suite),
-            state=Run.State(run.state),
             phase=live[run.pk].doing if run.pk in live else None,
             progress=live[run.pk].fraction if run.pk in live else run.state == Run.State.DONE,
-            attempts=run.tries,
-            fault=Run.Fault(run.fault) if run.fault else None,
             cause=run.cause or None if inside else None,
         )
         for run in runs
     ]
     dropped = set(submission.dropped_runs.values_list("pk", flat=True))
     needed = [view.progress for view in views if view.id not in dropped]
-    return SubmissionView(
+    return SubmissionView.of(
+        submission,
         **queue_position.of_submission(submission, unfinished, outlooks),
-        id=submission.pk,
-        state=Submission.State(submission.state),
-        suite=submission.suite.slug,
         organisation=submission.organisation.name if submission.organisation else None,
         model=str(submission) if named else None,
         revision=submission.model.revision if named and submission.model else None,
         fault=_fault(submission),
         cause=submission.cause or None if inside else None,
-        created_at=submission.created_at,
-        finished_at=submission.finished_at,
         progress=sum(needed) / max(1, len(needed)),
         can_cancel=own and completion.can_cancel(submission),
         can_retry=own and completion.can_retry(submission),
@@ -158,17 +147,4 @@ def attempt_views(viewer: roles.Viewer, submission: Submission) -> list[AttemptV
     attempts = Attempt.objects.filter(run__in=_runs_of(submission)).order_by("-pk")
     shown = list(attempts.select_related("run__task", "device__worker")[:MOST_ATTEMPTS_SHOWN])
     logs = redaction.logs(viewer, shown)
-    return [
-        AttemptView(
-            run=each.run_id,
-            task=each.run.task.name,
-            number=each.number,
-            device=str(each.device),
-            started_at=each.started_at,
-            ended_at=each.ended_at,
-            outcome=Attempt.Outcome(each.outcome) if each.outcome else None,
-            cause=each.cause or None,
-            log=logs[each.pk],
-        )
-        for each in shown
-    ]
+    return [AttemptView.of(each, device=str(each.device), log=logs[each.pk]) for each in shown]
