@@ -3,11 +3,11 @@
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from consortium.governance import admissions
 from consortium.members import delegates, tokens
@@ -15,7 +15,7 @@ from consortium.runs.submissions import submitting
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.idempotency import shown_once
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 
 
 class TokenForm(PageForm):
@@ -37,56 +37,51 @@ class InvitationForm(PageForm):
 
 @login_required
 @require_safe
-def account(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
-    organisation = delegate.organisation
+def account(request: DelegateRequest) -> HttpResponse:
+    organisation = request.user.organisation
     recent = organisation.submissions.select_related("model", "suite").order_by("-created_at")
     context = {
         "organisation": organisation,
         "admission": admissions.of(organisation) if organisation.status == "applicant" else None,
         "submissions": recent[:20],
         "quota_left": submitting.quota_left(organisation),
-        "tokens": tokens.live_tokens().filter(delegate=delegate).order_by("pk"),
+        "tokens": tokens.live_tokens().filter(delegate=request.user).order_by("pk"),
         "colleagues": organisation.delegates.filter(is_active=True).order_by("pk"),
         "invitations": delegates.open_invitations().filter(organisation=organisation),
     }
     return render(request, "site/accounts/account.html", context)
 
 
-@login_required
+@delegate_form
 @never_cache
-@require_http_methods(["GET", "POST"])
-def new_token(request: HttpRequest) -> HttpResponse:
+def new_token(request: DelegateRequest) -> HttpResponse:
     form = TokenForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            secret = tokens.issue(delegate_of(request), **form.cleaned_data)
+            secret = tokens.issue(request.user, **form.cleaned_data)
             return shown_once(render(request, "site/accounts/token.html", {"secret": secret}))
     context = {"form": form, "heading": "A new API token", "button": "Create the token"}
     return render(request, "site/form.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate = delegate_of(request)
-    token = get_object_or_404(delegate.tokens, pk=pk)
+@delegate_form
+def revoke_token(request: DelegateRequest, pk: int) -> HttpResponse:
+    token = get_object_or_404(request.user.tokens, pk=pk)
     if request.method == "GET":
         question = f"Revoke the token “{token.name}”?"
         consequence = "Whatever uses it stops working at once."
         return ask_first(request, question, consequence, "Revoke the token", reverse("account"))
-    tokens.revoke(delegate, token)
+    tokens.revoke(request.user, token)
     messages.success(request, "The token is revoked.")
     return redirect("account")
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def invite(request: HttpRequest) -> HttpResponse:
+@delegate_form
+def invite(request: DelegateRequest) -> HttpResponse:
     form = InvitationForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            delegates.invite(delegate_of(request), form.cleaned_data["email"])
+            delegates.invite(request.user, form.cleaned_data["email"])
             messages.success(request, "The invitation is on its way.")
             return redirect("account")
     context = {
@@ -98,30 +93,26 @@ def invite(request: HttpRequest) -> HttpResponse:
     return render(request, "site/form.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def withdraw_invitation(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate = delegate_of(request)
-    invitation = get_object_or_404(delegate.organisation.invitations, pk=pk)
+@delegate_form
+def withdraw_invitation(request: DelegateRequest, pk: int) -> HttpResponse:
+    invitation = get_object_or_404(request.user.organisation.invitations, pk=pk)
     if request.method == "GET":
         question = f"Withdraw the invitation to {invitation.email}?"
         consequence = "The link in it stops working."
         return ask_first(request, question, consequence, "Withdraw it", reverse("account"))
-    delegates.withdraw_invitation(delegate, invitation)
+    delegates.withdraw_invitation(request.user, invitation)
     messages.success(request, "The invitation is withdrawn.")
     return redirect("account")
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def remove_delegate(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate = delegate_of(request)
-    colleague = get_object_or_404(delegate.organisation.delegates, pk=pk, is_active=True)
+@delegate_form
+def remove_delegate(request: DelegateRequest, pk: int) -> HttpResponse:
+    colleague = get_object_or_404(request.user.organisation.delegates, pk=pk, is_active=True)
     if request.method == "GET":
         question = f"Remove {colleague}?"
         consequence = f"{colleague.email} can no longer log in, and their tokens stop working."
         return ask_first(request, question, consequence, "Remove the delegate", reverse("account"))
-    delegates.remove(delegate, colleague)
+    delegates.remove(request.user, colleague)
     messages.success(request, f"{colleague} is no longer a delegate.")
     return redirect("account")
 

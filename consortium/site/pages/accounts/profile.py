@@ -2,17 +2,15 @@
 
 from django import forms
 from django.contrib import auth, messages
-from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
-from django.views.decorators.http import require_http_methods
 
 from consortium.members import chair, delegates, profile, roles
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.password_form import PasswordForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 
 
 class NameForm(PageForm):
@@ -25,74 +23,66 @@ class AddressForm(PasswordForm):
     email = forms.EmailField(label="New address", max_length=254)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def change_name(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
-    form = NameForm.of(request, initial={"name": delegate.name})
+@delegate_form
+def change_name(request: DelegateRequest) -> HttpResponse:
+    form = NameForm.of(request, initial={"name": request.user.name})
     if form.is_valid():
         with shown_on(form):
-            profile.rename(delegate, form.cleaned_data["name"])
+            profile.rename(request.user, form.cleaned_data["name"])
             messages.success(request, "Your name is saved.")
             return redirect("account")
     context = {"form": form, "heading": "Correct your name", "button": "Save it"}
     return render(request, "site/form.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def change_address(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
+@delegate_form
+def change_address(request: DelegateRequest) -> HttpResponse:
     form = AddressForm.of(request, asking=request)
     if form.is_valid():
         with shown_on(form):
             email = form.cleaned_data["email"]
-            profile.ask_to_move(delegate, email)
+            profile.ask_to_move(request.user, email)
             messages.success(request, f"Follow the link that is on its way to {email}.")
             return redirect("account")
     context = {
         "form": form,
         "heading": "Change your address",
-        "introduction": f"You log in as {delegate.email} until you have confirmed the new one.",
+        "introduction": f"You log in as {request.user.email} until you have confirmed the new one.",
         "button": "Mail me a link",
     }
     return render(request, "site/form.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def confirm_address(request: HttpRequest, link: str) -> HttpResponse:
-    delegate = delegate_of(request)
+@delegate_form
+def confirm_address(request: DelegateRequest, link: str) -> HttpResponse:
     if request.method == "GET":
-        question = f"Log in as {profile.address_in(delegate, link)} from now on?"
+        question = f"Log in as {profile.address_in(request.user, link)} from now on?"
         consequence = "Your mail goes there too. Your password and tokens stay as they are."
         return ask_first(request, question, consequence, "Use this address", reverse("account"))
-    profile.move(delegate, link)
-    messages.success(request, f"You now log in as {delegate.email}.")
+    profile.move(request.user, link)
+    messages.success(request, f"You now log in as {request.user.email}.")
     return redirect("account")
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def resign(request: HttpRequest) -> HttpResponse:
-    roles.require_chair(delegate := delegate_of(request))
+@delegate_form
+def resign(request: DelegateRequest) -> HttpResponse:
+    roles.require_chair(request.user)
     if request.method == "GET":
         consequence = "The members are told, and the seat is empty until a vote fills it."
         return ask_first(request, "Resign as chair?", consequence, "Resign", reverse("account"))
-    chair.resign(delegate)
+    chair.resign(request.user)
     messages.success(request, "You have resigned, and remain a delegate.")
     return redirect("account")
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def withdraw_application(request: HttpRequest) -> HttpResponse:
-    delegates.require_applicant(delegate := delegate_of(request))
+@delegate_form
+def withdraw_application(request: DelegateRequest) -> HttpResponse:
+    delegates.require_applicant(request.user)
     if request.method == "GET":
-        question = f"Withdraw the application of {delegate.organisation}?"
+        question = f"Withdraw the application of {request.user.organisation}?"
         consequence = "Its logins end. You can apply again at once, with the same name and address."
         return ask_first(request, question, consequence, "Withdraw it", reverse("account"))
-    delegates.withdraw_application(delegate)
+    delegates.withdraw_application(request.user)
     auth.logout(request)
     messages.success(request, "The application is withdrawn.")
     return redirect("apply")

@@ -7,19 +7,17 @@ import segno
 from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
-from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods
 
 from consortium.members import second_factor
 from consortium.site.forms import PageForm
 from consortium.site.idempotency import shown_once
 from consortium.site.password_form import PasswordForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 
 
 class CodeForm(PageForm):
@@ -40,21 +38,20 @@ class SetUpForm(PasswordForm):
     )
 
 
-@login_required
+@delegate_form
 @never_cache
-@require_http_methods(["GET", "POST"])
-def page(request: HttpRequest) -> HttpResponse:
-    return _manage(request) if delegate_of(request).second_factor_since else _set_up(request)
+def page(request: DelegateRequest) -> HttpResponse:
+    return _manage(request) if request.user.second_factor_since else _set_up(request)
 
 
-def _set_up(request: HttpRequest) -> HttpResponse:
-    delegate, form = delegate_of(request), SetUpForm.of(request, asking=request)
+def _set_up(request: DelegateRequest) -> HttpResponse:
+    form = SetUpForm.of(request, asking=request)
     if form.is_valid():
         with shown_on(form):
-            codes = second_factor.turn_on(delegate, form.cleaned_data["code"])
-            update_session_auth_hash(request, delegate)
+            codes = second_factor.turn_on(request.user, form.cleaned_data["code"])
+            update_session_auth_hash(request, request.user)
             return _recovery_codes(request, codes)
-    device = second_factor.begin(delegate)
+    device = second_factor.begin(request.user)
     context = {
         "form": form,
         "heading": "Set up a second factor",
@@ -65,18 +62,19 @@ def _set_up(request: HttpRequest) -> HttpResponse:
     return render(request, "site/accounts/second_factor_off.html", context)
 
 
-def _manage(request: HttpRequest) -> HttpResponse:
-    delegate, form = delegate_of(request), CodeForm.of(request)
+def _manage(request: DelegateRequest) -> HttpResponse:
+    form = CodeForm.of(request)
     if form.is_valid():
         with shown_on(form):
             code = form.cleaned_data["code"]
             if "off" not in request.POST:
-                return _recovery_codes(request, second_factor.renew_recovery_codes(delegate, code))
-            second_factor.turn_off(delegate, code)
-            update_session_auth_hash(request, delegate)
+                codes = second_factor.renew_recovery_codes(request.user, code)
+                return _recovery_codes(request, codes)
+            second_factor.turn_off(request.user, code)
+            update_session_auth_hash(request, request.user)
             messages.success(request, "Your second factor is off.")
             return redirect("account")
-    context = {"form": form, "left": second_factor.codes_left(delegate)}
+    context = {"form": form, "left": second_factor.codes_left(request.user)}
     return render(request, "site/accounts/second_factor_on.html", context)
 
 

@@ -3,12 +3,11 @@
 from typing import Any
 
 from django import forms
-from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.utils.safestring import SafeString
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from consortium.calibration import disclosure, index, links, panels
 from consortium.calibration.models import Panel
@@ -16,7 +15,7 @@ from consortium.members import roles
 from consortium.site import charts
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.stats.progress import MIN_GROWTH_DAYS
 from consortium.suites.models import SuiteVersion
 
@@ -91,16 +90,14 @@ class RefitForm(PageForm):
     )
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def refit(request: HttpRequest, slug: str) -> HttpResponse:
-    chair = delegate_of(request)
-    roles.require_chair(chair)
+@delegate_form
+def refit(request: DelegateRequest, slug: str) -> HttpResponse:
+    roles.require_chair(request.user)
     suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
     form = RefitForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            panel = panels.refit(chair, suite, form.cleaned_data["reason"])
+            panel = panels.refit(request.user, suite, form.cleaned_data["reason"])
             return redirect("link", slug, panel.revision)
     context = {
         "form": form,

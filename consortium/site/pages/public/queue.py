@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from consortium.members.models import Retry
 from consortium.operations.models import TickStatus
@@ -21,7 +21,7 @@ from consortium.runs.scheduler.forecast import Wait
 from consortium.runs.submissions import completion, quota
 from consortium.runs.submissions.submission_view import attempt_views, is_insider
 from consortium.site.forms import ask_first
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.spec.errors import Forbidden
 
 MOST_RETRIES_SHOWN = 200
@@ -50,18 +50,17 @@ def submission(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @never_cache
 @require_safe
-def logs(request: HttpRequest, id: UUID) -> HttpResponse:
+def logs(request: DelegateRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
     context = {"submission": found, "attempts": attempt_views(request.user, found)}
     return render(request, "site/queue/logs.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
+@delegate_form
+def cancel(request: DelegateRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
     if request.method == "GET":
-        completion.require_cancellable(delegate_of(request), found)
+        completion.require_cancellable(request.user, found)
         cost = "Workers have spent time on it, so it still counts against your quota."
         cost = "As things stand, it costs you no quota." if quota.waiver(found) else cost
         consequence = (
@@ -70,15 +69,15 @@ def cancel(request: HttpRequest, id: UUID) -> HttpResponse:
         )
         question, back = "Cancel this submission?", reverse("submission", args=[id])
         return ask_first(request, question, consequence, "Cancel the submission", back)
-    completion.cancel(delegate_of(request), found)
+    completion.cancel(request.user, found)
     messages.success(request, "The submission is cancelled.")
     return redirect("submission", id)
 
 
 @login_required
 @require_POST
-def retry(request: HttpRequest, id: UUID) -> HttpResponse:
-    completion.retry(delegate_of(request), visibility.submission_for(request.user, id))
+def retry(request: DelegateRequest, id: UUID) -> HttpResponse:
+    completion.retry(request.user, visibility.submission_for(request.user, id))
     messages.success(request, "The unfinished runs are back in the queue.")
     return redirect("submission", id)
 
@@ -86,8 +85,8 @@ def retry(request: HttpRequest, id: UUID) -> HttpResponse:
 @login_required
 @never_cache
 @require_safe
-def operator(request: HttpRequest) -> HttpResponse:
-    if not delegate_of(request).is_staff:
+def operator(request: DelegateRequest) -> HttpResponse:
+    if not request.user.is_staff:
         raise Forbidden("This page is for the consortium's operators.")
     retries = Retry.objects.order_by("since")
     context = {

@@ -3,11 +3,9 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
-from django.views.decorators.http import require_http_methods
 
 from consortium.core import times
 from consortium.results import visibility
@@ -15,10 +13,8 @@ from consortium.runs.models import Submission
 from consortium.runs.submissions import terms
 from consortium.site import scheduling
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.spec.errors import Conflict
-
-get_or_post = require_http_methods(["GET", "POST"])
 
 
 class AmendmentForm(scheduling.TermsForm):
@@ -26,16 +22,14 @@ class AmendmentForm(scheduling.TermsForm):
     trained_on_suite = scheduling.AdditionField()
 
 
-@login_required
-@get_or_post
-def amend(request: HttpRequest, id: UUID) -> HttpResponse:
+@delegate_form
+def amend(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     return amendment_page(request, submission, submission.get_absolute_url())
 
 
-def amendment_page(request: HttpRequest, submission: Submission, back: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    terms.require_amendable(delegate, submission)
+def amendment_page(request: DelegateRequest, submission: Submission, back: str) -> HttpResponse:
+    terms.require_amendable(request.user, submission)
     date = submission.publish_after if terms.is_ahead(submission.publish_after) else None
     context = {
         "heading": f"Amend {submission}",
@@ -52,7 +46,7 @@ def amendment_page(request: HttpRequest, submission: Submission, back: str) -> H
     if form.is_valid():
         with shown_on(form):
             if any(form.changes().values()):
-                terms.amend(delegate, submission, **form.changes())
+                terms.amend(request.user, submission, **form.changes())
                 messages.success(request, "Amended.")
             if date and (scheduling.NOW in request.POST or not form.cleaned_data["publish_after"]):
                 return redirect("drop_date", submission.pk)
@@ -60,16 +54,15 @@ def amendment_page(request: HttpRequest, submission: Submission, back: str) -> H
     return render(request, "site/launches/amend.html", context | {"form": form})
 
 
-@login_required
-@get_or_post
-def drop_date(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
-    terms.require_amendable(delegate, submission)
+@delegate_form
+def drop_date(request: DelegateRequest, id: UUID) -> HttpResponse:
+    submission = visibility.submission_for(request.user, id)
+    terms.require_amendable(request.user, submission)
     if not (submission.publish_after and terms.is_ahead(submission.publish_after)):
         raise Conflict("This submission waits for no date.")
 
     def drop() -> HttpResponse:
-        terms.amend(delegate, submission, now=True)
+        terms.amend(request.user, submission, now=True)
         messages.success(request, "The date is dropped.")
         return redirect(submission)
 

@@ -5,11 +5,9 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
-from django.views.decorators.http import require_http_methods
 
 from consortium.core import times
 from consortium.launches import holding
@@ -21,10 +19,9 @@ from consortium.runs.submissions import terms
 from consortium.site import scheduling
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.spec.errors import Conflict
 
-get_or_post = require_http_methods(["GET", "POST"])
 SEEN_BY_MEMBERS = "The members will see the model's name, its size and its scores, in confidence."
 
 
@@ -45,64 +42,60 @@ class ReleaseForm(scheduling.TermsForm):
     at = scheduling.TimeField("Release it at", "Blank keeps it on hold.")
 
 
-@login_required
-@get_or_post
-def prove(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
-    roles.require_submitter(delegate)
+@delegate_form
+def prove(request: DelegateRequest) -> HttpResponse:
+    roles.require_submitter(request.user)
     form = ProofForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            namespace, _ = namespaces.prove(delegate, form.cleaned_data["repository"])
+            namespace, _ = namespaces.prove(request.user, form.cleaned_data["repository"])
             messages.success(request, f"{namespace} is proved. You can delete the file.")
             return redirect("namespaces")
     context = {
         "form": form,
         "heading": "Hub namespaces",
         "button": "Prove it",
-        "proved": sorted(namespaces.of(delegate.organisation)),
+        "proved": sorted(namespaces.of(request.user.organisation)),
     }
     return render(request, "site/launches/namespaces.html", context)
 
 
-@login_required
-@get_or_post
-def give_up(request: HttpRequest, name: str) -> HttpResponse:
-    delegate, namespace = delegate_of(request), get_object_or_404(Namespace, pk=name)
-    namespaces.require_right_to_give_up(delegate, namespace)
+@delegate_form
+def give_up(request: DelegateRequest, name: str) -> HttpResponse:
+    namespace = get_object_or_404(Namespace, pk=name)
+    namespaces.require_right_to_give_up(request.user, namespace)
     if request.method == "GET":
         consequence = "Its private models can no longer be submitted, until it is proved again."
         question = f"Give up the namespace {name}?"
         return ask_first(request, question, consequence, "Give it up", reverse("account"))
-    namespaces.give_up(delegate, namespace)
+    namespaces.give_up(request.user, namespace)
     return redirect("account")
 
 
-@login_required
-@get_or_post
-def open_review(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
-    holding.require_pending(delegate, submission)
+@delegate_form
+def open_review(request: DelegateRequest, id: UUID) -> HttpResponse:
+    submission = visibility.submission_for(request.user, id)
+    holding.require_pending(request.user, submission)
     back = reverse("release", args=[id])
     if request.method == "GET":
         consequence = f"{SEEN_BY_MEMBERS} That cannot be undone. The public sees none of it yet."
         return ask_first(request, "Open the review?", consequence, "Open the review", back)
-    holding.open_review(delegate, submission)
+    holding.open_review(request.user, submission)
     messages.success(request, "The review opens within a minute, or as soon as there is a result.")
     return redirect(back)
 
 
-@login_required
-@get_or_post
-def release(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
-    hold = holding.require_pending(delegate, submission)
+@delegate_form
+def release(request: DelegateRequest, id: UUID) -> HttpResponse:
+    submission = visibility.submission_for(request.user, id)
+    hold = holding.require_pending(request.user, submission)
     initial = {"model": hold.public_name.removesuffix("@main"), "at": hold.released_at}
     form = ReleaseForm.of(request, initial=initial)
     if form.is_valid():
         with shown_on(form):
             if changes := form.changes():
-                holding.release(delegate, submission, **changes, hold=not form.cleaned_data["at"])
+                keep = not form.cleaned_data["at"]
+                holding.release(request.user, submission, **changes, hold=keep)
             else:
                 holding.look_again(hold)
             if scheduling.NOW in request.POST:
@@ -116,22 +109,21 @@ def release(request: HttpRequest, id: UUID) -> HttpResponse:
         "now_button": "" if terms.is_due(hold.released_at) else "Release it now…",
         "submission": submission,
         "publication": terms.publication(submission),
-        "hold": holding.view(delegate, submission),
+        "hold": holding.view(request.user, submission),
         "review_days": bylaws.current().review_days,
     }
     return render(request, "site/launches/release.html", context)
 
 
-@login_required
-@get_or_post
-def release_now(request: HttpRequest, id: UUID) -> HttpResponse:
-    delegate, submission = delegate_of(request), visibility.submission_for(request.user, id)
-    hold = holding.require_pending(delegate, submission)
+@delegate_form
+def release_now(request: DelegateRequest, id: UUID) -> HttpResponse:
+    submission = visibility.submission_for(request.user, id)
+    hold = holding.require_pending(request.user, submission)
     if terms.is_due(hold.released_at):
         raise Conflict("It is released already, and is published once nothing is awaited.")
 
     def publish() -> HttpResponse:
-        holding.release(delegate, submission, now=True)
+        holding.release(request.user, submission, now=True)
         messages.success(request, "It is released.")
         return redirect(submission)
 

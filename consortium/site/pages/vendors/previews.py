@@ -9,7 +9,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from consortium.members import bylaws, roles
 from consortium.members.models import Delegate
@@ -18,7 +18,7 @@ from consortium.previews.preview_view import own_previews, preview_view, summary
 from consortium.site.forms import ask_first
 from consortium.site.pages.vendors.submitting import ModelAndSuiteForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.stats.estimates.estimator import CAUTIONS
 from consortium.stats.estimates.forecast import FEWEST_MODELS
 from consortium.suites.models import SuiteVersion
@@ -40,15 +40,13 @@ def previews(request: HttpRequest) -> HttpResponse:
     return render(request, "site/previews/previews.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def ask(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
-    roles.require_submitter(delegate)
+@delegate_form
+def ask(request: DelegateRequest) -> HttpResponse:
+    roles.require_submitter(request.user)
     form = ModelAndSuiteForm.of(request, initial=request.GET.dict())
     if form.is_valid():
         with shown_on(form):
-            asked, new = asking.ask(delegate, **form.cleaned_data)
+            asked, new = asking.ask(request.user, **form.cleaned_data)
             if not new:
                 messages.info(request, "A preview of this commit is already under way.")
             return redirect("preview", asked.pk)
@@ -58,7 +56,7 @@ def ask(request: HttpRequest) -> HttpResponse:
         "button": "Start the preview",
         "items": progress.ITEMS,
         "quota": bylaws.current().preview_quota,
-        "quota_left": asking.quota_left(delegate.organisation),
+        "quota_left": asking.quota_left(request.user.organisation),
         "any_open": SuiteVersion.objects.open().exists(),
     }
     return render(request, "site/previews/ask.html", context)
@@ -66,8 +64,8 @@ def ask(request: HttpRequest) -> HttpResponse:
 
 @login_required
 @require_safe
-def preview(request: HttpRequest, preview_id: UUID) -> HttpResponse:
-    found = get_object_or_404(own_previews(delegate_of(request)), pk=preview_id)
+def preview(request: DelegateRequest, preview_id: UUID) -> HttpResponse:
+    found = get_object_or_404(own_previews(request.user), pk=preview_id)
     view = preview_view(found)
     raised = {caution for task in view.tasks for caution in task.cautions}
     context = {
@@ -82,16 +80,14 @@ def preview(request: HttpRequest, preview_id: UUID) -> HttpResponse:
     return render(request, "site/previews/preview.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "POST"])
-def cancel(request: HttpRequest, preview_id: UUID) -> HttpResponse:
-    delegate = delegate_of(request)
-    found = get_object_or_404(own_previews(delegate), pk=preview_id)
+@delegate_form
+def cancel(request: DelegateRequest, preview_id: UUID) -> HttpResponse:
+    found = get_object_or_404(own_previews(request.user), pk=preview_id)
     if request.method == "GET":
         consequence = "Its runs stop. If any has started, it still counts against your previews."
         back = reverse("preview", args=[preview_id])
         return ask_first(request, "Cancel this preview?", consequence, "Cancel the preview", back)
-    asking.cancel(delegate, found)
+    asking.cancel(request.user, found)
     return redirect("preview", preview_id)
 
 

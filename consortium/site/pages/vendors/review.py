@@ -5,7 +5,7 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_POST
 
 from consortium.results import visibility
 from consortium.results.models import Objection
@@ -13,9 +13,7 @@ from consortium.results.review import objections, period, statements
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.pages.vendors.amending import amendment_page
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
-
-get_or_post = require_http_methods(["GET", "POST"])
+from consortium.site.visitors import DelegateRequest, delegate_form
 
 
 class ObjectionForm(PageForm):
@@ -40,16 +38,14 @@ def _form_page(
     return render(request, "site/form.html", context)
 
 
-@login_required
-@get_or_post
-def object_to(request: HttpRequest, id: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    objections.require_standing_to_object(delegate, result)
+@delegate_form
+def object_to(request: DelegateRequest, id: str) -> HttpResponse:
+    result = visibility.result_for(request.user, id)
+    objections.require_standing_to_object(request.user, result)
     form = ObjectionForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            return redirect(objections.object_to(delegate, result, **form.cleaned_data))
+            return redirect(objections.object_to(request.user, result, **form.cleaned_data))
     introduction = (
         "The members and the submitter will read this. It goes to a vote if another member "
         "seconds it, and lapses if none does."
@@ -57,23 +53,19 @@ def object_to(request: HttpRequest, id: str) -> HttpResponse:
     return _form_page(request, form, f"Object to {result.model}", introduction, "Object")
 
 
-@login_required
-@get_or_post
-def amend(request: HttpRequest, id: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    period.require_own_and_unpublished(delegate, result)
+@delegate_form
+def amend(request: DelegateRequest, id: str) -> HttpResponse:
+    result = visibility.result_for(request.user, id)
+    period.require_own_and_unpublished(request.user, result)
     return amendment_page(request, result.submission, result.get_absolute_url())
 
 
-@login_required
-@get_or_post
-def withdraw(request: HttpRequest, id: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    period.require_own_and_unpublished(delegate, result)
+@delegate_form
+def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
+    result = visibility.result_for(request.user, id)
+    period.require_own_and_unpublished(request.user, result)
     if request.method == "POST":
-        period.withdraw(delegate, result)
+        period.withdraw(request.user, result)
         return redirect(result)
     introduction = (
         "This result will never be published, and that cannot be undone. It still counts against "
@@ -84,37 +76,34 @@ def withdraw(request: HttpRequest, id: str) -> HttpResponse:
     return ask_first(request, f"Withdraw {result.model}?", introduction, "Withdraw", back)
 
 
-@login_required
-@get_or_post
-def answer(request: HttpRequest, pk: int) -> HttpResponse:
-    delegate = delegate_of(request)
-    objection = visibility.objection_for(delegate, pk)
-    objections.require_standing_to_answer(delegate, objection)
+@delegate_form
+def answer(request: DelegateRequest, pk: int) -> HttpResponse:
+    objection = visibility.objection_for(request.user, pk)
+    objections.require_standing_to_answer(request.user, objection)
     form = AnswerForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            objections.answer(delegate, objection, form.cleaned_data["answer"])
+            objections.answer(request.user, objection, form.cleaned_data["answer"])
             return redirect(objection)
     return _form_page(request, form, f"Answer objection {pk}", objection.grounds, "Answer")
 
 
 @login_required
 @require_POST
-def second(request: HttpRequest, pk: int) -> HttpResponse:
+def second(request: DelegateRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
-    objections.second(delegate_of(request), objection)
+    objections.second(request.user, objection)
     return redirect(objection)
 
 
-@login_required
-@get_or_post
-def withdraw_objection(request: HttpRequest, pk: int) -> HttpResponse:
+@delegate_form
+def withdraw_objection(request: DelegateRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
     if request.method == "GET":
         question, back = f"Withdraw objection {pk}?", objection.get_absolute_url()
         consequence = "It ends, and no longer holds up the result."
         return ask_first(request, question, consequence, "Withdraw the objection", back)
-    objections.withdraw(delegate_of(request), objection)
+    objections.withdraw(request.user, objection)
     return redirect(objection)
 
 

@@ -2,14 +2,13 @@
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.cache import cache_control
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 
 from consortium.core import times
 from consortium.governance import rights
@@ -22,10 +21,8 @@ from consortium.site import scheduling
 from consortium.site.forms import ask_first
 from consortium.site.pages.public.citing import badge_of
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.spec.errors import Conflict
-
-get_or_post = require_http_methods(["GET", "POST"])
 
 
 class EvidenceForm(scheduling.TermsForm):
@@ -56,15 +53,13 @@ def listing(request: HttpRequest) -> HttpResponse:
     return render(request, "site/launches/self_runs.html", {"page": page})
 
 
-@login_required
-@get_or_post
-def upload(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
-    self_runs.require_right_to_upload(delegate)
+@delegate_form
+def upload(request: DelegateRequest) -> HttpResponse:
+    self_runs.require_right_to_upload(request.user)
     form = EvidenceForm.of(request)
     if form.is_valid():
         with shown_on(form):
-            self_run, new = self_runs.upload(delegate, **form.cleaned_data, needs_time=False)
+            self_run, new = self_runs.upload(request.user, **form.cleaned_data, needs_time=False)
             if not new:
                 messages.info(request, "Your organisation had sent this evidence already.")
             return redirect(self_run)
@@ -81,9 +76,9 @@ def upload(request: HttpRequest) -> HttpResponse:
     return render(request, "site/form.html", context)
 
 
-def _pending(request: HttpRequest, id: str) -> SelfRun:
+def _pending(request: DelegateRequest, id: str) -> SelfRun:
     self_run = self_runs.find(request.user, id)
-    self_runs.require_pending(delegate_of(request), self_run)
+    self_runs.require_pending(request.user, self_run)
     return self_run
 
 
@@ -95,9 +90,8 @@ def _listing(self_run: SelfRun) -> str:
     return f"It is listed from {times.in_words(self_run.publish_after)}"
 
 
-@login_required
-@get_or_post
-def amend(request: HttpRequest, id: str) -> HttpResponse:
+@delegate_form
+def amend(request: DelegateRequest, id: str) -> HttpResponse:
     self_run = _pending(request, id)
     context = {
         "heading": f"Amend {self_run.name}",
@@ -112,21 +106,20 @@ def amend(request: HttpRequest, id: str) -> HttpResponse:
         with shown_on(form):
             if changes := form.changes():
                 hold = not form.cleaned_data["publish_after"]
-                self_runs.amend(delegate_of(request), self_run, **changes, hold=hold)
+                self_runs.amend(request.user, self_run, **changes, hold=hold)
                 messages.success(request, "Amended.")
             return redirect("list_self_run" if scheduling.NOW in request.POST else "self_run", id)
     return render(request, "site/launches/amend.html", context | {"form": form})
 
 
-@login_required
-@get_or_post
-def list_now(request: HttpRequest, id: str) -> HttpResponse:
+@delegate_form
+def list_now(request: DelegateRequest, id: str) -> HttpResponse:
     self_run = _pending(request, id)
     if terms.is_due(self_run.publish_after):
         raise Conflict("This result is about to be listed.")
 
     def publish() -> HttpResponse:
-        self_runs.amend(delegate_of(request), self_run, now=True)
+        self_runs.amend(request.user, self_run, now=True)
         return redirect(self_run)
 
     facts = {
@@ -151,12 +144,11 @@ def list_now(request: HttpRequest, id: str) -> HttpResponse:
     )
 
 
-@login_required
-@get_or_post
-def withdraw(request: HttpRequest, id: str) -> HttpResponse:
+@delegate_form
+def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
     self_run = _pending(request, id)
     if request.method == "POST":
-        self_runs.withdraw(delegate_of(request), self_run)
+        self_runs.withdraw(request.user, self_run)
         return redirect(self_run)
     consequence = (
         "It will not be listed, unless you send its file again. It still counts among those that "

@@ -5,13 +5,11 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.utils import timezone
-from django.views.decorators.http import require_http_methods
 
 from consortium.members import bylaws, roles
 from consortium.results import carry_over, visibility
@@ -22,10 +20,8 @@ from consortium.runs.submissions import quota, submitting, terms
 from consortium.runs.submissions.cost_estimate import expect
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.suites.models import SuiteVersion
-
-get_or_post = require_http_methods(["GET", "POST"])
 
 
 class ModelAndSuiteForm(PageForm):
@@ -90,28 +86,27 @@ class SubmissionForm(TermsForm, ModelAndSuiteForm):
             del self.fields["peak"]
 
 
-@login_required
-@get_or_post
-def submit(request: HttpRequest) -> HttpResponse:
-    delegate = delegate_of(request)
-    roles.require_submitter(delegate)
+@delegate_form
+def submit(request: DelegateRequest) -> HttpResponse:
+    roles.require_submitter(request.user)
     form = SubmissionForm.of(request, initial=request.GET.dict())
     context = {
         "form": form,
         "heading": "Submit a model",
         "button": "Submit",
         "rules": bylaws.current(),
-        "ledger": quota.ledger(delegate.organisation),
+        "ledger": quota.ledger(request.user.organisation),
         "any_open": SuiteVersion.objects.open().exists(),
     }
     if form.is_valid():
         with shown_on(form):
             given = form.cleaned_data
             if "check" not in request.POST:
-                return _to_its_page(request, submitting.take(delegate, **given))
-            model = intake.pin(parse_name(given["model"], given["revision"]), delegate.organisation)
+                return _to_its_page(request, submitting.take(request.user, **given))
+            name = parse_name(given["model"], given["revision"])
+            model = intake.pin(name, request.user.organisation)
             asked = given.get("peak", False), given.get("hold", False)
-            expected = expect(delegate.organisation, model, given["suite"], *asked)
+            expected = expect(request.user.organisation, model, given["suite"], *asked)
             context |= {"checked": model, "expected": expected}
     return render(request, "site/submit.html", context)
 
@@ -123,22 +118,20 @@ def _to_its_page(request: HttpRequest, taken: submitting.Taken) -> HttpResponse:
     return redirect(taken.submission)
 
 
-@login_required
-@get_or_post
-def carry(request: HttpRequest, slug: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    roles.require_submitter(delegate)
+@delegate_form
+def carry(request: DelegateRequest, slug: str) -> HttpResponse:
+    roles.require_submitter(request.user)
     suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
     if request.method == "POST":
-        result = visibility.result_for(delegate, request.POST.get("result", ""))
-        return _to_its_page(request, carry_over.submit(delegate, result, suite))
-    left_behind = carry_over.left_behind(delegate.organisation, suite)
+        result = visibility.result_for(request.user, request.POST.get("result", ""))
+        return _to_its_page(request, carry_over.submit(request.user, result, suite))
+    left_behind = carry_over.left_behind(request.user.organisation, suite)
     page = Paginator(left_behind, 20).get_page(request.GET.get("page"))
     context = {
         "suite": suite,
         "page": page,
         "offers": [(each, carry_over.expect(each, suite)) for each in page],
-        "ledger": quota.ledger(delegate.organisation),
+        "ledger": quota.ledger(request.user.organisation),
     }
     return render(request, "site/queue/carry.html", context)
 
