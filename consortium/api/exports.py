@@ -54,11 +54,8 @@ def items_of_result(request: HttpRequest, id: str) -> FileResponse:
 @router.get("/results/{id}/opening.zip", openapi_extra=_gives(ZIP))
 def opening(request: HttpRequest, id: str) -> FileResponse:
     """The items and outputs of its sealed tasks once they are opened, for `verify --opening`."""
-    viewer, file = viewer_of(request), _spool()
-    openings.write(viewer, result := visibility.result_for(viewer, id), file)
-    response = _sent(file, f"result-{result.pk}-opening.zip", ZIP)
-    response["Cache-Control"] = "no-store"
-    return response
+    viewer = viewer_of(request)
+    return openings.response(viewer, visibility.result_for(viewer, id))
 
 
 @router.get("/results/{id}/every-eval-ever", response=dict[str, Any])

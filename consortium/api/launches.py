@@ -91,17 +91,15 @@ def prove_namespace(request: HttpRequest, body: Proof) -> Status[Namespace]:
 
 
 @router.delete("/account/namespaces/{name}", response={204: None}, auth=DelegateToken())
-def give_up_namespace(request: HttpRequest, name: str) -> Status[None]:
+def give_up_namespace(request: HttpRequest, name: str) -> None:
     namespaces.give_up(delegate_of(request), get_object_or_404(Namespace, pk=name))
-    return Status(204, None)
 
 
 @router.get("/submissions/{id}/hold", response=HoldView, auth=DelegateToken())
 def get_hold(request: HttpRequest, id: UUID) -> HoldView:
     """What your held submission waits for."""
-    if hold := holding.view(
-        delegate_of(request), visibility.submission_for(delegate_of(request), id)
-    ):
+    delegate = delegate_of(request)
+    if hold := holding.view(delegate, visibility.submission_for(delegate, id)):
         return hold
     raise Http404("You have no such submission on hold.")
 

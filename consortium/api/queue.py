@@ -35,15 +35,14 @@ def submission(request: HttpRequest, id: UUID) -> Followed:
 @router.get("/submissions/{id}/logs", response=Logs, auth=DelegateToken())
 def logs(request: HttpRequest, id: UUID) -> Logs:
     """The last 50 attempts at its runs, the latest first, each with the end of its log."""
-    return Logs(
-        items=attempt_views(delegate_of(request), visibility.submission_for(viewer_of(request), id))
-    )
+    submission = visibility.submission_for(delegate_of(request), id)
+    return Logs(items=attempt_views(delegate_of(request), submission))
 
 
 @router.post("/submissions/{id}/cancel", response=Followed, auth=DelegateToken())
 def cancel(request: HttpRequest, id: UUID) -> Followed:
     """Stop it. A run that something else is waiting for goes on."""
-    submission = visibility.submission_for(viewer_of(request), id)
+    submission = visibility.submission_for(delegate_of(request), id)
     completion.cancel(delegate_of(request), submission)
     return follow(delegate_of(request), submission)
 
@@ -51,7 +50,7 @@ def cancel(request: HttpRequest, id: UUID) -> Followed:
 @router.post("/submissions/{id}/retry", response=Followed, auth=DelegateToken())
 def retry(request: HttpRequest, id: UUID) -> Followed:
     """After a fault of ours, queue its unfinished runs again."""
-    submission = visibility.submission_for(viewer_of(request), id)
+    submission = visibility.submission_for(delegate_of(request), id)
     completion.retry(delegate_of(request), submission)
     return follow(delegate_of(request), submission)
 
@@ -59,6 +58,6 @@ def retry(request: HttpRequest, id: UUID) -> Followed:
 @router.post("/submissions/{id}/amendments", response=Followed, auth=DelegateToken())
 def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> Followed:
     """Move its date or add to its declaration, until its result is published."""
-    submission = visibility.submission_for(viewer_of(request), id)
+    submission = visibility.submission_for(delegate_of(request), id)
     terms.amend(delegate_of(request), submission, **body.dict())
     return follow(delegate_of(request), submission)

@@ -16,7 +16,7 @@ from consortium.results import exposure, status, visibility
 from consortium.results.exports import citing, details
 from consortium.results.exposure import Exposure
 from consortium.results.models import Result, SigningKey, Standing
-from consortium.results.signing import disclosure, keys
+from consortium.results.signing import bundles, keys
 from consortium.results.status import Status
 from consortium.spec.bundle import manifest
 
@@ -86,7 +86,7 @@ def get_bundle(request: HttpRequest, id: str, redirect: bool = False) -> HttpRes
     `Range` resumes a download. With `redirect`, a site that keeps files in S3 sends you there.
     """
     result = visibility.result_for(viewer := viewer_of(request), id)
-    return disclosure.bundle_response(result, request, reader=viewer, redirect=redirect)
+    return bundles.bundle_response(result, request, reader=viewer, redirect=redirect)
 
 
 @router.get("/results/{id}/citation", response=citing.Citation)

@@ -11,7 +11,7 @@ from consortium.results.exports import details
 from consortium.results.exports.details import Details, ObjectionDetails
 from consortium.results.models import Objection
 from consortium.results.review import objections, period, statements
-from consortium.runs.submissions.submitting import LONGEST_DECLARATION
+from consortium.runs.submissions import terms
 
 router = Router(tags=["review"], auth=DelegateToken())
 
@@ -31,7 +31,7 @@ class Answer(Body):
 
 class Amendment(Body):
     trained_on_suite: str = Field(
-        "", max_length=LONGEST_DECLARATION, description="Is added to the declaration."
+        "", max_length=terms.LONGEST_DECLARATION, description="Is added to the declaration."
     )
     publish_after: Moment | None = None
     now: bool = Field(False, description="Drop the date, and publish as soon as the review allows.")
@@ -51,7 +51,8 @@ def amend_result(request: HttpRequest, id: str, body: Amendment) -> Details:
     """For the submitter, before publication."""
     delegate = delegate_of(request)
     result = visibility.result_for(delegate, id)
-    period.amend(delegate, result, **body.dict())
+    period.require_own_and_unpublished(delegate, result)
+    terms.amend(delegate, result.submission, **body.dict())
     return details.of(result, delegate)
 
 

@@ -43,64 +43,60 @@ class WorkerToken(HttpBearer):
 router = Router(auth=WorkerToken(), tags=["workers"], exclude_none=True)
 
 
-def _worker(request: HttpRequest) -> Worker:
-    worker = getattr(request, "auth", None)
-    assert isinstance(worker, Worker)
-    return worker
+class WorkerRequest(HttpRequest):
+    """The type of a request that has passed `WorkerToken`."""
+
+    auth: Worker
 
 
 @router.post("/worker/check-in", response=Pace)
-def check_in(request: HttpRequest, word: CheckIn) -> Pace:
+def check_in(request: WorkerRequest, word: CheckIn) -> Pace:
     """Say that a machine is there, and with which devices."""
-    return workers.check_in(_worker(request), word)
+    return workers.check_in(request.auth, word)
 
 
 @router.post("/worker/runs/{run}/claim", response=Lease)
-def claim(request: HttpRequest, run: Id, claim: Claim) -> Lease:
+def claim(request: WorkerRequest, run: Id, claim: Claim) -> Lease:
     """Take the run that is on offer to a device."""
-    return attempts.claim(_worker(request), run, claim)
+    return attempts.claim(request.auth, run, claim)
 
 
 @router.get("/worker/attempts/{attempt}/files/{digest}")
-def read_file(request: HttpRequest, attempt: Id, digest: str) -> HttpResponse:
+def read_file(request: WorkerRequest, attempt: Id, digest: str) -> HttpResponse:
     """A snapshot or adapter that the attempt's job names."""
-    content = attempts.read_file(_worker(request), attempt, digest)
+    content = attempts.read_file(request.auth, attempt, digest)
     return HttpResponse(content, content_type="application/octet-stream")
 
 
 @router.get("/worker/attempts/{attempt}/next-model", response={200: PinnedModel, 204: None})
-def next_model(request: HttpRequest, attempt: Id) -> Status[PinnedModel | None]:
+def next_model(request: WorkerRequest, attempt: Id) -> Status[PinnedModel | None]:
     """A model that is worth fetching while this attempt runs."""
-    model = attempts.next_model(_worker(request), attempt)
+    model = attempts.next_model(request.auth, attempt)
     return Status(200 if model else 204, model)
 
 
 @router.post("/worker/attempts/{attempt}/heartbeat", response={204: None})
-def heartbeat(request: HttpRequest, attempt: Id, beat: Heartbeat) -> Status[None]:
+def heartbeat(request: WorkerRequest, attempt: Id, beat: Heartbeat) -> None:
     """Renew the lease. A 409 means that the run was cancelled or taken back: stop work."""
-    attempts.heartbeat(_worker(request), attempt, beat)
-    return Status(204, None)
+    attempts.heartbeat(request.auth, attempt, beat)
 
 
 @router.post("/worker/attempts/{attempt}/report", response={204: None})
-def report(request: HttpRequest, attempt: Id) -> Status[None]:
+def report(request: WorkerRequest, attempt: Id) -> None:
     """Finish the run with a multipart upload of the files `report`, `adapter` and `log`."""
-    worker = _worker(request)
-    if run := Run.objects.filter(attempts=attempt, attempts__device__worker=worker).first():
+    if run := Run.objects.filter(attempts=attempt, attempts__device__worker=request.auth).first():
         _require_at_most(LARGEST_MESSAGE + report_checks.largest_upload(run), request)
     parts = {name: _part(name, request.FILES.get(name)) for name in PARTS}
     if parts["report"] is None:
         raise Refusal("The upload has no file called report.")
     log = parts["log"].read().decode(errors="replace") if parts["log"] else ""
-    attempts.report(worker, attempt, parts["report"], parts["adapter"], log)
-    return Status(204, None)
+    attempts.report(request.auth, attempt, parts["report"], parts["adapter"], log)
 
 
 @router.post("/worker/attempts/{attempt}/ending", response={204: None})
-def give_up(request: HttpRequest, attempt: Id, ending: Ending) -> Status[None]:
+def give_up(request: WorkerRequest, attempt: Id, ending: Ending) -> None:
     """End the attempt without a report, and say why."""
-    attempts.give_up(_worker(request), attempt, ending)
-    return Status(204, None)
+    attempts.give_up(request.auth, attempt, ending)
 
 
 def _require_at_most(limit: int, request: HttpRequest) -> None:

@@ -16,7 +16,7 @@ from consortium.results.review import period
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Hold, Submission
 from consortium.runs.submissions import holds, terms
-from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
+from consortium.spec.errors import Conflict, Refusal, Unavailable
 
 
 class HoldView(RowView):
@@ -43,10 +43,8 @@ def unready(submission: Submission) -> list[str]:
 
 
 def _own_hold(delegate: Delegate, submission: Submission) -> Hold:
-    if not roles.acts_for(delegate, submission.organisation_id):
-        raise Forbidden("Only the organisation that submitted this model can do this.")
+    terms.require_own(delegate, submission)
     roles.require_submitter(delegate)
-    submission.refresh_from_db()
     if not (hold := Hold.objects.filter(submission=submission).first()):
         raise Conflict("This submission is not held. It is published when its review ends.")
     return hold
@@ -87,7 +85,7 @@ def release(
     timing, name = terms.Timing(at, now, hold), model and str(parse_name(model))
     planned = _own_hold(delegate, submission)
     is_repeat = name in (None, planned.public_name) and not timing.delays
-    if is_repeat and visibility.published().filter(submission=submission).exists():
+    if is_repeat and submission.is_published:
         return  # So that a launch script can be run again.
     require_pending(delegate, submission)
     _change(planned, name, timing)

@@ -15,6 +15,7 @@ from consortium.results import audits, issuing, visibility
 from consortium.results.models import Result
 from consortium.results.review import period
 from consortium.runs.models import Attempt, Hold, HubModel, Run, Submission
+from consortium.runs.submissions import holds
 from consortium.spec.errors import Refusal, Unavailable
 
 State = Submission.State
@@ -110,8 +111,7 @@ def _move_runs(result: Result, public: HubModel) -> None:
     Audits and later versions then find them, and need nothing of the old repository. The logs
     name that, and whoever submits the public commit could read them, so they go.
     """
-    own = result.submission.runs.all()
-    runs = Run.objects.filter(Q(pk__in=own) | Q(original__in=own), model=result.model)
+    runs = holds.with_audits(result.submission.runs.all()).filter(model=result.model)
     if not result.model.private:
         runs = runs.exclude(secret_to=None)  # Others may rely on the rest where they are.
     Attempt.objects.filter(run__in=runs).update(log="", cause="")

@@ -269,7 +269,7 @@ def _describe(self_run: SelfRun) -> Manifest:
         suite=suite,
         ratio=self_run.ratio,
         tasks=tuple(
-            disclosure.describe_task(self_run, task, runs[task.name])
+            disclosure.describe_task(self_run.suite, task, runs[task.name])
             for task in tasks
             if task.name in runs
         ),

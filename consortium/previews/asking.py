@@ -12,7 +12,6 @@ from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Run
 from consortium.runs.submissions import quota
-from consortium.runs.submissions.submitting import QUOTA_PERIOD, OverQuota
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites.models import SuiteVersion
 
@@ -34,9 +33,9 @@ def ask(
         ).first():
             return earlier, False
         if quota_left(organisation) <= 0:
-            raise OverQuota(
+            raise quota.OverQuota(
                 f"{organisation} has used its {bylaws.current().preview_quota} previews of the "
-                f"last {QUOTA_PERIOD.days} days."
+                f"last {quota.PERIOD.days} days."
             )
         preview = organisation.previews.create(suite=suite, delegate=delegate, model=pinned)
         _record(delegate, "preview.asked", preview)
@@ -45,7 +44,7 @@ def ask(
 
 def quota_left(organisation: Organisation) -> int:
     """A preview is free if it failed by our fault, or was cancelled before a worker ran it."""
-    recent = organisation.previews.filter(created_at__gt=timezone.now() - QUOTA_PERIOD)
+    recent = organisation.previews.filter(created_at__gt=timezone.now() - quota.PERIOD)
     used = Attempt.objects.filter(
         quota.USEFUL,
         run__estimates__preview=OuterRef("pk"),

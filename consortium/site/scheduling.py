@@ -65,12 +65,17 @@ def ask_before_publishing(
     *,
     question: str,
     facts: Mapping[str, object],
+    declaration: str,
+    dropped: datetime | None,
     consequences: Sequence[str],
     button: str,
     back: str,
     warning: str = "",
 ) -> HttpResponse:
     """Show what will be published. If a colleague changes that meanwhile, it is shown again."""
+    facts = {**facts, "Declaration": declared(declaration)}
+    if dropped:
+        facts["Time to be dropped"] = times.in_words(dropped)
     form = PageForm.of(request, record=list(facts.values()))
     if form.is_valid():
         with shown_on(form):

@@ -9,7 +9,7 @@ from consortium.members.models import AuditEntry
 from consortium.previews import asking, progress
 from consortium.previews.models import Preview
 from consortium.runs.models import Run
-from consortium.runs.submissions import submitting
+from consortium.runs.submissions import quota, submitting
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from consortium.suites.models import SuiteVersion
 from tests.support.factories import make_delegate, make_suite, set_bylaws
@@ -35,7 +35,7 @@ def fail(preview, fault):
 def test_previews_have_a_quota_of_their_own_that_renews(suite, vendor):
     set_bylaws(preview_quota=1)
     finish_preview(start_preview(vendor, suite))
-    with pytest.raises(submitting.OverQuota, match="its 1 previews"):
+    with pytest.raises(quota.OverQuota, match="its 1 previews"):
         asking.ask(vendor, suite, "acme/tiny")
     assert submitting.quota_left(vendor.organisation) == 10
 

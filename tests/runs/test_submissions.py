@@ -6,7 +6,7 @@ from django.utils import timezone
 from consortium.members import organisations
 from consortium.members.models import AuditEntry, OutboxMail
 from consortium.runs.models import Run, Submission
-from consortium.runs.submissions import planning, submitting
+from consortium.runs.submissions import planning, quota, submitting
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites import versions
 from tests.support.factories import (
@@ -77,7 +77,7 @@ def test_the_quota_is_enforced_and_renews(hub, suite, vendor, repository):
     set_bylaws(submission_quota=1)
     hub.add_model("acme/other", model_files())
     submitting.submit(vendor, suite, "acme/tiny")
-    with pytest.raises(submitting.OverQuota, match="used its 1 submissions"):
+    with pytest.raises(quota.OverQuota, match="used its 1 submissions"):
         submitting.submit(vendor, suite, "acme/other")
     Submission.objects.update(created_at=timezone.now() - timedelta(days=31))
     assert submitting.submit(vendor, suite, "acme/other")[1]

@@ -1,11 +1,12 @@
 """Whether a result is held follows from when its submission's review began."""
 
-from django.apps.registry import Apps
+from typing import Any
+
 from django.db import migrations
 from django.db.models import F, Q
 
 
-def fill(apps: Apps, schema_editor: object) -> None:
+def fill(apps: Any, schema_editor: object) -> None:
     results = apps.get_model("results", "Result").objects
     for hold in apps.get_model("runs", "Hold").objects.exclude(review_opened_at=None):
         held = results.filter(submission=hold.submission_id, held=True)
@@ -15,7 +16,7 @@ def fill(apps: Apps, schema_editor: object) -> None:
             hold.save(update_fields=["review_began_at"])
 
 
-def unfill(apps: Apps, schema_editor: object) -> None:
+def unfill(apps: Any, schema_editor: object) -> None:
     began = "submission__hold__review_began_at"
     results = apps.get_model("results", "Result").objects.filter(submission__hold__isnull=False)
     results.filter(Q((began, None)) | Q(withdrawn_at__lte=F(began))).update(held=True)

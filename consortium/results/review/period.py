@@ -1,10 +1,8 @@
 """The review period: how it opens, what the submitter can do in it, and what prolongs it."""
 
-from datetime import datetime
-
 from consortium.core import times
 from consortium.core.lock import global_lock
-from consortium.members import audit_log, mail, roles
+from consortium.members import audit_log
 from consortium.members.models import Delegate
 from consortium.results import audits, issuing
 from consortium.results.models import Rerun, Result, Standing
@@ -13,7 +11,7 @@ from consortium.results.signing import disclosure
 from consortium.runs.models import Hold, Submission
 from consortium.runs.scheduler import routing
 from consortium.runs.submissions import terms
-from consortium.spec.errors import Conflict, Forbidden
+from consortium.spec.errors import Conflict
 
 PENDING = (Standing.HELD, Standing.REVIEW)
 
@@ -38,13 +36,12 @@ def begin(result: Result) -> None:
     audit_log.record(None, "result.under_review", result.pk, until=result.review_ends_at)
     if result.review_ends_at <= result.created_at:
         return  # The bylaws give the members no time in which to object.
-    mail.notify(
-        {*roles.members(), result.organisation},
+    issuing.tell_reviewers(
+        result,
         f"{result.model} is under review",
         f"{result.organisation} submitted {result.model} to {result.suite}. Its result is "
         f"confidential until it is published. Members can object until "
         f"{times.in_words(result.review_ends_at)}.",
-        result.get_absolute_url(),
     )
 
 
@@ -84,8 +81,7 @@ def _waits_for_audits(result: Result) -> bool:
 
 
 def require_own_and_unpublished(delegate: Delegate, result: Result) -> None:
-    if not roles.acts_for(delegate, result.organisation_id):
-        raise Forbidden("Only the organisation that submitted this model can do this.")
+    terms.require_own(delegate, result.submission)
     result.refresh_from_db()
     if result.standing == Standing.WITHDRAWN:
         raise Conflict("This result has been withdrawn.")
@@ -102,24 +98,4 @@ def withdraw(delegate: Delegate, result: Result) -> None:
     submission = Submission.objects.filter(pk=result.submission_id)
     submission.update(
         state=Submission.State.CANCELLED, cause=because, finished_at=result.withdrawn_at
-    )
-
-
-@global_lock()
-def amend(
-    delegate: Delegate,
-    result: Result,
-    *,
-    trained_on_suite: str = "",
-    publish_after: datetime | None = None,
-    now: bool = False,
-) -> None:
-    """Move the earliest date of publication, or add to the declaration, which never shrinks."""
-    require_own_and_unpublished(delegate, result)
-    terms.amend(
-        delegate,
-        result.submission,
-        trained_on_suite=trained_on_suite,
-        publish_after=publish_after,
-        now=now,
     )

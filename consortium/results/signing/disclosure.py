@@ -1,7 +1,7 @@
 """A result's manifest and its signature, which its bundle carries with the evidence."""
 
 from collections import defaultdict
-from typing import Literal, Protocol
+from typing import Literal
 
 from django.conf import settings
 
@@ -9,15 +9,13 @@ from consortium.core import blobs
 from consortium.results import audits, exposure
 from consortium.results.models import Audit, Disclosure, Result
 from consortium.results.signing import keys
-from consortium.results.signing.bundles import bundle_name as bundle_name
-from consortium.results.signing.bundles import bundle_response as bundle_response
 from consortium.runs.models import Grading
 from consortium.spec import peak
 from consortium.spec.bundle import manifest
 from consortium.spec.bundle.commitments import Commitments
 from consortium.spec.bundle.manifest import Manifest
 from consortium.spec.task import SPLITS
-from consortium.stats.ratios import Scores
+from consortium.stats import ratios
 from consortium.suites import sealing
 from consortium.suites.models import SuiteVersion, Task
 
@@ -44,7 +42,7 @@ def describe(result: Result) -> Manifest:
     for task in suite.ordered_tasks():
         runs = [_describe_run(each, suite, concluded, task.is_sealed) for each in by_task[task.pk]]
         runs.sort(key=lambda run: (run.rate or 0, run.seed))
-        entry = describe_task(result, task, [run for run in runs if not run.rate])
+        entry = describe_task(suite, task, [run for run in runs if not run.rate])
         changes: dict[str, object] = {}
         if choice := result.peak.get(task.name):
             others = tuple(run for run in runs if run.rate)
@@ -93,25 +91,18 @@ def describe_suite(suite: SuiteVersion) -> manifest.SuiteEntry:
     )
 
 
-class Scored(Protocol):
-    @property
-    def suite(self) -> SuiteVersion: ...
-    @property
-    def scores(self) -> Scores: ...
-    @property
-    def direct_scores(self) -> Scores: ...
-
-
-def describe_task(result: Scored, task: Task, runs: list[manifest.RunEntry]) -> manifest.TaskEntry:
+def describe_task(
+    suite: SuiteVersion, task: Task, runs: list[manifest.RunEntry]
+) -> manifest.TaskEntry:
     sizes = task.spec.sizes
     small = sizes.train + sizes.validation <= MOST_ENCLOSED_ITEMS
     enclosed = [split for split in SPLITS if (not task.is_sealed if split == "test" else small)]
     return manifest.TaskEntry(
         name=task.name,
         sha256=task.digest,
-        score=result.scores[task.name],
-        direct_score=result.direct_scores[task.name],
-        reference_score=result.suite.reference.scores[task.name],
+        score=ratios.task_score(run.score for run in runs),
+        direct_score=ratios.task_score(run.direct_score for run in runs),
+        reference_score=suite.reference.scores[task.name],
         snapshots={split: getattr(task.spec.snapshots, split) for split in enclosed},
         runs=tuple(runs),
         sealed=task.is_sealed or None,

@@ -1,7 +1,9 @@
 """The sealed half of a bundle: the test items and reports that it only committed to."""
 
 from collections.abc import Iterable, Iterator
-from typing import IO
+from tempfile import TemporaryFile
+
+from django.http import FileResponse
 
 from consortium.core import blobs
 from consortium.members import roles
@@ -23,7 +25,7 @@ def readable(viewer: roles.Viewer, tasks: Iterable[Task]) -> list[Task]:
     return [task for task in tasks if sealing.may_read(viewer, task)]
 
 
-def write(viewer: roles.Viewer, result: Result, file: IO[bytes]) -> None:
+def response(viewer: roles.Viewer, result: Result) -> FileResponse:
     """Of each task that has been opened since, or that the viewer keeps."""
     if not (entries := sealed_when_signed(result)):
         raise Conflict("This result's bundle has no sealed task, and needs no opening.")
@@ -39,4 +41,8 @@ def write(viewer: roles.Viewer, result: Result, file: IO[bytes]) -> None:
                 (entry.report_path(run), blobs.read(run.report)) for run in entry.every_run()
             )
 
+    file = TemporaryFile()  # noqa: SIM115 (the response closes it)
     archive.write(file, parts())
+    file.seek(0)
+    name, private = f"result-{result.pk}-opening.zip", {"Cache-Control": "no-store"}
+    return FileResponse(file, as_attachment=True, filename=name, headers=private)

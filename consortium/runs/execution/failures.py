@@ -91,7 +91,7 @@ def _tell_operator(run: Run, device: Device, cause: str) -> None:
 
 def _larger_device_exists(run: Run, device: Device) -> bool:
     larger = routing.known_devices().filter(memory_bytes__gt=device.memory_bytes)
-    return any(other.is_gpu >= device.is_gpu and routing.fits(run, other) for other in larger)
+    return routing.can_be_taken(run, (other for other in larger if other.is_gpu >= device.is_gpu))
 
 
 def _rest(device: Device) -> None:

@@ -103,6 +103,7 @@ class Size(NamedTuple):
 
     @property
     def memory(self) -> int:
+        """The least with which it can start. A run that runs out is sent to a larger device."""
         return max(least_memory(self.parameters, self.precision), self.outgrew_bytes + 1)
 
     def fitting(self, devices: Iterable[Device]) -> list[Device]:
@@ -122,15 +123,6 @@ class Size(NamedTuple):
         """Those that fit, and have shown that they can read the model."""
         fitting = self.fitting(devices)
         return [device for device in fitting if not self.private or self.private in device.reads]
-
-
-def memory_needed(run: Run) -> int:
-    """The least with which the run can start. One that runs out is sent to a larger device."""
-    return Size.of(run).memory
-
-
-def fits(run: Run, device: Device) -> bool:
-    return can_be_taken(run, [device])
 
 
 def can_be_taken(run: Run, devices: Iterable[Device]) -> bool:

@@ -40,7 +40,7 @@ def expect(
         for task, _, seed in quote.new
     ]
     speeds, devices = Speeds(), sorted(routing.known_devices(), key=routing.preference)
-    fitting = [[device for device in devices if routing.fits(run, device)] for run in new]
+    fitting = [routing.Size.of(run).fitting(devices) for run in new]
     seconds = [
         next(filter(None, (speeds.seconds(run, device) for device in its)), None)
         for run, its in zip(new, fitting, strict=True)

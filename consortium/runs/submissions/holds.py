@@ -37,16 +37,16 @@ def place(submission: Submission) -> None:
         organisation=submission.organisation, state=Submission.State.CANCELLED
     )
     alone = submission.runs.filter(kept=False).exclude(submissions__in=others)
-    _with_audits(alone).update(secret_to=submission.organisation)
+    with_audits(alone).update(secret_to=submission.organisation)
 
 
 def lift(submission: Submission) -> None:
     """Its result is published, so anyone may use its runs, and any worker repeat them."""
-    _with_audits(submission.runs.all()).exclude(secret_to=None).update(secret_to=None)
+    with_audits(submission.runs.all()).exclude(secret_to=None).update(secret_to=None)
     enter_deferred(submission)
 
 
-def _with_audits(runs: QuerySet[Run]) -> QuerySet[Run]:
+def with_audits(runs: QuerySet[Run]) -> QuerySet[Run]:
     return Run.objects.filter(Q(pk__in=runs) | Q(original__in=runs))
 
 

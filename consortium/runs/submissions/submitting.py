@@ -22,14 +22,10 @@ from consortium.runs.submissions import (
     reuse,
     terms,
 )
-from consortium.runs.submissions.quota import OverQuota as OverQuota
-from consortium.runs.submissions.terms import LONGEST_DECLARATION as LONGEST_DECLARATION
-from consortium.runs.submissions.terms import LONGEST_DELAY as LONGEST_DELAY
 from consortium.spec.errors import Conflict, Refusal, Unavailable
 from consortium.suites.models import SuiteVersion
 
 State = Submission.State
-QUOTA_PERIOD = quota.PERIOD
 
 
 class Taken(NamedTuple):

@@ -80,19 +80,9 @@ def is_due(time: datetime | None) -> bool:
     return time is not None and not is_ahead(time)
 
 
-def storable_date(date: datetime) -> datetime:
-    """PostgreSQL refuses some time zones, and takes years that Python cannot read back."""
-    if date < EARLIEST_DATE:
-        raise Refusal(
-            f"The year {date.year} is no date of publication. To publish as soon as the review "
-            "ends, give no date."
-        )
-    return date.astimezone(UTC)
-
-
 def obstacle(submission: Submission) -> str:
     """Why its terms can no longer change, or nothing."""
-    if submission.results.exclude(published_at=None).exists():
+    if submission.is_published:
         return "Its result is published, and is signed with the declaration as it was."
     barred = submission.results.exists() and not submission.results.filter(withdrawn_at=None)
     if barred or submission.state in (State.REFUSED, State.CANCELLED):
@@ -123,10 +113,14 @@ def publication(submission: Submission) -> str:
     return f"{when}, once {hold.public_name.removesuffix('@main') or submission} is public"
 
 
-def require_amendable(delegate: Delegate, submission: Submission) -> None:
+def require_own(delegate: Delegate, submission: Submission) -> None:
     if not roles.acts_for(delegate, submission.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can do this.")
     submission.refresh_from_db()
+
+
+def require_amendable(delegate: Delegate, submission: Submission) -> None:
+    require_own(delegate, submission)
     if reason := obstacle(submission):
         raise Conflict(f"This submission can no longer be changed. {reason}")
 
@@ -152,10 +146,9 @@ def amend(
         submission.publish_after = date
     submission.save(update_fields=["trained_on_suite", "publish_after"])
     sealed = {"trained_on_suite": addition, "publish_after": submission.publish_after}
-    if result := submission.results.filter(withdrawn_at=None).first():
-        holds.record(delegate, "result.amended", submission, result.pk, **sealed)
-    else:
-        holds.record(delegate, "submission.amended", submission, **sealed)
+    result = submission.results.filter(withdrawn_at=None).first()
+    act, subject = ("result.amended", result.pk) if result else ("submission.amended", "")
+    holds.record(delegate, act, submission, subject, **sealed)
 
 
 def extended(declaration: str, addition: str) -> str:
@@ -204,7 +197,13 @@ def first_date(date: datetime | None) -> datetime | None:
     """The earliest date of publication for something that is sent in now."""
     if date and date > timezone.now() + LONGEST_DELAY:
         raise Refusal(f"Publication can be put off by at most {LONGEST_DELAY.days} days.")
-    return date and storable_date(date)
+    # PostgreSQL refuses some time zones, and takes years that Python cannot read back.
+    if date and date < EARLIEST_DATE:
+        raise Refusal(
+            f"The year {date.year} is no date of publication. To publish as soon as the review "
+            "ends, give no date."
+        )
+    return date and date.astimezone(UTC)
 
 
 def declares(submission: Submission, text: str) -> bool:

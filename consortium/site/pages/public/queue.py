@@ -42,7 +42,7 @@ def submission(request: HttpRequest, id: UUID) -> HttpResponse:
     context = {"view": view, "suite": found.suite, "inside": inside}
     if inside and view.waiting_because == Wait.NO_FIT:
         unfinished = found.runs.filter(state__in=Run.UNFINISHED)
-        needed = max(map(routing.memory_needed, unfinished), default=0)
+        needed = max((routing.Size.of(run).memory for run in unfinished), default=0)
         context |= {"memory_needed": needed, "model": found.model}
     return render(request, "site/queue/submission.html", context)
 

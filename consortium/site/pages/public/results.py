@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from tempfile import TemporaryFile
 from typing import Any
 
 from django.conf import settings
@@ -21,7 +20,7 @@ from consortium.results.exports import citing, details
 from consortium.results.exports.details import TaskDetails
 from consortium.results.models import Result
 from consortium.results.review import objections, period
-from consortium.results.signing import disclosure, keys, openings
+from consortium.results.signing import bundles, keys, openings
 from consortium.site import charts
 from consortium.spec.report import Unspelled
 from consortium.suites.models import SuiteVersion
@@ -90,7 +89,7 @@ def _unspelled(shown: details.Details) -> Iterator[tuple[TaskDetails, Unspelled]
 
 
 def _commands(result: Result, shown: details.Details) -> dict[str, str]:
-    site, name = settings.SITE_URL, disclosure.bundle_name(result)
+    site, name = settings.SITE_URL, bundles.bundle_name(result)
     download = shlex.join(["curl", "-fo", name, f"{site}/api/v1/results/{result.pk}/bundle"])
     if result.published_at is None:
         download += ' -H "Authorization: Bearer $CONSORTIUM_TOKEN"'
@@ -133,16 +132,13 @@ def _unpublished_before(result: Result, viewer: roles.Viewer) -> list[Result]:
 @require_safe
 def bundle(request: HttpRequest, id: str) -> HttpResponseBase:
     result = visibility.result_for(request.user, id)
-    return disclosure.bundle_response(result, request, reader=request.user, redirect=True)
+    return bundles.bundle_response(result, request, reader=request.user, redirect=True)
 
 
 @require_safe
 @never_cache
 def opening(request: HttpRequest, id: str) -> FileResponse:
-    result, file = visibility.result_for(request.user, id), TemporaryFile()  # noqa: SIM115
-    openings.write(request.user, result, file)
-    file.seek(0)
-    return FileResponse(file, as_attachment=True, filename=f"result-{result.pk}-opening.zip")
+    return openings.response(request.user, visibility.result_for(request.user, id))
 
 
 @require_safe

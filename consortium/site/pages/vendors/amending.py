@@ -7,7 +7,6 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 
-from consortium.core import times
 from consortium.results import visibility
 from consortium.runs.models import Submission
 from consortium.runs.submissions import terms
@@ -58,7 +57,7 @@ def amendment_page(request: DelegateRequest, submission: Submission, back: str) 
 def drop_date(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     terms.require_amendable(request.user, submission)
-    if not (submission.publish_after and terms.is_ahead(submission.publish_after)):
+    if not terms.is_ahead(submission.publish_after):
         raise Conflict("This submission waits for no date.")
 
     def drop() -> HttpResponse:
@@ -71,11 +70,9 @@ def drop_date(request: DelegateRequest, id: UUID) -> HttpResponse:
         request,
         drop,
         question=f"Publish {submission} without waiting for its date?",
-        facts={
-            "Suite version": submission.suite,
-            "Declaration": scheduling.declared(submission.trained_on_suite),
-            "Time to be dropped": times.in_words(submission.publish_after),
-        },
+        facts={"Suite version": submission.suite},
+        declaration=submission.trained_on_suite,
+        dropped=submission.publish_after,
         consequences=[
             f"It is published as soon as its review has ended{release}. If that is so already, "
             "it takes less than a minute."

@@ -9,7 +9,6 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
 
-from consortium.core import times
 from consortium.launches import holding
 from consortium.members import bylaws, roles
 from consortium.results import visibility
@@ -132,15 +131,14 @@ def release_now(request: DelegateRequest, id: UUID) -> HttpResponse:
         "Public name": hold.public_name.removesuffix("@main") or submission,
         "Suite version": submission.suite,
         "Ratio": f"{result.ratio:.4f}" if result else "Not known yet",
-        "Declaration": scheduling.declared(submission.trained_on_suite),
     }
-    if hold.released_at:
-        facts["Time to be dropped"] = times.in_words(hold.released_at)
     return scheduling.ask_before_publishing(
         request,
         publish,
         question=f"Release {submission} now?",
         facts=facts,
+        declaration=submission.trained_on_suite,
+        dropped=hold.released_at,
         consequences=list(_consequences(hold)),
         warning=hold.cause and f"At our last look: {hold.cause}",
         button="Release it now",

@@ -126,15 +126,14 @@ def list_now(request: DelegateRequest, id: str) -> HttpResponse:
         "Name": self_run.name,
         "Suite version": self_run.suite,
         self_run.ratio_name.capitalize(): f"{self_run.ratio:.4f}",
-        "Declaration": scheduling.declared(self_run.trained_on_suite),
     }
-    if self_run.publish_after:
-        facts["Time to be dropped"] = times.in_words(self_run.publish_after)
     return scheduling.ask_before_publishing(
         request,
         publish,
         question=f"List {self_run.name} now?",
         facts=facts,
+        declaration=self_run.trained_on_suite,
+        dropped=self_run.publish_after,
         consequences=[
             "Within a minute anyone can see its scores, its answers, its adapters and the names "
             f"of its files, marked “{self_run.get_state_display()}”. The members are mailed."

@@ -41,7 +41,7 @@ class ModelAndSuiteForm(PageForm):
         self.fields["suite"].queryset = SuiteVersion.objects.open()  # type: ignore[attr-defined]
 
 
-class TermsForm(PageForm):
+class SubmissionForm(ModelAndSuiteForm):
     trained_on_suite = forms.CharField(
         label="Training on the suite's data",
         widget=forms.Textarea({"rows": 3}),
@@ -55,17 +55,6 @@ class TermsForm(PageForm):
         required=False,
         help_text="From 00:00 UTC. Blank publishes when the members' review ends.",
     )
-
-    def clean_publish_after(self) -> datetime | None:
-        day = self.cleaned_data["publish_after"]
-        if day and day < timezone.now().date():
-            raise forms.ValidationError(
-                "That day has passed. Leave it blank to publish when the review ends."
-            )
-        return datetime.combine(day, time(), UTC) if day else None
-
-
-class SubmissionForm(TermsForm, ModelAndSuiteForm):
     hold = forms.BooleanField(
         label="Hold the result until I release it",
         required=False,
@@ -76,7 +65,6 @@ class SubmissionForm(TermsForm, ModelAndSuiteForm):
         required=False,
         help_text="Each further learning rate costs one more submission.",
     )
-    clean_publish_after = TermsForm.clean_publish_after
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -84,6 +72,14 @@ class SubmissionForm(TermsForm, ModelAndSuiteForm):
             del self.fields["hold"]
         if all(len(learning_rates(s, with_peak=True)) == 1 for s in SuiteVersion.objects.open()):
             del self.fields["peak"]
+
+    def clean_publish_after(self) -> datetime | None:
+        day = self.cleaned_data["publish_after"]
+        if day and day < timezone.now().date():
+            raise forms.ValidationError(
+                "That day has passed. Leave it blank to publish when the review ends."
+            )
+        return datetime.combine(day, time(), UTC) if day else None
 
 
 @delegate_form
