@@ -3,9 +3,9 @@
 from importlib import import_module
 
 import pytest
-from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from consortium.core import triggers
@@ -26,7 +26,8 @@ MIGRATIONS = ("runs.0008_fingerprint_stored_models", "results.0004_audit_states_
 
 def upgrade():
     for app, name in (each.split(".") for each in MIGRATIONS):
-        import_module(f"consortium.{app}.migrations.{name}").fill(apps, None)
+        then = MigrationLoader(connection).project_state((app, name)).apps
+        import_module(f"consortium.{app}.migrations.{name}").fill(then, None)
 
 
 @pytest.fixture
