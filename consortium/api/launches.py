@@ -21,8 +21,8 @@ from consortium.api.results import ZIP
 from consortium.launches import holding, self_run_view, self_runs
 from consortium.launches.holding import HoldView
 from consortium.launches.self_run_view import ListedSelfRun, SelfRunView
-from consortium.results import visibility
-from consortium.results.submission_status import Followed, follow
+from consortium.results import submission_status, visibility
+from consortium.results.submission_status import SubmissionStatus
 from consortium.runs.hub import namespaces
 from consortium.runs.models import Namespace, Submission
 from consortium.spec.errors import Refusal
@@ -55,7 +55,7 @@ class Release(Timing, Body):
     at: Moment | None = None
 
 
-class Released(Followed):
+class Released(SubmissionStatus):
     hold: HoldView | None = Field(description="Null once it is published.")
 
 
@@ -125,8 +125,8 @@ def release(request: HttpRequest, id: UUID, body: Release | None = None) -> Rele
 
 
 def _released(request: HttpRequest, submission: Submission) -> Released:
-    delegate = delegate_of(request)
-    return Released(**dict(follow(delegate, submission)), hold=holding.view(delegate, submission))
+    status = submission_status.of(delegate_of(request), submission)
+    return Released(**dict(status), hold=holding.view(delegate_of(request), submission))
 
 
 @router.post("/self-runs", response={200: SelfRunView, 201: SelfRunView}, auth=DelegateToken())

@@ -7,8 +7,8 @@ from ninja import Router, Schema
 
 from consortium.api.base import DelegateToken, delegate_of, viewer_of
 from consortium.api.review import Amendment
-from consortium.results import visibility
-from consortium.results.submission_status import Followed, follow
+from consortium.results import submission_status, visibility
+from consortium.results.submission_status import SubmissionStatus
 from consortium.runs.queue_view import QueueView, queue_view
 from consortium.runs.submissions import completion, terms
 from consortium.runs.submissions.submission_view import AttemptView, attempt_views
@@ -26,10 +26,10 @@ def queue(request: HttpRequest) -> QueueView:
     return queue_view(viewer_of(request))
 
 
-@router.get("/submissions/{id}", response=Followed)
-def submission(request: HttpRequest, id: UUID) -> Followed:
+@router.get("/submissions/{id}", response=SubmissionStatus)
+def submission(request: HttpRequest, id: UUID) -> SubmissionStatus:
     """How far a submission has come. Its model and any cause of failure need your token."""
-    return follow(viewer := viewer_of(request), visibility.submission_for(viewer, id))
+    return submission_status.of(viewer := viewer_of(request), visibility.submission_for(viewer, id))
 
 
 @router.get("/submissions/{id}/logs", response=Logs, auth=DelegateToken())
@@ -39,25 +39,25 @@ def logs(request: HttpRequest, id: UUID) -> Logs:
     return Logs(items=attempt_views(delegate_of(request), submission))
 
 
-@router.post("/submissions/{id}/cancel", response=Followed, auth=DelegateToken())
-def cancel(request: HttpRequest, id: UUID) -> Followed:
+@router.post("/submissions/{id}/cancel", response=SubmissionStatus, auth=DelegateToken())
+def cancel(request: HttpRequest, id: UUID) -> SubmissionStatus:
     """Stop it. A run that something else is waiting for goes on."""
     submission = visibility.submission_for(delegate_of(request), id)
     completion.cancel(delegate_of(request), submission)
-    return follow(delegate_of(request), submission)
+    return submission_status.of(delegate_of(request), submission)
 
 
-@router.post("/submissions/{id}/retry", response=Followed, auth=DelegateToken())
-def retry(request: HttpRequest, id: UUID) -> Followed:
+@router.post("/submissions/{id}/retry", response=SubmissionStatus, auth=DelegateToken())
+def retry(request: HttpRequest, id: UUID) -> SubmissionStatus:
     """After a fault of ours, queue its unfinished runs again."""
     submission = visibility.submission_for(delegate_of(request), id)
     completion.retry(delegate_of(request), submission)
-    return follow(delegate_of(request), submission)
+    return submission_status.of(delegate_of(request), submission)
 
 
-@router.post("/submissions/{id}/amendments", response=Followed, auth=DelegateToken())
-def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> Followed:
+@router.post("/submissions/{id}/amendments", response=SubmissionStatus, auth=DelegateToken())
+def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> SubmissionStatus:
     """Move its date or add to its declaration, until its result is published."""
     submission = visibility.submission_for(delegate_of(request), id)
     terms.amend(delegate_of(request), submission, **body.dict())
-    return follow(delegate_of(request), submission)
+    return submission_status.of(delegate_of(request), submission)

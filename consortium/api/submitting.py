@@ -15,7 +15,7 @@ from consortium.results.status import Status
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.submissions import quota, submitting, terms
-from consortium.runs.submissions.cost_estimate import Expectation, expect
+from consortium.runs.submissions.cost_estimate import CostEstimate, estimate
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion
 
@@ -33,7 +33,7 @@ class CheckedModel(Schema):
     parameters: int
     architecture: str
     licence: str
-    expected: Expectation | None = Field(None, description="Null if no version is open.")
+    expected: CostEstimate | None = Field(None, description="Null if no version is open.")
 
 
 class Check(NamedModel):
@@ -89,7 +89,7 @@ def check_model(request: HttpRequest, body: Check) -> CheckedModel:
     model = intake.pin(parse_name(body.model, body.revision or ""), delegate.organisation)
     checked = CheckedModel.from_orm(model)
     if suite:
-        checked.expected = expect(delegate.organisation, model, suite, body.peak, body.hold)
+        checked.expected = estimate(delegate.organisation, model, suite, body.peak, body.hold)
     return checked
 
 
@@ -120,7 +120,7 @@ def carry_over(request: HttpRequest, id: str, body: Destination) -> ninja.Status
     return _receipt(submit_again(delegate, result, released_suite(body.suite)))
 
 
-def _receipt(taken: submitting.Taken) -> ninja.Status[Receipt]:
+def _receipt(taken: submitting.Submitted) -> ninja.Status[Receipt]:
     submission = taken.submission
     receipt = Receipt(
         **dict(submission_status.listed([submission])[0]),

@@ -31,15 +31,15 @@ def view(viewer: roles.Viewer, submission: Submission) -> HoldView | None:
     """For the submitter, for as long as the hold has a say."""
     hold = Hold.objects.filter(submission=submission).first()
     own = roles.acts_for(viewer, submission.organisation_id)
-    if not (hold and own) or terms.obstacle(submission):
+    if not (hold and own) or terms.why_final(submission):
         return None
-    return HoldView.of(hold, waiting_for=[*unready(submission), hold.wait()])
+    return HoldView.of(hold, waiting_for=[*blockers(submission), hold.wait()])
 
 
-def unready(submission: Submission) -> list[str]:
+def blockers(submission: Submission) -> list[str]:
     """What it waits for, its release and its public commit aside."""
     result = visibility.in_force().filter(submission=submission).first()
-    return period.scrutiny(result) if result else ["It has no result yet."]
+    return period.review_blockers(result) if result else ["It has no result yet."]
 
 
 def _own_hold(delegate: Delegate, submission: Submission) -> Hold:
@@ -52,7 +52,7 @@ def _own_hold(delegate: Delegate, submission: Submission) -> Hold:
 
 def require_pending(delegate: Delegate, submission: Submission) -> Hold:
     hold = _own_hold(delegate, submission)
-    if reason := terms.obstacle(submission):
+    if reason := terms.why_final(submission):
         raise Conflict(f"This submission is no longer held. {reason}")
     return hold
 
@@ -89,7 +89,7 @@ def release(
         return  # So that a launch script can be run again.
     require_pending(delegate, submission)
     _change(planned, name, timing)
-    cause = _amiss(planned)
+    cause = _hub_problem(planned)
     with global_lock():
         # A colleague may have changed the other term while we asked the Hub.
         present = require_pending(delegate, submission)
@@ -113,10 +113,10 @@ def _change(hold: Hold, name: str | None, timing: terms.Timing) -> bool:
 
 
 def look_again(hold: Hold) -> None:
-    Hold.objects.filter(pk=hold.pk, public_name=hold.public_name).update(cause=_amiss(hold))
+    Hold.objects.filter(pk=hold.pk, public_name=hold.public_name).update(cause=_hub_problem(hold))
 
 
-def _amiss(hold: Hold) -> str:
+def _hub_problem(hold: Hold) -> str:
     """What is amiss on the Hub today. That stops only a release that is meant for now."""
     if hold.submission.model is None:
         return ""

@@ -47,7 +47,7 @@ def _begin_review(result: Result) -> None:
 
 
 def _try_launch(hold: Hold) -> None:
-    if waits := holding.unready(hold.submission):
+    if waits := holding.blockers(hold.submission):
         _report_delay(hold, waits)
         return
     try:
@@ -61,7 +61,11 @@ def _try_launch(hold: Hold) -> None:
         return
     with global_lock():
         ready = visibility.under_review().filter(submission=hold.submission_id).first()
-        if ready is None or period.scrutiny(ready) or not audits.have_ended(ready.submission):
+        if (
+            ready is None
+            or period.review_blockers(ready)
+            or not audits.have_ended(ready.submission)
+        ):
             return
         if not _unchanged(hold).update(cause=""):
             return

@@ -13,7 +13,7 @@ def share_of_work(preview: Preview) -> float:
 
 
 def device_seconds(preview: Preview) -> tuple[float | None, float | None]:
-    """The time for which it held devices, and the time that an official run should take on them."""
+    """How long it occupied devices, and how long an official run should take on them."""
     done = Attempt.objects.filter(run__estimates__preview=preview, outcome=Attempt.Outcome.DONE)
     known, spent = speeds.Speeds(), 0.0
     expected: list[float | None] = []

@@ -19,14 +19,14 @@ def pool_for(preview: Preview, task: Task) -> Answers:
     """The untrained models' answers to this task under this protocol, in any suite version.
 
     Of many models, some are taken evenly from the weakest to the strongest. An item is named by
-    its position in the test split. Texts have no marks to learn from, so theirs is empty.
+    its position in the test split. Texts have no grades to learn from, so theirs is empty.
     """
     items = tuple(map(str, range(task.spec.sizes.test)))
     if not task.spec.definition.scoring.right_or_wrong:
         return Answers((), items, np.empty((0, len(items))))
-    standing = visibility.published().filter(unranked_at=None).exclude(model=preview.model)
+    ranked = visibility.published().filter(unranked_at=None).exclude(model=preview.model)
     gradings = Grading.objects.filter(
-        results__in=standing,
+        results__in=ranked,
         run__task=task,
         run__protocol=preview.suite.protocol_id,
         run__discarded_at=None,
@@ -36,9 +36,9 @@ def pool_for(preview: Preview, task: Task) -> Answers:
     last = list({model: (pk, score) for model, pk, score in every}.values())
     spread = [last[place][0] for place in spread_over_range([s for _, s in last], LARGEST_POOL)]
     chosen = Grading.objects.filter(pk__in=spread).order_by("pk")
-    marks = dict(chosen.values_list("run__model", "direct_marks"))
-    correct = from_marks("".join(marks.values())).reshape(len(marks), len(items))
-    return Answers(tuple(map(str, marks)), items, correct)
+    grades = dict(chosen.values_list("run__model", "direct_marks"))
+    correct = from_grades("".join(grades.values())).reshape(len(grades), len(items))
+    return Answers(tuple(map(str, grades)), items, correct)
 
 
 def published_models(preview: Preview) -> list[Published]:
@@ -46,5 +46,5 @@ def published_models(preview: Preview) -> list[Published]:
     return [Published(*scores) for scores in results.values_list("direct_scores", "scores")]
 
 
-def from_marks(marks: str) -> Floats:
-    return (np.frombuffer(marks.encode(), dtype=np.uint8) == ord("1")).astype(np.float64)
+def from_grades(grades: str) -> Floats:
+    return (np.frombuffer(grades.encode(), dtype=np.uint8) == ord("1")).astype(np.float64)

@@ -93,7 +93,7 @@ def preview_view(preview: Preview) -> PreviewView:
     brief, place, spent = summary(preview), {}, None
     if preview.state == Preview.State.TESTING:
         waiting = [row.run_id for row in rows if row.run.state in Run.UNFINISHED]
-        place = queue_position.of_runs(waiting, forecast.outlooks())
+        place = queue_position.of_runs(waiting, forecast.of_every_run())
     if preview.state == Preview.State.FINISHED:
         spent = Cost.of(preview, share=cost.share_of_work(preview))
     tasks = [_task_view(row, checked=brief.result_id is not None) for row in rows]

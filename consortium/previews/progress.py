@@ -122,12 +122,12 @@ def _conclude(preview: Preview) -> None:
 def _estimate(preview: Preview, row: TaskEstimate) -> Estimate:
     assert row.run.grading
     plan, pool = Plan.model_validate(row.plan), pools.pool_for(preview, row.task)
-    marks = row.run.grading.marks
+    grades = row.run.grading.marks
     if row.task.spec.definition.scoring.right_or_wrong:
-        answers = Answers((str(preview),), plan.items, pools.from_marks(marks)[None])
+        answers = Answers((str(preview),), plan.items, pools.from_grades(grades)[None])
         [estimate] = Estimator(pool, plan.method).predict(plan, answers)
     else:
-        estimate = texts.from_sample(str(preview), Grades.decode(marks), len(pool.items))
+        estimate = texts.from_sample(str(preview), Grades.decode(grades), len(pool.items))
     row.score, row.low, row.high = estimate.score, estimate.low, estimate.high
     row.cautions, row.pool_size = list(estimate.cautions), len(pool.models)
     return estimate

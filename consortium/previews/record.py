@@ -29,8 +29,8 @@ class RunningRecord(BaseModel):
 
 def match_results() -> None:
     """Tie each finished preview to its commit's published result, and again if that is replaced."""
-    standing = visibility.published().filter(unranked_at=None)
-    same = standing.filter(suite=OuterRef("suite"), model=OuterRef("model"))
+    ranked = visibility.published().filter(unranked_at=None)
+    same = ranked.filter(suite=OuterRef("suite"), model=OuterRef("model"))
     unmatched = Preview.objects.filter(state=Preview.State.FINISHED).exclude(
         result__isnull=False, result__unranked_at=None
     )

@@ -121,7 +121,7 @@ def have_ended(submission: Submission) -> bool:
 
 
 def pass_on_stopped() -> list[Exception]:
-    """A worker cannot hold a result up by giving up its audit, while another has yet to try."""
+    """A worker cannot delay a result by giving up its audit, while another has yet to try."""
 
     def pass_on(run: Run) -> None:
         tried = run.attempts.values("device__worker")
@@ -189,7 +189,7 @@ def _compare(first: Report, run: Run, *, read_its_texts: bool = True) -> repetit
 def conclude(judged: Audit) -> None:
     judged.concluded_at = timezone.now()
     judged.save()
-    # The finding holds scores, and the run may serve a result that is not yet public.
+    # The finding contains scores, and the run may serve a result that is not yet public.
     sealed = {"run": judged.run.original_id, "finding": judged.finding}
     audit_log.record(None, "audit.concluded", str(judged), sealed=sealed, outcome=judged.outcome)
 

@@ -42,7 +42,7 @@ def left_behind(organisation: Organisation, suite: SuiteVersion) -> QuerySet[Res
     )
 
 
-def submit(delegate: Delegate, result: Result, suite: SuiteVersion) -> submitting.Taken:
+def submit(delegate: Delegate, result: Result, suite: SuiteVersion) -> submitting.Submitted:
     """Submit the same commit with its declaration and any peak, and let the new board say so."""
     if not roles.acts_for(delegate, result.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can carry it over.")
@@ -54,9 +54,9 @@ def submit(delegate: Delegate, result: Result, suite: SuiteVersion) -> submittin
     return submitting.take(delegate, suite, model.hub_id, model.revision, carried=True, peak=peak)
 
 
-def expect(result: Result, suite: SuiteVersion) -> cost_estimate.Expectation:
+def estimate(result: Result, suite: SuiteVersion) -> cost_estimate.CostEstimate:
     assert result.organisation
-    return cost_estimate.expect(
+    return cost_estimate.estimate(
         result.organisation, result.model, suite, _keeps_peak(result, suite)
     )
 

@@ -1,4 +1,4 @@
-"""The three things that can happen to a result: it is drawn up, then published or withdrawn.
+"""The three things that can happen to a result: it is created, then published or withdrawn.
 
 The callers hold the lock, and have decided that the step is due.
 """
@@ -90,7 +90,7 @@ def _mark_on_its_weights(result: Result) -> NonCompliance | None:
 
 
 def _own_base(result: Result) -> Result | None:
-    """The submitter's result without a peak, where that holds the commit's place on the board."""
+    """The submitter's result without a peak, where that has the commit's place on the board."""
     same = visibility.ranked(result.suite).filter(model=result.model, peak_ratio=None)
     return same.filter(organisation=result.organisation).first()
 
@@ -102,7 +102,7 @@ def _origin(result: Result) -> Result:
 
 
 def first_of_commit(result: Result) -> Result | None:
-    """The first result published for this commit and version. Its submission holds the rank."""
+    """The first result published for this commit and version. Its submission keeps the rank."""
     same = visibility.published().filter(suite=result.suite_id, model=result.model_id)
     return same.order_by("published_at").first()
 

@@ -38,7 +38,7 @@ def of(result: Result) -> Status:
         reason = f"{result.withdrawn_because} It was never published."
         return _status(standing, reason, result.withdrawn_at, label="Barred by vote" * barred)
     if published_at is None:
-        reason = " ".join(period.holds(result)) or "It is about to be published."
+        reason = " ".join(period.blockers(result)) or "It is about to be published."
         return _status(standing, reason, result.created_at, label=_label_of_launch(result))
     if standing == Standing.SUPERSEDED:
         correction = result.correction
@@ -59,7 +59,7 @@ def of(result: Result) -> Status:
 def _label_of_launch(result: Result) -> str:
     """For a released result that is not in its review: neither standing says what it waits for."""
     hold = getattr(result.submission, "hold", None)
-    waits = hold and hold.released_at and (result.is_held or not period.scrutiny(result))
+    waits = hold and hold.released_at and (result.is_held or not period.review_blockers(result))
     return "Awaiting its launch" if waits else ""
 
 

@@ -21,7 +21,7 @@ from consortium.runs.submissions import quota, terms
 from consortium.runs.submissions.submission_view import SubmissionView, is_insider, submission_view
 
 
-class Followed(SubmissionView):
+class SubmissionStatus(SubmissionView):
     """`state` is that of its runs. Its terms and its charge are null to all but the submitter."""
 
     result_status: Status | None
@@ -49,20 +49,20 @@ class ListedSubmission(RowView):
     result_status: Status | None
 
 
-def follow(viewer: roles.Viewer, submission: Submission) -> Followed:
+def of(viewer: roles.Viewer, submission: Submission) -> SubmissionStatus:
     view = submission_view(viewer, submission, visibility.visible_to(viewer))
     result = Result.objects.filter(pk=view.result_id).first()
-    followed = Followed(**dict(view), result_status=status.of(result) if result else None)
+    shown = SubmissionStatus(**dict(view), result_status=status.of(result) if result else None)
     if submission.organisation_id and is_insider(viewer, submission):
-        followed.trained_on_suite = submission.trained_on_suite
-        followed.publish_after = submission.publish_after
-        followed.publication = terms.publication(submission) or None
-        followed.charge = quota.charge(submission)
+        shown.trained_on_suite = submission.trained_on_suite
+        shown.publish_after = submission.publish_after
+        shown.publication = terms.publication(submission) or None
+        shown.charge = quota.charge(submission)
     if roles.acts_for(viewer, submission.organisation_id):
-        followed.can_amend = not terms.obstacle(submission)
-        followed.on_hold = terms.awaits_release(submission)
-        followed.can_release = followed.can_amend and submission.is_held
-    return followed
+        shown.can_amend = not terms.why_final(submission)
+        shown.on_hold = terms.awaits_release(submission)
+        shown.can_release = shown.can_amend and submission.is_held
+    return shown
 
 
 def submissions_of(organisation: Organisation) -> QuerySet[Submission]:
@@ -73,19 +73,21 @@ def listed(submissions: Iterable[Submission]) -> list[ListedSubmission]:
     """For their own organisation."""
     submissions = list(submissions)
     results = Result.objects.filter(submission__in=submissions).order_by("created_at")
-    latest = {of: (pk, ratio) for of, pk, ratio in results.values_list("submission", "pk", "ratio")}
+    latest = {
+        its: (pk, ratio) for its, pk, ratio in results.values_list("submission", "pk", "ratio")
+    }
     statuses = status.of_each([pk for pk, _ in latest.values()])
     unfinished, running, rows = defaultdict(list), set(), []
     queued = [each for each in submissions if each.state == Submission.State.QUEUED]
     runs = Run.objects.filter(submissions__in=queued, state__in=Run.UNFINISHED)
-    for of, pk, state in runs.values_list("submissions", "pk", "state"):
-        unfinished[of].append(pk)
+    for its, pk, state in runs.values_list("submissions", "pk", "state"):
+        unfinished[its].append(pk)
         if state == Run.State.RUNNING:
-            running.add(of)
-    outlooks = forecast.outlooks() if unfinished else {}
+            running.add(its)
+    forecasts = forecast.of_every_run() if unfinished else {}
     for each in submissions:
         result_id, ratio = latest.get(each.pk, (None, None))
-        place = queue_position.of_submission(each, unfinished[each.pk], outlooks)
+        place = queue_position.of_submission(each, unfinished[each.pk], forecasts)
         rows.append(
             ListedSubmission.of(
                 each,

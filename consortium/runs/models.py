@@ -252,7 +252,7 @@ class Run(models.Model):
 
 
 class Grading(models.Model):
-    """A run's stored outputs under one grader. Marks are as `Grades.encode` gives them.
+    """A run's stored outputs under one grader. `marks` are grades, as `Grades.encode` has them.
 
     In a direct run, which trains nothing, the two passes are the same.
     """

@@ -14,7 +14,7 @@ from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
 from consortium.runs.scheduler import forecast, queue_position, routing
-from consortium.runs.scheduler.forecast import Outlook
+from consortium.runs.scheduler.forecast import Forecast
 from consortium.runs.scheduler.queue_position import QueuePosition
 from consortium.runs.submissions import holds
 from consortium.runs.submissions.submission_view import is_insider
@@ -69,20 +69,20 @@ class QueueView(BaseModel):
 
 
 def queue_view(viewer: roles.Viewer) -> QueueView:
-    outlooks, queue = forecast.outlooks(), QueueState.read()
+    forecasts, queue = forecast.of_every_run(), QueueState.read()
     entries = sorted(
-        _entries(viewer, outlooks),
+        _entries(viewer, forecasts),
         key=lambda entry: (not entry.running, entry.place is None, entry.place or 0),
     )
     return QueueView(
-        devices=_device_views(viewer, outlooks),
+        devices=_device_views(viewer, forecasts),
         items=entries,
         paused=queue.paused_at is not None,
         notice=queue.notice or None,
     )
 
 
-def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Entry]:
+def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[Entry]:
     unfinished = Run.objects.filter(state__in=Run.UNFINISHED)
     states, purposes, secret = {}, {}, set()
     for pk, state, purpose, secret_to in unfinished.values_list(
@@ -110,7 +110,7 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
             purposes.pop(pk, None)
         named = each.organisation is None or is_insider(viewer, each)
         yield Entry(
-            **queue_position.of_submission(each, runs_of[each.pk], outlooks),
+            **queue_position.of_submission(each, runs_of[each.pk], forecasts),
             **counts(runs_of[each.pk]),
             purpose=each.purpose,
             organisation=each.organisation.name if each.organisation else None,
@@ -125,15 +125,15 @@ def _entries(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> Iterable[Ent
         if runs := [pk for pk, its_purpose in purposes.items() if its_purpose == purpose]:
             # Why a secret run waits and when it will end tell of its model. An operator must know.
             told = [pk for pk in runs if is_operator or pk not in secret]
-            yield Entry(**queue_position.of_runs(told, outlooks), **counts(runs), purpose=purpose)
+            yield Entry(**queue_position.of_runs(told, forecasts), **counts(runs), purpose=purpose)
 
 
-def _device_views(viewer: roles.Viewer, outlooks: dict[int, Outlook]) -> list[DeviceView]:
+def _device_views(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> list[DeviceView]:
     attempts = list(routing.open_attempts().select_related("run__task"))
     busy = {each.device_id for each in attempts}
     present = set(routing.present_devices().values_list("pk", flat=True))
     work = {
-        each.device_id: Work.of(each, expected_finish=outlooks.get(each.run_id, Outlook()).finish)
+        each.device_id: Work.of(each, expected_finish=forecasts.get(each.run_id, Forecast()).finish)
         for each in attempts
         if each.run.secret_to_id is None or roles.acts_for(viewer, each.run.secret_to_id)
     }

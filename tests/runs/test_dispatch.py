@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Device, Purpose, Run, Worker
 from consortium.runs.scheduler import dispatch, timeouts
-from consortium.runs.scheduler.fair_share import Turns, Waiting
+from consortium.runs.scheduler.fair_share import FairShare, Waiting
 from consortium.runs.submissions import planning
 from consortium.spec.queue import Claim
 from consortium.spec.release import PROCEDURE
@@ -188,7 +188,7 @@ def test_one_offer_claimed_many_times_at_once_gives_one_lease(transactional_db, 
 
 @given(st.lists(st.sampled_from("abcd"), min_size=1, max_size=40))
 def test_no_lane_waits_for_more_than_one_turn_of_each_other(lanes):
-    turns = Turns([Waiting(n, lane, frozenset({1})) for n, lane in enumerate(lanes)], [], {})
+    turns = FairShare([Waiting(n, lane, frozenset({1})) for n, lane in enumerate(lanes)], [], {})
     order = []
     while turn := turns.take([1]):
         order.append(turn[0])

@@ -155,7 +155,7 @@ def of(result: Result, viewer: roles.Viewer) -> Details:
         status=now,
         model_available=model.unavailable_since is None,
         submitter=result.organisation.name if result.organisation else None,
-        waiting_for=period.holds(result) if standing in period.PENDING else [],
+        waiting_for=period.blockers(result) if standing in period.PENDING else [],
         superseded_by=now.see if standing == Standing.SUPERSEDED else None,
         repeats=now.see if standing == Standing.REPEAT else None,
         being_run_again=hasattr(result, "rerun"),

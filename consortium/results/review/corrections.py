@@ -15,7 +15,7 @@ from consortium.suites.sealing import SERVER
 
 @global_lock()
 def correct(old: Result, reason: str, *, reinstate: bool = False) -> Result:
-    """Draw the result up again from its submission's present gradings.
+    """Create the result again from its submission's present gradings.
 
     A published result is superseded at once, and passes on any mark unless it is reinstated. An
     unpublished one is withdrawn, and its replacement gets a review of its own.

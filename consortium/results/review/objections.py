@@ -49,7 +49,7 @@ def to_second(delegate: Delegate) -> QuerySet[Objection]:
     return Objection.objects.filter(state=State.OPEN, closed_at=None).exclude(interested)
 
 
-def require_standing_to_object(delegate: Delegate, result: Result) -> None:
+def require_right_to_object(delegate: Delegate, result: Result) -> None:
     roles.require_member(delegate)
     if _is_allied(delegate, result.organisation):
         raise Forbidden("You cannot object to your own result, or to an affiliate's.")
@@ -61,7 +61,7 @@ def require_standing_to_object(delegate: Delegate, result: Result) -> None:
 @global_lock()
 def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Objection:
     """Only an objection raised within the review period delays publication, so none can chain."""
-    require_standing_to_object(delegate, result)
+    require_right_to_object(delegate, result)
     if rule not in Objection.Rule.values:
         raise Refusal(f"Cite one of the rules: {', '.join(Objection.Rule.values)}.")
     grounds = statements.checked(grounds, "the grounds of the objection")
@@ -77,7 +77,7 @@ def object_to(delegate: Delegate, result: Result, rule: str, grounds: str) -> Ob
     )
     objection.lapses_at = objection.created_at + timedelta(days=bylaws.current().objection_days)
     lapse = f"it lapses on {times.in_words(objection.lapses_at)}"
-    _lodge(objection, delegate, f"Unless another member seconds it, {lapse}.")
+    _record_and_announce(objection, delegate, f"Unless another member seconds it, {lapse}.")
     return objection
 
 
@@ -118,11 +118,11 @@ def _raise_for(adverse: Audit, result: Result) -> Objection:
         grounds=f"An audit of {adverse.run.task}, seed {adverse.run.seed}. {adverse.finding}",
         delays_publication=True,
     )
-    _lodge(objection, None, "A third worker settles it, or if there is none, a vote.")
+    _record_and_announce(objection, None, "A third worker settles it, or if there is none, a vote.")
     return objection
 
 
-def _lodge(objection: Objection, actor: Delegate | None, outlook: str) -> None:
+def _record_and_announce(objection: Objection, actor: Delegate | None, next_step: str) -> None:
     objection.save()
     sealed = {"rule": objection.rule, "grounds": objection.grounds}
     audit_log.record(actor, "objection.raised", str(objection), sealed=sealed)
@@ -132,7 +132,7 @@ def _lodge(objection: Objection, actor: Delegate | None, outlook: str) -> None:
         f"An objection to the result of {result.model}",
         f"Raised by: {objection.organisation or 'an audit'}\n"
         f"Rule: {objection.get_rule_display()}\n\n{objection.grounds}\n\n"
-        f"The submitter can answer. {outlook}",
+        f"The submitter can answer. {next_step}",
         objection.get_absolute_url(),
     )
 
@@ -143,7 +143,7 @@ def _require_open(objection: Objection) -> None:
         raise Conflict("This objection has ended.")
 
 
-def require_standing_to_answer(delegate: Delegate, objection: Objection) -> None:
+def require_right_to_answer(delegate: Delegate, objection: Objection) -> None:
     if not roles.acts_for(delegate, objection.result.organisation_id):
         raise Forbidden("Only the organisation that submitted this model can answer.")
     _require_open(objection)
@@ -153,7 +153,7 @@ def require_standing_to_answer(delegate: Delegate, objection: Objection) -> None
 
 @global_lock()
 def answer(delegate: Delegate, objection: Objection, text: str) -> None:
-    require_standing_to_answer(delegate, objection)
+    require_right_to_answer(delegate, objection)
     objection.answer = statements.checked(text, "your answer")
     objection.save()
     audit_log.record(delegate, "objection.answered", str(objection), sealed={"answer": text})

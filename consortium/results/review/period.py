@@ -17,19 +17,19 @@ PENDING = (Standing.HELD, Standing.REVIEW)
 
 
 def begin(result: Result) -> None:
-    """Publish a new result at once if nothing holds it back, or else put it before the members."""
+    """Publish a new result at once if nothing blocks it, or else put it before the members."""
     if result.is_held:
         disclosure.sign(result)
         if terms.awaits_release(result.submission):
             news = "Only you can see it. Open its review, or release it, when you choose."
         else:
-            news = " ".join(holds(result))
+            news = " ".join(blockers(result))
         issuing.tell_submitter(result, f"{result.model} has a result", news)
         return
     # Not while it is held, since the audits of a new leader would show in the queue that it is one.
     audits.draw(result.submission)
     objections.follow_audits(result)
-    if result.organisation is None or not holds(result):
+    if result.organisation is None or not blockers(result):
         issuing.publish(result)
         return
     disclosure.sign(result)
@@ -45,13 +45,13 @@ def begin(result: Result) -> None:
     )
 
 
-def holds(result: Result) -> list[str]:
+def blockers(result: Result) -> list[str]:
     """What an unpublished result still waits for, in words."""
     hold = Hold.objects.filter(submission=result.submission_id).first()
-    return scrutiny(result) + ([hold.wait()] if hold else [])
+    return review_blockers(result) + ([hold.wait()] if hold else [])
 
 
-def scrutiny(result: Result) -> list[str]:
+def review_blockers(result: Result) -> list[str]:
     """What it waits for, a release aside."""
     reasons, not_before = [], result.submission.publish_after
     if not_before and terms.is_ahead(not_before):

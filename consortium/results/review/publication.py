@@ -57,12 +57,12 @@ def _judge(pending: Audit) -> None:
 
 
 def _create(submission: Submission) -> None:
-    # A reference's scores are frozen as it is drawn up, so its audits come first.
+    # A reference's scores are frozen as its result is created, so its audits come first.
     is_reference = submission.organisation_id is None
     if reruns.renew_runs(submission) and (not is_reference or audits.have_ended(submission)):
         period.begin(issuing.create(submission))
 
 
 def _publish(result: Result) -> None:
-    if not period.holds(result) and audits.have_ended(result.submission):
+    if not period.blockers(result) and audits.have_ended(result.submission):
         issuing.publish(result)

@@ -46,7 +46,7 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
     attempt = _live(worker).filter(run=run_id, device__in=device).first()
     if attempt is None:
         raise Conflict("This run is not on offer to this device.")
-    with _hindrance_is_ours(attempt, hold=False):
+    with _server_faults_excused(attempt, reserve=False):
         job = planning.job_for(attempt.run)
     owner = attempt.run.secret_to_id
     return Lease(
@@ -65,7 +65,7 @@ def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
         raise Forbidden("This file is no part of the job.")
     reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
     sealing.admit(reader, attempt.run.task, "a job's files")
-    with _hindrance_is_ours(attempt, hold=False):
+    with _server_faults_excused(attempt, reserve=False):
         return blobs.read(digest)
 
 
@@ -104,7 +104,7 @@ def report(
         return
     attempt = leased(worker, attempt_id)
     _require_procedure(attempt)
-    with _hindrance_is_ours(attempt, hold=True):
+    with _server_faults_excused(attempt, reserve=True):
         checked = report_checks.Checker(attempt.run).check(sent, adapter)
         if (followed := checked.description.environment.followed) != PROCEDURE:
             cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
@@ -183,7 +183,7 @@ def _why_not_leased(worker: Worker, attempt_id: int) -> Conflict | Forbidden:
 def _expire(attempt: Attempt) -> None:
     if attempt.excused_until and attempt.lease_until <= attempt.excused_until:
         cause = "The worker lost touch while the server was failing."
-        failures.excuse(attempt, cause, hold=True, delay=False)
+        failures.excuse(attempt, cause, reserve=True, delay=False)
     else:
         cause = f"The worker sent no heartbeat for {settings.LEASE_SECONDS:g} seconds."
         failures.end(attempt, Outcome.LOST, cause)
@@ -200,7 +200,7 @@ def _require_procedure(attempt: Attempt) -> None:
 
 
 @contextmanager
-def _hindrance_is_ours(attempt: Attempt, *, hold: bool) -> Iterator[None]:
+def _server_faults_excused(attempt: Attempt, *, reserve: bool) -> Iterator[None]:
     """Whatever fails here, short of a refusal of what was sent, is the server's fault.
 
     The worker gets 503, keeps its work and tries again. If the fault outlasts a lease, the run is
@@ -220,5 +220,5 @@ def _hindrance_is_ours(attempt: Attempt, *, hold: bool) -> Iterator[None]:
             if still_open.update(**outages.excuse()) and (
                 timezone.now() - retry.since > timeouts.lease()
             ):
-                failures.excuse(still_open.get(), cause, hold=hold, delay=True)
+                failures.excuse(still_open.get(), cause, reserve=reserve, delay=True)
         raise Unavailable(cause) from error

@@ -1,6 +1,6 @@
 """What becomes of a run whose attempt has ended without a report, and whose fault that is.
 
-The callers hold the lock.
+The callers reserve the lock.
 """
 
 from django.conf import settings
@@ -55,16 +55,16 @@ def end(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
     dispatch.soon()
 
 
-def excuse(attempt: Attempt, cause: str, *, hold: bool, delay: bool) -> None:
+def excuse(attempt: Attempt, cause: str, *, reserve: bool, delay: bool) -> None:
     """Close an attempt that the server has spoilt. It counts against neither run nor device.
 
-    With `hold`, the run waits for the machine that has its work.
+    With `reserve`, the run waits for the machine that has its work.
     """
     leases.close(attempt, Outcome.INFRASTRUCTURE, cause)
     Attempt.objects.filter(pk=attempt.pk).update(excused=True)
     run = attempt.run
     run.state = Run.State.QUEUED
-    if hold:
+    if reserve:
         run.held_for = attempt.device.machine
     if delay:
         _delay(run, Run.Awaited.SERVER)

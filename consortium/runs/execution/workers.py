@@ -49,19 +49,19 @@ def authenticate(secret: str) -> Worker | None:
     return Worker.objects.filter(token_digest=tokens.token_digest(secret), revoked_at=None).first()
 
 
-def check_in(worker: Worker, word: CheckIn) -> Pace:
+def check_in(worker: Worker, message: CheckIn) -> Pace:
     """Note that a machine is there, with these devices and no others.
 
     A trusted one is told which private repositories are wanted, to find out if it can read them.
     One of another procedure is refused once it is noted, so that the queue shows it too.
     """
-    devices = worker.devices.filter(machine=word.machine)
+    devices = worker.devices.filter(machine=message.machine)
     # In the usual case nothing has changed, and no lock is needed.
-    as_described = (Q(name=spec.name, unfit=spec.unfit or "") for spec in word.devices)
-    same = devices.filter(Q(*as_described, _connector=Q.OR), **_machine_state(word))
-    if not word.devices or same.update(seen_at=timezone.now()) != len(word.devices):
-        _register(worker, word)
-    if reason := routing.wrong_procedure(word.procedure, word.release):
+    as_described = (Q(name=spec.name, unfit=spec.unfit or "") for spec in message.devices)
+    same = devices.filter(Q(*as_described, _connector=Q.OR), **_machine_state(message))
+    if not message.devices or same.update(seen_at=timezone.now()) != len(message.devices):
+        _register(worker, message)
+    if reason := routing.wrong_procedure(message.procedure, message.release):
         raise Conflict(f"This worker gets no run. {reason}")
     if not worker.trusted:
         return timeouts.pace()
@@ -69,31 +69,32 @@ def check_in(worker: Worker, word: CheckIn) -> Pace:
     return timeouts.pace(try_to_read=tuple(wanted[:MOST_REPOSITORIES]) or None)
 
 
-def _machine_state(word: CheckIn) -> dict[str, object]:
+def _machine_state(message: CheckIn) -> dict[str, object]:
     return {
-        "process": word.process,
-        "paused": word.paused or "",
-        "reads": dict(sorted((word.reads or {}).items())),
-        "release": word.release,
-        "procedure": word.procedure,
+        "process": message.process,
+        "paused": message.paused or "",
+        "reads": dict(sorted((message.reads or {}).items())),
+        "release": message.release,
+        "procedure": message.procedure,
     }
 
 
 @global_lock()
-def _register(worker: Worker, word: CheckIn) -> None:
-    others = routing.known_devices().filter(worker=worker).exclude(machine=word.machine)
-    if others.count() + len(word.devices) > MOST_DEVICES:
+def _register(worker: Worker, message: CheckIn) -> None:
+    others = routing.known_devices().filter(worker=worker).exclude(machine=message.machine)
+    if others.count() + len(message.devices) > MOST_DEVICES:
         raise Refusal(f"One token serves at most {MOST_DEVICES} devices. Enrol another worker.")
-    devices = worker.devices.filter(machine=word.machine)
-    # A machine has one worker process at a time, so what an earlier one held is lost, and there
+    devices = worker.devices.filter(machine=message.machine)
+    # A machine has one worker process at a time, so an earlier one's leases are lost, and there
     # is no need to wait for the lease to run out.
-    for orphan in routing.open_attempts().filter(device__in=devices).exclude(process=word.process):
+    leased = routing.open_attempts().filter(device__in=devices)
+    for orphan in leased.exclude(process=message.process):
         failures.end(orphan, Attempt.Outcome.LOST, "The worker was restarted.")
     devices.update(process="", offer=None)
-    for spec in word.devices:
-        state = _machine_state(word) | {"seen_at": timezone.now()}
+    for spec in message.devices:
+        state = _machine_state(message) | {"seen_at": timezone.now()}
         facts = spec.model_dump() | {"unfit": spec.unfit or ""}
         Device.objects.update_or_create(
-            worker=worker, machine=word.machine, name=spec.name, defaults=facts | state
+            worker=worker, machine=message.machine, name=spec.name, defaults=facts | state
         )
     dispatch.soon()

@@ -77,9 +77,9 @@ def _withdraw_missed_offers() -> None:
 
 def _plan() -> list[tuple[int, Device]]:
     free = {device.pk: device for device in sorted(_free(), key=routing.preference)}
-    held = Run.objects.filter(Q(state=Run.State.RUNNING) | Q(offered_to__isnull=False))
+    busy = Run.objects.filter(Q(state=Run.State.RUNNING) | Q(offered_to__isnull=False))
     turns = routing.line_up(
-        _ready(), list(routing.available_devices()), routing.lanes(held).values()
+        _ready(), list(routing.available_devices()), routing.lanes(busy).values()
     )
     plan = []
     while turn := turns.take(list(free)):

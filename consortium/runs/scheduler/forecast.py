@@ -47,7 +47,7 @@ class Wait(StrEnum):
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Forecast:
     """`place` counts the waiting runs in the order in which they should start, from 1."""
 
     wait: Wait | None = None
@@ -55,23 +55,23 @@ class Outlook:
     finish: datetime | None = None
 
 
-def outlooks() -> dict[int, Outlook]:
-    """For each unfinished run. A long queue's is kept a while, to use 5% of a process at most."""
-    if (kept := cache.get("outlooks")) is not None:
+def of_every_run() -> dict[int, Forecast]:
+    """By unfinished run. A long queue's is kept a while, to use 5% of a process at most."""
+    if (kept := cache.get("forecasts")) is not None:
         return kept
     started = time.thread_time()
     found = _play_forward()
     if len(found) > LONG_QUEUE:
-        cache.set("outlooks", found, 20 * (time.thread_time() - started))
+        cache.set("forecasts", found, 20 * (time.thread_time() - started))
     return found
 
 
-def _play_forward() -> dict[int, Outlook]:
+def _play_forward() -> dict[int, Forecast]:
     now, speeds = timezone.now(), Speeds()
     devices = sorted(routing.available_devices(), key=routing.preference)
     queued = routing.queued_runs()
     runs = {run.pk: run for run in queued}
-    found = {pk: Outlook(wait) for pk, wait in _waits(runs.values(), devices, now)}
+    found = {pk: Forecast(wait) for pk, wait in _waits(runs.values(), devices, now)}
 
     def finish(seconds: float, measured: bool) -> datetime | None:
         plausible = measured and seconds < FARTHEST.total_seconds()
@@ -86,7 +86,7 @@ def _play_forward() -> dict[int, Outlook]:
         left = _seconds_left(attempt, speeds, now)
         seconds, measured = UNMEASURED_SECONDS if left is None else left, left is not None
         heapq.heappush(ends, (seconds, attempt.device_id, measured, lane_of[attempt.run_id]))
-        found[attempt.run_id] = Outlook(finish=finish(seconds, measured))
+        found[attempt.run_id] = Forecast(finish=finish(seconds, measured))
 
     turns = routing.line_up(queued, devices, lane_of.values())
     by_id = {device.pk: device for device in devices}
@@ -103,7 +103,7 @@ def _play_forward() -> dict[int, Outlook]:
             heapq.heappush(ends, (end, device, sure, waiting.lane))
             busy.add(device)
             place, wait = place + 1, found[waiting.run].wait
-            found[waiting.run] = Outlook(wait, place, finish(end, sure and wait is Wait.TURN))
+            found[waiting.run] = Forecast(wait, place, finish(end, sure and wait is Wait.TURN))
         if not ends:
             return found
         clock, device, measured, lane = heapq.heappop(ends)
@@ -117,34 +117,35 @@ def _waits(
     queue = QueueState.read()
     known, present = list(routing.known_devices()), list(routing.present_devices())
 
-    def by_size(size: routing.Size) -> Wait:
+    def why_waiting(needs: routing.Requirements) -> Wait:
         if queue.paused_at:
             return Wait.PAUSED
-        if not size.fitting(known):
-            return _why_none_fits(size, known)
-        if ready := size.ready(available):
+        if not needs.fitting(known):
+            return _why_none_fits(needs, known)
+        if ready := needs.ready(available):
             return Wait.UNHEARD if all(device.missed_offers for device in ready) else Wait.TURN
-        if size.fitting(available):
+        if needs.fitting(available):
             return Wait.NO_READER
-        idle = size.fitting(present)
+        idle = needs.fitting(present)
         if any(device.procedure != PROCEDURE for device in idle):
             return Wait.OUTDATED
         return Wait.UNFIT if any(device.unfit for device in idle) else Wait.AWAY
 
-    sizes = {run: routing.Size.of(run) for run in runs}
-    waits = {size: by_size(size) for size in set(sizes.values())}
-    for run, size in sizes.items():
-        wait = waits[size]
+    needs_of = {run: routing.Requirements.of(run) for run in runs}
+    waits = {needs: why_waiting(needs) for needs in set(needs_of.values())}
+    for run, needs in needs_of.items():
+        wait = waits[needs]
         if wait in (Wait.UNHEARD, Wait.TURN) and run.not_before and run.not_before > now:
             wait = Wait.HUB if run.awaits == Run.Awaited.HUB else Wait.SERVER
         yield run.pk, wait
 
 
-def _why_none_fits(size: routing.Size, known: Sequence[Device]) -> Wait:
+def _why_none_fits(needs: routing.Requirements, known: Sequence[Device]) -> Wait:
     """Its demands are given up one by one, until some device would do."""
     if not known:
         return Wait.NO_WORKER
-    if (lenient := size._replace(private="", held=size.held or bool(size.private))).fitting(known):
+    lenient = needs._replace(private="", held=needs.held or bool(needs.private))
+    if lenient.fitting(known):
         return Wait.NO_READER
     if (lenient := lenient._replace(not_by=())).fitting(known):
         return Wait.NO_OTHER

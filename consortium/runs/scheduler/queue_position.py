@@ -8,7 +8,7 @@ from pydantic import Field
 
 from consortium.core.row_views import RowView
 from consortium.runs.models import Submission
-from consortium.runs.scheduler.forecast import Outlook, Wait
+from consortium.runs.scheduler.forecast import Forecast, Wait
 
 
 class QueuePosition(RowView):
@@ -18,20 +18,20 @@ class QueuePosition(RowView):
 
 
 def of_submission(
-    submission: Submission, unfinished: Sequence[int], outlooks: dict[int, Outlook]
+    submission: Submission, unfinished: Sequence[int], forecasts: dict[int, Forecast]
 ) -> dict[str, Any]:
     if submission.state == Submission.State.CHECKING:
         return {"waiting_because": Wait.HUB.value}
-    return of_runs(unfinished, outlooks) if submission.state == Submission.State.QUEUED else {}
+    return of_runs(unfinished, forecasts) if submission.state == Submission.State.QUEUED else {}
 
 
-def of_runs(unfinished: Sequence[int], outlooks: dict[int, Outlook]) -> dict[str, Any]:
+def of_runs(unfinished: Sequence[int], forecasts: dict[int, Forecast]) -> dict[str, Any]:
     """Of some runs together: the first to start, the gravest wait and the last to finish."""
-    theirs = [outlooks.get(pk, Outlook()) for pk in unfinished]
-    waits = {outlook.wait for outlook in theirs}
-    finishes = [outlook.finish for outlook in theirs if outlook.finish]
+    theirs = [forecasts.get(pk, Forecast()) for pk in unfinished]
+    waits = {each.wait for each in theirs}
+    finishes = [each.finish for each in theirs if each.finish]
     return {
-        "place": min((outlook.place for outlook in theirs if outlook.place), default=None),
+        "place": min((each.place for each in theirs if each.place), default=None),
         "waiting_because": next((wait.value for wait in Wait if wait in waits), None),
         "expected_finish": max(finishes) if finishes and len(finishes) == len(theirs) else None,
     }

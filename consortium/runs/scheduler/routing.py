@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run
 from consortium.runs.scheduler import timeouts
-from consortium.runs.scheduler.fair_share import Lane, Turns, Waiting
+from consortium.runs.scheduler.fair_share import FairShare, Lane, Waiting
 from consortium.spec.memory import least_memory
 from consortium.spec.queue import WARM_SECONDS
 from consortium.spec.release import PROCEDURE
@@ -79,7 +79,7 @@ def private_repositories(runs: QuerySet[Run]) -> QuerySet[Run, str]:
     )
 
 
-class Size(NamedTuple):
+class Requirements(NamedTuple):
     """All that decides whether a run fits a device: its size, and what it asks of a worker."""
 
     parameters: int
@@ -126,7 +126,7 @@ class Size(NamedTuple):
 
 
 def can_be_taken(run: Run, devices: Iterable[Device]) -> bool:
-    return bool(Size.of(run).fitting(devices))
+    return bool(Requirements.of(run).fitting(devices))
 
 
 def preference(device: Device) -> tuple[int, bool, int, int]:
@@ -150,16 +150,16 @@ def lanes(runs: QuerySet[Run]) -> dict[int, Lane]:
     return {pk: lane(purpose, bloc) for pk, purpose, bloc in rows}
 
 
-class Wishes(NamedTuple):
+class Preferences(NamedTuple):
     """All that decides which devices a run may go to. A long queue has few different ones."""
 
-    size: Size
+    needs: Requirements
     gave_up: frozenset[int]  # On an audit, the workers that have tried it.
     held_for: str
     interruptions: tuple[tuple[str, bool], ...]  # Each one's machine, and whether it was at fault.
 
 
-def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[Lane]) -> Turns:
+def line_up(runs: QuerySet[Run], devices: Sequence[Device], busy: Iterable[Lane]) -> FairShare:
     """The turns of these runs on these devices, whether or not they are free just now."""
     history = defaultdict(list)
     gave_up: dict[int, frozenset[int]] = defaultdict(frozenset)
@@ -176,9 +176,9 @@ def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[La
     returning = resumed_at is not None and timezone.now() < resumed_at + timeouts.silence()
 
     @cache
-    def choices(wishes: Wishes) -> tuple[frozenset[int], frozenset[int]]:
-        suitable = _suitable(wishes, devices, returning)
-        last = wishes.interruptions[-1][0] if wishes.interruptions else None
+    def choices(preferences: Preferences) -> tuple[frozenset[int], frozenset[int]]:
+        suitable = _suitable(preferences, devices, returning)
+        last = preferences.interruptions[-1][0] if preferences.interruptions else None
         resuming = frozenset(device.pk for device in suitable if device.machine == last)
         return frozenset(device.pk for device in suitable), resuming
 
@@ -192,10 +192,12 @@ def line_up(runs: QuerySet[Run], devices: Sequence[Device], holding: Iterable[La
     for pk, purpose, bloc, held_for, model, secret_to, private, not_by, *facts in rows:
         parameters, precision, outgrew_bytes, task = facts
         asks = is_sealed[task], tuple(not_by), secret_to is not None, private
-        size = Size(parameters, precision, outgrew_bytes, *asks)
-        wishes = Wishes(size, gave_up[pk], held_for, tuple(history.get(pk, ())))
-        waiting.append(Waiting(pk, lane(purpose, bloc), *choices(wishes), warm[model, secret_to]))
-    return Turns(waiting, holding, _last_turns())
+        needs = Requirements(parameters, precision, outgrew_bytes, *asks)
+        preferences = Preferences(needs, gave_up[pk], held_for, tuple(history.get(pk, ())))
+        waiting.append(
+            Waiting(pk, lane(purpose, bloc), *choices(preferences), warm[model, secret_to])
+        )
+    return FairShare(waiting, busy, _last_turns())
 
 
 def _warm_devices() -> dict[tuple[int, int | None], frozenset[int]]:
@@ -212,21 +214,21 @@ def _warm_devices() -> dict[tuple[int, int | None], frozenset[int]]:
     return warm
 
 
-def _suitable(run: Wishes, devices: Sequence[Device], returning: bool) -> list[Device]:
-    """Those that fit, narrowed by each wish in turn unless that would leave none."""
-    suitable = run.size.ready(devices)
-    holders = [device for device in suitable if device.machine == run.held_for]
-    if run.held_for and (holders or returning):
-        return holders
+def _suitable(run: Preferences, devices: Sequence[Device], returning: bool) -> list[Device]:
+    """Those that fit, narrowed by each preference in turn unless that would leave none."""
+    suitable = run.needs.ready(devices)
+    reserved = [device for device in suitable if device.machine == run.held_for]
+    if run.held_for and (reserved or returning):
+        return reserved
     faults = Counter(machine for machine, at_fault in run.interruptions if at_fault)
-    wishes: list[Callable[[Device], bool]] = [
+    preferences: list[Callable[[Device], bool]] = [
         lambda device: device.worker_id not in run.gave_up,
         # Processors are slow in bfloat16: such a run is better off waiting for a GPU.
-        lambda device: device.is_gpu or run.size.precision == "float32",
+        lambda device: device.is_gpu or run.needs.precision == "float32",
         lambda device: faults[device.machine] < 2,
     ]
-    for wish in wishes:
-        suitable = list(filter(wish, suitable)) or suitable
+    for preferred in preferences:
+        suitable = list(filter(preferred, suitable)) or suitable
     return suitable
 
 

@@ -10,7 +10,7 @@ from consortium.runs.submissions import planning, quota
 from consortium.suites.models import SuiteVersion
 
 
-class Expectation(BaseModel):
+class CostEstimate(BaseModel):
     suite: str
     runs: int
     new_runs: int = Field(description="Those that neither public work nor your own has asked for.")
@@ -22,13 +22,13 @@ class Expectation(BaseModel):
     quota_left: float
 
 
-def expect(
+def estimate(
     organisation: Organisation,
     model: HubModel,
     suite: SuiteVersion,
     peak: bool = False,
     hold: bool = False,
-) -> Expectation:
+) -> CostEstimate:
     hold = hold or not model.is_public
     quote = quota.quote(
         organisation, suite, model, planning.rates_asked_for(suite, peak), hold=hold
@@ -40,12 +40,12 @@ def expect(
         for task, _, seed in quote.new
     ]
     speeds, devices = Speeds(), sorted(routing.known_devices(), key=routing.preference)
-    fitting = [routing.Size.of(run).fitting(devices) for run in new]
+    fitting = [routing.Requirements.of(run).fitting(devices) for run in new]
     seconds = [
         next(filter(None, (speeds.seconds(run, device) for device in its)), None)
         for run, its in zip(new, fitting, strict=True)
     ]
-    return Expectation(
+    return CostEstimate(
         suite=suite.slug,
         runs=len(quote.slots),
         new_runs=len(new),

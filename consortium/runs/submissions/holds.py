@@ -13,7 +13,7 @@ from consortium.runs.models import Hold, HubModel, Run, Submission
 from consortium.spec.errors import Conflict
 
 
-def is_due(asked: bool, model: HubModel | None) -> bool:
+def is_needed(asked: bool, model: HubModel | None) -> bool:
     """A private model is held whether or not that was asked for. Refuses what bylaws forbid."""
     private = model is not None and not model.is_public
     if (asked or private) and not bylaws.current().held_results:

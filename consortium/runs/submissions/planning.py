@@ -100,7 +100,7 @@ def fill(submission: Submission, slots: Sequence[reuse.Slot]) -> None:
 
     found: Sequence[Run | None] = [None] * len(slots)
     if organisation:
-        found = reuse.to_hand(organisation, model, slots, held=submission.is_held)
+        found = reuse.known_runs(organisation, model, slots, held=submission.is_held)
     submission.runs.add(*(run or ensure(slot) for slot, run in zip(slots, found, strict=True)))
 
 

@@ -107,8 +107,8 @@ def waiver(submission: Submission) -> str:
     since = attempts.filter(
         Q(outcome=Outcome.DONE) | Q(fraction__gt=0), pk__gt=OuterRef("pk"), run=OuterRef("run")
     )
-    held_up = attempts.filter(Q(outcome=Outcome.HUB) | Q(excused=True)).exclude(Exists(since))
-    if submission.state == State.CHECKING or held_up.exists():
+    delayed = attempts.filter(Q(outcome=Outcome.HUB) | Q(excused=True)).exclude(Exists(since))
+    if submission.state == State.CHECKING or delayed.exists():
         return Waiver.OUTAGE
     own = attempts.filter(USEFUL, started_at__gte=submission.created_at)
     return "" if own.exists() else Waiver.UNUSED
@@ -134,7 +134,7 @@ def quote(
         unpaid = reuse.slots(suite, earlier.lacking(rates))
     new = slots
     if model:
-        found = reuse.to_hand(organisation, model, slots, held=hold)
+        found = reuse.known_runs(organisation, model, slots, held=hold)
         new = [slot for slot, run in zip(slots, found, strict=True) if run is None]
         if model.results.filter(organisation=organisation).exclude(published_at=None).exists():
             unpaid = [slot for slot in unpaid if slot in new]

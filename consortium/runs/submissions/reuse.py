@@ -33,7 +33,7 @@ def slots(suite: SuiteVersion, rates: Iterable[float]) -> list[Slot]:
     return [Slot(task, each, seed) for each in protocols for task in tasks for seed in each.seeds]
 
 
-def to_hand(
+def known_runs(
     organisation: Organisation, model: HubModel, slots: Iterable[Slot], *, held: bool
 ) -> list[Run | None]:
     """For each slot, a known run that can fill it. A finished one goes first, and then its own.

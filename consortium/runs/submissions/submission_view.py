@@ -98,12 +98,12 @@ def submission_view(
         .order_by("pk")
     )
     unfinished = [run.pk for run in runs if run.state in Run.UNFINISHED]
-    outlooks = forecast.outlooks() if unfinished else {}
+    forecasts = forecast.of_every_run() if unfinished else {}
     live = {each.run_id: each for each in routing.open_attempts().filter(run__in=unfinished)}
     views = [
         RunView.of(
             run,
-            **queue_position.of_runs([run.pk] if run.pk in unfinished else [], outlooks),
+            **queue_position.of_runs([run.pk] if run.pk in unfinished else [], forecasts),
             peak_rate=run.peak_rate(submission.suite),
             phase=live[run.pk].doing if run.pk in live else None,
             progress=live[run.pk].fraction if run.pk in live else run.state == Run.State.DONE,
@@ -115,7 +115,7 @@ def submission_view(
     needed = [view.progress for view in views if view.id not in dropped]
     return SubmissionView.of(
         submission,
-        **queue_position.of_submission(submission, unfinished, outlooks),
+        **queue_position.of_submission(submission, unfinished, forecasts),
         organisation=submission.organisation.name if submission.organisation else None,
         model=str(submission) if named else None,
         revision=submission.model.revision if named and submission.model else None,

@@ -28,7 +28,7 @@ from consortium.suites.models import SuiteVersion
 State = Submission.State
 
 
-class Taken(NamedTuple):
+class Submitted(NamedTuple):
     """`notice` says what came of a declaration or a date that was given for an earlier one."""
 
     submission: Submission
@@ -68,7 +68,7 @@ def take(
     carried: bool = False,
     hold: bool = False,
     peak: bool = False,
-) -> Taken:
+) -> Submitted:
     """While the Hub is down, the submission waits to be checked."""
     roles.require_submitter(delegate)
     if not suite.is_open:
@@ -81,7 +81,7 @@ def take(
         pinned = intake.pin(name, organisation)
     except Unavailable:
         pinned = None
-    hold = holds.is_due(hold, pinned)
+    hold = holds.is_needed(hold, pinned)
     known = pinned or resubmissions.known_commit(organisation, name)
 
     with global_lock():
@@ -102,14 +102,14 @@ def take(
         if earlier := quote.earlier:
             notice = _merge(submission, earlier, quote.price, hold)
             completion.resubmit(delegate, earlier)
-            return Taken(earlier, False, f"{_other_name(earlier, known)} {notice}".strip())
+            return Submitted(earlier, False, f"{_other_name(earlier, known)} {notice}".strip())
         submission.save()
         if hold:
             holds.place(submission)
         if pinned:
             _queue(submission, pinned)
         holds.record(delegate, "submission.made", submission, model=str(name))
-    return Taken(submission, True)
+    return Submitted(submission, True)
 
 
 def _other_name(earlier: Submission, model: HubModel | None) -> str:
@@ -188,7 +188,7 @@ def _check(submission: Submission) -> None:
     hold = False
     try:
         outcome = intake.pin(parse_name(submission.requested), submission.organisation)
-        hold = holds.is_due(False, outcome)
+        hold = holds.is_needed(False, outcome)
     except Unavailable:
         raise
     except Refusal as refusal:

@@ -80,7 +80,7 @@ def is_due(time: datetime | None) -> bool:
     return time is not None and not is_ahead(time)
 
 
-def obstacle(submission: Submission) -> str:
+def why_final(submission: Submission) -> str:
     """Why its terms can no longer change, or nothing."""
     if submission.is_published:
         return "Its result is published, and is signed with the declaration as it was."
@@ -93,12 +93,12 @@ def obstacle(submission: Submission) -> str:
 def awaits_release(submission: Submission) -> bool:
     """Whether it waits for a release that its submitter has neither given nor scheduled."""
     unreleased = Hold.objects.filter(submission=submission, released_at=None)
-    return unreleased.exists() and not obstacle(submission)
+    return unreleased.exists() and not why_final(submission)
 
 
 def publication(submission: Submission) -> str:
     """When it will be published, in words for its submitter; nothing once that is settled."""
-    if obstacle(submission):
+    if why_final(submission):
         return ""
     hold = Hold.objects.filter(submission=submission).first()
     dates = [submission.publish_after, hold.released_at if hold else None]
@@ -121,7 +121,7 @@ def require_own(delegate: Delegate, submission: Submission) -> None:
 
 def require_amendable(delegate: Delegate, submission: Submission) -> None:
     require_own(delegate, submission)
-    if reason := obstacle(submission):
+    if reason := why_final(submission):
         raise Conflict(f"This submission can no longer be changed. {reason}")
 
 
@@ -226,7 +226,7 @@ def restate(
     addition = "" if declares(submission, declaration.strip()) else declaration
     present = max(submission.publish_after or EARLIEST_DATE, timezone.now())
     later = date if date and date > present else None
-    if (addition or later) and (reason := obstacle(submission)):
+    if (addition or later) and (reason := why_final(submission)):
         return f"The declaration and date that you gave now were not applied. {reason}"
     if addition or later:
         amend(delegate, submission, trained_on_suite=addition, publish_after=later)

@@ -37,12 +37,12 @@ def queue(request: HttpRequest) -> HttpResponse:
 @require_safe
 def submission(request: HttpRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
-    view = submission_status.follow(request.user, found)
+    view = submission_status.of(request.user, found)
     inside = is_insider(request.user, found)
     context = {"view": view, "suite": found.suite, "inside": inside}
     if inside and view.waiting_because == Wait.NO_FIT:
         unfinished = found.runs.filter(state__in=Run.UNFINISHED)
-        needed = max((routing.Size.of(run).memory for run in unfinished), default=0)
+        needed = max((routing.Requirements.of(run).memory for run in unfinished), default=0)
         context |= {"memory_needed": needed, "model": found.model}
     return render(request, "site/queue/submission.html", context)
 

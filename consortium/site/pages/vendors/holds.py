@@ -150,7 +150,7 @@ def _consequences(hold: Hold) -> Iterator[str]:
     if hold.review_opened_at is None:
         days = bylaws.current().review_days
         yield f"Its review opens. {SEEN_BY_MEMBERS}" + f" They have {days:g} days." * bool(days)
-    if waits := holding.unready(hold.submission):
+    if waits := holding.blockers(hold.submission):
         yield "It is published once its review has ended and its files are public under that name."
         yield f"As things stand: {' '.join(waits)}"
     else:

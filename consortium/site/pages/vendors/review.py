@@ -41,7 +41,7 @@ def _form_page(
 @delegate_form
 def object_to(request: DelegateRequest, id: str) -> HttpResponse:
     result = visibility.result_for(request.user, id)
-    objections.require_standing_to_object(request.user, result)
+    objections.require_right_to_object(request.user, result)
     form = ObjectionForm.of(request)
     if form.is_valid():
         with shown_on(form):
@@ -79,7 +79,7 @@ def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
 @delegate_form
 def answer(request: DelegateRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
-    objections.require_standing_to_answer(request.user, objection)
+    objections.require_right_to_answer(request.user, objection)
     form = AnswerForm.of(request)
     if form.is_valid():
         with shown_on(form):

@@ -17,7 +17,7 @@ from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import learning_rates
 from consortium.runs.submissions import quota, submitting, terms
-from consortium.runs.submissions.cost_estimate import expect
+from consortium.runs.submissions.cost_estimate import estimate
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import DelegateRequest, delegate_form
@@ -102,12 +102,12 @@ def submit(request: DelegateRequest) -> HttpResponse:
             name = parse_name(given["model"], given["revision"])
             model = intake.pin(name, request.user.organisation)
             asked = given.get("peak", False), given.get("hold", False)
-            expected = expect(request.user.organisation, model, given["suite"], *asked)
+            expected = estimate(request.user.organisation, model, given["suite"], *asked)
             context |= {"checked": model, "expected": expected}
     return render(request, "site/submit.html", context)
 
 
-def _to_its_page(request: HttpRequest, taken: submitting.Taken) -> HttpResponse:
+def _to_its_page(request: HttpRequest, taken: submitting.Submitted) -> HttpResponse:
     if not taken.new:
         news = f"Your organisation has already submitted this commit. {taken.notice}"
         messages.add_message(request, messages.WARNING if taken.notice else messages.INFO, news)
@@ -126,7 +126,7 @@ def carry(request: DelegateRequest, slug: str) -> HttpResponse:
     context = {
         "suite": suite,
         "page": page,
-        "offers": [(each, carry_over.expect(each, suite)) for each in page],
+        "offers": [(each, carry_over.estimate(each, suite)) for each in page],
         "ledger": quota.ledger(request.user.organisation),
     }
     return render(request, "site/queue/carry.html", context)
