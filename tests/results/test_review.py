@@ -11,6 +11,7 @@ from consortium.results.models import Audit, Disclosure, Result
 from consortium.results.review import period as reviewing
 from consortium.results.review import publication
 from consortium.runs.models import Run, Submission
+from consortium.runs.submissions import terms
 from consortium.spec.errors import Conflict, Forbidden, Refusal
 from tests.support import factories
 from tests.support.races import at_once
@@ -61,21 +62,21 @@ def test_the_submitter_can_ask_for_a_later_date_and_move_it():
     assert review.standing_after(39) == "review"
 
     later = timezone.now() + timedelta(days=60)
-    reviewing.amend(review.submitter, review.result, publish_after=later)
+    terms.amend(review.submitter, review.submission, publish_after=later)
     with pytest.raises(Refusal, match="at most 365 days"):
-        reviewing.amend(review.submitter, review.result, publish_after=later + timedelta(days=310))
+        terms.amend(review.submitter, review.submission, publish_after=later + timedelta(days=310))
     assert review.standing_after(59) == "review"
     assert review.standing_after(60) == "ranked"
 
 
 def test_a_declaration_can_grow_in_review_and_is_signed_as_it_ends():
     review = Review(trained_on_suite="The train split.")
-    reviewing.amend(review.submitter, review.result, trained_on_suite="And validation.")
+    terms.amend(review.submitter, review.submission, trained_on_suite="And validation.")
     review.standing_after(14)
 
     assert b"The train split.\\n\\nAnd validation." in bytes(review.result.disclosure.manifest)
     with pytest.raises(Conflict, match="is published"):
-        reviewing.amend(review.submitter, review.result, trained_on_suite="And test.")
+        terms.amend(review.submitter, review.submission, trained_on_suite="And test.")
 
 
 def test_only_the_submitter_withdraws_and_only_before_publication(review):

@@ -8,6 +8,7 @@ from consortium.results.models import Result
 from consortium.runs import evidence
 from consortium.runs.models import Grading
 from consortium.spec.grading import Grades
+from consortium.suites import sealing
 
 OF_ITEM = ("prompt", "choices", "ending", "label", "answers")
 OF_OUTPUT = ("loglikelihoods", "text")
@@ -31,14 +32,14 @@ def _rows(grading: Grading) -> Iterator[dict[str, Any]]:
     rows: list[tuple[dict[str, Any], ...]] = [
         ({}, *both) for both in zip(trained, direct, strict=True)
     ]
-    if run.task.is_sealed and not run.task.spec.definition.scoring.right_or_wrong:
-        # A text's size would pick it out of any collection that holds it.
-        rows = [({}, {}, {})] * len(rows)
-    elif not run.task.is_sealed:
+    if sealing.may_read(None, run.task):
         report = evidence.report_of(run)
         shown = (evidence.tested_items(run), report.trained or report.direct, report.direct)
         for row, *records in zip(rows, *shown, strict=True):
             for part, record in zip(row, records, strict=True):
                 part.update(record.model_dump(include={*OF_ITEM, *OF_OUTPUT}))
+    elif not run.task.spec.definition.scoring.right_or_wrong:
+        # A text's size would pick it out of any collection that holds it.
+        rows = [({}, {}, {})] * len(rows)
     for item, after, before in rows:
         yield item | after | {f"direct_{key}": value for key, value in before.items()}
