@@ -4,7 +4,7 @@ form = AmendForm.of(request, initial=present_values, record=proposal.revision)
 if form.is_valid():
     with shown_on(form):
         return redirect(service(**form.cleaned_data))
-return render(request, "site/form.html", {"form": form, ...})
+return show_form(request, form, "Amend the proposal", "Save")
 """
 
 from contextlib import suppress
@@ -168,6 +168,14 @@ class PageForm(forms.Form):
             field.required and isinstance(field.widget, forms.Textarea)
             for field in self.fields.values()
         )
+
+
+def show_form(
+    request: HttpRequest, form: forms.Form, heading: str, button: str, introduction: str = ""
+) -> HttpResponse:
+    """A page that is one form, and nothing else."""
+    context = {"form": form, "heading": heading, "introduction": introduction, "button": button}
+    return render(request, "site/form.html", context)
 
 
 def ask_first(

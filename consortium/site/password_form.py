@@ -2,10 +2,9 @@ from typing import Any
 
 from django import forms
 from django.contrib import auth
-from django.http import HttpRequest
 
 from consortium.site.forms import PageForm
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest
 
 
 class PasswordForm(PageForm):
@@ -17,12 +16,12 @@ class PasswordForm(PageForm):
         widget=forms.PasswordInput({"autocomplete": "current-password"}),
     )
 
-    def __init__(self, *arguments: Any, asking: HttpRequest, **options: Any) -> None:
+    def __init__(self, *arguments: Any, asking: DelegateRequest, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.request = asking
 
     def clean_password(self) -> None:
         """A wrong one counts toward the same lockout as at the login."""
-        email, password = delegate_of(self.request).email, self.cleaned_data["password"]
+        email, password = self.request.user.email, self.cleaned_data["password"]
         if not auth.authenticate(self.request, username=email, password=password):
             raise forms.ValidationError("That is not your password.")

@@ -18,9 +18,3 @@ class DelegateRequest(HttpRequest):
 def delegate_form(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     """A page that a delegate opens with GET, and sends back with POST."""
     return login_required(require_http_methods(["GET", "POST"])(view))
-
-
-def delegate_of(request: HttpRequest) -> Delegate:
-    """The visitor of a page that has `@login_required`."""
-    assert isinstance(request.user, Delegate)
-    return request.user

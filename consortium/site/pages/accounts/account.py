@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 from consortium.governance import admissions
 from consortium.members import delegates, tokens
 from consortium.runs.submissions import submitting
-from consortium.site.forms import PageForm, ask_first
+from consortium.site.forms import PageForm, ask_first, show_form
 from consortium.site.idempotency import shown_once
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import DelegateRequest, delegate_form
@@ -60,8 +60,7 @@ def new_token(request: DelegateRequest) -> HttpResponse:
         with shown_on(form):
             secret = tokens.issue(request.user, **form.cleaned_data)
             return shown_once(render(request, "site/accounts/token.html", {"secret": secret}))
-    context = {"form": form, "heading": "A new API token", "button": "Create the token"}
-    return render(request, "site/form.html", context)
+    return show_form(request, form, "A new API token", "Create the token")
 
 
 @delegate_form
@@ -84,13 +83,8 @@ def invite(request: DelegateRequest) -> HttpResponse:
             delegates.invite(request.user, form.cleaned_data["email"])
             messages.success(request, "The invitation is on its way.")
             return redirect("account")
-    context = {
-        "form": form,
-        "heading": "Invite a colleague",
-        "introduction": "Every delegate can do all that the organisation can.",
-        "button": "Send the invitation",
-    }
-    return render(request, "site/form.html", context)
+    introduction = "Every delegate can do all that the organisation can."
+    return show_form(request, form, "Invite a colleague", "Send the invitation", introduction)
 
 
 @delegate_form

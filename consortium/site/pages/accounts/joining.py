@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from consortium.members import delegates, organisations
 from consortium.members.models import Organisation
-from consortium.site.forms import PageForm
+from consortium.site.forms import PageForm, show_form
 from consortium.site.refusals import shown_on
 
 
@@ -80,13 +80,8 @@ def accept(request: HttpRequest, secret: str) -> HttpResponse:
             delegate = delegates.accept(secret, **form.cleaned_data)
             auth.login(request, delegate, "django.contrib.auth.backends.ModelBackend")
             return redirect("account")
-    context = {
-        "form": form,
-        "heading": f"Act for {invitation.organisation}",
-        "introduction": f"You will log in as {invitation.email}.",
-        "button": "Accept",
-    }
-    return render(request, "site/form.html", context)
+    introduction = f"You will log in as {invitation.email}."
+    return show_form(request, form, f"Act for {invitation.organisation}", "Accept", introduction)
 
 
 urlpatterns = [

@@ -3,11 +3,11 @@
 from django import forms
 from django.contrib import auth, messages
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import path, reverse
 
 from consortium.members import chair, delegates, profile, roles
-from consortium.site.forms import PageForm, ask_first
+from consortium.site.forms import PageForm, ask_first, show_form
 from consortium.site.password_form import PasswordForm
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import DelegateRequest, delegate_form
@@ -31,8 +31,7 @@ def change_name(request: DelegateRequest) -> HttpResponse:
             profile.rename(request.user, form.cleaned_data["name"])
             messages.success(request, "Your name is saved.")
             return redirect("account")
-    context = {"form": form, "heading": "Correct your name", "button": "Save it"}
-    return render(request, "site/form.html", context)
+    return show_form(request, form, "Correct your name", "Save it")
 
 
 @delegate_form
@@ -44,13 +43,8 @@ def change_address(request: DelegateRequest) -> HttpResponse:
             profile.ask_to_move(request.user, email)
             messages.success(request, f"Follow the link that is on its way to {email}.")
             return redirect("account")
-    context = {
-        "form": form,
-        "heading": "Change your address",
-        "introduction": f"You log in as {request.user.email} until you have confirmed the new one.",
-        "button": "Mail me a link",
-    }
-    return render(request, "site/form.html", context)
+    introduction = f"You log in as {request.user.email} until you have confirmed the new one."
+    return show_form(request, form, "Change your address", "Mail me a link", introduction)
 
 
 @delegate_form

@@ -17,7 +17,7 @@ from consortium.governance.models import Ballot, Pilot, Proposal
 from consortium.governance.motions.base import Motion
 from consortium.governance.waiting import waiting_for
 from consortium.members import roles
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest
 from consortium.suites import versions
 from consortium.taskdata.documents import write_document
 
@@ -81,7 +81,7 @@ def _evidence(proposal: Proposal, motion: Motion) -> dict[str, Any]:
 @login_required
 @require_safe
 @never_cache
-def pilot_logs(request: HttpRequest, pk: int) -> HttpResponse:
+def pilot_logs(request: DelegateRequest, pk: int) -> HttpResponse:
     proposal = rights.proposal_for(request.user, pk)
     context = {"proposal": proposal, "runs": pilots.failed_runs(request.user, proposal)}
     return render(request, "site/proposals/pilot_logs.html", context)
@@ -102,8 +102,8 @@ def next_version_page(request: HttpRequest) -> HttpResponse:
 
 @login_required
 @require_safe
-def waiting_page(request: HttpRequest) -> HttpResponse:
-    waiting = waiting_for(delegate_of(request))
+def waiting_page(request: DelegateRequest) -> HttpResponse:
+    waiting = waiting_for(request.user)
     sections = {
         "Votes that want your ballot": waiting.to_vote,
         "Objections to answer": waiting.objections_to_answer,

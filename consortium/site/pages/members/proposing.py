@@ -20,12 +20,12 @@ from consortium.site.forms import ask_first
 from consortium.site.pages.members import sheets
 from consortium.site.proposal_forms import ProposalForm, form_for
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest
 from consortium.suites.models import Upload
 
 
-def _acting(request: HttpRequest, pk: int) -> tuple[Delegate, Proposal]:
-    return delegate_of(request), rights.proposal_for(request.user, pk)
+def _acting(request: DelegateRequest, pk: int) -> tuple[Delegate, Proposal]:
+    return request.user, rights.proposal_for(request.user, pk)
 
 
 def _revision_read(request: HttpRequest) -> int | None:
@@ -48,24 +48,23 @@ def _terms(form: ProposalForm, refused: Upload | None) -> dict[str, Any]:
 
 @login_required
 @require_safe
-def upload_page(request: HttpRequest, pk: int) -> HttpResponse:
+def upload_page(request: DelegateRequest, pk: int) -> HttpResponse:
     upload = get_object_or_404(uploads.visible_to(request.user), pk=pk)
     return render(request, "site/proposals/upload.html", {"upload": upload})
 
 
 @login_required
 @require_safe
-def choose_kind(request: HttpRequest) -> HttpResponse:
-    roles.require_member(delegate_of(request))
+def choose_kind(request: DelegateRequest) -> HttpResponse:
+    roles.require_member(request.user)
     kinds = [(m.kind, m.label, m.purpose, m.needs_supermajority) for m in motions.MOVABLE]
     return render(request, "site/proposals/kinds.html", {"kinds": kinds})
 
 
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
-def propose(request: HttpRequest, kind: str) -> HttpResponse:
-    delegate = delegate_of(request)
-    roles.require_member(delegate)
+def propose(request: DelegateRequest, kind: str) -> HttpResponse:
+    roles.require_member(request.user)
     if not (motion := next((each for each in motions.MOVABLE if each.kind == kind), None)):
         raise Http404
     linkable = {"rationale", *motion.Terms.model_fields} - {"changes", "files"}
@@ -77,7 +76,7 @@ def propose(request: HttpRequest, kind: str) -> HttpResponse:
             # What a task would disclose is known only once it is frozen, and is then confirmed.
             to_confirm = issubclass(motion, TaskMotion)
             terms = _terms(form, refused) | {"draft": to_confirm or "draft" in request.POST}
-            made = uploads.submit(delegate, kind, terms)
+            made = uploads.submit(request.user, kind, terms)
             if to_confirm and "draft" not in request.POST and isinstance(made, Proposal):
                 return redirect(f"{made.get_absolute_url()}introduce/?text={made.text_digest}")
             return redirect(made)
@@ -88,7 +87,7 @@ def propose(request: HttpRequest, kind: str) -> HttpResponse:
 
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
-def amend(request: HttpRequest, pk: int) -> HttpResponse:
+def amend(request: DelegateRequest, pk: int) -> HttpResponse:
     delegate, proposal = _acting(request, pk)
     rights.to_amend(delegate, proposal)
     refused = _refused_upload(request, proposal.kind, pk)
@@ -109,7 +108,7 @@ def amend(request: HttpRequest, pk: int) -> HttpResponse:
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
 @never_cache
-def introduce(request: HttpRequest, pk: int) -> HttpResponse:
+def introduce(request: DelegateRequest, pk: int) -> HttpResponse:
     delegate, proposal = _acting(request, pk)
     if request.method == "POST":
         proposals.introduce(delegate, proposal, request.GET.get("text"))
@@ -123,21 +122,21 @@ def introduce(request: HttpRequest, pk: int) -> HttpResponse:
 
 @login_required
 @require_POST
-def second(request: HttpRequest, pk: int) -> HttpResponse:
+def second(request: DelegateRequest, pk: int) -> HttpResponse:
     proposals.second(*_acting(request, pk), _revision_read(request))
     return redirect("proposal", pk)
 
 
 @login_required
 @require_POST
-def comment(request: HttpRequest, pk: int) -> HttpResponse:
+def comment(request: DelegateRequest, pk: int) -> HttpResponse:
     made = proposals.comment(*_acting(request, pk), request.POST.get("text", ""))
     return redirect(f"{made.proposal.get_absolute_url()}#comment-{made.pk}")
 
 
 @login_required
 @require_POST
-def ballot(request: HttpRequest, pk: int) -> HttpResponse:
+def ballot(request: DelegateRequest, pk: int) -> HttpResponse:
     choice = request.POST.get("choice", "")
     ballots.cast(*_acting(request, pk), choice, _revision_read(request))
     messages.success(request, "Your ballot is cast. You can change it until the deadline.")
@@ -146,7 +145,7 @@ def ballot(request: HttpRequest, pk: int) -> HttpResponse:
 
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
-def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
+def withdraw(request: DelegateRequest, pk: int) -> HttpResponse:
     delegate, proposal = _acting(request, pk)
     if request.method == "POST":
         proposals.withdraw(delegate, proposal)
@@ -160,7 +159,7 @@ def withdraw(request: HttpRequest, pk: int) -> HttpResponse:
 def _button(name: str, act: Callable[[Delegate, Proposal], object]) -> URLPattern:
     @login_required
     @require_POST
-    def view(request: HttpRequest, pk: int) -> HttpResponse:
+    def view(request: DelegateRequest, pk: int) -> HttpResponse:
         act(*_acting(request, pk))
         return redirect("proposal", pk)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
@@ -17,7 +17,7 @@ from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.site.refusals import shown_on
 from consortium.site.sheet_form import SheetForm, Start
-from consortium.site.visitors import delegate_of
+from consortium.site.visitors import DelegateRequest
 from consortium.suites import sealing
 from consortium.taskdata import guide, task_data
 from consortium.taskdata.documents import write_document
@@ -63,12 +63,12 @@ def _replacing(name: str) -> Start:
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
 @never_cache
-def from_a_sheet(request: HttpRequest) -> HttpResponse:
-    roles.require_member(delegate := delegate_of(request))
+def from_a_sheet(request: DelegateRequest) -> HttpResponse:
+    roles.require_member(request.user)
     proposal, start = None, Start()
     if (number := request.GET.get("amends", "")).isdecimal():
-        proposal = rights.proposal_for(delegate, int(number[:9]))
-        start = _amending(delegate, proposal)
+        proposal = rights.proposal_for(request.user, int(number[:9]))
+        start = _amending(request.user, proposal)
     elif "replaces" in request.GET:
         start = _replacing(request.GET["replaces"].replace("\0", ""))
     kind = ReplaceTask.kind if start.replaces else AddTask.kind
@@ -83,10 +83,10 @@ def from_a_sheet(request: HttpRequest) -> HttpResponse:
                 terms = {name: given[name] for name in given.keys() & TERMS}
                 terms["definition"] = context["definition"]
                 terms |= {} if proposal else {"draft": True}
-                return redirect(uploads.submit(delegate, kind, terms, amends=proposal))
+                return redirect(uploads.submit(request.user, kind, terms, amends=proposal))
             data = task_data.from_upload(form.rows)
             amends = _as_a_sheet(proposal) if proposal else None
-            freezing = Freezing(delegate.organisation, amends=amends)
+            freezing = Freezing(request.user.organisation, amends=amends)
             checks = uploads.try_out(definition, data, freezing.history(definition))
             context["checks"] = checks
             context["examples"] = () if checks else guide.first_items(definition, data)

@@ -13,7 +13,7 @@ from consortium.calibration import disclosure, index, links, panels
 from consortium.calibration.models import Panel
 from consortium.members import roles
 from consortium.site import charts
-from consortium.site.forms import PageForm
+from consortium.site.forms import PageForm, show_form
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import DelegateRequest, delegate_form
 from consortium.stats.progress import MIN_GROWTH_DAYS
@@ -99,16 +99,11 @@ def refit(request: DelegateRequest, slug: str) -> HttpResponse:
         with shown_on(form):
             panel = panels.refit(request.user, suite, form.cleaned_data["reason"])
             return redirect("link", slug, panel.revision)
-    context = {
-        "form": form,
-        "heading": f"Refit the link to {suite}",
-        "introduction": (
-            "A new panel is named from today's boards, and its missing runs are queued. The "
-            "present revision stands until they end, and stays on record."
-        ),
-        "button": "Name a new panel",
-    }
-    return render(request, "site/form.html", context)
+    introduction = (
+        "A new panel is named from today's boards, and its missing runs are queued. The "
+        "present revision stands until they end, and stays on record."
+    )
+    return show_form(request, form, f"Refit the link to {suite}", "Name a new panel", introduction)
 
 
 urlpatterns = [

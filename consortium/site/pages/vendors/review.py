@@ -2,15 +2,15 @@
 
 from django import forms
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.http import require_POST
 
 from consortium.results import visibility
 from consortium.results.models import Objection
 from consortium.results.review import objections, period, statements
-from consortium.site.forms import PageForm, ask_first
+from consortium.site.forms import PageForm, ask_first, show_form
 from consortium.site.pages.vendors.amending import amendment_page
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import DelegateRequest, delegate_form
@@ -31,13 +31,6 @@ class AnswerForm(PageForm):
     )
 
 
-def _form_page(
-    request: HttpRequest, form: forms.Form, heading: str, introduction: str, button: str
-) -> HttpResponse:
-    context = {"form": form, "heading": heading, "introduction": introduction, "button": button}
-    return render(request, "site/form.html", context)
-
-
 @delegate_form
 def object_to(request: DelegateRequest, id: str) -> HttpResponse:
     result = visibility.result_for(request.user, id)
@@ -50,7 +43,7 @@ def object_to(request: DelegateRequest, id: str) -> HttpResponse:
         "The members and the submitter will read this. It goes to a vote if another member "
         "seconds it, and lapses if none does."
     )
-    return _form_page(request, form, f"Object to {result.model}", introduction, "Object")
+    return show_form(request, form, f"Object to {result.model}", "Object", introduction)
 
 
 @delegate_form
@@ -85,7 +78,7 @@ def answer(request: DelegateRequest, pk: int) -> HttpResponse:
         with shown_on(form):
             objections.answer(request.user, objection, form.cleaned_data["answer"])
             return redirect(objection)
-    return _form_page(request, form, f"Answer objection {pk}", objection.grounds, "Answer")
+    return show_form(request, form, f"Answer objection {pk}", "Answer", objection.grounds)
 
 
 @login_required

@@ -18,7 +18,7 @@ from consortium.launches.models import SelfRun
 from consortium.members import roles
 from consortium.runs.submissions import terms
 from consortium.site import scheduling
-from consortium.site.forms import ask_first
+from consortium.site.forms import ask_first, show_form
 from consortium.site.pages.public.citing import badge_of
 from consortium.site.refusals import shown_on
 from consortium.site.visitors import DelegateRequest, delegate_form
@@ -63,17 +63,12 @@ def upload(request: DelegateRequest) -> HttpResponse:
             if not new:
                 messages.info(request, "Your organisation had sent this evidence already.")
             return redirect(self_run)
-    context = {
-        "form": form,
-        "heading": "Send a self-run result",
-        "introduction": (
-            "For weights that cannot leave your building. We grade the answers, and list the "
-            "result apart from the ranking, as “self-run, unverified”, until our workers run the "
-            "same weights."
-        ),
-        "button": "Send it",
-    }
-    return render(request, "site/form.html", context)
+    introduction = (
+        "For weights that cannot leave your building. We grade the answers, and list the "
+        "result apart from the ranking, as “self-run, unverified”, until our workers run the "
+        "same weights."
+    )
+    return show_form(request, form, "Send a self-run result", "Send it", introduction)
 
 
 def _pending(request: DelegateRequest, id: str) -> SelfRun:
