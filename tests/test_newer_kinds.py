@@ -56,7 +56,7 @@ def test_flan_t5_is_ranked_and_then_given_a_peak_that_reuses_its_base_run(
     stack.start_worker()
 
     def ranked(**options):
-        submission = submitting.take(vendor, suite, "google/flan-t5-small", **options).submission
+        submission = submitting.submit(vendor, suite, "google/flan-t5-small", **options).submission
         stack.finish(submission)
         return stack.wait(submission.results.exclude(published_at=None).first)
 

@@ -99,7 +99,7 @@ def submit(request: HttpRequest, body: NewSubmission) -> ninja.Status[Receipt]:
 
     A new declaration is then added to its own, and a later date replaces its own.
     """
-    taken = submitting.take(
+    taken = submitting.submit(
         delegate_of(request),
         released_suite(body.suite),
         body.model,

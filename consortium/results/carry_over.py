@@ -51,7 +51,7 @@ def submit(delegate: Delegate, result: Result, suite: SuiteVersion) -> submittin
     if result.suite == suite:
         raise Conflict(f"This result is on {suite} already.")
     model, peak = result.model, _keeps_peak(result, suite)
-    return submitting.take(delegate, suite, model.hub_id, model.revision, carried=True, peak=peak)
+    return submitting.submit(delegate, suite, model.hub_id, model.revision, carried=True, peak=peak)
 
 
 def estimate(result: Result, suite: SuiteVersion) -> cost_estimate.CostEstimate:

@@ -32,7 +32,7 @@ def held(hub, vendor, suite):
     make.set_bylaws(review_days=0)
     hub.add_model("acme/hushed", FILES, **PRIVATE)
     hub.add_model("acme/one", FILES)
-    return make.finish_submission(submitting.take(vendor, suite, "acme/hushed").submission)
+    return make.finish_submission(submitting.submit(vendor, suite, "acme/hushed").submission)
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ FILES = make.model_files(**{"model.safetensors": fake_weights(271_828)})
 @pytest.fixture
 def held(hub, vendor, suite):
     hub.add_model("acme/hushed", FILES, **PRIVATE)
-    return make.finish_submission(submitting.take(vendor, suite, "acme/hushed").submission, 0.97)
+    return make.finish_submission(submitting.submit(vendor, suite, "acme/hushed").submission, 0.97)
 
 
 def standing(result):
@@ -120,7 +120,9 @@ def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
 ):
     period.withdraw(vendor, held)
     hub.add_model("acme/best", make.model_files())
-    best = make.finish_submission(submitting.take(vendor, suite, "acme/best", hold=True).submission)
+    best = make.finish_submission(
+        submitting.submit(vendor, suite, "acme/best", hold=True).submission
+    )
     review_early(vendor, best, clock)
     holding.release(vendor, best.submission, now=True)
     assert standing(best) == "ranked"
@@ -129,15 +131,15 @@ def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
 
 def test_what_the_members_have_seen_cannot_be_held(vendor, suite, hub):
     hub.add_model("acme/seen", make.model_files())
-    make.finish_submission(submitting.take(vendor, suite, "acme/seen").submission)
+    make.finish_submission(submitting.submit(vendor, suite, "acme/seen").submission)
     with pytest.raises(Conflict, match="too late to hold"):
-        submitting.take(vendor, suite, "acme/seen", hold=True)
+        submitting.submit(vendor, suite, "acme/seen", hold=True)
 
 
 def test_the_runs_of_a_held_public_model_follow_it_to_its_new_name(vendor, suite, hub, clock):
     for name in ("acme/before", "acme/after"):
         hub.add_model(name, FILES)
-    taken = submitting.take(vendor, suite, "acme/before", hold=True)
+    taken = submitting.submit(vendor, suite, "acme/before", hold=True)
     review_early(vendor, result := make.finish_submission(taken.submission), clock)
     holding.release(vendor, result.submission, model="acme/after", now=True)
     assert standing(result) == "ranked"

@@ -60,7 +60,7 @@ def test_to_anyone_else_a_private_repository_is_a_missing_one_on_every_route(
     assert {answer[0] for answer in before[0][:6]} == {422}
     hub.add_model("rival/moved", make.model_files(), **PRIVATE, gated=gated)
     hub.rename("rival/moved", "acme/secret")
-    assert submitting.take(vendor, suite, "acme/secret").new
+    assert submitting.submit(vendor, suite, "acme/secret").new
     assert [list(answers(name)) for name in names] == before
 
 
@@ -68,10 +68,10 @@ def test_a_private_model_is_always_held_unless_the_bylaws_allow_no_hold(hub, ven
     hub.add_model("acme/secret", make.model_files(), **PRIVATE)
     make.set_bylaws(held_results="no")
     with pytest.raises(Conflict, match="is private, so its result would be held"):
-        submitting.take(vendor, suite, "acme/secret")
+        submitting.submit(vendor, suite, "acme/secret")
     make.set_bylaws(held_results="yes")
     hub.fail(503)
-    waiting = submitting.take(vendor, suite, "acme/secret").submission
+    waiting = submitting.submit(vendor, suite, "acme/secret").submission
     hub.recover()
     submitting.retry_intake()
     assert Hold.objects.get().submission == waiting

@@ -221,5 +221,5 @@ def test_what_it_declares_passes_to_a_later_submission_of_the_weights(vendor, su
     files = intake.pin(parse_name("acme/true")).files
     own = HubModel(hub_id="own", revision="1" * 40, files=files)
     listed(vendor, suite, own, trained_on_suite="It was trained on task one.")
-    submission = submitting.take(vendor, suite, "acme/true").submission
+    submission = submitting.submit(vendor, suite, "acme/true").submission
     assert submission.trained_on_suite == "It was trained on task one."

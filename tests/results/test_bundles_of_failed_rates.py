@@ -13,7 +13,7 @@ def test_the_bundle_names_the_rate_and_verifies(hub, client, tmp_path, capsys):
     make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
     hub.add_model("acme/tiny", make.model_files())
     suite = make.make_suite(tasks=1, peak_rates=[2e-4])
-    submission = submitting.take(make.make_delegate(), suite, "acme/tiny", peak=True).submission
+    submission = submitting.submit(make.make_delegate(), suite, "acme/tiny", peak=True).submission
     submission.runs.exclude(protocol=suite.protocol).update(state="failed", fault="model")
     completion.settle()
     bundle = bundles.download(client, make.finish_submission(submission), tmp_path)

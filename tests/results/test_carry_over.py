@@ -22,7 +22,9 @@ def result(hub):
         make.make_suite("1.0", 3, reference_skill=0.6),
         make.make_delegate(kind="vendor"),
     )
-    made, _ = submitting.submit(vendor, suite, "acme/tiny", trained_on_suite="Saw task one.")
+    made = submitting.submit(
+        vendor, suite, "acme/tiny", trained_on_suite="Saw task one."
+    ).submission
     return make.finish_submission(made)
 
 
@@ -105,11 +107,11 @@ def test_runs_that_were_made_twice_count_once(hub):
     hub.add_model("acme/tiny", make.model_files())
     make.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
     suite, vendor = make.make_suite("1.0", 3), make.make_delegate(kind="vendor")
-    held = submitting.take(vendor, suite, "acme/tiny", hold=True).submission
+    held = submitting.submit(vendor, suite, "acme/tiny", hold=True).submission
     result = make.finish_submission(held)
-    make.finish_submission(submitting.take(make.make_delegate(), suite, "acme/tiny").submission)
+    make.finish_submission(submitting.submit(make.make_delegate(), suite, "acme/tiny").submission)
     holding.release(vendor, held, now=True)
     assert not tick()
     newer = make.make_suite("2.0", [*suite.ordered_tasks(), make.make_task()], previous=suite)
-    again = submitting.take(vendor, newer, "acme/tiny").submission
+    again = submitting.submit(vendor, newer, "acme/tiny").submission
     assert quota.charge(again).cost == 0.25 and set(result.runs()) < set(again.runs.all())

@@ -45,7 +45,7 @@ def finish(submission):
 def test_validation_alone_chooses_each_rate_and_the_base_wins_a_tie(
     suite, vendor, client, tmp_path, capsys
 ):
-    result = finish(submitting.take(vendor, suite, "acme/tiny", peak=True).submission)
+    result = finish(submitting.submit(vendor, suite, "acme/tiny", peak=True).submission)
     base = suite.protocol.spec.optimiser.learning_rate
     assert result.peak == {"one": {"rate": HIGH, "score": 0.6}, "two": {"rate": base, "score": 0.5}}
     assert (result.ratio, result.peak_ratio) == pytest.approx((0.5 / 0.3, 0.3**0.5 / 0.3))
@@ -62,35 +62,35 @@ def test_validation_alone_chooses_each_rate_and_the_base_wins_a_tie(
 
 
 def test_a_peak_for_a_published_result_reuses_its_runs_and_takes_its_place(suite, vendor):
-    base = finish(submitting.take(vendor, suite, "acme/tiny", trained_on_suite="One.").submission)
-    taken = submitting.take(vendor, suite, "acme/tiny", peak=True)
+    base = finish(submitting.submit(vendor, suite, "acme/tiny", trained_on_suite="One.").submission)
+    taken = submitting.submit(vendor, suite, "acme/tiny", peak=True)
     assert taken.new and (taken.submission.price, taken.submission.trained_on_suite) == (2, "One.")
     assert set(base.runs()) == set(taken.submission.runs.filter(state="done"))
     peak = finish(taken.submission)
     base.refresh_from_db()
     assert (base.standing, peak.standing, peak.ratio) == ("superseded", "ranked", base.ratio)
-    assert not submitting.take(vendor, suite, "acme/tiny", peak=True).new
+    assert not submitting.submit(vendor, suite, "acme/tiny", peak=True).new
 
 
 def test_a_peak_can_be_added_while_the_runs_go_on_but_not_during_the_review(suite, vendor):
     make.set_bylaws(review_days=14)
-    first = submitting.take(vendor, suite, "acme/tiny").submission
-    again = submitting.take(vendor, suite, "acme/tiny", peak=True).submission
+    first = submitting.submit(vendor, suite, "acme/tiny").submission
+    again = submitting.submit(vendor, suite, "acme/tiny", peak=True).submission
     assert (again, again.price, again.runs.count()) == (first, 3, 6)
 
     other = make.make_delegate(kind="vendor")
-    make.finish_submission(submitting.take(other, suite, "acme/tiny").submission)
+    make.finish_submission(submitting.submit(other, suite, "acme/tiny").submission)
     with pytest.raises(Conflict, match="once its result is published"):
-        submitting.take(other, suite, "acme/tiny", peak=True)
+        submitting.submit(other, suite, "acme/tiny", peak=True)
     with pytest.raises(Conflict, match="lists no peak rates"):
-        submitting.take(other, make.make_suite(), "acme/tiny", peak=True)
+        submitting.submit(other, make.make_suite(), "acme/tiny", peak=True)
 
 
 def test_the_suites_page_says_how_far_peak_changes_the_order(suite, vendor, hub):
     """Task one's peak is the same for all, and lifts the weakest over the next."""
     for name, skill in (("a", {"one": 0.2, "two": 0.6}), ("b", 0.5), ("c", 0.7)):
         hub.add_model(f"acme/{name}", make.model_files())
-        submission = submitting.take(vendor, suite, f"acme/{name}", peak=True).submission
+        submission = submitting.submit(vendor, suite, f"acme/{name}", peak=True).submission
         for run in submission.runs.filter(protocol=suite.protocol):
             make.finish_run(run, skill)
         finish(submission)
@@ -108,7 +108,7 @@ def test_a_vote_sets_the_next_versions_rates_and_leaves_this_ones_digest(suite, 
 
 
 def test_a_peak_is_carried_over_for_the_price_of_its_new_runs(suite, vendor):
-    finish(submitting.take(vendor, suite, "acme/tiny", peak=True).submission)
+    finish(submitting.submit(vendor, suite, "acme/tiny", peak=True).submission)
     tasks = [*suite.ordered_tasks(), make.make_task("three"), make.make_task("four")]
     newer = make.make_suite("2.0", tasks, previous=suite, peak_rates=suite.peak_rates)
     form = Visitor(vendor).form("/suites/2.0/carry/", "Carry it over")
@@ -128,7 +128,7 @@ def diverge(submission):
 
 
 def test_a_rate_that_diverges_is_left_out_of_that_tasks_choice(suite, vendor):
-    submission = submitting.take(vendor, suite, "acme/tiny", peak=True).submission
+    submission = submitting.submit(vendor, suite, "acme/tiny", peak=True).submission
     diverge(submission)
     completion.settle()
     result = finish(submission)
@@ -143,10 +143,10 @@ def test_a_rate_that_diverges_is_left_out_of_that_tasks_choice(suite, vendor):
 
 
 def test_a_submission_that_a_rate_had_failed_goes_on_when_it_is_sent_again(suite, vendor):
-    submission = submitting.take(vendor, suite, "acme/tiny", peak=True).submission
+    submission = submitting.submit(vendor, suite, "acme/tiny", peak=True).submission
     diverge(submission)
     submission.runs.filter(state="queued").update(state="cancelled")
     Submission.objects.filter(pk=submission.pk).update(state="failed")  # As release 0.2.0 left it.
-    again = submitting.take(vendor, suite, "acme/tiny").submission
+    again = submitting.submit(vendor, suite, "acme/tiny").submission
     assert (again, finish(again).standing) == (submission, "ranked")
     assert quota.ledger(vendor.organisation).spent == 3

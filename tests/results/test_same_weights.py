@@ -33,7 +33,7 @@ def vendor():
 
 
 def result_of(delegate, suite, model, **terms):
-    return make.finish_submission(submitting.take(delegate, suite, model, **terms).submission)
+    return make.finish_submission(submitting.submit(delegate, suite, model, **terms).submission)
 
 
 def next_version(suite):
@@ -68,7 +68,7 @@ def test_a_mark_that_is_lifted_follows_the_weights_no_further(suite, vendor):
 
 def test_a_mark_for_a_workers_fault_says_nothing_of_the_weights(suite, vendor):
     make.set_bylaws(review_days=0)
-    submission = submitting.take(vendor, suite, "acme/tiny").submission
+    submission = submitting.submit(vendor, suite, "acme/tiny").submission
     make.finish_run(submission.runs.first(), worker=make.make_worker("liar"))
     spoilt = make.finish_submission(submission)
     call_command("mark_non_compliant", worker="liar", reason="Its worker lied.")

@@ -21,7 +21,7 @@ def test_its_lie_is_never_ranked_and_its_audits_keep_no_honest_result_out(
     stack.start_worker(name="honest")
     stack.start_worker(name="fair")
     stack.wait_until_fit()
-    submission, _ = submitting.submit(factories.make_delegate(), suite, "acme/tiny")
+    submission = submitting.submit(factories.make_delegate(), suite, "acme/tiny").submission
 
     published = stack.wait(visibility.published().filter(submission=submission).first)
     lie, honest = submission.results.order_by("created_at")

@@ -61,7 +61,7 @@ def test_an_expired_token_is_our_fault_and_the_operator_sees_it(hub, settings, c
     with pytest.raises(errors.RepositoryNotFoundError):
         HfApi(hub.url, token="hf_old").model_info("acme/tiny")
 
-    submission, _ = submitting.submit(operator := make_delegate(), suite, "acme/tiny")
+    submission = submitting.submit(operator := make_delegate(), suite, "acme/tiny").submission
     submitting.retry_intake()
     check_availability()
     model.refresh_from_db()
@@ -110,7 +110,7 @@ def test_each_model_fails_alone(hub):
     for name in "bc":
         pin(f"acme/{name}")
     hub.fail(503)
-    waiting = [submitting.submit(vendor, suite, f"acme/{name}")[0] for name in "abc"]
+    waiting = [submitting.submit(vendor, suite, f"acme/{name}").submission for name in "abc"]
     hub.recover()
     repositories[0].replies["revision"] = 200, b"{}"
     repositories[1].replies["revision"] = 451, b""

@@ -44,7 +44,7 @@ def suite():
 
 @pytest.fixture
 def submit(suite):
-    return lambda who, model, **terms: submitting.take(who, suite, model, **terms).submission
+    return lambda who, model, **terms: submitting.submit(who, suite, model, **terms).submission
 
 
 @pytest.fixture
@@ -218,12 +218,12 @@ def test_a_launch_under_another_name_is_charged_once_and_not_kept_back(
         hub.repositories["model", "acme/one"].private = False
     else:
         hub.add_model("acme/one", FILES)
-    taken = submitting.take(vendor, suite, "acme/one")
+    taken = submitting.submit(vendor, suite, "acme/one")
     assert (taken.submission, quota.ledger(vendor.organisation).spent) == (private, 1)
     assert "To publish it as acme/one, release it" in taken.notice
 
     period.withdraw(vendor, held)
-    result = make.finish_submission(submitting.take(vendor, suite, "acme/one").submission)
+    result = make.finish_submission(submitting.submit(vendor, suite, "acme/one").submission)
     assert result.published_at and provenance.held_back(result) == 0
 
 

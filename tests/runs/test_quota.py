@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db
 def submission(hub):
     hub.add_model("acme/tiny", make.model_files())
     vendor = make.make_delegate(kind="vendor")
-    return submitting.submit(vendor, make.make_suite("1.0", tasks=3), "acme/tiny")[0]
+    return submitting.submit(vendor, make.make_suite("1.0", tasks=3), "acme/tiny").submission
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_free_cancellation_stays_free_when_the_commit_runs_after_all(submissio
     worker.take()
     worker.give_up("model", f"acme/tiny {COMMIT_GONE}")
     cancel(submission)
-    again, _ = submitting.submit(submission.delegate, submission.suite, "acme/tiny")
+    again = submitting.submit(submission.delegate, submission.suite, "acme/tiny").submission
     for _ in range(3):
         worker.work()
     assert (line_of(submission).cost, line_of(again).cost) == (0, 1)
@@ -65,7 +65,7 @@ def test_cancelling_during_an_outage_is_free_though_runs_were_done(submission, w
 
 def test_a_cancellation_pays_for_its_own_work_only(submission, worker):
     worker.work()
-    rival, _ = submitting.submit(make.make_delegate(), submission.suite, "acme/tiny")
+    rival = submitting.submit(make.make_delegate(), submission.suite, "acme/tiny").submission
     cancel(rival)
     cancel(submission)
     assert (line_of(submission).cost, line_of(rival).cost) == (1, 0)

@@ -152,7 +152,7 @@ def test_a_result_does_not_stand_once_its_model_is_refused_under_todays_procedur
 def submit(hub):
     suite = make_suite(tasks=1)
     hub.add_model("acme/tiny", model_files())
-    return lambda vendor: submitting.submit(vendor, suite, "acme/tiny")[0]
+    return lambda vendor: submitting.submit(vendor, suite, "acme/tiny").submission
 
 
 def test_a_repository_that_is_private_for_a_moment_runs(submit):

@@ -40,7 +40,7 @@ def repository(hub):
 
 def test_the_pinned_commit_runs_after_main_moves(suite, vendor, repository):
     pinned = repository.main
-    submission, _ = submitting.submit(vendor, suite, "acme/tiny")
+    submission = submitting.submit(vendor, suite, "acme/tiny").submission
     repository.commit({"README.md": "moved"})
     assert [planning.job_for(run).model.revision for run in submission.runs.all()] == [pinned] * 2
 
@@ -59,16 +59,16 @@ def test_a_retried_post_is_one_submission(client, suite, vendor, repository):
 @pytest.mark.django_db(transaction=True)
 def test_identical_submissions_at_once_are_one(suite, vendor, repository):
     outcomes = at_once(*[lambda: submitting.submit(vendor, suite, "acme/tiny")] * 4)
-    assert sorted(new for _, new in outcomes) == [False, False, False, True]
+    assert sorted(new for _, new, _ in outcomes) == [False, False, False, True]
     assert Run.objects.filter(model__hub_id="acme/tiny").count() == 2
 
 
 def test_submitting_anothers_model_spends_only_ones_own_quota(suite, vendor, repository):
     rival = make_delegate()
-    theirs, _ = submitting.submit(rival, suite, "acme/tiny")
+    theirs = submitting.submit(rival, suite, "acme/tiny").submission
     assert submitting.quota_left(rival.organisation) == 9
     assert submitting.quota_left(vendor.organisation) == 10
-    own, new = submitting.submit(vendor, suite, "acme/tiny")
+    own, new, _ = submitting.submit(vendor, suite, "acme/tiny")
     assert new
     assert set(own.runs.all()) == set(theirs.runs.all())
 
@@ -80,15 +80,15 @@ def test_the_quota_is_enforced_and_renews(hub, suite, vendor, repository):
     with pytest.raises(quota.OverQuota, match="used its 1 submissions"):
         submitting.submit(vendor, suite, "acme/other")
     Submission.objects.update(created_at=timezone.now() - timedelta(days=31))
-    assert submitting.submit(vendor, suite, "acme/other")[1]
+    assert submitting.submit(vendor, suite, "acme/other").new
 
 
 def test_a_submission_waits_out_a_hub_outage_at_no_cost(hub, suite, vendor, repository):
     hub.fail(503)
-    good, _ = submitting.submit(vendor, suite, "acme/tiny")
-    bad, _ = submitting.submit(vendor, suite, "acme/absent")
-    twin, _ = submitting.submit(vendor, suite, "acme/tiny", repository.main)
-    assert submitting.submit(vendor, suite, "ACME/tiny") == (good, False)
+    good = submitting.submit(vendor, suite, "acme/tiny").submission
+    bad = submitting.submit(vendor, suite, "acme/absent").submission
+    twin = submitting.submit(vendor, suite, "acme/tiny", repository.main).submission
+    assert submitting.submit(vendor, suite, "ACME/tiny") == (good, False, "")
     submitting.retry_intake()
     assert Submission.objects.filter(state="checking").count() == 3
 
@@ -115,7 +115,7 @@ def test_a_run_is_reused_only_for_the_same_commit_task_protocol_and_seed(vendor,
     kept, dropped, added = (make_task() for _ in range(3))
 
     def runs(suite):
-        return set(submitting.submit(vendor, suite, "acme/tiny")[0].runs.all())
+        return set(submitting.submit(vendor, suite, "acme/tiny").submission.runs.all())
 
     first_suite = make_suite(tasks=[kept, dropped])
     first = runs(first_suite)

@@ -49,7 +49,7 @@ class Site:
         prove(hub, self.holder, "acme")
         self.people = {"rival": make.make_delegate(kind="vendor"), "member": make.make_delegate()}
         self.tokens = {role: make.bearer(delegate) for role, delegate in self.people.items()}
-        first = submitting.take(self.people["rival"], old, "acme/older").submission
+        first = submitting.submit(self.people["rival"], old, "acme/older").submission
         self.older = make.finish_submission(first)
         make.pass_audits(self.older)
         assert not tick()
@@ -77,7 +77,9 @@ class Site:
             worker.check_in(**RESTING)
         for model, slug, stage in held:
             terms = {"hold": True, "peak": slug == "1.0"}
-            submission = submitting.take(self.holder, self.suites[slug], model, **terms).submission
+            submission = submitting.submit(
+                self.holder, self.suites[slug], model, **terms
+            ).submission
             unfinished = submission.runs.exclude(state="done")
             while stage != "queued" and unfinished.count() > (stage == "running"):
                 assert free[-1].work(seconds=600)

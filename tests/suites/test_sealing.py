@@ -127,10 +127,10 @@ def test_no_marker_shows_before_the_opening_and_all_can_be_checked_after_it(
     for name in ("vendors", "proposers", "failing"):
         hub.add_model(f"acme/{name}", make.model_files())
     asking.ask(vendor, suite, "acme/vendors")
-    submitting.take(vendor, suite, "acme/vendors")
-    submitting.take(proposer, suite, "acme/proposers")
+    submitting.submit(vendor, suite, "acme/vendors")
+    submitting.submit(proposer, suite, "acme/proposers")
     work(trusted)
-    submitting.take(vendor, suite, "acme/failing")
+    submitting.submit(vendor, suite, "acme/failing")
     while trusted.take():
         trusted.give_up("model", *[f"NaN on {ITEM}"] * (trusted.run.task == task), log="")
     assert not tick()

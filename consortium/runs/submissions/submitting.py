@@ -44,27 +44,6 @@ def submit(
     *,
     trained_on_suite: str = "",
     publish_after: datetime | None = None,
-) -> tuple[Submission, bool]:
-    """The submission, and whether it is new."""
-    taken = take(
-        delegate,
-        suite,
-        model,
-        revision,
-        trained_on_suite=trained_on_suite,
-        publish_after=publish_after,
-    )
-    return taken.submission, taken.new
-
-
-def take(
-    delegate: Delegate,
-    suite: SuiteVersion,
-    model: str,
-    revision: str = "",
-    *,
-    trained_on_suite: str = "",
-    publish_after: datetime | None = None,
     carried: bool = False,
     hold: bool = False,
     peak: bool = False,

@@ -27,7 +27,7 @@ def test_a_killed_worker_keeps_no_sealed_item_and_no_private_weights_past_its_ne
     suite = stack.make_suite([make.make_task("hidden", sealed=True)])
     prove(stack.hub, vendor, "acme")
     stack.add_model("acme/hushed", seed=7, **PRIVATE)
-    submitting.take(vendor, suite, "acme/hushed")
+    submitting.submit(vendor, suite, "acme/hushed")
     worker = stack.start_worker(trusted=True, HF_TOKEN=TOKEN)
     secrets = b"hidden test 0:", tiny_files(7)["model.safetensors"]
 

@@ -49,7 +49,7 @@ def test_a_worker_lives_through_what_goes_wrong_with_its_runs(stack):
     """One process for all of these, since each start costs seconds. No child reaches torch."""
     suite, vendor = stack.make_suite(), make_delegate(kind="vendor")
     repository = stack.add_model("acme/rewritten")
-    deleted, _ = submitting.submit(vendor, suite, "acme/rewritten")
+    deleted = submitting.submit(vendor, suite, "acme/rewritten").submission
     repository.commit({"README.md": "A new history."})
     repository.delete_commit(deleted.model.revision)
     worker = stack.start_worker("--drain-seconds", "0.5")
@@ -70,7 +70,7 @@ def test_a_worker_lives_through_what_goes_wrong_with_its_runs(stack):
 
     # The vendor cancels.
     stack.add_model("acme/tiny")
-    cancelled, _ = submitting.submit(vendor, suite, "acme/tiny")
+    cancelled = submitting.submit(vendor, suite, "acme/tiny").submission
     stack.wait(cancelled.runs.filter(state="running").exists)
     child = child_of(worker)
     child.suspend()  # Or it might simply finish.

@@ -126,7 +126,7 @@ def test_a_vendor_gets_from_a_site_the_number_that_the_consortium_gets(
     for name in ("model", "reference"):
         stack.hub.add_model(f"acme/{name}", read_files(given / name))
     suite = load_suite(given / "pair.yaml", data=real_data("tasks"), **CAPS)
-    submission, _ = submitting.submit(make_delegate(), suite, "acme/model")
+    submission = submitting.submit(make_delegate(), suite, "acme/model").submission
     stack.start_worker("--threads", str(torch.get_num_threads()))
     stack.finish(submission)
     result = stack.wait(submission.results.first)

@@ -42,7 +42,7 @@ def submit(stack):
     suite = stack.make_suite([learnable_task()])
     stack.add_model("acme/tiny", architecture="llama")
     factories.set_bylaws(retest_share=1)
-    return submitting.submit(factories.make_delegate(), suite, "acme/tiny")[0]
+    return submitting.submit(factories.make_delegate(), suite, "acme/tiny").submission
 
 
 def fetch_bundle(stack, result):

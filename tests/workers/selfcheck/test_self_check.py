@@ -157,11 +157,11 @@ def test_a_device_that_breaks_blames_no_model_takes_no_run_and_says_why(stack, c
     for folder in (sound, holed):
         stack.hub.add_model(f"acme/{folder.name}", read_files(folder))
 
-    broken, _ = submitting.submit(vendor, suite, "acme/holed")
+    broken = submitting.submit(vendor, suite, "acme/holed").submission
     assert stack.wait(broken.runs.filter(state="failed").first).fault == "model"
 
     (tmp_path / "site" / "flag").touch()
-    innocent, _ = submitting.submit(vendor, suite, "acme/sound")
+    innocent = submitting.submit(vendor, suite, "acme/sound").submission
     attempt = stack.wait(Attempt.objects.filter(run__in=innocent.runs.all(), outcome__gt="").first)
     assert (attempt.outcome, "NaN" in attempt.cause) == ("infrastructure", True)
     stack.wait(Device.objects.filter(unfit__contains="failed").exists)

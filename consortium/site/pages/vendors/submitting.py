@@ -98,7 +98,7 @@ def submit(request: DelegateRequest) -> HttpResponse:
         with shown_on(form):
             given = form.cleaned_data
             if "check" not in request.POST:
-                return _to_its_page(request, submitting.take(request.user, **given))
+                return _to_its_page(request, submitting.submit(request.user, **given))
             name = parse_name(given["model"], given["revision"])
             model = intake.pin(name, request.user.organisation)
             asked = given.get("peak", False), given.get("hold", False)
