@@ -19,7 +19,7 @@ from consortium.runs.submissions import completion
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.records import explain
 from consortium.suites import sealing
-from consortium.taskdata.freezing import Watch
+from consortium.taskdata.parts import Watch
 
 Status = Proposal.Status
 LONGEST_TEXT = 10_000

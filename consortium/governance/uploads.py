@@ -18,7 +18,8 @@ from consortium.spec.task import TaskDefinition
 from consortium.suites import store
 from consortium.suites.models import Upload
 from consortium.taskdata.checks import DataChecks, check_frozen
-from consortium.taskdata.freezing import Reading, Watch, freeze
+from consortium.taskdata.freezing import freeze
+from consortium.taskdata.parts import Reading, Watch
 from consortium.taskdata.row_keys import History
 from consortium.taskdata.task_data import TaskData
 

@@ -74,22 +74,12 @@ def check_frozen(frozen: Frozen) -> DataChecks:
 
 
 def check_task(definition: TaskDefinition, splits: Mapping[Split, Sequence[Item]]) -> DataChecks:
-    checks = check_items(definition.scoring, splits, definition)
-    checks.warnings[:0] = pitfalls.in_definition(definition)
-    return checks
-
-
-def check_items(
-    scoring: grading.Scoring,
-    splits: Mapping[Split, Sequence[Item]],
-    definition: TaskDefinition | None = None,
-) -> DataChecks:
     """A task that is only tested has no other split to check."""
-    test, train = splits["test"], splits.get("train", ())
+    scoring, test, train = definition.scoring, splits["test"], splits.get("train", ())
     tested = Counter(map(Item.fingerprint, test))
     balance = _balance(scoring, test) if scoring.right_or_wrong else []
     commonest = max((answer.share for answer in balance), default=0)
-    sealed = bool(definition and definition.sealed)
+    sealed = bool(definition.sealed)
     choices = [len(item.choices) for item in test if item.choices]
     silent = (pitfalls.is_right(scoring, item, "") for item in test)
     checks = DataChecks(
@@ -104,7 +94,7 @@ def check_items(
         majority=_commonest_choice_score(test) if choices else commonest,
         longest_choice=fmean(map(_longest_choice_score, test)) if choices else None,
         nothing=fmean(silent) if scoring.written else None,
-        warnings=list(pitfalls.in_items(scoring, splits, definition)),
+        warnings=[*pitfalls.in_definition(definition), *pitfalls.in_items(definition, splits)],
     )
     checks.warnings += _warnings(checks)
     checks.warnings += (

@@ -13,7 +13,7 @@ from consortium.spec.protocol import Protocol
 from consortium.spec.records import Record
 from consortium.spec.task import SPLITS, FrozenTask, Part, Sizes, Snapshots, Split, TaskDefinition
 from consortium.taskdata.item_pool import NONE, ItemPool, Selection
-from consortium.taskdata.parts import Parts, Reading, Watch
+from consortium.taskdata.parts import Parts, Watch
 from consortium.taskdata.readers.sheets import PIECE
 from consortium.taskdata.row_keys import History, Keys, RowKeys, among, joined
 from consortium.taskdata.task_data import TaskData
@@ -21,8 +21,6 @@ from consortium.taskdata.task_data import TaskData
 MAX_ROWS = 1_000_000
 # The share of undivided data that becomes the test split.
 TEST_SHARE = 0.2
-
-__all__ = ["Frozen", "FrozenFiles", "Reading", "TooFewRows", "Watch", "freeze", "freeze_to_files"]
 
 
 class TooFewRows(Refusal):

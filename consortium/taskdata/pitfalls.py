@@ -160,18 +160,14 @@ _UNDIVIDED_LIST = Pitfall(
 )
 
 
-def in_items(
-    scoring: Scoring,
-    splits: Mapping[Split, Sequence[Item]],
-    definition: TaskDefinition | None = None,
-) -> Iterator[str]:
+def in_items(definition: TaskDefinition, splits: Mapping[Split, Sequence[Item]]) -> Iterator[str]:
     """A warning for each pitfall, with its count in the test split and in all."""
-    pitfalls = [*PITFALLS, *(_of_lists(definition, splits["test"]) if definition else ())]
+    pitfalls = [*PITFALLS, *_of_lists(definition, splits["test"])]
     tested, everywhere, shown = Counter[Pitfall](), Counter[Pitfall](), dict[Pitfall, str]()
     for split in sorted(splits, key=lambda split: split != "test"):
         for item in splits[split]:
             for pitfall in pitfalls:
-                if (text := pitfall.find(scoring, item)) is not None:
+                if (text := pitfall.find(definition.scoring, item)) is not None:
                     tested[pitfall] += split == "test"
                     everywhere[pitfall] += 1
                     shown.setdefault(pitfall, repr(text if len(text) <= 60 else f"…{text[-60:]}"))
@@ -179,7 +175,7 @@ def in_items(
         warning = f"Test items {pitfall.items}: {tested[pitfall]:,} of {len(splits['test']):,}."
         if (count := everywhere[pitfall]) > tested[pitfall]:
             warning += f" In all splits: {count:,} of {sum(map(len, splits.values())):,}."
-        quoted = "one such" if definition and definition.sealed else shown[pitfall]
+        quoted = "one such" if definition.sealed else shown[pitfall]
         yield f"{warning} {pitfall.advice.format(quoted)}".strip()
 
 

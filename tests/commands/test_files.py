@@ -11,9 +11,8 @@ from consortium.stats.estimates.tables import read_answers
 from consortium.stats.table_files import open_answers
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import freeze
-from consortium.taskdata.readers.data_files import read_rows
 from consortium.taskdata.rendering import render
-from tests.support.task_definitions import frozen_from
+from tests.support.task_definitions import frozen_from, read_rows
 
 FILES = Path(__file__).with_name("files")
 CHECKED = [

@@ -8,6 +8,7 @@ import openpyxl
 from consortium.spec.task import TaskDefinition
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import freeze
+from consortium.taskdata.readers.data_files import open_rows
 
 FIELDS = {
     "name": "capitals",
@@ -34,6 +35,11 @@ def numbered_rows(count, start=0):
         {"question": f"Question {number}?", **choices, "right": "ABC"[number % 3]}
         for number in range(start, start + count)
     ]
+
+
+def read_rows(content, name, columns):
+    with open_rows(io.BytesIO(content), name, columns) as rows:
+        yield from rows
 
 
 def as_csv(rows, **dialect):

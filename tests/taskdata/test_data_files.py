@@ -9,10 +9,9 @@ import pytest
 from consortium.spec.items import Item
 from consortium.taskdata import fixtures
 from consortium.taskdata.readers import data_files, json_rows, parquet_rows, sheets
-from consortium.taskdata.readers.data_files import read_rows
 from consortium.taskdata.readers.sheets import FileError
 from consortium.taskdata.rendering import render
-from tests.support.task_definitions import as_csv, as_workbook
+from tests.support.task_definitions import as_csv, as_workbook, read_rows
 
 ROWS = [
     {

@@ -8,9 +8,9 @@ import pytest
 
 from consortium.spec.grading import GRADER_VERSION, Output, grade_item
 from consortium.taskdata import fixtures
-from consortium.taskdata.readers.data_files import read_rows
 from consortium.taskdata.rendering import render
 from tests.support import harness
+from tests.support.task_definitions import read_rows
 
 # Set CONSORTIUM_ORACLE_ROWS=10000 to compare every real row.
 ROWS = int(os.environ.get("CONSORTIUM_ORACLE_ROWS", 40))

@@ -19,7 +19,8 @@ from consortium.suites.models import Task
 from consortium.suites.splits import salt_of
 from consortium.taskdata import task_data
 from consortium.taskdata.documents import read_document
-from consortium.taskdata.freezing import Watch, freeze_to_files
+from consortium.taskdata.freezing import freeze_to_files
+from consortium.taskdata.parts import Watch
 from consortium.taskdata.row_keys import History
 
 Uploads = Mapping[str, bytes]

@@ -193,12 +193,6 @@ def format_of(name: str) -> str:
     return PurePath(name.lower().removesuffix(GZIP)).suffix
 
 
-def read_rows(content: bytes, name: str, columns: Collection[str]) -> Iterator[DataRow]:
-    """The rows of a file. The `columns` that will be read help to find them in it."""
-    with open_rows(io.BytesIO(content), name, columns) as rows:
-        yield from rows
-
-
 @contextmanager
 def open_rows(
     file: IO[bytes],

@@ -3,9 +3,10 @@ import pytest
 from consortium.spec.grading import Scoring
 from consortium.spec.items import Item
 from consortium.taskdata import fixtures, task_data
-from consortium.taskdata.checks import check_items
+from consortium.taskdata.checks import check_task
 from consortium.taskdata.freezing import freeze
 from tests.support.environment import real_data
+from tests.support.task_definitions import definition
 
 
 def choice(prompt, label=0, choices=("yes", "no!")):
@@ -14,7 +15,8 @@ def choice(prompt, label=0, choices=("yes", "no!")):
 
 def checked(test, train=None, scoring=None):
     splits = {"train": train or [choice("t")], "validation": [choice("v")], "test": test}
-    return check_items(scoring or Scoring(metric="acc"), splits)
+    changes = {"scoring": scoring} if scoring else {}
+    return check_task(definition().model_copy(update=changes), splits)
 
 
 def test_a_sound_task_draws_no_warning():
@@ -60,5 +62,5 @@ def test_the_known_overlap_of_real_tasks_is_found(name, overlap):
     task, data = fixtures.load_task(name), task_data.from_folder(real_data("tasks", name))
     frozen = freeze(task, data, fixtures.load_protocol("founding"))
     splits = {"train": frozen.train, "validation": frozen.validation, "test": frozen.test}
-    train, validation, _ = check_items(task.scoring, splits).splits
+    train, validation, _ = check_task(task, splits).splits
     assert train.also_tested + (validation.also_tested if name == "piqa" else 0) == overlap
