@@ -11,8 +11,6 @@ from consortium.taskdata.checks import (
     check_task,
 )
 
-__all__ = ["DataChecks", "data_checks"]
-
 
 def data_checks(task: Task) -> DataChecks:
     def compute() -> DataChecks:

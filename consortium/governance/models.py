@@ -16,30 +16,6 @@ from consortium.spec.records import canonical_json, digest_of
 from consortium.suites.models import Protocol, SuiteVersion, Task
 
 
-class Kind(models.TextChoices):
-    ADD_TASK = "add_task", "Add a task"
-    RETIRE_TASK = "retire_task", "Retire a task"
-    REPLACE_TASK = "replace_task", "Replace a task"
-    NAME_CUSTODIANS = "name_custodians", "Name a sealed task's custodians"
-    OPEN_TASK = "open_task", "Open a sealed task"
-    CHANGE_PROTOCOL = "change_protocol", "Change the protocol"
-    CHANGE_REFERENCE = "change_reference", "Change the reference model"
-    SET_PEAK_RATES = "set_peak_rates", "Set the peak rates"
-    RELEASE_SUITE = "release_suite", "Release a suite version"
-    CLOSE_SUITE = "close_suite", "Close a suite version"
-    ADMIT_MEMBER = "admit_member", "Admit an organisation"
-    SUSPEND_MEMBER = "suspend_member", "Suspend an organisation"
-    RENAME_MEMBER = "rename_member", "Rename an organisation"
-    CHANGE_ROLE = "change_role", "Change an organisation's role"
-    CHANGE_AFFILIATION = "change_affiliation", "Change an affiliation"
-    APPOINT_CHAIR = "appoint_chair", "Appoint the chair"
-    CHANGE_PILOT_PANEL = "change_pilot_panel", "Change the pilot panel"
-    AMEND_BYLAWS = "amend_bylaws", "Amend the bylaws"
-    ADOPT_RESOLUTION = "adopt_resolution", "Adopt a resolution"
-    STRIKE_SELF_RUN = "strike_self_run", "Object to a self-run result"
-    UPHOLD_OBJECTION = "uphold_objection", "Uphold an objection"
-
-
 class Proposal(models.Model):
     """A motion and the case for it. Its text can change only while no vote is open or counted."""
 

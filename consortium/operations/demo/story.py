@@ -7,7 +7,9 @@ from typing import Any
 from consortium.boards import standings
 from consortium.calibration.models import Panel
 from consortium.governance import ballots, proposals
-from consortium.governance.models import Kind, Pilot, Proposal
+from consortium.governance.models import Pilot, Proposal
+from consortium.governance.motions.releases import ReleaseSuite
+from consortium.governance.motions.tasks import AddTask, RetireTask
 from consortium.operations import demo_tasks
 from consortium.operations.demo import cast
 from consortium.results import visibility
@@ -69,12 +71,12 @@ class Story:
         spare = demo_tasks.SPARE_TASK
         self._carry(
             self._move(
-                Kind.RETIRE_TASK,
+                RetireTask.kind,
                 "The demonstration retires a task, to show that vote.",
                 task=first.ordered_tasks()[-1].name,
             ),
             self._move(
-                Kind.ADD_TASK,
+                AddTask.kind,
                 "The demonstration adds a task, to show a pilot and its evidence.",
                 definition=write_document(fixtures.load_task(spare)),
                 files=demo_tasks.files(spare),
@@ -82,7 +84,7 @@ class Story:
         )
         title = f"{first.title} 2"
         reason = "Release the two changes that have passed."
-        self._carry(self._move(Kind.RELEASE_SUITE, reason, slug=SECOND_VERSION, title=title))
+        self._carry(self._move(ReleaseSuite.kind, reason, slug=SECOND_VERSION, title=title))
 
     def _move(self, kind: str, rationale: str, **terms: Any) -> Proposal:
         earlier = Proposal.objects.filter(kind=kind, rationale=rationale)

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 
 from consortium.governance import health, next_version, rights, secrecy
 from consortium.governance.evidence_data import data_checks
-from consortium.governance.models import Kind
+from consortium.governance.motions.tasks import ReplaceTask
 from consortium.members import roles
 from consortium.spec.errors import Forbidden
 from consortium.spec.task import SPLITS
@@ -73,7 +73,7 @@ def _renewal(task: Task) -> str | None:
         return None
     terms = {"task": task.name, "definition": write_document(definition)}
     terms["rationale"] = "The same task, on fresh items that no model can have seen."
-    return reverse("propose", args=[Kind.REPLACE_TASK], query=terms)
+    return reverse("propose", args=[ReplaceTask.kind], query=terms)
 
 
 @require_safe

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from consortium.core import times
 from consortium.governance import rights
-from consortium.governance.models import Kind
+from consortium.governance.motions.self_runs import StrikeSelfRun
 from consortium.launches import self_run_view, self_runs
 from consortium.launches.models import SelfRun
 from consortium.members import roles
@@ -155,9 +155,7 @@ def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
 @require_safe
 def page(request: HttpRequest, id: str) -> HttpResponse:
     self_run = self_runs.find(request.user, id)
-    objections = rights.visible_to(None).filter(
-        kind=Kind.STRIKE_SELF_RUN, motion__result__iexact=id
-    )
+    objections = rights.visible_to(None).filter(kind=StrikeSelfRun.kind, motion__result__iexact=id)
     context = {
         "self_run": self_run,
         "shown": self_run_view.in_full(self_run),
