@@ -8,7 +8,7 @@ from ninja import Field, Schema
 
 from consortium.api.base import viewer_of
 from consortium.governance import ballots, motions, pilots, proposals, rights
-from consortium.governance.evidence_pilot import ReferenceScore, reference_scores
+from consortium.governance.evidence.pilot import ReferenceScore, reference_scores
 from consortium.governance.models import Ballot, Pilot, Proposal, Vote
 from consortium.governance.tally import Tally
 from consortium.suites.models import Upload

@@ -13,9 +13,9 @@ from ninja.pagination import paginate
 from consortium.api.base import Paging, viewer_of
 from consortium.core import blobs, downloads
 from consortium.governance import motions, rights, secrecy
-from consortium.governance.evidence_data import data_checks
-from consortium.governance.evidence_pilot import PilotMeasures, pilot_measures
-from consortium.governance.health import TaskHealth, task_health
+from consortium.governance.evidence.data import data_checks
+from consortium.governance.evidence.health import TaskHealth, task_health
+from consortium.governance.evidence.pilot import PilotMeasures, pilot_measures
 from consortium.governance.models import Pilot
 from consortium.governance.motions.tasks import TaskMotion
 from consortium.suites import visibility

@@ -4,8 +4,8 @@ from django import template
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from consortium.governance.evidence_pilot import PilotMeasures
-from consortium.governance.health import TaskHealth
+from consortium.governance.evidence.health import TaskHealth
+from consortium.governance.evidence.pilot import PilotMeasures
 from consortium.site import charts
 from consortium.taskdata.checks import DataChecks
 

@@ -3,9 +3,9 @@ import csv
 import numpy as np
 import pytest
 
-from consortium.governance.evidence_measures import measure_scores
-from consortium.governance.health import task_health
-from consortium.governance.health_flags import flags
+from consortium.governance.evidence.health import task_health
+from consortium.governance.evidence.health_flags import flags
+from consortium.governance.evidence.measures import measure_scores
 from tests.support.environment import real_data
 from tests.support.factories import (
     finish_submission,

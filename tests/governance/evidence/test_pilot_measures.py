@@ -2,7 +2,7 @@ import pytest
 from django.template.loader import render_to_string
 
 from consortium.governance import pilots
-from consortium.governance.evidence_pilot import pilot_measures
+from consortium.governance.evidence.pilot import pilot_measures
 from consortium.governance.models import Pilot
 from tests.support.factories import bearer, finish_run, make_model, make_suite, make_task
 from tests.support.voting import task_terms

@@ -11,8 +11,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from consortium.governance import ballots, motions, next_version, pilots, proposals, rights, uploads
-from consortium.governance.evidence_data import data_checks
-from consortium.governance.evidence_pilot import pilot_measures, reference_scores
+from consortium.governance.evidence.data import data_checks
+from consortium.governance.evidence.pilot import pilot_measures, reference_scores
 from consortium.governance.models import Ballot, Pilot, Proposal
 from consortium.governance.motions.base import Motion
 from consortium.governance.waiting import waiting_for

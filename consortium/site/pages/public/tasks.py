@@ -7,8 +7,9 @@ from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from consortium.governance import health, next_version, rights, secrecy
-from consortium.governance.evidence_data import data_checks
+from consortium.governance import next_version, rights, secrecy
+from consortium.governance.evidence import health
+from consortium.governance.evidence.data import data_checks
 from consortium.governance.motions.tasks import ReplaceTask
 from consortium.members import roles
 from consortium.spec.errors import Forbidden

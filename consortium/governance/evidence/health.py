@@ -5,8 +5,8 @@ from django.db.models import Avg
 from pydantic import BaseModel, Field
 
 from consortium.governance import next_version
-from consortium.governance.evidence_measures import TaskMeasures, measure
-from consortium.governance.health_flags import Flag, flags
+from consortium.governance.evidence.health_flags import Flag, flags
+from consortium.governance.evidence.measures import TaskMeasures, measure
 from consortium.results import visibility
 from consortium.runs.models import Grading, Run
 from consortium.suites.models import SuiteVersion

@@ -7,7 +7,7 @@ import numpy as np
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
-from consortium.governance.evidence_data import data_checks
+from consortium.governance.evidence.data import data_checks
 from consortium.runs.models import Grading
 from consortium.spec.grading import Grades
 from consortium.stats.agreement import kendall_tau

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from consortium.governance.evidence_measures import TaskMeasures
+from consortium.governance.evidence.measures import TaskMeasures
 from consortium.stats.agreement import MIN_MODELS
 
 # Saturated: less than this share of the way from guessing to the top is left.

@@ -7,8 +7,8 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel, Field
 
-from consortium.governance.evidence_measures import TaskMeasures, measure
-from consortium.governance.health_flags import Flag, flags
+from consortium.governance.evidence.health_flags import Flag, flags
+from consortium.governance.evidence.measures import TaskMeasures, measure
 from consortium.governance.models import Pilot
 from consortium.runs.models import Grading, HubModel, Run
 from consortium.stats import ratios
