@@ -16,7 +16,7 @@ from consortium.core import lock
 from consortium.launches.evidence_checks import LARGEST
 from tests.support.environment import free_port
 from tests.support.servers.deployment import deployment
-from tests.support.servers.processes import clean_environment
+from tests.support.servers.processes import clean_environment, consortium
 from tests.support.servers.services import Service, listening, wait_until
 
 MIB = 2**20
@@ -186,6 +186,13 @@ def test_a_pool_that_is_down_answers_busy_and_stops_no_other(site, web):
         assert web.get("/queue/").status_code == web.get("/healthz").status_code == 200
     finally:
         site.pools["web-writes"].start()
+
+
+def test_only_a_lone_server_in_production_asks_for_nginx(site, lone_site):
+    # gunicorn refuses this address, so the command ends.
+    lone = consortium("serve", "--bind=127.0.0.1:none", check=False, **site.settings)
+    assert "Put nginx in front" in lone.stderr
+    assert "Put nginx in front" not in site.pools["web"].output() + lone_site.web.output()
 
 
 def test_a_lone_server_drops_a_client_that_stalls(tmp_path):
