@@ -104,6 +104,7 @@ MIDDLEWARE = [
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "consortium.urls"
+NINJA_PAGINATION_CLASS = "consortium.api.base.Paging"
 WSGI_APPLICATION = "consortium.wsgi.application"
 TEMPLATES = [
     {

@@ -42,6 +42,11 @@ Moment = Annotated[
 ]
 
 
+def gives(media_type: str, description: str = "OK") -> dict[str, Any]:
+    """The `openapi_extra` of a route that answers with a file."""
+    return {"responses": {200: {"description": description, "content": {media_type: {}}}}}
+
+
 class Unauthorised(Refusal):
     status = 401
     code = "unauthorised"
@@ -52,11 +57,10 @@ class DelegateToken(HttpBearer):
         return tokens.authenticate(token)
 
 
-def delegate_of(request: HttpRequest) -> Delegate:
-    """The caller of a route that has `auth=DelegateToken()`."""
-    delegate = getattr(request, "auth", None)
-    assert isinstance(delegate, Delegate)
-    return delegate
+class DelegateRequest(HttpRequest):
+    """The type of a request to a route that has `auth=DelegateToken()`."""
+
+    auth: Delegate
 
 
 def viewer_of(request: HttpRequest) -> Delegate | None:
@@ -69,7 +73,7 @@ def viewer_of(request: HttpRequest) -> Delegate | None:
 
 
 class Paging(PaginationBase):
-    """Use as `@paginate(Paging)`."""
+    """A `RouterPaginated` applies it to each route whose response is a list."""
 
     class Input(Schema):
         limit: int = Field(100, ge=1, le=1000)

@@ -5,11 +5,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
-from ninja import Field, Query, Router, Schema
-from ninja.pagination import paginate
+from ninja import Field, Query, Schema
+from ninja.pagination import RouterPaginated
 from pydantic import BaseModel
 
-from consortium.api.base import Paging, viewer_of
+from consortium.api.base import Paging, gives, viewer_of
 from consortium.boards import catalogue, comparing, selection, spreadsheet
 from consortium.boards.records import Basis, Diagnostics, Entry
 from consortium.results import carry_over
@@ -17,7 +17,7 @@ from consortium.spec.protocol import Protocol
 from consortium.stats import ratios
 from consortium.suites.models import SuiteVersion
 
-router = Router(tags=["boards"])
+router = RouterPaginated(tags=["boards"])
 
 
 class SuiteListing(Schema):
@@ -66,7 +66,6 @@ class Picks(Schema):
 
 
 @router.get("/suites", response=list[SuiteListing])
-@paginate(Paging)
 def suites(request: HttpRequest) -> list[catalogue.Listing]:
     """Released suite versions, newest first, and then imported boards."""
     return catalogue.listings()
@@ -97,7 +96,6 @@ def suite(request: HttpRequest, slug: str) -> dict[str, Any]:
 
 
 @router.get("/suites/{slug}/coming", response=list[carry_over.Coming])
-@paginate(Paging)
 def coming(request: HttpRequest, slug: str) -> list[carry_over.Coming]:
     """The models that have been carried over to this version, and are not on its board yet."""
     return carry_over.coming(catalogue.find(slug).slug)
@@ -133,10 +131,7 @@ def leaderboard_json(
     return _file(slug, "json", _leaderboard(slug, query).model_dump_json(), "application/json")
 
 
-@router.get(
-    "/suites/{slug}/leaderboard.csv",
-    openapi_extra={"responses": {200: {"description": "OK", "content": {"text/csv": {}}}}},
-)
+@router.get("/suites/{slug}/leaderboard.csv", openapi_extra=gives("text/csv"))
 def leaderboard_csv(request: HttpRequest, slug: str, query: Query[selection.Query]) -> HttpResponse:
     """The whole board as a file. Each line holds all that its ratio is computed from."""
     found = _leaderboard(slug, query)
@@ -159,7 +154,6 @@ def comparison(request: HttpRequest, slug: str, picks: Query[Picks]) -> comparin
 
 
 @router.get("/suites/{slug}/comparison/{task}", response=list[comparing.Difference])
-@paginate(Paging)
 def differences(
     request: HttpRequest, slug: str, task: str, picks: Query[Picks]
 ) -> list[comparing.Difference]:

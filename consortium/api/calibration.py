@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Path, Router, Schema, Status
-from ninja.pagination import paginate
+from ninja import Field, Path, Schema, Status
+from ninja.pagination import RouterPaginated
 
-from consortium.api.base import Body, DelegateToken, Paging, delegate_of, viewer_of
+from consortium.api.base import Body, DelegateRequest, DelegateToken, viewer_of
 from consortium.calibration import disclosure, estimates, index, panels
 from consortium.calibration.data import LinkData
 from consortium.calibration.models import Link, Panel
@@ -17,7 +17,7 @@ from consortium.results import visibility
 from consortium.stats.linking import Estimate
 from consortium.suites.models import SuiteVersion
 
-router = Router(tags=["calibration"])
+router = RouterPaginated(tags=["calibration"])
 
 
 class LinkRevision(Schema):
@@ -100,7 +100,6 @@ class IndexChain(Schema):
 
 
 @router.get("/links", response=list[LinkRevision])
-@paginate(Paging)
 def links(request: HttpRequest) -> QuerySet[Panel]:
     """Every revision of every link, newest first. The last one to have ended is in force."""
     return Panel.objects.with_versions().order_by("-pk")
@@ -115,14 +114,13 @@ def link(
 
 
 @router.post("/links/{slug}/revisions", response={201: LinkDetail}, auth=DelegateToken())
-def refit(request: HttpRequest, slug: str, body: RefitRequest) -> Status[Panel]:
+def refit(request: DelegateRequest, slug: str, body: RefitRequest) -> Status[Panel]:
     """The chair has a new panel named."""
     suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
-    return Status(201, panels.refit(delegate_of(request), suite, body.reason))
+    return Status(201, panels.refit(request.auth, suite, body.reason))
 
 
 @router.get("/results/{id}/estimates", response=list[ScaleEstimate])
-@paginate(Paging)
 def result_estimates(request: HttpRequest, id: str) -> list[estimates.Placed]:
     """A result on each other version's scale."""
     result = get_object_or_404(visibility.visible_to(viewer_of(request)), pk=id)
@@ -130,7 +128,6 @@ def result_estimates(request: HttpRequest, id: str) -> list[estimates.Placed]:
 
 
 @router.get("/progress", response=list[IndexChain])
-@paginate(Paging)
 def progress(request: HttpRequest) -> list[index.Chain]:
     """The chained index, newest chain first. A missing link starts a new chain."""
     return index.chains()

@@ -6,17 +6,16 @@ from typing import Annotated, Any
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Query, Router, Schema
-from ninja.pagination import paginate
+from ninja import Field, Query, Schema
+from ninja.pagination import RouterPaginated
 
-from consortium.api.base import Paging
 from consortium.api.boards import SuiteListing
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
 from consortium.members.models import Organisation
 from consortium.members.organisations import admitted
 
-router = Router(tags=["boards"])
+router = RouterPaginated(tags=["boards"])
 
 
 class Showing(Schema):
@@ -43,14 +42,12 @@ def _paged(showings: list[catalogue.Showing], page: slice) -> list[dict[str, Any
 
 
 @router.get("/models/{path:name}", response=list[Showing])
-@paginate(Paging)
 def model(request: HttpRequest, name: str) -> list[dict[str, Any]]:
     """A model's published results, board by board. Each board has a scale of its own."""
     return _paged(catalogue.of_model(name), slice(None))
 
 
 @router.get("/organisations", response=list[OrganisationListing])
-@paginate(Paging)
 def organisations(request: HttpRequest) -> QuerySet[Organisation]:
     return admitted()
 
@@ -61,7 +58,6 @@ def organisation(request: HttpRequest, slug: str) -> Organisation:
 
 
 @router.get("/organisations/{slug}/results", response=list[Showing])
-@paginate(Paging)
 def submitted(
     request: HttpRequest,
     slug: str,

@@ -7,7 +7,7 @@ from django.http import FileResponse, HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Router
 
-from consortium.api.base import viewer_of
+from consortium.api.base import gives, viewer_of
 from consortium.boards import catalogue, every_eval_ever, spreadsheet
 from consortium.results import visibility
 from consortium.results.exports import graded_items
@@ -17,10 +17,6 @@ from consortium.suites.models import SuiteVersion
 router = Router(tags=["results"])
 
 CSV, JSON_LINES, ZIP = "text/csv", "application/jsonl", "application/zip"
-
-
-def _gives(kind: str) -> dict[str, Any]:
-    return {"responses": {200: {"description": "OK", "content": {kind: {}}}}}
 
 
 def _spool() -> IO[bytes]:
@@ -33,7 +29,7 @@ def _sent(file: IO[bytes], name: str, kind: str) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=name, content_type=kind)
 
 
-@router.get("/results.csv", openapi_extra=_gives(CSV))
+@router.get("/results.csv", openapi_extra=gives(CSV))
 def all_results(request: HttpRequest) -> FileResponse:
     """Every published result of every version, a line each, whether or not it is still ranked."""
     versions = (each for each in catalogue.listings() if not each.imported)
@@ -43,7 +39,7 @@ def all_results(request: HttpRequest) -> FileResponse:
     return _sent(file, "results.csv", f"{CSV}; charset=utf-8")
 
 
-@router.get("/results/{id}/items.jsonl", openapi_extra=_gives(JSON_LINES))
+@router.get("/results/{id}/items.jsonl", openapi_extra=gives(JSON_LINES))
 def items_of_result(request: HttpRequest, id: str) -> FileResponse:
     """A line for each test item and seed: the model's outputs and grades, trained and direct."""
     result, file = visibility.result_for(viewer_of(request), id), _spool()
@@ -51,7 +47,7 @@ def items_of_result(request: HttpRequest, id: str) -> FileResponse:
     return _sent(file, f"result-{result.pk}-items.jsonl", JSON_LINES)
 
 
-@router.get("/results/{id}/opening.zip", openapi_extra=_gives(ZIP))
+@router.get("/results/{id}/opening.zip", openapi_extra=gives(ZIP))
 def opening(request: HttpRequest, id: str) -> FileResponse:
     """The items and outputs of its sealed tasks once they are opened, for `verify --opening`."""
     viewer = viewer_of(request)
@@ -64,7 +60,7 @@ def result_as_every_eval_ever(request: HttpRequest, id: str) -> dict[str, Any]:
     return every_eval_ever.of_result(visibility.result_for(viewer_of(request), id))
 
 
-@router.get("/suites/{slug}/every-eval-ever.zip", openapi_extra=_gives(ZIP))
+@router.get("/suites/{slug}/every-eval-ever.zip", openapi_extra=gives(ZIP))
 def board_as_every_eval_ever(request: HttpRequest, slug: str) -> FileResponse:
     """Each result on the version's board, as `data/COLLECTION/DEVELOPER/MODEL/UUID.json`."""
     suite, file = get_object_or_404(SuiteVersion.objects.released(), slug=slug), _spool()

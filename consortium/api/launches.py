@@ -10,14 +10,14 @@ from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
 
 from consortium.api.base import (
     Body,
+    DelegateRequest,
     DelegateToken,
     Moment,
     Paging,
     Unauthorised,
-    delegate_of,
     viewer_of,
 )
-from consortium.api.results import ZIP
+from consortium.api.results import BUNDLE
 from consortium.launches import holding, self_run_view, self_runs
 from consortium.launches.holding import HoldView
 from consortium.launches.self_run_view import ListedSelfRun, SelfRunView
@@ -75,8 +75,8 @@ class SelfRuns(Schema):
 
 
 @router.get("/account/namespaces", response=Namespaces, auth=DelegateToken())
-def list_namespaces(request: HttpRequest) -> dict[str, object]:
-    return {"items": delegate_of(request).organisation.namespaces.order_by("name")}
+def list_namespaces(request: DelegateRequest) -> dict[str, object]:
+    return {"items": request.auth.organisation.namespaces.order_by("name")}
 
 
 @router.post(
@@ -84,63 +84,62 @@ def list_namespaces(request: HttpRequest) -> dict[str, object]:
     response={200: ProvedNamespace, 201: ProvedNamespace},
     auth=DelegateToken(),
 )
-def prove_namespace(request: HttpRequest, body: Proof) -> Status[Namespace]:
+def prove_namespace(request: DelegateRequest, body: Proof) -> Status[Namespace]:
     """The first try is refused with `unproved`, and names a file to put into the repository."""
-    namespace, new = namespaces.prove(delegate_of(request), body.repository)
+    namespace, new = namespaces.prove(request.auth, body.repository)
     return Status(201 if new else 200, namespace)
 
 
 @router.delete("/account/namespaces/{name}", response={204: None}, auth=DelegateToken())
-def give_up_namespace(request: HttpRequest, name: str) -> None:
-    namespaces.give_up(delegate_of(request), get_object_or_404(Namespace, pk=name))
+def give_up_namespace(request: DelegateRequest, name: str) -> None:
+    namespaces.give_up(request.auth, get_object_or_404(Namespace, pk=name))
 
 
 @router.get("/submissions/{id}/hold", response=HoldView, auth=DelegateToken())
-def get_hold(request: HttpRequest, id: UUID) -> HoldView:
+def get_hold(request: DelegateRequest, id: UUID) -> HoldView:
     """What your held submission waits for."""
-    delegate = delegate_of(request)
-    if hold := holding.view(delegate, visibility.submission_for(delegate, id)):
+    if hold := holding.view(request.auth, visibility.submission_for(request.auth, id)):
         return hold
     raise Http404("You have no such submission on hold.")
 
 
 @router.post("/submissions/{id}/review", response=Released, auth=DelegateToken())
-def open_review(request: HttpRequest, id: UUID) -> Released:
+def open_review(request: DelegateRequest, id: UUID) -> Released:
     """Let the members see a held result, so that its review can end before the launch."""
-    submission = visibility.submission_for(delegate_of(request), id)
-    holding.open_review(delegate_of(request), submission)
+    submission = visibility.submission_for(request.auth, id)
+    holding.open_review(request.auth, submission)
     return _released(request, submission)
 
 
 @router.post("/submissions/{id}/release", response=Released, auth=DelegateToken())
-def release(request: HttpRequest, id: UUID, body: Release | None = None) -> Released:
+def release(request: DelegateRequest, id: UUID, body: Release | None = None) -> Released:
     """From `now`, or from `at`: publish it once it is reviewed and the same files are public.
 
     Until then, send it again to change the name or the time. What you leave out stays as it is.
     """
-    submission, asked = visibility.submission_for(delegate_of(request), id), body or Release()
+    submission, asked = visibility.submission_for(request.auth, id), body or Release()
     asked.model = asked.model or None
-    holding.release(delegate_of(request), submission, **asked.dict())
+    holding.release(request.auth, submission, **asked.dict())
     return _released(request, submission)
 
 
-def _released(request: HttpRequest, submission: Submission) -> Released:
-    status = submission_status.of(delegate_of(request), submission)
-    return Released(**dict(status), hold=holding.view(delegate_of(request), submission))
+def _released(request: DelegateRequest, submission: Submission) -> Released:
+    status = submission_status.of(request.auth, submission)
+    return Released(**dict(status), hold=holding.view(request.auth, submission))
 
 
 @router.post("/self-runs", response={200: SelfRunView, 201: SelfRunView}, auth=DelegateToken())
 def upload_self_run(
-    request: HttpRequest, terms: Form[SelfRunTerms], evidence: File[UploadedFile | None] = None
+    request: DelegateRequest, terms: Form[SelfRunTerms], evidence: File[UploadedFile | None] = None
 ) -> Status[SelfRunView]:
     """Send the `evidence.zip` of your own run, with `publish_after`, `now` or `hold`.
 
     Sending the same file again is an amendment.
     """
-    self_runs.require_right_to_upload(delegate_of(request))
+    self_runs.require_right_to_upload(request.auth)
     if evidence is None:
         raise Refusal("The upload has no file called evidence.")
-    self_run, new = self_runs.upload(delegate_of(request), evidence, **terms.dict())
+    self_run, new = self_runs.upload(request.auth, evidence, **terms.dict())
     return Status(201 if new else 200, self_run_view.in_full(self_run))
 
 
@@ -165,22 +164,22 @@ def get_self_run(request: HttpRequest, id: str) -> SelfRunView:
 
 
 @router.post("/self-runs/{id}/amendments", response=SelfRunView, auth=DelegateToken())
-def amend_self_run(request: HttpRequest, id: str, body: SelfRunAmendment) -> SelfRunView:
+def amend_self_run(request: DelegateRequest, id: str, body: SelfRunAmendment) -> SelfRunView:
     """Until it is listed. What you leave out stays as it is."""
-    self_run = self_runs.find(delegate_of(request), id)
-    self_runs.amend(delegate_of(request), self_run, **body.dict())
+    self_run = self_runs.find(request.auth, id)
+    self_runs.amend(request.auth, self_run, **body.dict())
     return self_run_view.in_full(self_run)
 
 
 @router.post("/self-runs/{id}/withdrawal", response=SelfRunView, auth=DelegateToken())
-def withdraw_self_run(request: HttpRequest, id: str) -> SelfRunView:
+def withdraw_self_run(request: DelegateRequest, id: str) -> SelfRunView:
     """Until it is listed."""
-    self_run = self_runs.find(delegate_of(request), id)
-    self_runs.withdraw(delegate_of(request), self_run)
+    self_run = self_runs.find(request.auth, id)
+    self_runs.withdraw(request.auth, self_run)
     return self_run_view.in_full(self_run)
 
 
-@router.get("/self-runs/{id}/bundle", openapi_extra={"responses": {200: ZIP}})
+@router.get("/self-runs/{id}/bundle", openapi_extra=BUNDLE)
 def get_self_run_bundle(request: HttpRequest, id: str, redirect: bool = False) -> HttpResponseBase:
     self_run = self_runs.find(viewer_of(request), id)
     return self_runs.bundle_response(self_run, request, redirect=redirect)

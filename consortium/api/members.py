@@ -7,17 +7,17 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Router, Schema, Status
-from ninja.pagination import paginate
+from ninja import Field, Schema, Status
+from ninja.pagination import RouterPaginated
 
-from consortium.api.base import Body, DelegateToken, Paging, delegate_of
+from consortium.api.base import Body, DelegateRequest, DelegateToken
 from consortium.members import bylaws, chair, delegates, profile, resolutions, roles, tokens
 from consortium.members.audit_log import entries, public_fields
 from consortium.members.models import AuditEntry, Delegate, Invitation, Organisation, Resolution
 from consortium.members.organisations import registered
 from consortium.runs.submissions import submitting
 
-router = Router(tags=["members"])
+router = RouterPaginated(tags=["members"])
 
 
 class Application(Body):
@@ -112,9 +112,8 @@ def apply(request: HttpRequest, body: Application) -> Status[Organisation]:
 
 
 @router.get("/account", response=Account, auth=DelegateToken())
-def account(request: HttpRequest) -> dict[str, Any]:
-    delegate = delegate_of(request)
-    organisation = delegate.organisation
+def account(request: DelegateRequest) -> dict[str, Any]:
+    delegate, organisation = request.auth, request.auth.organisation
     return {
         "email": delegate.email,
         "name": delegate.name,
@@ -129,42 +128,41 @@ def account(request: HttpRequest) -> dict[str, Any]:
 
 
 @router.post("/account/name", response={204: None}, auth=DelegateToken())
-def correct_name(request: HttpRequest, body: Name) -> None:
-    profile.rename(delegate_of(request), body.name)
+def correct_name(request: DelegateRequest, body: Name) -> None:
+    profile.rename(request.auth, body.name)
 
 
 @router.post("/account/resignation", response={204: None}, auth=DelegateToken())
-def resign(request: HttpRequest) -> None:
+def resign(request: DelegateRequest) -> None:
     """Resign as the chair."""
-    chair.resign(delegate_of(request))
+    chair.resign(request.auth)
 
 
 @router.delete("/account/application", response={204: None}, auth=DelegateToken())
-def withdraw_application(request: HttpRequest) -> None:
+def withdraw_application(request: DelegateRequest) -> None:
     """This ends the applicant's logins and tokens, and frees its name."""
-    delegates.withdraw_application(delegate_of(request))
+    delegates.withdraw_application(request.auth)
 
 
 @router.post("/account/invitations", response={204: None}, auth=DelegateToken())
-def invite(request: HttpRequest, body: Address) -> None:
-    delegates.invite(delegate_of(request), body.email)
+def invite(request: DelegateRequest, body: Address) -> None:
+    delegates.invite(request.auth, body.email)
 
 
 @router.delete("/account/invitations/{id}", response={204: None}, auth=DelegateToken())
-def withdraw_invitation(request: HttpRequest, id: int) -> None:
-    delegates.withdraw_invitation(delegate_of(request), get_object_or_404(Invitation, pk=id))
+def withdraw_invitation(request: DelegateRequest, id: int) -> None:
+    delegates.withdraw_invitation(request.auth, get_object_or_404(Invitation, pk=id))
 
 
 @router.delete("/account/delegates/{id}", response={204: None}, auth=DelegateToken())
-def remove_delegate(request: HttpRequest, id: int) -> None:
-    delegates.remove(delegate_of(request), get_object_or_404(Delegate, pk=id, is_active=True))
+def remove_delegate(request: DelegateRequest, id: int) -> None:
+    delegates.remove(request.auth, get_object_or_404(Delegate, pk=id, is_active=True))
 
 
 @router.delete("/account/tokens/{id}", response={204: None}, auth=DelegateToken())
-def revoke_token(request: HttpRequest, id: int) -> None:
+def revoke_token(request: DelegateRequest, id: int) -> None:
     """Tokens are made on the account page only, so that a leaked one cannot outlive its expiry."""
-    delegate = delegate_of(request)
-    tokens.revoke(delegate, get_object_or_404(delegate.tokens, pk=id))
+    tokens.revoke(request.auth, get_object_or_404(request.auth.tokens, pk=id))
 
 
 @router.get("/bylaws", response=bylaws.Bylaws)
@@ -183,20 +181,17 @@ def about(request: HttpRequest) -> About:
 
 
 @router.get("/resolutions", response=list[ResolutionRecord])
-@paginate(Paging)
 def resolutions_in_force(request: HttpRequest) -> list[Resolution]:
     return resolutions.in_force()
 
 
 @router.get("/resolutions/{topic}", response=list[ResolutionRecord])
-@paginate(Paging)
 def resolution_versions(request: HttpRequest, topic: Resolution.Topic) -> list[Resolution]:
     """Newest first."""
     return resolutions.history(topic.value)
 
 
 @router.get("/audit", response=list[Entry])
-@paginate(Paging)
 def audit_log(
     request: HttpRequest, topic: str = "", organisation: str = "", subject: str = ""
 ) -> QuerySet[AuditEntry]:

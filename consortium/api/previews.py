@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema, Status
 
-from consortium.api.base import DelegateToken, Paging, delegate_of
+from consortium.api.base import DelegateRequest, DelegateToken, Paging
 from consortium.api.submitting import NamedModel, released_suite
 from consortium.previews import asking, record
 from consortium.previews.preview_view import (
@@ -31,22 +31,21 @@ class OwnPreviews(Schema):
 
 
 @router.post("/previews", response={200: PreviewView, 201: PreviewView})
-def ask_for_preview(request: HttpRequest, body: NewPreview) -> Status[PreviewView]:
+def ask_for_preview(request: DelegateRequest, body: NewPreview) -> Status[PreviewView]:
     """Ask for a preview. While one of the same commit is under way, it is returned, with 200."""
     suite = released_suite(body.suite)
-    preview, new = asking.ask(delegate_of(request), suite, body.model, body.revision or "")
+    preview, new = asking.ask(request.auth, suite, body.model, body.revision or "")
     return Status(201 if new else 200, preview_view(preview))
 
 
 @router.get("/previews", response=OwnPreviews)
-def list_previews(request: HttpRequest, paging: Query[Paging.Input]) -> OwnPreviews:
+def list_previews(request: DelegateRequest, paging: Query[Paging.Input]) -> OwnPreviews:
     """Your organisation's previews, newest first."""
-    delegate = delegate_of(request)
-    page = Paging().paginate_queryset(own_previews(delegate), paging, request)
+    page = Paging().paginate_queryset(own_previews(request.auth), paging, request)
     return OwnPreviews(
         items=[summary(preview) for preview in page["items"]],
         count=page["count"],
-        quota_left=asking.quota_left(delegate.organisation),
+        quota_left=asking.quota_left(request.auth.organisation),
     )
 
 
@@ -57,13 +56,12 @@ def get_preview_record(request: HttpRequest) -> record.RunningRecord:
 
 
 @router.get("/previews/{uuid:preview_id}", response=PreviewView)
-def get_preview(request: HttpRequest, preview_id: UUID) -> PreviewView:
-    return preview_view(get_object_or_404(own_previews(delegate_of(request)), pk=preview_id))
+def get_preview(request: DelegateRequest, preview_id: UUID) -> PreviewView:
+    return preview_view(get_object_or_404(own_previews(request.auth), pk=preview_id))
 
 
 @router.post("/previews/{uuid:preview_id}/cancel", response=PreviewView)
-def cancel_preview(request: HttpRequest, preview_id: UUID) -> PreviewView:
-    delegate = delegate_of(request)
-    preview = get_object_or_404(own_previews(delegate), pk=preview_id)
-    asking.cancel(delegate, preview)
+def cancel_preview(request: DelegateRequest, preview_id: UUID) -> PreviewView:
+    preview = get_object_or_404(own_previews(request.auth), pk=preview_id)
+    asking.cancel(request.auth, preview)
     return preview_view(preview)

@@ -6,10 +6,10 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
-from ninja import Field, Router, Schema, Status
-from ninja.pagination import paginate
+from ninja import Field, Schema, Status
+from ninja.pagination import RouterPaginated
 
-from consortium.api.base import Body, DelegateToken, Paging, delegate_of, viewer_of
+from consortium.api.base import Body, DelegateRequest, DelegateToken, viewer_of
 from consortium.api.proposal_records import (
     BallotRecord,
     CommentRecord,
@@ -27,7 +27,7 @@ from consortium.runs.models import HubModel
 from consortium.spec.errors import Refusal
 from consortium.suites.models import SuiteVersion, Upload
 
-router = Router(tags=["proposals"], auth=DelegateToken())
+router = RouterPaginated(tags=["proposals"], auth=DelegateToken())
 
 
 class NewBallot(Body):
@@ -54,12 +54,11 @@ class PanelModel(Schema):
     revision: str
 
 
-def _acting(request: HttpRequest, id: int) -> tuple[Delegate, Proposal]:
-    delegate = delegate_of(request)
-    return delegate, rights.proposal_for(delegate, id)
+def _acting(request: DelegateRequest, id: int) -> tuple[Delegate, Proposal]:
+    return request.auth, rights.proposal_for(request.auth, id)
 
 
-def _act(request: HttpRequest, id: int, act: Callable[..., object], *options: Any) -> Proposal:
+def _act(request: DelegateRequest, id: int, act: Callable[..., object], *options: Any) -> Proposal:
     """Do the act, and give the proposal as it then stands."""
     delegate, proposal = _acting(request, id)
     act(delegate, proposal, *options)
@@ -67,7 +66,6 @@ def _act(request: HttpRequest, id: int, act: Callable[..., object], *options: An
 
 
 @router.get("/proposals", response=list[ProposalSummary], auth=None)
-@paginate(Paging)
 def list_proposals(
     request: HttpRequest, kind: ProposalKind | None = None, status: Proposal.Status | None = None
 ) -> QuerySet[Proposal]:
@@ -77,26 +75,26 @@ def list_proposals(
 
 
 def _submit(
-    request: HttpRequest, kind: str, terms: dict[str, Any], amends: Proposal | None = None
+    request: DelegateRequest, kind: str, terms: dict[str, Any], amends: Proposal | None = None
 ) -> Status[Proposal | Upload]:
     need_not_wait = "respond-async" in request.headers.get("Prefer", "").lower()
     submit = uploads.submit if need_not_wait else uploads.submit_now
-    made = submit(delegate_of(request), kind, terms, amends)
+    made = submit(request.auth, kind, terms, amends)
     if isinstance(made, Upload):
         return Status(202, made)
     return Status(200 if amends else 201, made)
 
 
 @router.post("/proposals", response={201: ProposalRecord, 202: UploadRecord})
-def propose(request: HttpRequest, body: ProposalText) -> Status[Proposal | Upload]:
+def propose(request: DelegateRequest, body: ProposalText) -> Status[Proposal | Upload]:
     """With `Prefer: respond-async`, a task with much data gives 202 and an upload to watch."""
     return _submit(request, body.root.kind, body.root.terms() | {"draft": body.root.draft})
 
 
 @router.get("/uploads/{int:id}", response=UploadRecord)
-def get_upload(request: HttpRequest, id: int) -> Upload:
+def get_upload(request: DelegateRequest, id: int) -> Upload:
     """How far the freezing of your organisation's upload has come, and what came of it."""
-    return get_object_or_404(uploads.visible_to(delegate_of(request)), pk=id)
+    return get_object_or_404(uploads.visible_to(request.auth), pk=id)
 
 
 @router.get("/proposals/{int:id}", response=ProposalRecord, auth=None)
@@ -105,13 +103,15 @@ def get_proposal(request: HttpRequest, id: int) -> Proposal:
 
 
 @router.post("/proposals/{int:id}/introduction", response=ProposalRecord)
-def introduce_proposal(request: HttpRequest, id: int) -> Proposal:
+def introduce_proposal(request: DelegateRequest, id: int) -> Proposal:
     """Put your draft before the members. Rows that they can then read can never be sealed."""
     return _act(request, id, proposals.introduce)
 
 
 @router.post("/proposals/{int:id}/amendments", response={200: ProposalRecord, 202: UploadRecord})
-def amend_proposal(request: HttpRequest, id: int, body: ProposalText) -> Status[Proposal | Upload]:
+def amend_proposal(
+    request: DelegateRequest, id: int, body: ProposalText
+) -> Status[Proposal | Upload]:
     """Replace the text. This drops its second, and abandons a vote that is open.
 
     It takes `Prefer: respond-async` as a new proposal does.
@@ -124,48 +124,46 @@ def amend_proposal(request: HttpRequest, id: int, body: ProposalText) -> Status[
 
 
 @router.post("/proposals/{int:id}/comments", response={201: CommentRecord})
-def comment_on_proposal(request: HttpRequest, id: int, body: NewComment) -> Status[Comment]:
+def comment_on_proposal(request: DelegateRequest, id: int, body: NewComment) -> Status[Comment]:
     return Status(201, proposals.comment(*_acting(request, id), body.text))
 
 
 @router.post("/proposals/{int:id}/second", response=ProposalRecord)
-def second_proposal(request: HttpRequest, id: int, revision: int | None = None) -> Proposal:
+def second_proposal(request: DelegateRequest, id: int, revision: int | None = None) -> Proposal:
     """With `revision`, it is refused if the text is no longer that one."""
     return _act(request, id, proposals.second, revision)
 
 
 @router.post("/proposals/{int:id}/pilot", response=ProposalRecord)
-def retry_pilot(request: HttpRequest, id: int) -> Proposal:
+def retry_pilot(request: DelegateRequest, id: int) -> Proposal:
     """Queue the pilot's failed runs again."""
     return _act(request, id, proposals.retry_pilot)
 
 
 @router.get("/proposals/{int:id}/pilot/logs", response=list[pilots.FailedRun])
-@paginate(Paging)
-def pilot_logs(request: HttpRequest, id: int) -> list[pilots.FailedRun]:
+def pilot_logs(request: DelegateRequest, id: int) -> list[pilots.FailedRun]:
     """The last log of each pilot run that has failed."""
     return pilots.failed_runs(*_acting(request, id))
 
 
 @router.post("/proposals/{int:id}/vote", response=ProposalRecord)
-def open_vote(request: HttpRequest, id: int) -> Proposal:
+def open_vote(request: DelegateRequest, id: int) -> Proposal:
     """Open the vote, which freezes its text, electorate, rules and deadline."""
     return _act(request, id, proposals.open_vote)
 
 
 @router.post("/proposals/{int:id}/withdrawal", response=ProposalRecord)
-def withdraw_proposal(request: HttpRequest, id: int) -> Proposal:
+def withdraw_proposal(request: DelegateRequest, id: int) -> Proposal:
     return _act(request, id, proposals.withdraw)
 
 
 @router.post("/proposals/{int:id}/ballots", response={201: BallotRecord})
-def cast_ballot(request: HttpRequest, id: int, body: NewBallot) -> Status[Ballot]:
+def cast_ballot(request: DelegateRequest, id: int, body: NewBallot) -> Status[Ballot]:
     """Cast your bloc's ballot, or change it."""
     return Status(201, ballots.cast(*_acting(request, id), body.choice.value, body.revision))
 
 
 @router.get("/proposals/{int:id}/ballots", response=list[BallotRecord], auth=None)
-@paginate(Paging)
 def list_ballots(request: HttpRequest, id: int) -> list[Ballot]:
     """Oldest first. Until the vote has been counted, only those of your own bloc."""
     vote = get_proposal(request, id).vote
@@ -189,12 +187,11 @@ def version_changes(request: HttpRequest, slug: str) -> VersionChanges:
 
 
 @router.get("/pilot-panel", response=list[PanelModel], auth=None)
-@paginate(Paging)
 def pilot_panel(request: HttpRequest) -> list[HubModel]:
     return pilots.panel()
 
 
 @router.get("/waiting", response=Waiting)
-def waiting(request: HttpRequest) -> Waiting:
+def waiting(request: DelegateRequest) -> Waiting:
     """What waits for you. Each path is that of a page."""
-    return waiting_for(delegate_of(request))
+    return waiting_for(request.auth)

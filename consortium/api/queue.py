@@ -5,7 +5,7 @@ from uuid import UUID
 from django.http import HttpRequest
 from ninja import Router, Schema
 
-from consortium.api.base import DelegateToken, delegate_of, viewer_of
+from consortium.api.base import DelegateRequest, DelegateToken, viewer_of
 from consortium.api.review import Amendment
 from consortium.results import submission_status, visibility
 from consortium.results.submission_status import SubmissionStatus
@@ -33,31 +33,31 @@ def submission(request: HttpRequest, id: UUID) -> SubmissionStatus:
 
 
 @router.get("/submissions/{id}/logs", response=Logs, auth=DelegateToken())
-def logs(request: HttpRequest, id: UUID) -> Logs:
+def logs(request: DelegateRequest, id: UUID) -> Logs:
     """The last 50 attempts at its runs, the latest first, each with the end of its log."""
-    submission = visibility.submission_for(delegate_of(request), id)
-    return Logs(items=attempt_views(delegate_of(request), submission))
+    submission = visibility.submission_for(request.auth, id)
+    return Logs(items=attempt_views(request.auth, submission))
 
 
 @router.post("/submissions/{id}/cancel", response=SubmissionStatus, auth=DelegateToken())
-def cancel(request: HttpRequest, id: UUID) -> SubmissionStatus:
+def cancel(request: DelegateRequest, id: UUID) -> SubmissionStatus:
     """Stop it. A run that something else is waiting for goes on."""
-    submission = visibility.submission_for(delegate_of(request), id)
-    completion.cancel(delegate_of(request), submission)
-    return submission_status.of(delegate_of(request), submission)
+    submission = visibility.submission_for(request.auth, id)
+    completion.cancel(request.auth, submission)
+    return submission_status.of(request.auth, submission)
 
 
 @router.post("/submissions/{id}/retry", response=SubmissionStatus, auth=DelegateToken())
-def retry(request: HttpRequest, id: UUID) -> SubmissionStatus:
+def retry(request: DelegateRequest, id: UUID) -> SubmissionStatus:
     """After a fault of ours, queue its unfinished runs again."""
-    submission = visibility.submission_for(delegate_of(request), id)
-    completion.retry(delegate_of(request), submission)
-    return submission_status.of(delegate_of(request), submission)
+    submission = visibility.submission_for(request.auth, id)
+    completion.retry(request.auth, submission)
+    return submission_status.of(request.auth, submission)
 
 
 @router.post("/submissions/{id}/amendments", response=SubmissionStatus, auth=DelegateToken())
-def amend_submission(request: HttpRequest, id: UUID, body: Amendment) -> SubmissionStatus:
+def amend_submission(request: DelegateRequest, id: UUID, body: Amendment) -> SubmissionStatus:
     """Move its date or add to its declaration, until its result is published."""
-    submission = visibility.submission_for(delegate_of(request), id)
-    terms.amend(delegate_of(request), submission, **body.dict())
-    return submission_status.of(delegate_of(request), submission)
+    submission = visibility.submission_for(request.auth, id)
+    terms.amend(request.auth, submission, **body.dict())
+    return submission_status.of(request.auth, submission)

@@ -6,10 +6,10 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
-from ninja import Field, Router, Schema
-from ninja.pagination import paginate
+from ninja import Field, Schema
+from ninja.pagination import RouterPaginated
 
-from consortium.api.base import Paging, viewer_of
+from consortium.api.base import gives, viewer_of
 from consortium.boards import catalogue
 from consortium.boards.records import Entry
 from consortium.results import exposure, status, visibility
@@ -20,9 +20,9 @@ from consortium.results.signing import bundles, keys
 from consortium.results.status import Status
 from consortium.spec.bundle import manifest
 
-router = Router(tags=["results"])
+router = RouterPaginated(tags=["results"])
 
-ZIP = {"description": "The bundle.", "content": {"application/zip": {}}}
+BUNDLE = gives("application/zip", "The bundle.")
 
 
 class ListedResult(Schema):
@@ -61,7 +61,6 @@ class Key(Schema):
 
 
 @router.get("/results", response=list[ListedResult])
-@paginate(Paging)
 def list_results(request: HttpRequest, under_review: bool = False) -> QuerySet[Result]:
     """Published results, newest first; or those under review that your token may see."""
     viewer = viewer_of(request)
@@ -79,7 +78,7 @@ def get_result(request: HttpRequest, id: str) -> FullResult:
     return FullResult(**dict(details.of(result, viewer)), figures=catalogue.entry_of(result))
 
 
-@router.get("/results/{id}/bundle", openapi_extra={"responses": {200: ZIP}})
+@router.get("/results/{id}/bundle", openapi_extra=BUNDLE)
 def get_bundle(request: HttpRequest, id: str, redirect: bool = False) -> HttpResponseBase:
     """The signed evidence, for `consortium verify` and `consortium-worker reproduce`.
 
@@ -95,7 +94,6 @@ def get_citation(request: HttpRequest, id: str) -> citing.Citation:
 
 
 @router.get("/keys", response=list[Key])
-@paginate(Paging)
 def list_keys(request: HttpRequest) -> QuerySet[SigningKey]:
     """Every key that has signed results here. A retired key's signatures stay valid."""
     return keys.listed()

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from django.http import HttpRequest
 from ninja import Field, Path, Router, Status
 
-from consortium.api.base import Body, DelegateToken, Moment, delegate_of
+from consortium.api.base import Body, DelegateRequest, DelegateToken, Moment
 from consortium.results import visibility
 from consortium.results.exports import details
 from consortium.results.exports.details import Details, ObjectionDetails
@@ -38,55 +37,51 @@ class Amendment(Body):
 
 
 @router.post("/results/{id}/objections", response={201: ObjectionDetails})
-def object_to_result(request: HttpRequest, id: str, body: NewObjection) -> Status[ObjectionDetails]:
+def object_to_result(
+    request: DelegateRequest, id: str, body: NewObjection
+) -> Status[ObjectionDetails]:
     """For members, other than the submitter and its affiliates."""
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    objection = objections.object_to(delegate, result, body.rule, body.grounds)
-    return Status(201, details.of_objection(objection, delegate))
+    result = visibility.result_for(request.auth, id)
+    objection = objections.object_to(request.auth, result, body.rule, body.grounds)
+    return Status(201, details.of_objection(objection, request.auth))
 
 
 @router.post("/results/{id}/amendments", response=Details)
-def amend_result(request: HttpRequest, id: str, body: Amendment) -> Details:
+def amend_result(request: DelegateRequest, id: str, body: Amendment) -> Details:
     """For the submitter, before publication."""
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    period.require_own_and_unpublished(delegate, result)
-    terms.amend(delegate, result.submission, **body.dict())
-    return details.of(result, delegate)
+    result = visibility.result_for(request.auth, id)
+    period.require_own_and_unpublished(request.auth, result)
+    terms.amend(request.auth, result.submission, **body.dict())
+    return details.of(result, request.auth)
 
 
 @router.post("/results/{id}/withdrawal", response=Details)
-def withdraw_result(request: HttpRequest, id: str) -> Details:
+def withdraw_result(request: DelegateRequest, id: str) -> Details:
     """For the submitter, before publication."""
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    period.withdraw(delegate, result)
-    return details.of(result, delegate)
+    result = visibility.result_for(request.auth, id)
+    period.withdraw(request.auth, result)
+    return details.of(result, request.auth)
 
 
 @router.post("/objections/{id}/answer", response=ObjectionDetails)
-def answer_objection(request: HttpRequest, id: ObjectionId, body: Answer) -> ObjectionDetails:
+def answer_objection(request: DelegateRequest, id: ObjectionId, body: Answer) -> ObjectionDetails:
     """For the submitter, once."""
-    delegate = delegate_of(request)
-    objection = visibility.objection_for(delegate, id)
-    objections.answer(delegate, objection, body.answer)
-    return details.of_objection(objection, delegate)
+    objection = visibility.objection_for(request.auth, id)
+    objections.answer(request.auth, objection, body.answer)
+    return details.of_objection(objection, request.auth)
 
 
 @router.post("/objections/{id}/second", response=ObjectionDetails)
-def second_objection(request: HttpRequest, id: ObjectionId) -> ObjectionDetails:
+def second_objection(request: DelegateRequest, id: ObjectionId) -> ObjectionDetails:
     """Sends it to a vote. For members other than the objector, the submitter and affiliates."""
-    delegate = delegate_of(request)
-    objection = visibility.objection_for(delegate, id)
-    objections.second(delegate, objection)
-    return details.of_objection(objection, delegate)
+    objection = visibility.objection_for(request.auth, id)
+    objections.second(request.auth, objection)
+    return details.of_objection(objection, request.auth)
 
 
 @router.post("/objections/{id}/withdrawal", response=ObjectionDetails)
-def withdraw_objection(request: HttpRequest, id: ObjectionId) -> ObjectionDetails:
+def withdraw_objection(request: DelegateRequest, id: ObjectionId) -> ObjectionDetails:
     """For the objector, until it is seconded."""
-    delegate = delegate_of(request)
-    objection = visibility.objection_for(delegate, id)
-    objections.withdraw(delegate, objection)
-    return details.of_objection(objection, delegate)
+    objection = visibility.objection_for(request.auth, id)
+    objections.withdraw(request.auth, objection)
+    return details.of_objection(objection, request.auth)

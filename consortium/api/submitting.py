@@ -4,10 +4,9 @@ from datetime import datetime
 from uuid import UUID
 
 import ninja
-from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 
-from consortium.api.base import Body, DelegateToken, Moment, Paging, delegate_of
+from consortium.api.base import Body, DelegateRequest, DelegateToken, Moment, Paging
 from consortium.members import roles
 from consortium.results import submission_status, visibility
 from consortium.results.carry_over import submit as submit_again
@@ -81,26 +80,25 @@ def released_suite(slug: str) -> SuiteVersion:
 
 
 @router.post("/checks", response=CheckedModel)
-def check_model(request: HttpRequest, body: Check) -> CheckedModel:
+def check_model(request: DelegateRequest, body: Check) -> CheckedModel:
     """Say whether a model could run, and its device time and cost, without submitting it."""
-    delegate = delegate_of(request)
-    roles.require_submitter(delegate)
+    roles.require_submitter(request.auth)
     suite = released_suite(body.suite) if body.suite else SuiteVersion.objects.open().first()
-    model = intake.pin(parse_name(body.model, body.revision or ""), delegate.organisation)
+    model = intake.pin(parse_name(body.model, body.revision or ""), request.auth.organisation)
     checked = CheckedModel.from_orm(model)
     if suite:
-        checked.expected = estimate(delegate.organisation, model, suite, body.peak, body.hold)
+        checked.expected = estimate(request.auth.organisation, model, suite, body.peak, body.hold)
     return checked
 
 
 @router.post("/submissions", response={200: Receipt, 201: Receipt})
-def submit(request: HttpRequest, body: NewSubmission) -> ninja.Status[Receipt]:
+def submit(request: DelegateRequest, body: NewSubmission) -> ninja.Status[Receipt]:
     """Submit a model. Sending the same commit again returns the first submission, with 200.
 
     A new declaration is then added to its own, and a later date replaces its own.
     """
     taken = submitting.submit(
-        delegate_of(request),
+        request.auth,
         released_suite(body.suite),
         body.model,
         body.revision or "",
@@ -113,11 +111,10 @@ def submit(request: HttpRequest, body: NewSubmission) -> ninja.Status[Receipt]:
 
 
 @router.post("/results/{id}/carry-over", response={200: Receipt, 201: Receipt})
-def carry_over(request: HttpRequest, id: str, body: Destination) -> ninja.Status[Receipt]:
+def carry_over(request: DelegateRequest, id: str, body: Destination) -> ninja.Status[Receipt]:
     """Submit a published commit and its declaration to another version, whose board says so."""
-    delegate = delegate_of(request)
-    result = visibility.result_for(delegate, id)
-    return _receipt(submit_again(delegate, result, released_suite(body.suite)))
+    result = visibility.result_for(request.auth, id)
+    return _receipt(submit_again(request.auth, result, released_suite(body.suite)))
 
 
 def _receipt(taken: submitting.Submitted) -> ninja.Status[Receipt]:
@@ -133,14 +130,14 @@ def _receipt(taken: submitting.Submitted) -> ninja.Status[Receipt]:
 
 
 @router.get("/submissions", response=OwnSubmissions)
-def list_submissions(request: HttpRequest, paging: Query[Paging.Input]) -> OwnSubmissions:
+def list_submissions(request: DelegateRequest, paging: Query[Paging.Input]) -> OwnSubmissions:
     """Your organisation's submissions, newest first."""
-    own = submission_status.submissions_of(delegate_of(request).organisation)
+    own = submission_status.submissions_of(request.auth.organisation)
     page = Paging().paginate_queryset(own, paging, request)
     return OwnSubmissions(items=submission_status.listed(page["items"]), count=page["count"])
 
 
 @router.get("/quota", response=quota.Ledger)
-def get_quota(request: HttpRequest) -> quota.Ledger:
+def get_quota(request: DelegateRequest) -> quota.Ledger:
     """What each of your recent submissions costs, and why."""
-    return quota.ledger(delegate_of(request).organisation)
+    return quota.ledger(request.auth.organisation)

@@ -7,10 +7,10 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.utils.cache import get_conditional_response
-from ninja import Field, Path, Router, Schema
-from ninja.pagination import paginate
+from ninja import Field, Path, Schema
+from ninja.pagination import RouterPaginated
 
-from consortium.api.base import Paging, viewer_of
+from consortium.api.base import gives, viewer_of
 from consortium.core import blobs, downloads
 from consortium.governance import motions, rights, secrecy
 from consortium.governance.evidence.data import data_checks
@@ -22,7 +22,7 @@ from consortium.suites import visibility
 from consortium.suites.models import SuiteVersion, Task
 from consortium.taskdata.checks import DataChecks
 
-router = Router(tags=["tasks"])
+router = RouterPaginated(tags=["tasks"])
 
 DigestInPath = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
 JSON_LINES = "application/jsonl"
@@ -58,7 +58,6 @@ class Evidence(Schema):
 
 
 @router.get("/tasks", response=list[TaskOut])
-@paginate(Paging)
 def list_tasks(request: HttpRequest) -> QuerySet[Task]:
     """Every task of a released suite version."""
     return visibility.listed().order_by("name", "pk")
@@ -95,10 +94,7 @@ def get_task_health(request: HttpRequest, slug: str) -> HealthOut:
     return HealthOut(items=task_health(suite))
 
 
-@router.get(
-    "/snapshots/{digest}",
-    openapi_extra={"responses": {200: {"description": "OK", "content": {JSON_LINES: {}}}}},
-)
+@router.get("/snapshots/{digest}", openapi_extra=gives(JSON_LINES))
 def get_snapshot(request: HttpRequest, digest: DigestInPath) -> HttpResponseBase:
     """A split's items, whose SHA-256 is the digest. A proposed task's need a member's token."""
     public = visibility.is_public_snapshot(digest)
