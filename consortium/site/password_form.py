@@ -4,7 +4,7 @@ from django import forms
 from django.contrib import auth
 
 from consortium.site.forms import PageForm
-from consortium.site.visitors import DelegateRequest
+from consortium.site.routing import DelegateRequest
 
 
 class PasswordForm(PageForm):

@@ -1,57 +1,12 @@
-from consortium.site.pages.accounts import account, joining, logins, profile, second_factor
-from consortium.site.pages.members import proposals, proposing, sheets
-from consortium.site.pages.public import (
-    about,
-    audit_log,
-    boards,
-    calibration,
-    citing,
-    comparing,
-    directory,
-    probes,
-    queue,
-    records,
-    results,
-    suites,
-    tasks,
-)
-from consortium.site.pages.vendors import (
-    amending,
-    holds,
-    previews,
-    review,
-    self_runs,
-    submissions,
-    submitting,
-)
+"""Every module under `pages` declares its own addresses as it is imported."""
 
-urlpatterns = [
-    *about.urlpatterns,
-    *account.urlpatterns,
-    *amending.urlpatterns,
-    *audit_log.urlpatterns,
-    *boards.urlpatterns,
-    *calibration.urlpatterns,
-    *citing.urlpatterns,
-    *comparing.urlpatterns,
-    *directory.urlpatterns,
-    *holds.urlpatterns,
-    *joining.urlpatterns,
-    *logins.urlpatterns,
-    *profile.urlpatterns,
-    *previews.urlpatterns,
-    *probes.urlpatterns,
-    *proposals.urlpatterns,
-    *proposing.urlpatterns,
-    *queue.urlpatterns,
-    *records.urlpatterns,
-    *results.urlpatterns,
-    *review.urlpatterns,
-    *second_factor.urlpatterns,
-    *self_runs.urlpatterns,
-    *sheets.urlpatterns,
-    *submissions.urlpatterns,
-    *submitting.urlpatterns,
-    *suites.urlpatterns,
-    *tasks.urlpatterns,
-]
+from importlib import import_module
+from pkgutil import walk_packages
+
+from consortium.site import pages, routing
+from consortium.site.pages.accounts import logins
+
+for module in walk_packages(pages.__path__, f"{pages.__name__}."):
+    import_module(module.name)
+
+urlpatterns = [*routing.declared, *logins.urlpatterns]

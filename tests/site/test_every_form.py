@@ -47,10 +47,14 @@ def send(form, body, **options):
     return response, wrote(queries)
 
 
-def faults_of(act, world):
+def visitor_for(act, world):
     role = min(act.allowed & world.people.keys() - {"applicant", "suspended"} or act.allowed)
     anonymous = act.page.startswith(("invitations/", "password/reset/", "apply/"))
-    visitor = Visitor(None if anonymous else world.people[role])
+    return Visitor(None if anonymous else world.people[role])
+
+
+def faults_of(act, world):
+    visitor = visitor_for(act, world)
     path, body = f"/{act.page.format(**world.names)}", filled(act.body, world.names)
     form, stale = opened(visitor, path), opened(visitor, path)
 
@@ -83,3 +87,14 @@ def test_no_form_acts_twice_or_loses_what_was_typed(hub):
             faults += [f"{act.page}: {fault}" for fault in faults_of(act, world)]
             transaction.set_rollback(True)
     assert not faults, "\n".join(faults)
+
+
+def test_opening_a_form_or_asking_for_its_head_does_no_act(hub):
+    world = make_world(hub)
+    # The page of the second factor stores the secret that it shows.
+    for act in (act for act in ACTS if act.page and not act.page.endswith("second-factor/")):
+        client = visitor_for(act, world).client
+        for ask in (client.get, client.head):
+            with CaptureQueriesContext(connection) as queries:
+                ask(f"/{act.page.format(**world.names)}")
+            assert not wrote(queries), act.page

@@ -1,1 +1,1 @@
-"""One module for each group of pages, with its `urlpatterns`."""
+"""One module for each group of pages. Each view declares its address: see `routing`."""

@@ -2,12 +2,10 @@
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
 
 from consortium.governance import admissions
 from consortium.members import delegates, tokens
@@ -15,7 +13,7 @@ from consortium.runs.submissions import submitting
 from consortium.site.forms import PageForm, ask_first, show_form
 from consortium.site.idempotency import shown_once
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form, delegate_page
 
 
 class TokenForm(PageForm):
@@ -35,8 +33,7 @@ class InvitationForm(PageForm):
     email = forms.EmailField(max_length=254)
 
 
-@login_required
-@require_safe
+@delegate_page("account/", "account")
 def account(request: DelegateRequest) -> HttpResponse:
     organisation = request.user.organisation
     recent = organisation.submissions.select_related("model", "suite").order_by("-created_at")
@@ -52,7 +49,7 @@ def account(request: DelegateRequest) -> HttpResponse:
     return render(request, "site/accounts/account.html", context)
 
 
-@delegate_form
+@delegate_form("account/tokens/new/", "new_token")
 @never_cache
 def new_token(request: DelegateRequest) -> HttpResponse:
     form = TokenForm.of(request)
@@ -63,10 +60,10 @@ def new_token(request: DelegateRequest) -> HttpResponse:
     return show_form(request, form, "A new API token", "Create the token")
 
 
-@delegate_form
+@delegate_form("account/tokens/<int:pk>/revoke/", "revoke_token")
 def revoke_token(request: DelegateRequest, pk: int) -> HttpResponse:
     token = get_object_or_404(request.user.tokens, pk=pk)
-    if request.method == "GET":
+    if request.method != "POST":
         question = f"Revoke the token “{token.name}”?"
         consequence = "Whatever uses it stops working at once."
         return ask_first(request, question, consequence, "Revoke the token", reverse("account"))
@@ -75,7 +72,7 @@ def revoke_token(request: DelegateRequest, pk: int) -> HttpResponse:
     return redirect("account")
 
 
-@delegate_form
+@delegate_form("account/invitations/new/", "invite")
 def invite(request: DelegateRequest) -> HttpResponse:
     form = InvitationForm.of(request)
     if form.is_valid():
@@ -87,10 +84,10 @@ def invite(request: DelegateRequest) -> HttpResponse:
     return show_form(request, form, "Invite a colleague", "Send the invitation", introduction)
 
 
-@delegate_form
+@delegate_form("account/invitations/<int:pk>/withdraw/", "withdraw_invitation")
 def withdraw_invitation(request: DelegateRequest, pk: int) -> HttpResponse:
     invitation = get_object_or_404(request.user.organisation.invitations, pk=pk)
-    if request.method == "GET":
+    if request.method != "POST":
         question = f"Withdraw the invitation to {invitation.email}?"
         consequence = "The link in it stops working."
         return ask_first(request, question, consequence, "Withdraw it", reverse("account"))
@@ -99,23 +96,13 @@ def withdraw_invitation(request: DelegateRequest, pk: int) -> HttpResponse:
     return redirect("account")
 
 
-@delegate_form
+@delegate_form("account/delegates/<int:pk>/remove/", "remove_delegate")
 def remove_delegate(request: DelegateRequest, pk: int) -> HttpResponse:
     colleague = get_object_or_404(request.user.organisation.delegates, pk=pk, is_active=True)
-    if request.method == "GET":
+    if request.method != "POST":
         question = f"Remove {colleague}?"
         consequence = f"{colleague.email} can no longer log in, and their tokens stop working."
         return ask_first(request, question, consequence, "Remove the delegate", reverse("account"))
     delegates.remove(request.user, colleague)
     messages.success(request, f"{colleague} is no longer a delegate.")
     return redirect("account")
-
-
-urlpatterns = [
-    path("account/", account, name="account"),
-    path("account/tokens/new/", new_token, name="new_token"),
-    path("account/tokens/<int:pk>/revoke/", revoke_token, name="revoke_token"),
-    path("account/invitations/new/", invite, name="invite"),
-    path("account/invitations/<int:pk>/withdraw/", withdraw_invitation, name="withdraw_invitation"),
-    path("account/delegates/<int:pk>/remove/", remove_delegate, name="remove_delegate"),
-]

@@ -5,13 +5,12 @@ from django.contrib import auth, messages
 from django.contrib.auth import password_validation
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
-from django.views.decorators.http import require_http_methods
 
 from consortium.members import delegates, organisations
 from consortium.members.models import Organisation
 from consortium.site.forms import PageForm, show_form
 from consortium.site.refusals import shown_on
+from consortium.site.routing import public_form
 
 
 class ApplicationForm(PageForm):
@@ -50,7 +49,7 @@ class AcceptanceForm(PageForm):
     )
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@public_form("apply/", "apply")
 def apply(request: HttpRequest) -> HttpResponse:
     form = ApplicationForm.of(request)
     if form.is_valid():
@@ -71,7 +70,7 @@ def apply(request: HttpRequest) -> HttpResponse:
     return render(request, "site/accounts/apply.html", context)
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@public_form("invitations/<secret>/", "accept_invitation")
 def accept(request: HttpRequest, secret: str) -> HttpResponse:
     invitation = delegates.find_invitation(secret)
     form = AcceptanceForm.of(request)
@@ -82,9 +81,3 @@ def accept(request: HttpRequest, secret: str) -> HttpResponse:
             return redirect("account")
     introduction = f"You will log in as {invitation.email}."
     return show_form(request, form, f"Act for {invitation.organisation}", "Accept", introduction)
-
-
-urlpatterns = [
-    path("apply/", apply, name="apply"),
-    path("invitations/<secret>/", accept, name="accept_invitation"),
-]

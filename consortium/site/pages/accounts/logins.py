@@ -10,13 +10,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse, reverse_lazy
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods
 from django.views.generic.edit import FormMixin
 
 from consortium.members import mail, profile, second_factor, tokens
 from consortium.members.models import Delegate
 from consortium.site.pages.accounts.second_factor import CodeForm
 from consortium.site.refusals import shown_on
+from consortium.site.routing import public_form
 
 HALFWAY = "login awaiting its code"
 SECONDS_FOR_THE_CODE = 600
@@ -37,8 +37,8 @@ class Login(views.LoginView):
         return redirect("login_code")
 
 
+@public_form("login/code/", "login_code")
 @never_cache
-@require_http_methods(["GET", "POST"])
 def login_code(request: HttpRequest) -> HttpResponse:
     """Nobody is logged in until this step is passed."""
     halfway = request.session.get(HALFWAY, {})
@@ -114,7 +114,6 @@ urlpatterns = [
         ),
         name="login",
     ),
-    path("login/code/", login_code, name="login_code"),
     path("logout/", views.LogoutView.as_view(), name="logout"),
     path(
         "password/",

@@ -4,13 +4,13 @@ from django import forms
 from django.contrib import auth, messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path, reverse
+from django.urls import reverse
 
 from consortium.members import chair, delegates, profile, roles
 from consortium.site.forms import PageForm, ask_first, show_form
 from consortium.site.password_form import PasswordForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form
 
 
 class NameForm(PageForm):
@@ -23,7 +23,7 @@ class AddressForm(PasswordForm):
     email = forms.EmailField(label="New address", max_length=254)
 
 
-@delegate_form
+@delegate_form("account/name/", "change_name")
 def change_name(request: DelegateRequest) -> HttpResponse:
     form = NameForm.of(request, initial={"name": request.user.name})
     if form.is_valid():
@@ -34,7 +34,7 @@ def change_name(request: DelegateRequest) -> HttpResponse:
     return show_form(request, form, "Correct your name", "Save it")
 
 
-@delegate_form
+@delegate_form("account/address/", "change_address")
 def change_address(request: DelegateRequest) -> HttpResponse:
     form = AddressForm.of(request, asking=request)
     if form.is_valid():
@@ -47,9 +47,9 @@ def change_address(request: DelegateRequest) -> HttpResponse:
     return show_form(request, form, "Change your address", "Mail me a link", introduction)
 
 
-@delegate_form
+@delegate_form("account/address/<link>/", "confirm_address")
 def confirm_address(request: DelegateRequest, link: str) -> HttpResponse:
-    if request.method == "GET":
+    if request.method != "POST":
         question = f"Log in as {profile.address_in(request.user, link)} from now on?"
         consequence = "Your mail goes there too. Your password and tokens stay as they are."
         return ask_first(request, question, consequence, "Use this address", reverse("account"))
@@ -58,10 +58,10 @@ def confirm_address(request: DelegateRequest, link: str) -> HttpResponse:
     return redirect("account")
 
 
-@delegate_form
+@delegate_form("account/resign/", "resign")
 def resign(request: DelegateRequest) -> HttpResponse:
     roles.require_chair(request.user)
-    if request.method == "GET":
+    if request.method != "POST":
         consequence = "The members are told, and the seat is empty until a vote fills it."
         return ask_first(request, "Resign as chair?", consequence, "Resign", reverse("account"))
     chair.resign(request.user)
@@ -69,10 +69,10 @@ def resign(request: DelegateRequest) -> HttpResponse:
     return redirect("account")
 
 
-@delegate_form
+@delegate_form("account/application/withdraw/", "withdraw_application")
 def withdraw_application(request: DelegateRequest) -> HttpResponse:
     delegates.require_applicant(request.user)
-    if request.method == "GET":
+    if request.method != "POST":
         question = f"Withdraw the application of {request.user.organisation}?"
         consequence = "Its logins end. You can apply again at once, with the same name and address."
         return ask_first(request, question, consequence, "Withdraw it", reverse("account"))
@@ -80,12 +80,3 @@ def withdraw_application(request: DelegateRequest) -> HttpResponse:
     auth.logout(request)
     messages.success(request, "The application is withdrawn.")
     return redirect("apply")
-
-
-urlpatterns = [
-    path("account/name/", change_name, name="change_name"),
-    path("account/address/", change_address, name="change_address"),
-    path("account/address/<link>/", confirm_address, name="confirm_address"),
-    path("account/resign/", resign, name="resign"),
-    path("account/application/withdraw/", withdraw_application, name="withdraw_application"),
-]

@@ -9,7 +9,6 @@ from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.cache import never_cache
 
 from consortium.members import second_factor
@@ -17,7 +16,7 @@ from consortium.site.forms import PageForm
 from consortium.site.idempotency import shown_once
 from consortium.site.password_form import PasswordForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form
 
 
 class CodeForm(PageForm):
@@ -38,7 +37,7 @@ class SetUpForm(PasswordForm):
     )
 
 
-@delegate_form
+@delegate_form("account/second-factor/", "second_factor")
 @never_cache
 def page(request: DelegateRequest) -> HttpResponse:
     return _manage(request) if request.user.second_factor_since else _set_up(request)
@@ -80,6 +79,3 @@ def _manage(request: DelegateRequest) -> HttpResponse:
 
 def _recovery_codes(request: HttpRequest, codes: list[str]) -> HttpResponse:
     return shown_once(render(request, "site/accounts/recovery_codes.html", {"codes": codes}))
-
-
-urlpatterns = [path("account/second-factor/", page, name="second_factor")]

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
 
 from consortium.governance import ballots, motions, next_version, pilots, proposals, rights, uploads
 from consortium.governance.evidence.data import data_checks
@@ -17,12 +14,12 @@ from consortium.governance.models import Ballot, Pilot, Proposal
 from consortium.governance.motions.base import Motion
 from consortium.governance.waiting import waiting_for
 from consortium.members import roles
-from consortium.site.visitors import DelegateRequest
+from consortium.site.routing import DelegateRequest, delegate_page, public_page
 from consortium.suites import versions
 from consortium.taskdata.documents import write_document
 
 
-@require_safe
+@public_page("proposals/", "proposals")
 def proposal_list(request: HttpRequest) -> HttpResponse:
     visible = rights.visible_to(request.user).prefetch_related("votes")
     decided = visible.exclude(status__in=Proposal.UNDECIDED).order_by("-decided_at", "-pk")
@@ -35,7 +32,7 @@ def proposal_list(request: HttpRequest) -> HttpResponse:
     return render(request, "site/proposals/list.html", context)
 
 
-@require_safe
+@public_page("proposals/<int:pk>/", "proposal")
 @never_cache
 def proposal_page(request: HttpRequest, pk: int) -> HttpResponse:
     """Going back to it must not offer an act that has been done."""
@@ -78,8 +75,7 @@ def _evidence(proposal: Proposal, motion: Motion) -> dict[str, Any]:
     }
 
 
-@login_required
-@require_safe
+@delegate_page("proposals/<int:pk>/pilot/logs/", "pilot_logs")
 @never_cache
 def pilot_logs(request: DelegateRequest, pk: int) -> HttpResponse:
     proposal = rights.proposal_for(request.user, pk)
@@ -87,7 +83,7 @@ def pilot_logs(request: DelegateRequest, pk: int) -> HttpResponse:
     return render(request, "site/proposals/pilot_logs.html", context)
 
 
-@require_safe
+@public_page("proposals/next/", "next_version")
 def next_version_page(request: HttpRequest) -> HttpResponse:
     draft = next_version.draft()
     context = {
@@ -100,8 +96,7 @@ def next_version_page(request: HttpRequest) -> HttpResponse:
     return render(request, "site/proposals/next_version.html", context)
 
 
-@login_required
-@require_safe
+@delegate_page("waiting/", "waiting")
 def waiting_page(request: DelegateRequest) -> HttpResponse:
     waiting = waiting_for(request.user)
     sections = {
@@ -115,12 +110,3 @@ def waiting_page(request: DelegateRequest) -> HttpResponse:
     }
     filled = [(heading, items) for heading, items in sections.items() if items]
     return render(request, "site/proposals/waiting.html", {"sections": filled})
-
-
-urlpatterns = [
-    path("proposals/", proposal_list, name="proposals"),
-    path("proposals/next/", next_version_page, name="next_version"),
-    path("proposals/<int:pk>/", proposal_page, name="proposal"),
-    path("proposals/<int:pk>/pilot/logs/", pilot_logs, name="pilot_logs"),
-    path("waiting/", waiting_page, name="waiting"),
-]

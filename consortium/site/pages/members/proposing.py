@@ -1,15 +1,11 @@
 """What delegates do to a proposal: its forms, and the buttons on its page."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import URLPattern, path
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from consortium.governance import ballots, motions, proposals, rights, uploads
 from consortium.governance.models import Proposal
@@ -20,7 +16,7 @@ from consortium.site.forms import ask_first
 from consortium.site.pages.members import sheets
 from consortium.site.proposal_forms import ProposalForm, form_for
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest
+from consortium.site.routing import DelegateRequest, delegate_button, delegate_form, delegate_page
 from consortium.suites.models import Upload
 
 
@@ -46,23 +42,20 @@ def _terms(form: ProposalForm, refused: Upload | None) -> dict[str, Any]:
     return terms | {"files": uploads.files_of(refused)} if refused and not terms["files"] else terms
 
 
-@login_required
-@require_safe
+@delegate_page("proposals/uploads/<int:pk>/", "upload")
 def upload_page(request: DelegateRequest, pk: int) -> HttpResponse:
     upload = get_object_or_404(uploads.visible_to(request.user), pk=pk)
     return render(request, "site/proposals/upload.html", {"upload": upload})
 
 
-@login_required
-@require_safe
+@delegate_page("proposals/new/", "choose_proposal")
 def choose_kind(request: DelegateRequest) -> HttpResponse:
     roles.require_member(request.user)
     kinds = [(m.kind, m.label, m.purpose, m.needs_supermajority) for m in motions.MOVABLE]
     return render(request, "site/proposals/kinds.html", {"kinds": kinds})
 
 
-@login_required
-@require_http_methods(["GET", "HEAD", "POST"])
+@delegate_form("proposals/new/<slug:kind>/", "propose")
 def propose(request: DelegateRequest, kind: str) -> HttpResponse:
     roles.require_member(request.user)
     if not (motion := next((each for each in motions.MOVABLE if each.kind == kind), None)):
@@ -85,8 +78,7 @@ def propose(request: DelegateRequest, kind: str) -> HttpResponse:
     return render(request, "site/proposals/form.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "HEAD", "POST"])
+@delegate_form("proposals/<int:pk>/amend/", "proposal_amend")
 def amend(request: DelegateRequest, pk: int) -> HttpResponse:
     delegate, proposal = _acting(request, pk)
     rights.to_amend(delegate, proposal)
@@ -105,8 +97,7 @@ def amend(request: DelegateRequest, pk: int) -> HttpResponse:
     return render(request, "site/proposals/form.html", context)
 
 
-@login_required
-@require_http_methods(["GET", "HEAD", "POST"])
+@delegate_form("proposals/<int:pk>/introduce/", "proposal_introduce")
 @never_cache
 def introduce(request: DelegateRequest, pk: int) -> HttpResponse:
     delegate, proposal = _acting(request, pk)
@@ -120,22 +111,19 @@ def introduce(request: DelegateRequest, pk: int) -> HttpResponse:
     return ask_first(request, question, consequence, "Yes, put it to the members", back)
 
 
-@login_required
-@require_POST
+@delegate_button("proposals/<int:pk>/second/", "proposal_second")
 def second(request: DelegateRequest, pk: int) -> HttpResponse:
     proposals.second(*_acting(request, pk), _revision_read(request))
     return redirect("proposal", pk)
 
 
-@login_required
-@require_POST
+@delegate_button("proposals/<int:pk>/comment/", "proposal_comment")
 def comment(request: DelegateRequest, pk: int) -> HttpResponse:
     made = proposals.comment(*_acting(request, pk), request.POST.get("text", ""))
     return redirect(f"{made.proposal.get_absolute_url()}#comment-{made.pk}")
 
 
-@login_required
-@require_POST
+@delegate_button("proposals/<int:pk>/ballot/", "proposal_ballot")
 def ballot(request: DelegateRequest, pk: int) -> HttpResponse:
     choice = request.POST.get("choice", "")
     ballots.cast(*_acting(request, pk), choice, _revision_read(request))
@@ -143,8 +131,7 @@ def ballot(request: DelegateRequest, pk: int) -> HttpResponse:
     return redirect("proposal", pk)
 
 
-@login_required
-@require_http_methods(["GET", "HEAD", "POST"])
+@delegate_form("proposals/<int:pk>/withdraw/", "proposal_withdraw")
 def withdraw(request: DelegateRequest, pk: int) -> HttpResponse:
     delegate, proposal = _acting(request, pk)
     if request.method == "POST":
@@ -156,26 +143,13 @@ def withdraw(request: DelegateRequest, pk: int) -> HttpResponse:
     return ask_first(request, f"Withdraw proposal {pk}?", consequence, "Withdraw it for good", back)
 
 
-def _button(name: str, act: Callable[[Delegate, Proposal], object]) -> URLPattern:
-    @login_required
-    @require_POST
-    def view(request: DelegateRequest, pk: int) -> HttpResponse:
-        act(*_acting(request, pk))
-        return redirect("proposal", pk)
-
-    return path(f"proposals/<int:pk>/{name}/", view, name=f"proposal_{name}")
+@delegate_button("proposals/<int:pk>/pilot/", "proposal_pilot")
+def retry_pilot(request: DelegateRequest, pk: int) -> HttpResponse:
+    proposals.retry_pilot(*_acting(request, pk))
+    return redirect("proposal", pk)
 
 
-urlpatterns = [
-    path("proposals/new/", choose_kind, name="choose_proposal"),
-    path("proposals/new/<slug:kind>/", propose, name="propose"),
-    path("proposals/uploads/<int:pk>/", upload_page, name="upload"),
-    path("proposals/<int:pk>/amend/", amend, name="proposal_amend"),
-    path("proposals/<int:pk>/second/", second, name="proposal_second"),
-    path("proposals/<int:pk>/comment/", comment, name="proposal_comment"),
-    path("proposals/<int:pk>/ballot/", ballot, name="proposal_ballot"),
-    path("proposals/<int:pk>/introduce/", introduce, name="proposal_introduce"),
-    _button("pilot", proposals.retry_pilot),
-    _button("open", proposals.open_vote),
-    path("proposals/<int:pk>/withdraw/", withdraw, name="proposal_withdraw"),
-]
+@delegate_button("proposals/<int:pk>/open/", "proposal_open")
+def open_vote(request: DelegateRequest, pk: int) -> HttpResponse:
+    proposals.open_vote(*_acting(request, pk))
+    return redirect("proposal", pk)

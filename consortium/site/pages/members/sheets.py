@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods
 
 from consortium.governance import motions, next_version, rights, uploads
 from consortium.governance.models import Proposal
@@ -16,8 +14,8 @@ from consortium.governance.motions.tasks import AddTask, ReplaceTask, TaskMotion
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.site.refusals import shown_on
+from consortium.site.routing import DelegateRequest, delegate_form
 from consortium.site.sheet_form import SheetForm, Start
-from consortium.site.visitors import DelegateRequest
 from consortium.suites import sealing
 from consortium.taskdata import guide, task_data
 from consortium.taskdata.documents import write_document
@@ -60,8 +58,7 @@ def _replacing(name: str) -> Start:
     return Start(task.spec.definition if task else None, terms={"task": name}, replaces=True)
 
 
-@login_required
-@require_http_methods(["GET", "HEAD", "POST"])
+@delegate_form("proposals/from-a-sheet/", "propose_from_sheet")
 @never_cache
 def from_a_sheet(request: DelegateRequest) -> HttpResponse:
     roles.require_member(request.user)
@@ -91,6 +88,3 @@ def from_a_sheet(request: DelegateRequest) -> HttpResponse:
             context["checks"] = checks
             context["examples"] = () if checks else guide.first_items(definition, data)
     return render(request, "site/proposals/sheet.html", context)
-
-
-urlpatterns = [path("proposals/from-a-sheet/", from_a_sheet, name="propose_from_sheet")]

@@ -3,14 +3,13 @@
 from django.conf import settings
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.views.decorators.cache import cache_control
-from django.views.decorators.http import require_safe
 
 from consortium.members import resolutions, roles
+from consortium.site.routing import public_page
 
 
-@require_safe
+@public_page("about/", "about")
 def about(request: HttpRequest) -> HttpResponse:
     file = settings.CONSORTIUM_ABOUT
     context = {
@@ -21,12 +20,9 @@ def about(request: HttpRequest) -> HttpResponse:
     return render(request, "site/about.html", context)
 
 
-@require_safe
+@public_page("logo", "logo")
 @cache_control(public=True, max_age=3600)
 def logo(request: HttpRequest) -> FileResponse:
     if not settings.CONSORTIUM_LOGO:
         raise Http404
     return FileResponse(settings.CONSORTIUM_LOGO.open("rb"))
-
-
-urlpatterns = [path("about/", about, name="about"), path("logo", logo)]

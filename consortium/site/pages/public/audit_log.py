@@ -3,16 +3,15 @@
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
-from django.views.decorators.http import require_safe
 
 from consortium.members import audit_log, organisations
 from consortium.site import audit_words
+from consortium.site.routing import public_page
 
 ENTRIES_A_PAGE = 50
 
 
-@require_safe
+@public_page("audit/", "audit_log")
 def entries(request: HttpRequest) -> HttpResponse:
     wanted = {name: request.GET.get(name, "") for name in ("topic", "organisation", "subject")}
     page = Paginator(audit_log.entries(**wanted).reverse(), ENTRIES_A_PAGE).get_page(
@@ -29,6 +28,3 @@ def entries(request: HttpRequest) -> HttpResponse:
         "organisations": organisations.admitted(),
     }
     return render(request, "site/audit_log.html", context)
-
-
-urlpatterns = [path("audit/", entries, name="audit_log")]

@@ -6,9 +6,8 @@ from django.contrib.messages import get_messages
 from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.clickjacking import xframe_options_exempt
-from django.views.decorators.http import require_safe
 
 from consortium.boards import catalogue
 from consortium.boards.catalogue import Listing
@@ -16,13 +15,15 @@ from consortium.launches import self_runs
 from consortium.results import carry_over
 from consortium.runs.models import Run, Submission
 from consortium.site.boards import table
+from consortium.site.routing import public_page
 from consortium.spec.records import digest_of
 
 EMBEDDED_ROWS = 10
 SELF_RUNS_SHOWN = 5
 
 
-@require_safe
+@public_page("", "home")
+@public_page("suites/<str:slug>/board/", "board")
 def board(request: HttpRequest, slug: str | None = None) -> HttpResponse:
     listings = catalogue.listings()
     if chosen := request.GET.get("suite"):
@@ -44,7 +45,7 @@ def board(request: HttpRequest, slug: str | None = None) -> HttpResponse:
     return HttpResponse(drawn[0], status=drawn[1])
 
 
-@require_safe
+@public_page("suites/<str:slug>/embed/", "embedded_board")
 @xframe_options_exempt
 @csp_replace({"frame-ancestors": ["*"]})  # type: ignore[untyped-decorator]
 def embedded_board(request: HttpRequest, slug: str) -> HttpResponse:
@@ -78,10 +79,3 @@ def _draw(request: HttpRequest, listing: Listing, listings: list[Listing]) -> Ht
     runs = Run.objects.filter(submissions=reference) if reference else Run.objects.none()
     context |= {"reference": reference, "runs": runs, "done": runs.filter(state=Run.State.DONE)}
     return render(request, "site/boards/pending.html", context)
-
-
-urlpatterns = [
-    path("", board, name="home"),
-    path("suites/<str:slug>/board/", board, name="board"),
-    path("suites/<str:slug>/embed/", embedded_board, name="embedded_board"),
-]

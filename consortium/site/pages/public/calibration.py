@@ -5,9 +5,7 @@ from typing import Any
 from django import forms
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.utils.safestring import SafeString
-from django.views.decorators.http import require_safe
 
 from consortium.calibration import disclosure, index, links, panels
 from consortium.calibration.models import Panel
@@ -15,12 +13,12 @@ from consortium.members import roles
 from consortium.site import charts
 from consortium.site.forms import PageForm, show_form
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form, public_page
 from consortium.stats.progress import MIN_GROWTH_DAYS
 from consortium.suites.models import SuiteVersion
 
 
-@require_safe
+@public_page("progress/", "progress")
 def progress(request: HttpRequest) -> HttpResponse:
     context = {
         "chains": [(chain, _index_chart(chain)) for chain in index.chains()],
@@ -49,7 +47,8 @@ def _index_chart(chain: index.Chain) -> SafeString:
     )
 
 
-@require_safe
+@public_page("suites/<str:slug>/link/", "link")
+@public_page("suites/<str:slug>/link/<int:revision>/", "link")
 def link(request: HttpRequest, slug: str, revision: int | None = None) -> HttpResponse:
     revisions = list(Panel.objects.filter(new__slug=slug).with_versions().order_by("-revision"))
     in_force = next((each for each in revisions if each.status != "running"), None)
@@ -90,7 +89,7 @@ class RefitForm(PageForm):
     )
 
 
-@delegate_form
+@delegate_form("suites/<str:slug>/link/refit/", "refit")
 def refit(request: DelegateRequest, slug: str) -> HttpResponse:
     roles.require_chair(request.user)
     suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
@@ -104,11 +103,3 @@ def refit(request: DelegateRequest, slug: str) -> HttpResponse:
         "present revision stands until they end, and stays on record."
     )
     return show_form(request, form, f"Refit the link to {suite}", "Name a new panel", introduction)
-
-
-urlpatterns = [
-    path("progress/", progress, name="progress"),
-    path("suites/<str:slug>/link/", link, name="link"),
-    path("suites/<str:slug>/link/<int:revision>/", link, name="link"),
-    path("suites/<str:slug>/link/refit/", refit, name="refit"),
-]

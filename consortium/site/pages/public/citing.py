@@ -5,22 +5,21 @@ from datetime import datetime
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.utils.feedgenerator import Atom1Feed
 from django.utils.html import escape
 from django.views.decorators.cache import cache_control
-from django.views.decorators.http import require_safe
 
 from consortium.results import exposure, status, visibility
 from consortium.results.exports import citing
 from consortium.results.models import AuditState, NonCompliance, Result
+from consortium.site.routing import public_page
 from consortium.spec.terminal import printable
 
 FEED_ENTRIES = 50
 CHARACTER_WIDTH, MARGIN = 6.6, 6
 
 
-@require_safe
+@public_page("results/<str:id>/badge.svg", "badge")
 @cache_control(public=True, max_age=3600)
 def badge(request: HttpRequest, id: str) -> HttpResponse:
     result = visibility.result_for(None, id)
@@ -50,13 +49,13 @@ def badge_of(request: HttpRequest, slug: str, value: str, warning: str | None) -
     return render(request, "site/results/badge.svg", context, content_type="image/svg+xml")
 
 
-@require_safe
+@public_page("results/<str:id>/citation.bib", "bibtex")
 def bibtex(request: HttpRequest, id: str) -> HttpResponse:
     entry = citing.of(visibility.result_for(None, id)).bibtex
     return HttpResponse(entry, content_type="application/x-bibtex; charset=utf-8")
 
 
-@require_safe
+@public_page("feed.atom", "feed")
 def feed(request: HttpRequest) -> HttpResponse:
     """Publications, corrections and marks, newest first."""
     results = visibility.published().select_related("model", "suite", "correction", "mark")
@@ -102,10 +101,3 @@ def _publication(result: Result) -> tuple[datetime, str, str, str]:
 def _marking(mark: NonCompliance) -> tuple[datetime, str, str, str]:
     title = f"Non-compliant. {mark.result.model} on {mark.result.suite}"
     return mark.created_at, f"{citing.address(mark.result)}#standing", title, mark.reason
-
-
-urlpatterns = [
-    path("results/<str:id>/badge.svg", badge, name="badge"),
-    path("results/<str:id>/citation.bib", bibtex, name="bibtex"),
-    path("feed.atom", feed, name="feed"),
-]

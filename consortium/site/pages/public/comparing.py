@@ -6,14 +6,13 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
-from django.views.decorators.http import require_safe
 
 from consortium.boards import catalogue, comparing
 from consortium.boards.catalogue import Listing
 from consortium.boards.records import Basis, Entry
 from consortium.site import charts
 from consortium.site.boards import pictures
+from consortium.site.routing import public_page
 from consortium.site.templatetags.boards import address
 from consortium.spec.errors import Refusal
 from consortium.suites.sealing import sealed_tasks
@@ -22,7 +21,7 @@ MOST_SUGGESTIONS = 300
 MOST_ASKED = 100
 
 
-@require_safe
+@public_page("compare/", "compare")
 def compare(request: HttpRequest) -> HttpResponse:
     listings, slug = catalogue.listings(), request.GET.get("suite")
     listing = catalogue.find(slug, listings) if slug else catalogue.current(listings)
@@ -106,6 +105,3 @@ def _verdict(
         "ratios": charts.intervals("Ratios", rows, charts.Axis("Ratio")),
         "profiles": charts.bars("Profiles", basis.tasks, series, pictures.SCORES),
     }
-
-
-urlpatterns = [path("compare/", compare, name="compare")]

@@ -4,17 +4,16 @@ from django.core.paginator import Paginator
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.urls import path
-from django.views.decorators.http import require_safe
 
 from consortium.boards import catalogue
 from consortium.members.organisations import admitted
 from consortium.results import visibility
+from consortium.site.routing import public_page
 
 RESULTS_A_PAGE = 100
 
 
-@require_safe
+@public_page("models/<path:name>/", "model")
 def model(request: HttpRequest, name: str) -> HttpResponse:
     showings = catalogue.of_model(name)
     asked = (each for each in showings if each.suite.slug == request.GET.get("suite"))
@@ -26,14 +25,14 @@ def model(request: HttpRequest, name: str) -> HttpResponse:
     return render(request, "site/boards/model.html", context)
 
 
-@require_safe
+@public_page("organisations/", "organisations")
 def organisations(request: HttpRequest) -> HttpResponse:
     published = Count("results", filter=Q(results__in=visibility.published()))
     listed = admitted().annotate(published=published).order_by("name")
     return render(request, "site/boards/organisations.html", {"organisations": listed})
 
 
-@require_safe
+@public_page("organisations/<str:slug>/", "organisation")
 def organisation(request: HttpRequest, slug: str) -> HttpResponse:
     found = get_object_or_404(admitted(), slug=slug)
     showings = catalogue.of_organisation(found)
@@ -46,10 +45,3 @@ def organisation(request: HttpRequest, slug: str) -> HttpResponse:
         "page": page,
     }
     return render(request, "site/boards/organisation.html", context)
-
-
-urlpatterns = [
-    path("models/<path:name>/", model, name="model"),
-    path("organisations/", organisations, name="organisations"),
-    path("organisations/<str:slug>/", organisation, name="organisation"),
-]

@@ -3,13 +3,11 @@
 from uuid import UUID
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
 from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_POST, require_safe
 
 from consortium.members.models import Retry
 from consortium.operations.models import TickStatus
@@ -21,20 +19,26 @@ from consortium.runs.scheduler.forecast import Wait
 from consortium.runs.submissions import completion, quota
 from consortium.runs.submissions.submission_view import attempt_views, is_insider
 from consortium.site.forms import ask_first
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import (
+    DelegateRequest,
+    delegate_button,
+    delegate_form,
+    delegate_page,
+    public_page,
+)
 from consortium.spec.errors import Forbidden
 
 MOST_RETRIES_SHOWN = 200
 
 
+@public_page("queue/", "queue")
 @never_cache
-@require_safe
 def queue(request: HttpRequest) -> HttpResponse:
     return render(request, "site/queue/queue.html", {"queue": queue_view(request.user)})
 
 
+@public_page("submissions/<uuid:id>/", "submission")
 @never_cache
-@require_safe
 def submission(request: HttpRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
     view = submission_status.of(request.user, found)
@@ -47,19 +51,18 @@ def submission(request: HttpRequest, id: UUID) -> HttpResponse:
     return render(request, "site/queue/submission.html", context)
 
 
-@login_required
+@delegate_page("submissions/<uuid:id>/logs/", "submission-logs")
 @never_cache
-@require_safe
 def logs(request: DelegateRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
     context = {"submission": found, "attempts": attempt_views(request.user, found)}
     return render(request, "site/queue/logs.html", context)
 
 
-@delegate_form
+@delegate_form("submissions/<uuid:id>/cancel/", "submission-cancel")
 def cancel(request: DelegateRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
-    if request.method == "GET":
+    if request.method != "POST":
         completion.require_cancellable(request.user, found)
         cost = "Workers have spent time on it, so it still counts against your quota."
         cost = "As things stand, it costs you no quota." if quota.waiver(found) else cost
@@ -74,17 +77,15 @@ def cancel(request: DelegateRequest, id: UUID) -> HttpResponse:
     return redirect("submission", id)
 
 
-@login_required
-@require_POST
+@delegate_button("submissions/<uuid:id>/retry/", "submission-retry")
 def retry(request: DelegateRequest, id: UUID) -> HttpResponse:
     completion.retry(request.user, visibility.submission_for(request.user, id))
     messages.success(request, "The unfinished runs are back in the queue.")
     return redirect("submission", id)
 
 
-@login_required
+@delegate_page("operator/", "operator")
 @never_cache
-@require_safe
 def operator(request: DelegateRequest) -> HttpResponse:
     if not request.user.is_staff:
         raise Forbidden("This page is for the consortium's operators.")
@@ -99,13 +100,3 @@ def operator(request: DelegateRequest) -> HttpResponse:
         "stopped": Run.objects.filter(state=Run.State.FAILED).exclude(completion.BLAMED).count(),
     }
     return render(request, "site/queue/operator.html", context)
-
-
-urlpatterns = [
-    path("operator/", operator, name="operator"),
-    path("queue/", queue, name="queue"),
-    path("submissions/<uuid:id>/", submission, name="submission"),
-    path("submissions/<uuid:id>/logs/", logs, name="submission-logs"),
-    path("submissions/<uuid:id>/cancel/", cancel, name="submission-cancel"),
-    path("submissions/<uuid:id>/retry/", retry, name="submission-retry"),
-]

@@ -2,15 +2,15 @@
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.urls import path
-from django.views.decorators.http import require_safe
 
 from consortium.members import resolutions, roles
 from consortium.members.bylaws import Bylaws, shown
 from consortium.members.models import BylawsVersion
+from consortium.site.routing import public_page
 
 
-@require_safe
+@public_page("bylaws/", "bylaws")
+@public_page("bylaws/<int:number>/", "bylaws")
 def bylaws(request: HttpRequest, number: int | None = None) -> HttpResponse:
     versions = BylawsVersion.objects.order_by("-number")
     version = get_object_or_404(versions, number=number) if number else versions.first()
@@ -28,14 +28,15 @@ def bylaws(request: HttpRequest, number: int | None = None) -> HttpResponse:
     return render(request, "site/bylaws.html", context)
 
 
-@require_safe
+@public_page("resolutions/", "resolutions")
 def resolution_list(request: HttpRequest) -> HttpResponse:
     topics = [(topic, resolutions.current(topic)) for topic in resolutions.Topic]
     context = {"topics": topics, "is_member": roles.is_member(request.user)}
     return render(request, "site/resolutions/list.html", context)
 
 
-@require_safe
+@public_page("resolutions/<slug:topic>/", "resolution")
+@public_page("resolutions/<slug:topic>/<int:number>/", "resolution")
 def resolution(request: HttpRequest, topic: str, number: int | None = None) -> HttpResponse:
     current = resolutions.current(topic)
     asked = current if number is None else resolutions.version(topic, number)
@@ -48,12 +49,3 @@ def resolution(request: HttpRequest, topic: str, number: int | None = None) -> H
         "is_member": roles.is_member(request.user),
     }
     return render(request, "site/resolutions/resolution.html", context)
-
-
-urlpatterns = [
-    path("bylaws/", bylaws, name="bylaws"),
-    path("bylaws/<int:number>/", bylaws, name="bylaws"),
-    path("resolutions/", resolution_list, name="resolutions"),
-    path("resolutions/<slug:topic>/", resolution, name="resolution"),
-    path("resolutions/<slug:topic>/<int:number>/", resolution, name="resolution"),
-]

@@ -8,9 +8,7 @@ from django.conf import settings
 from django.http import FileResponse, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
-from django.urls import path
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
 
 from consortium.launches import holding
 from consortium.members import roles
@@ -22,11 +20,12 @@ from consortium.results.models import Result
 from consortium.results.review import objections, period
 from consortium.results.signing import bundles, keys, openings
 from consortium.site import charts
+from consortium.site.routing import public_page
 from consortium.spec.report import Unspelled
 from consortium.suites.models import SuiteVersion
 
 
-@require_safe
+@public_page("results/<str:id>/", "result")
 def result_page(request: HttpRequest, id: str) -> HttpResponse:
     viewer = request.user
     result = visibility.result_for(viewer, id)
@@ -129,33 +128,24 @@ def _unpublished_before(result: Result, viewer: roles.Viewer) -> list[Result]:
     return list(withdrawn.order_by("created_at"))
 
 
-@require_safe
+@public_page("results/<str:id>/bundle.zip", "bundle")
 def bundle(request: HttpRequest, id: str) -> HttpResponseBase:
     result = visibility.result_for(request.user, id)
     return bundles.bundle_response(result, request, reader=request.user, redirect=True)
 
 
-@require_safe
+@public_page("results/<str:id>/opening.zip", "opening")
 @never_cache
 def opening(request: HttpRequest, id: str) -> FileResponse:
     return openings.response(request.user, visibility.result_for(request.user, id))
 
 
-@require_safe
+@public_page("keys/", "keys")
 def keys_page(request: HttpRequest) -> HttpResponse:
     return render(request, "site/results/keys.html", {"keys": keys.listed()})
 
 
-@require_safe
+@public_page("keys.pem", "keys_file")
 def keys_file(request: HttpRequest) -> HttpResponse:
     pems = "".join(key.pem for key in keys.listed())
     return HttpResponse(pems, content_type="text/plain; charset=utf-8")
-
-
-urlpatterns = [
-    path("results/<str:id>/", result_page, name="result"),
-    path("results/<str:id>/bundle.zip", bundle, name="bundle"),
-    path("results/<str:id>/opening.zip", opening, name="opening"),
-    path("keys/", keys_page, name="keys"),
-    path("keys.pem", keys_file, name="keys_file"),
-]

@@ -5,19 +5,18 @@ from typing import Any
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path
-from django.views.decorators.http import require_safe
 
 from consortium.boards import catalogue
 from consortium.boards.catalogue import Contents
 from consortium.members import bylaws
 from consortium.site.boards import pictures
+from consortium.site.routing import public_page
 from consortium.stats import agreement, bootstrap, ratios
 from consortium.suites import versions
 from consortium.suites.models import SuiteVersion
 
 
-@require_safe
+@public_page("suites/", "suites")
 def suites(request: HttpRequest) -> HttpResponse:
     released = SuiteVersion.objects.released().annotate(task_count=Count("entries"))
     by_slug = {version.slug: version for version in released}
@@ -32,7 +31,7 @@ def suites(request: HttpRequest) -> HttpResponse:
     return render(request, "site/boards/suites.html", context)
 
 
-@require_safe
+@public_page("suites/<str:slug>/", "suite")
 def suite(request: HttpRequest, slug: str) -> HttpResponse:
     listing = catalogue.find(slug)
     board = catalogue.contents(listing)
@@ -60,7 +59,7 @@ def _findings(board: Contents) -> dict[str, Any]:
     }
 
 
-@require_safe
+@public_page("method/", "method")
 def method(request: HttpRequest) -> HttpResponse:
     context = {
         "version": versions.named_or_current(request.GET.get("suite")),
@@ -69,10 +68,3 @@ def method(request: HttpRequest) -> HttpResponse:
         "default_floor": ratios.DEFAULT_FLOOR,
     }
     return render(request, "site/boards/method.html", context)
-
-
-urlpatterns = [
-    path("suites/", suites, name="suites"),
-    path("suites/<str:slug>/", suite, name="suite"),
-    path("method/", method, name="method"),
-]

@@ -3,15 +3,15 @@
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
 
 from consortium.governance import next_version, rights, secrecy
 from consortium.governance.evidence import health
 from consortium.governance.evidence.data import data_checks
 from consortium.governance.motions.tasks import ReplaceTask
 from consortium.members import roles
+from consortium.site.routing import public_page
 from consortium.spec.errors import Forbidden
 from consortium.spec.task import SPLITS
 from consortium.suites import exposure, sealing, versions, visibility
@@ -22,13 +22,20 @@ from consortium.taskdata.documents import write_document
 ITEMS_A_PAGE = 25
 
 
-@require_safe
+@public_page("tasks/", "tasks")
 def tasks(request: HttpRequest) -> HttpResponse:
     listed = visibility.listed().order_by("name", "-pk")
     return render(request, "site/tasks/list.html", {"tasks": listed})
 
 
-@require_safe
+@public_page("tasks/health/", "task_health")
+def task_health(request: HttpRequest) -> HttpResponse:
+    suite = versions.named_or_current(request.GET.get("suite"))
+    context = {"suite": suite, "tasks": health.task_health(suite) if suite else []}
+    return render(request, "site/tasks/health.html", context)
+
+
+@public_page("tasks/<slug:digest>/", "task")
 def task(request: HttpRequest, digest: str) -> HttpResponse:
     shown = rights.task_for(request.user, digest)
     frozen, readable = shown.spec, rights.readable_tasks(request.user).contains(shown)
@@ -77,7 +84,7 @@ def _renewal(task: Task) -> str | None:
     return reverse("propose", args=[ReplaceTask.kind], query=terms)
 
 
-@require_safe
+@public_page("tasks/<slug:digest>/<slug:split>/", "task_items")
 @never_cache
 def task_items(request: HttpRequest, digest: str, split: str) -> HttpResponse:
     shown = rights.task_for(request.user, digest)
@@ -89,18 +96,3 @@ def task_items(request: HttpRequest, digest: str, split: str) -> HttpResponse:
         request.GET.get("page")
     )
     return render(request, "site/tasks/items.html", {"task": shown, "split": split, "page": page})
-
-
-@require_safe
-def task_health(request: HttpRequest) -> HttpResponse:
-    suite = versions.named_or_current(request.GET.get("suite"))
-    context = {"suite": suite, "tasks": health.task_health(suite) if suite else []}
-    return render(request, "site/tasks/health.html", context)
-
-
-urlpatterns = [
-    path("tasks/", tasks, name="tasks"),
-    path("tasks/health/", task_health, name="task_health"),
-    path("tasks/<slug:digest>/", task, name="task"),
-    path("tasks/<slug:digest>/<slug:split>/", task_items, name="task_items"),
-]

@@ -5,14 +5,14 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 
 from consortium.results import visibility
 from consortium.runs.models import Submission
 from consortium.runs.submissions import terms
 from consortium.site import scheduling
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form
 from consortium.spec.errors import Conflict
 
 
@@ -21,7 +21,7 @@ class AmendmentForm(scheduling.TermsForm):
     trained_on_suite = scheduling.AdditionField()
 
 
-@delegate_form
+@delegate_form("submissions/<uuid:id>/amend/", "submission-amend")
 def amend(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     return amendment_page(request, submission, submission.get_absolute_url())
@@ -53,7 +53,7 @@ def amendment_page(request: DelegateRequest, submission: Submission, back: str) 
     return render(request, "site/launches/amend.html", context | {"form": form})
 
 
-@delegate_form
+@delegate_form("submissions/<uuid:id>/amend/now/", "drop_date")
 def drop_date(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     terms.require_amendable(request.user, submission)
@@ -80,9 +80,3 @@ def drop_date(request: DelegateRequest, id: UUID) -> HttpResponse:
         button="Drop the date",
         back=reverse("submission-amend", args=[id]),
     )
-
-
-urlpatterns = [
-    path("submissions/<uuid:id>/amend/", amend, name="submission-amend"),
-    path("submissions/<uuid:id>/amend/now/", drop_date, name="drop_date"),
-]

@@ -7,7 +7,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 
 from consortium.launches import holding
 from consortium.members import bylaws, roles
@@ -18,7 +18,7 @@ from consortium.runs.submissions import terms
 from consortium.site import scheduling
 from consortium.site.forms import PageForm, ask_first
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form
 from consortium.spec.errors import Conflict
 
 SEEN_BY_MEMBERS = "The members will see the model's name, its size and its scores, in confidence."
@@ -41,7 +41,7 @@ class ReleaseForm(scheduling.TermsForm):
     at = scheduling.TimeField("Release it at", "Blank keeps it on hold.")
 
 
-@delegate_form
+@delegate_form("account/namespaces/", "namespaces")
 def prove(request: DelegateRequest) -> HttpResponse:
     roles.require_submitter(request.user)
     form = ProofForm.of(request)
@@ -59,11 +59,11 @@ def prove(request: DelegateRequest) -> HttpResponse:
     return render(request, "site/launches/namespaces.html", context)
 
 
-@delegate_form
+@delegate_form("account/namespaces/<str:name>/give-up/", "give_up_namespace")
 def give_up(request: DelegateRequest, name: str) -> HttpResponse:
     namespace = get_object_or_404(Namespace, pk=name)
     namespaces.require_right_to_give_up(request.user, namespace)
-    if request.method == "GET":
+    if request.method != "POST":
         consequence = "Its private models can no longer be submitted, until it is proved again."
         question = f"Give up the namespace {name}?"
         return ask_first(request, question, consequence, "Give it up", reverse("account"))
@@ -71,12 +71,12 @@ def give_up(request: DelegateRequest, name: str) -> HttpResponse:
     return redirect("account")
 
 
-@delegate_form
+@delegate_form("submissions/<uuid:id>/review/", "open_review")
 def open_review(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     holding.require_pending(request.user, submission)
     back = reverse("release", args=[id])
-    if request.method == "GET":
+    if request.method != "POST":
         consequence = f"{SEEN_BY_MEMBERS} That cannot be undone. The public sees none of it yet."
         return ask_first(request, "Open the review?", consequence, "Open the review", back)
     holding.open_review(request.user, submission)
@@ -84,7 +84,7 @@ def open_review(request: DelegateRequest, id: UUID) -> HttpResponse:
     return redirect(back)
 
 
-@delegate_form
+@delegate_form("submissions/<uuid:id>/release/", "release")
 def release(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     hold = holding.require_pending(request.user, submission)
@@ -114,7 +114,7 @@ def release(request: DelegateRequest, id: UUID) -> HttpResponse:
     return render(request, "site/launches/release.html", context)
 
 
-@delegate_form
+@delegate_form("submissions/<uuid:id>/release/now/", "release_now")
 def release_now(request: DelegateRequest, id: UUID) -> HttpResponse:
     submission = visibility.submission_for(request.user, id)
     hold = holding.require_pending(request.user, submission)
@@ -155,12 +155,3 @@ def _consequences(hold: Hold) -> Iterator[str]:
         yield f"As things stand: {' '.join(waits)}"
     else:
         yield "It is published within a minute, provided that its files are public under that name."
-
-
-urlpatterns = [
-    path("account/namespaces/", prove, name="namespaces"),
-    path("account/namespaces/<str:name>/give-up/", give_up, name="give_up_namespace"),
-    path("submissions/<uuid:id>/review/", open_review, name="open_review"),
-    path("submissions/<uuid:id>/release/", release, name="release"),
-    path("submissions/<uuid:id>/release/now/", release_now, name="release_now"),
-]

@@ -4,12 +4,10 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
-from django.views.decorators.http import require_safe
+from django.urls import reverse
 
 from consortium.members import bylaws, roles
 from consortium.members.models import Delegate
@@ -18,7 +16,7 @@ from consortium.previews.preview_view import own_previews, preview_view, summary
 from consortium.site.forms import ask_first
 from consortium.site.pages.vendors.submitting import ModelAndSuiteForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form, delegate_page, public_page
 from consortium.stats.estimates.estimator import CAUTIONS
 from consortium.stats.estimates.forecast import FEWEST_MODELS
 from consortium.suites.models import SuiteVersion
@@ -31,7 +29,7 @@ BADGES = {
 }
 
 
-@require_safe
+@public_page("previews/", "previews")
 def previews(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"items": progress.ITEMS, "record": record.running_record()}
     if isinstance(request.user, Delegate):
@@ -40,7 +38,7 @@ def previews(request: HttpRequest) -> HttpResponse:
     return render(request, "site/previews/previews.html", context)
 
 
-@delegate_form
+@delegate_form("previews/new/", "ask_for_preview")
 def ask(request: DelegateRequest) -> HttpResponse:
     roles.require_submitter(request.user)
     form = ModelAndSuiteForm.of(request, initial=request.GET.dict())
@@ -62,8 +60,7 @@ def ask(request: DelegateRequest) -> HttpResponse:
     return render(request, "site/previews/ask.html", context)
 
 
-@login_required
-@require_safe
+@delegate_page("previews/<uuid:preview_id>/", "preview")
 def preview(request: DelegateRequest, preview_id: UUID) -> HttpResponse:
     found = get_object_or_404(own_previews(request.user), pk=preview_id)
     view = preview_view(found)
@@ -80,20 +77,12 @@ def preview(request: DelegateRequest, preview_id: UUID) -> HttpResponse:
     return render(request, "site/previews/preview.html", context)
 
 
-@delegate_form
+@delegate_form("previews/<uuid:preview_id>/cancel/", "cancel_preview")
 def cancel(request: DelegateRequest, preview_id: UUID) -> HttpResponse:
     found = get_object_or_404(own_previews(request.user), pk=preview_id)
-    if request.method == "GET":
+    if request.method != "POST":
         consequence = "Its runs stop. If any has started, it still counts against your previews."
         back = reverse("preview", args=[preview_id])
         return ask_first(request, "Cancel this preview?", consequence, "Cancel the preview", back)
     asking.cancel(request.user, found)
     return redirect("preview", preview_id)
-
-
-urlpatterns = [
-    path("previews/", previews, name="previews"),
-    path("previews/new/", ask, name="ask_for_preview"),
-    path("previews/<uuid:preview_id>/", preview, name="preview"),
-    path("previews/<uuid:preview_id>/cancel/", cancel, name="cancel_preview"),
-]

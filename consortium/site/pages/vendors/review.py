@@ -1,11 +1,8 @@
 """The forms of a result's review."""
 
 from django import forms
-from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
-from django.views.decorators.http import require_POST
 
 from consortium.results import visibility
 from consortium.results.models import Objection
@@ -13,7 +10,7 @@ from consortium.results.review import objections, period, statements
 from consortium.site.forms import PageForm, ask_first, show_form
 from consortium.site.pages.vendors.amending import amendment_page
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_button, delegate_form
 
 
 class ObjectionForm(PageForm):
@@ -31,7 +28,7 @@ class AnswerForm(PageForm):
     )
 
 
-@delegate_form
+@delegate_form("results/<str:id>/object/", "object_to_result")
 def object_to(request: DelegateRequest, id: str) -> HttpResponse:
     result = visibility.result_for(request.user, id)
     objections.require_right_to_object(request.user, result)
@@ -46,14 +43,14 @@ def object_to(request: DelegateRequest, id: str) -> HttpResponse:
     return show_form(request, form, f"Object to {result.model}", "Object", introduction)
 
 
-@delegate_form
+@delegate_form("results/<str:id>/amend/", "amend_result")
 def amend(request: DelegateRequest, id: str) -> HttpResponse:
     result = visibility.result_for(request.user, id)
     period.require_own_and_unpublished(request.user, result)
     return amendment_page(request, result.submission, result.get_absolute_url())
 
 
-@delegate_form
+@delegate_form("results/<str:id>/withdraw/", "withdraw_result")
 def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
     result = visibility.result_for(request.user, id)
     period.require_own_and_unpublished(request.user, result)
@@ -69,7 +66,7 @@ def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
     return ask_first(request, f"Withdraw {result.model}?", introduction, "Withdraw", back)
 
 
-@delegate_form
+@delegate_form("objections/<int:pk>/answer/", "answer_objection")
 def answer(request: DelegateRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
     objections.require_right_to_answer(request.user, objection)
@@ -81,30 +78,19 @@ def answer(request: DelegateRequest, pk: int) -> HttpResponse:
     return show_form(request, form, f"Answer objection {pk}", "Answer", objection.grounds)
 
 
-@login_required
-@require_POST
+@delegate_button("objections/<int:pk>/second/", "second_objection")
 def second(request: DelegateRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
     objections.second(request.user, objection)
     return redirect(objection)
 
 
-@delegate_form
+@delegate_form("objections/<int:pk>/withdraw/", "withdraw_objection")
 def withdraw_objection(request: DelegateRequest, pk: int) -> HttpResponse:
     objection = visibility.objection_for(request.user, pk)
-    if request.method == "GET":
+    if request.method != "POST":
         question, back = f"Withdraw objection {pk}?", objection.get_absolute_url()
         consequence = "It ends, and no longer holds up the result."
         return ask_first(request, question, consequence, "Withdraw the objection", back)
     objections.withdraw(request.user, objection)
     return redirect(objection)
-
-
-urlpatterns = [
-    path("results/<str:id>/object/", object_to, name="object_to_result"),
-    path("results/<str:id>/amend/", amend, name="amend_result"),
-    path("results/<str:id>/withdraw/", withdraw, name="withdraw_result"),
-    path("objections/<int:pk>/answer/", answer, name="answer_objection"),
-    path("objections/<int:pk>/second/", second, name="second_objection"),
-    path("objections/<int:pk>/withdraw/", withdraw_objection, name="withdraw_objection"),
-]

@@ -6,9 +6,8 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.cache import cache_control
-from django.views.decorators.http import require_safe
 
 from consortium.core import times
 from consortium.governance import rights
@@ -21,7 +20,7 @@ from consortium.site import scheduling
 from consortium.site.forms import ask_first, show_form
 from consortium.site.pages.public.citing import badge_of
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form, public_page
 from consortium.spec.errors import Conflict
 
 
@@ -47,13 +46,13 @@ class AmendmentForm(scheduling.TermsForm):
     trained_on_suite = scheduling.AdditionField()
 
 
-@require_safe
+@public_page("self-runs/", "self_runs")
 def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(self_runs.listed(), 50).get_page(request.GET.get("page"))
     return render(request, "site/launches/self_runs.html", {"page": page})
 
 
-@delegate_form
+@delegate_form("self-runs/new/", "new_self_run")
 def upload(request: DelegateRequest) -> HttpResponse:
     self_runs.require_right_to_upload(request.user)
     form = EvidenceForm.of(request)
@@ -85,7 +84,7 @@ def _listing(self_run: SelfRun) -> str:
     return f"It is listed from {times.in_words(self_run.publish_after)}"
 
 
-@delegate_form
+@delegate_form("self-runs/<str:id>/amend/", "amend_self_run")
 def amend(request: DelegateRequest, id: str) -> HttpResponse:
     self_run = _pending(request, id)
     context = {
@@ -107,7 +106,7 @@ def amend(request: DelegateRequest, id: str) -> HttpResponse:
     return render(request, "site/launches/amend.html", context | {"form": form})
 
 
-@delegate_form
+@delegate_form("self-runs/<str:id>/list/", "list_self_run")
 def list_now(request: DelegateRequest, id: str) -> HttpResponse:
     self_run = _pending(request, id)
     if terms.is_due(self_run.publish_after):
@@ -138,7 +137,7 @@ def list_now(request: DelegateRequest, id: str) -> HttpResponse:
     )
 
 
-@delegate_form
+@delegate_form("self-runs/<str:id>/withdraw/", "withdraw_self_run")
 def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
     self_run = _pending(request, id)
     if request.method == "POST":
@@ -152,7 +151,7 @@ def withdraw(request: DelegateRequest, id: str) -> HttpResponse:
     return ask_first(request, f"Withdraw {self_run.name}?", consequence, "Withdraw it", back)
 
 
-@require_safe
+@public_page("self-runs/<str:id>/", "self_run")
 def page(request: HttpRequest, id: str) -> HttpResponse:
     self_run = self_runs.find(request.user, id)
     objections = rights.visible_to(None).filter(kind=StrikeSelfRun.kind, motion__result__iexact=id)
@@ -167,7 +166,7 @@ def page(request: HttpRequest, id: str) -> HttpResponse:
     return render(request, "site/launches/self_run.html", context)
 
 
-@require_safe
+@public_page("self-runs/<str:id>/badge.svg", "self_run_badge")
 @cache_control(public=True, max_age=3600)
 def badge(request: HttpRequest, id: str) -> HttpResponse:
     self_run = self_runs.find(None, id)
@@ -178,18 +177,6 @@ def badge(request: HttpRequest, id: str) -> HttpResponse:
     return badge_of(request, self_run.suite.slug, value, warning)
 
 
-@require_safe
+@public_page("self-runs/<str:id>/bundle.zip", "self_run_bundle")
 def bundle(request: HttpRequest, id: str) -> HttpResponseBase:
     return self_runs.bundle_response(self_runs.find(request.user, id), request, redirect=True)
-
-
-urlpatterns = [
-    path("self-runs/", listing, name="self_runs"),
-    path("self-runs/new/", upload, name="new_self_run"),
-    path("self-runs/<str:id>/", page, name="self_run"),
-    path("self-runs/<str:id>/amend/", amend, name="amend_self_run"),
-    path("self-runs/<str:id>/list/", list_now, name="list_self_run"),
-    path("self-runs/<str:id>/withdraw/", withdraw, name="withdraw_self_run"),
-    path("self-runs/<str:id>/badge.svg", badge, name="self_run_badge"),
-    path("self-runs/<str:id>/bundle.zip", bundle, name="self_run_bundle"),
-]

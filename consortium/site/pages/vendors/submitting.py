@@ -8,7 +8,6 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.utils import timezone
 
 from consortium.members import bylaws, roles
@@ -20,7 +19,7 @@ from consortium.runs.submissions import quota, submitting, terms
 from consortium.runs.submissions.cost_estimate import estimate
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
-from consortium.site.visitors import DelegateRequest, delegate_form
+from consortium.site.routing import DelegateRequest, delegate_form
 from consortium.suites.models import SuiteVersion
 
 
@@ -82,7 +81,7 @@ class SubmissionForm(ModelAndSuiteForm):
         return datetime.combine(day, time(), UTC) if day else None
 
 
-@delegate_form
+@delegate_form("submit/", "submit")
 def submit(request: DelegateRequest) -> HttpResponse:
     roles.require_submitter(request.user)
     form = SubmissionForm.of(request, initial=request.GET.dict())
@@ -114,7 +113,7 @@ def _to_its_page(request: HttpRequest, taken: submitting.Submitted) -> HttpRespo
     return redirect(taken.submission)
 
 
-@delegate_form
+@delegate_form("suites/<str:slug>/carry/", "carry_over")
 def carry(request: DelegateRequest, slug: str) -> HttpResponse:
     roles.require_submitter(request.user)
     suite = get_object_or_404(SuiteVersion.objects.released(), slug=slug)
@@ -130,9 +129,3 @@ def carry(request: DelegateRequest, slug: str) -> HttpResponse:
         "ledger": quota.ledger(request.user.organisation),
     }
     return render(request, "site/queue/carry.html", context)
-
-
-urlpatterns = [
-    path("submit/", submit, name="submit"),
-    path("suites/<str:slug>/carry/", carry, name="carry_over"),
-]
