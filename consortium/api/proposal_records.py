@@ -10,6 +10,7 @@ from consortium.api.base import viewer_of
 from consortium.governance import ballots, motions, pilots, proposals, rights
 from consortium.governance.evidence.pilot import ReferenceScore, reference_scores
 from consortium.governance.models import Ballot, Pilot, Proposal, Vote
+from consortium.governance.tally import Tally
 from consortium.suites.models import Upload
 
 ProposalKind = StrEnum("ProposalKind", list(motions.BY_KIND))  # type: ignore[misc]
