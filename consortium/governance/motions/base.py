@@ -1,7 +1,8 @@
 """What every motion can do: be created from a member's terms, be checked, and be enacted."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from consortium.governance.motions.terms import MotionTerms
@@ -50,6 +51,8 @@ class Motion(Record):
     purpose: ClassVar[str]
     needs_supermajority: ClassVar[bool] = False
     Terms: ClassVar[type[MotionTerms]] = MotionTerms
+    # The attribute, or dotted path, that gives back each term that has no field of its own name.
+    stored_as: ClassVar[Mapping[str, str]] = {}
 
     format: Literal[1] = 1
 
@@ -59,8 +62,9 @@ class Motion(Record):
         """The motion for these `Terms`. This may wait for the Hub."""
 
     def terms(self) -> dict[str, Any]:
-        """What a member would give to create it again. Add any that it stores by another name."""
-        return self.model_dump(mode="json", include=set(self.Terms.model_fields), exclude_none=True)
+        """What a member would give to create it again."""
+        same = self.model_dump(mode="json", include=set(self.Terms.model_fields), exclude_none=True)
+        return same | {term: attrgetter(path)(self) for term, path in self.stored_as.items()}
 
     def require_mover(self, organisation: Organisation) -> None:
         """Refuse a member that has no right to move this. No transaction is open."""

@@ -18,7 +18,7 @@ Slug = Annotated[Name, Field(description="An organisation's slug.")]
 
 
 def find_organisation(slug: str) -> Organisation:
-    if organisation := Organisation.objects.exclude(status=Status.LAPSED).filter(slug=slug).first():
+    if organisation := organisations.registered().filter(slug=slug).first():
         return organisation
     raise Refusal(f"No organisation has the slug {slug[:60]!r}.")
 
@@ -59,6 +59,8 @@ def _require_others_can_vote(organisation: Organisation, act: str) -> None:
 
 
 class _OnOrganisation(Motion):
+    stored_as = {"organisation": "slug"}
+
     slug: str
     # A slug passes to a later application under the same name, of which this motion says nothing.
     organisation_id: int | None = None
@@ -76,9 +78,6 @@ class _OnOrganisation(Motion):
         if self.organisation_id is None:
             return organisations.first_with_slug(self.slug)
         return Organisation.objects.get(pk=self.organisation_id)
-
-    def terms(self) -> dict[str, Any]:
-        return super().terms() | {"organisation": self.slug}
 
     def also_notified(self) -> set[Organisation]:
         return {self.organisation}
@@ -153,6 +152,7 @@ class RenameMember(_OnOrganisation):
     kind = "rename_member"
     label = "Rename an organisation"
     purpose = "An organisation takes a new name, and keeps its results and its address."
+    stored_as = {"organisation": "slug", "name": "after"}
 
     before: str
     after: str
@@ -165,9 +165,6 @@ class RenameMember(_OnOrganisation):
     def create(cls, terms: Terms) -> Self:
         before = find_organisation(terms.organisation).name
         return cls._on(terms.organisation, before=before, after=organisations.tidy_name(terms.name))
-
-    def terms(self) -> dict[str, Any]:
-        return super().terms() | {"name": self.after}
 
     def heading(self) -> str:
         return f"Rename {self.before} as {self.after}"
@@ -196,6 +193,7 @@ class ChangeRole(_OnOrganisation):
     kind = "change_role"
     label = "Change an organisation's role"
     purpose = "An organisation becomes a voting member, an associate or a vendor."
+    stored_as = {"organisation": "slug", "role": "after"}
 
     before: str
     after: str
@@ -211,9 +209,6 @@ class ChangeRole(_OnOrganisation):
     def create(cls, terms: Terms) -> Self:
         before = find_organisation(terms.organisation).kind
         return cls._on(terms.organisation, before=before, after=terms.role)
-
-    def terms(self) -> dict[str, Any]:
-        return super().terms() | {"role": self.after}
 
     def heading(self) -> str:
         return f"Change the role of {self.organisation} to {Role(self.after).label.lower()}"
@@ -315,6 +310,7 @@ class AppointChair(Motion):
     kind = "appoint_chair"
     label = "Appoint the chair"
     purpose = "A member's delegate runs the process, with no extra vote."
+    stored_as = {"email": "delegate.email"}
 
     delegate_id: int
 
@@ -330,9 +326,6 @@ class AppointChair(Motion):
     @property
     def delegate(self) -> Delegate:
         return Delegate.objects.get(pk=self.delegate_id)
-
-    def terms(self) -> dict[str, Any]:
-        return {"email": self.delegate.email}
 
     def heading(self) -> str:
         return f"Appoint {self.delegate.public_name} as chair"

@@ -187,6 +187,7 @@ class ChangeReference(Motion):
     label = "Change the reference model"
     purpose = "The next version's ratios are taken against another model."
     needs_supermajority = True
+    stored_as = {"model": "after"}
 
     before: str
     after: str
@@ -197,9 +198,6 @@ class ChangeReference(Motion):
     @classmethod
     def create(cls, terms: Terms) -> Self:
         return cls(before=Contents.of(next_version.so_far()).reference, after=_pin(terms.model))
-
-    def terms(self) -> dict[str, Any]:
-        return {"model": self.after}
 
     def heading(self) -> str:
         return f"Make {_model(self.after)} the reference model"
@@ -229,6 +227,7 @@ class ChangePilotPanel(Motion):
     kind = "change_pilot_panel"
     label = "Change the pilot panel"
     purpose = "Other models try the tasks that are proposed."
+    stored_as = {"models": "after"}
 
     before: tuple[str, ...]
     after: tuple[str, ...]
@@ -249,9 +248,6 @@ class ChangePilotPanel(Motion):
         if not 1 <= len(terms.models) <= LARGEST_PANEL:
             raise Refusal(f"A pilot panel holds from 1 to {LARGEST_PANEL} models.")
         return cls(before=_present_panel(), after=tuple(sorted(set(map(_pin, terms.models)))))
-
-    def terms(self) -> dict[str, Any]:
-        return {"models": list(self.after)}
 
     def heading(self) -> str:
         return "Change the pilot panel"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from django.utils import timezone
 from pydantic import Field
@@ -110,6 +110,7 @@ class CloseSuite(Motion):
     label = "Close a suite version"
     purpose = "A version stops taking submissions now. Its results stay."
     needs_supermajority = True
+    stored_as = {"suite": "slug"}
 
     slug: str
 
@@ -127,9 +128,6 @@ class CloseSuite(Motion):
     @property
     def suite(self) -> SuiteVersion:
         return SuiteVersion.objects.get(slug=self.slug)
-
-    def terms(self) -> dict[str, Any]:
-        return {"suite": self.slug}
 
     def heading(self) -> str:
         return f"Close {self.suite}"

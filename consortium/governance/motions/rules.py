@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -24,6 +24,7 @@ class AmendBylaws(Motion):
     label = "Amend the bylaws"
     purpose = "Change any of the rules. Votes that are open keep the old ones."
     needs_supermajority = True
+    stored_as = {"changes": "after"}
 
     before: dict[str, bool | int | float | str]
     after: dict[str, bool | int | float | str]
@@ -43,9 +44,6 @@ class AmendBylaws(Motion):
             raise Refusal("This changes none of the bylaws.")
         bylaws.require_workable(after)
         return cls(before={name: present[name] for name in after}, after=after)
-
-    def terms(self) -> dict[str, Any]:
-        return {"changes": self.after}
 
     def heading(self) -> str:
         return f"Amend the bylaws: {', '.join(sorted(self.after))}"

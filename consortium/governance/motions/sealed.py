@@ -1,7 +1,7 @@
 """Motions on a sealed task: who else may read its test items, and when everyone may."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from django.db.models import QuerySet
 from pydantic import Field
@@ -31,6 +31,8 @@ def _shown_with_digest(digest: str) -> QuerySet[Task]:
 
 
 class OnSealedTask(OnTask, Motion):
+    stored_as = {"task": "task_digest"}
+
     class Terms(MotionTerms):
         task: Annotated[
             Name,
@@ -48,9 +50,6 @@ class OnSealedTask(OnTask, Motion):
         if not found:
             raise Refusal(f"No sealed task is named {name[:64]!r}.")
         return found[0].digest
-
-    def terms(self) -> dict[str, Any]:
-        return super().terms() | {"task": self.task_digest}
 
     def clauses(self) -> Iterator[Clause]:
         yield self.task_clause("Task")

@@ -53,9 +53,6 @@ class Leaving(OnTask):
         names = ", ".join(task.name for task in tasks)
         raise Conflict(f"The next version has no task {terms.task[:64]!r}. It has: {names}.")
 
-    def terms(self) -> dict[str, Any]:
-        return {"task": self.task.name, "cause": self.cause}
-
     def clauses(self) -> Iterator[Clause]:
         yield self.task_clause("Retires")
         yield Clause("Cause", f"It is {self.cause}" if self.cause else "None: it has served")
@@ -115,7 +112,7 @@ class TaskMotion(Motion):
 
     def terms(self) -> dict[str, Any]:
         definition = write_document(self.entering.task.spec.definition)
-        return {"definition": definition, "owner": self.entering.owner}
+        return super().terms() | {"definition": definition, "owner": self.entering.owner}
 
     def require_mover(self, organisation: Organisation) -> None:
         secrecy.refuse_outsider(self.entering.task, organisation)
@@ -153,15 +150,13 @@ class RetireTask(Motion):
     purpose = "The task leaves the next version. Released versions keep it, and their results."
     needs_supermajority = True
     Terms = LeavingTerms
+    stored_as = {"task": "leaving.task.name", "cause": "leaving.cause"}
 
     leaving: Leaving
 
     @classmethod
     def create(cls, terms: LeavingTerms) -> Self:
         return cls(leaving=Leaving.find(terms))
-
-    def terms(self) -> dict[str, Any]:
-        return self.leaving.terms()
 
     def heading(self) -> str:
         return f"Retire the task {self.leaving.task}"
@@ -184,6 +179,7 @@ class ReplaceTask(TaskMotion):
     kind = "replace_task"
     label = "Replace a task"
     purpose = "One vote retires a task and adds another, which may keep its name."
+    stored_as = RetireTask.stored_as
 
     leaving: Leaving
 
@@ -194,9 +190,6 @@ class ReplaceTask(TaskMotion):
     def create(cls, terms: Terms, freezing: Freezing) -> Self:
         leaving = Leaving.find(terms)
         return cls(leaving=leaving, entering=replace(freezing, replaces=leaving.task).freeze(terms))
-
-    def terms(self) -> dict[str, Any]:
-        return super().terms() | self.leaving.terms()
 
     def pilot_plan(self) -> PilotPlan:
         return PilotPlan(self.entering.task, replaces=self.leaving.task)
