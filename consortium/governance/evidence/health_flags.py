@@ -1,6 +1,7 @@
 """The signs that a task no longer earns its place. A flag advises; only a vote retires a task."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import BaseModel
@@ -28,54 +29,35 @@ class Flag(BaseModel):
 
 
 def flags(measures: TaskMeasures) -> list[Flag]:
-    reasons: dict[Kind, str | None] = {"saturated": _saturated(measures)}
-    if measures.models >= MIN_MODELS:
-        reasons |= {"too hard": _too_hard(measures), "not separating": _not_separating(measures)}
-    if measures.models >= MODELS_TO_JUDGE_ORDER:
-        reasons |= {"disagreeing": _disagreeing(measures), "redundant": _redundant(measures)}
-    return [Flag(kind=kind, reason=reason) for kind, reason in reasons.items() if reason]
+    return [Flag(kind=kind, reason=reason) for kind, reason in _signs(measures)]
 
 
-def _saturated(measures: TaskMeasures) -> str | None:
-    top = measures.human or 1
-    if measures.headroom >= LEAST_ROOM * (top - measures.guessing):
-        return None
-    against = f"humans score {top:.1%}" if measures.human else "little is left to gain"
-    return f"The best model scores {measures.best:.1%}, and {against}."
+def _signs(measures: TaskMeasures) -> Iterator[tuple[Kind, str]]:
+    models, top, guessing = measures.models, measures.human or 1, measures.guessing
+    best = f"The best model scores {measures.best:.1%}"
+    if measures.headroom < LEAST_ROOM * (top - guessing):
+        against = f"humans score {top:.1%}" if measures.human else "little is left to gain"
+        yield "saturated", f"{best}, and {against}."
 
-
-def _too_hard(measures: TaskMeasures) -> str | None:
-    guessing = measures.guessing
+    if models < MIN_MODELS:
+        return
     error = math.sqrt(guessing * (1 - guessing) / measures.test_items)
     # With very few items nothing is clearly above guessing, but a high score is still not low.
-    halfway = ((measures.human or 1) - guessing) / 2
-    if measures.best - guessing >= min(max(GUESSING_ERRORS * error, LEAST_GAP), halfway):
-        return None
-    return f"The best model scores {measures.best:.1%}, and guessing scores {guessing:.1%}."
+    halfway = (top - guessing) / 2
+    if measures.best - guessing < min(max(GUESSING_ERRORS * error, LEAST_GAP), halfway):
+        yield "too hard", f"{best}, and guessing scores {guessing:.1%}."
+    if measures.separation is not None and measures.separation < LEAST_SEPARATION:
+        reason = (
+            f"The scores of {models} models spread only {measures.separation:.1f} times as "
+            "widely as the sampling of items alone would make them."
+        )
+        yield "not separating", reason
 
-
-def _not_separating(measures: TaskMeasures) -> str | None:
-    if measures.separation is None or measures.separation >= LEAST_SEPARATION:
-        return None
-    return (
-        f"The scores of {measures.models} models spread only {measures.separation:.1f} times as "
-        "widely as the sampling of items alone would make them."
-    )
-
-
-def _disagreeing(measures: TaskMeasures) -> str | None:
-    if measures.agreement is None or measures.agreement >= LEAST_AGREEMENT:
-        return None
-    return (
-        f"It orders {measures.models} models unlike the other tasks: "
-        f"Kendall's tau is {measures.agreement:.2f}."
-    )
-
-
-def _redundant(measures: TaskMeasures) -> str | None:
-    if measures.closest_agreement is None or measures.closest_agreement <= MOST_AGREEMENT:
-        return None
-    return (
-        f"It orders {measures.models} models much as {measures.closest_task} does: "
-        f"Kendall's tau is {measures.closest_agreement:.2f}."
-    )
+    if models < MODELS_TO_JUDGE_ORDER:
+        return
+    if measures.agreement is not None and measures.agreement < LEAST_AGREEMENT:
+        tau = f"Kendall's tau is {measures.agreement:.2f}"
+        yield "disagreeing", f"It orders {models} models unlike the other tasks: {tau}."
+    if measures.closest_agreement is not None and measures.closest_agreement > MOST_AGREEMENT:
+        tau = f"Kendall's tau is {measures.closest_agreement:.2f}"
+        yield "redundant", f"It orders {models} models much as {measures.closest_task} does: {tau}."
