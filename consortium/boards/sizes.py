@@ -27,11 +27,9 @@ def parse_size(text: str) -> int:
 
 def between(least: int | None, most: int | None) -> range:
     """A model that is shown as 70.4M is within a budget of 70.4M, though it has a little more."""
-    return range(least - _rounding(least, below=True) if least else 0, _beyond(most or _LARGEST))
-
-
-def _beyond(most: int) -> int:
-    return most + max(_rounding(most), 1)
+    start = least - _rounding(least, below=True) if least else 0
+    most = most or _LARGEST
+    return range(start, most + max(_rounding(most), 1))
 
 
 def _rounding(size: int, below: bool = False) -> int:

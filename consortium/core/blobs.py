@@ -22,13 +22,9 @@ class DamagedBlob(StorageFault, Conflict):
     status = Conflict.status
     code = "damaged"
 
-    def __init__(self, message: str, state: str = "is missing or altered") -> None:
-        super().__init__(message)
+    def __init__(self, digest: str, state: str) -> None:
+        super().__init__(f"The stored file {digest} {state}. Restore it from a backup.")
         self.state = state
-
-
-def _damaged(digest: str, state: str) -> DamagedBlob:
-    return DamagedBlob(f"The stored file {digest} {state}. Restore it from a backup.", state)
 
 
 def name_of(digest: str) -> str:
@@ -40,7 +36,7 @@ _name = name_of
 
 def size(digest: str) -> int:
     if (found := storage.size(name_of(digest))) is None:
-        raise _damaged(digest, "is missing")
+        raise DamagedBlob(digest, "is missing")
     return found
 
 
@@ -56,7 +52,7 @@ def pieces(digest: str) -> Iterator[bytes]:
         found.update(piece)
         yield piece
     if found.hexdigest() != digest:
-        raise _damaged(digest, "has been altered")
+        raise DamagedBlob(digest, "has been altered")
 
 
 def check(digest: str) -> None:

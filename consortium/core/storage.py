@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from boto3.exceptions import Boto3Error  # type: ignore[import-untyped]
 from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
@@ -57,10 +57,6 @@ def on_s3() -> bool:
     return hasattr(default_storage, "bucket")
 
 
-def _object(name: str) -> Any:
-    return default_storage.bucket.Object(name)  # type: ignore[attr-defined]
-
-
 def size(name: str) -> int | None:
     """None if there is no such file."""
     with _explained("read"):
@@ -75,7 +71,8 @@ def read(name: str, start: int = 0) -> Iterator[bytes]:
     with _explained("read"):
         if on_s3():
             # Django's S3 file would first download all of it.
-            file = _object(name).get(**{"Range": f"bytes={start}-"} if start else {})["Body"]
+            stored = default_storage.bucket.Object(name)  # type: ignore[attr-defined]
+            file = stored.get(**{"Range": f"bytes={start}-"} if start else {})["Body"]
         else:
             file = default_storage.open(name)
             file.seek(start)

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
-
-from consortium.governance import motions
 from consortium.governance.models import Proposal
 from consortium.governance.motions.membership import AdmitMember
 from consortium.members.models import Organisation
@@ -23,13 +20,7 @@ class Admission:
 
     @property
     def wants_a_mover(self) -> bool:
-        return not self.is_rejected and not (
-            self.proposal and self.proposal.status in Proposal.UNDECIDED
-        )
-
-
-def applicants() -> QuerySet[Organisation]:
-    return Organisation.objects.filter(status=Organisation.Status.APPLICANT)
+        return self.proposal is None or self.proposal.status == Status.NO_QUORUM
 
 
 def of(applicant: Organisation) -> Admission:
@@ -37,8 +28,7 @@ def of(applicant: Organisation) -> Admission:
     moved = [
         proposal
         for proposal in introduced.filter(motion__slug=applicant.slug)
-        if isinstance(motion := motions.of(proposal), AdmitMember)
-        and motion.organisation == applicant
+        if AdmitMember.model_validate(proposal.motion).organisation == applicant
     ]
     # What is before the members says more than a rejection, and that more than a motion dropped.
     for status, words in _WORDS.items():

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-from consortium.runs.models import HubModel
 from consortium.spec.errors import Conflict
 from consortium.spec.records import Digest, Record
 from consortium.suites import versions
@@ -71,10 +70,6 @@ def open_draft() -> SuiteVersion:
     )
     versions.set_tasks(suite, current.ordered_tasks())
     return suite
-
-
-def reference_of(suite: SuiteVersion) -> HubModel:
-    return HubModel.objects.get(hub_id=suite.reference_id, revision=suite.reference_revision)
 
 
 def changes(suite: SuiteVersion) -> Changes:

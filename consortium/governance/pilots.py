@@ -83,7 +83,7 @@ def start(proposal: Proposal, plan: PilotPlan) -> None:
     # A protocol that has lost the task's schedule cannot run it. The motion's check says so.
     if task and task.spec.definition.schedule not in suite.protocol.spec.schedules:
         return
-    present = next_version.reference_of(suite)
+    present = HubModel.objects.get(hub_id=suite.reference_id, revision=suite.reference_revision)
     setting = {"protocol": suite.protocol, "floor": suite.floor, "replaces": plan.replaces}
     pilot, _ = Pilot.objects.update_or_create(
         proposal=proposal,

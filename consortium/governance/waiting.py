@@ -7,7 +7,7 @@ from consortium.governance import admissions, ballots, next_version, proposals, 
 from consortium.governance.models import Proposal
 from consortium.governance.motions.membership import AdmitMember
 from consortium.members import roles
-from consortium.members.models import Delegate
+from consortium.members.models import Delegate, Organisation
 from consortium.results import visibility
 from consortium.results.models import Objection
 from consortium.results.review import objections
@@ -51,11 +51,8 @@ def waiting_for(delegate: Delegate) -> Waiting:
 
 
 def _add_proposal(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> None:
-    acts, title, path = (
-        rights.open_to(delegate, proposal),
-        str(proposal),
-        proposal.get_absolute_url(),
-    )
+    acts = rights.open_to(delegate, proposal)
+    title, path = str(proposal), proposal.get_absolute_url()
     if "vote" in acts and proposal.vote and not ballots.readable(delegate, proposal.vote):
         waiting.to_vote.append(Item(title, path, due_at=proposal.vote.closes_at))
     if "second" in acts and not proposals.flaw(proposal):
@@ -94,6 +91,6 @@ def _applicants() -> list[Item]:
             f"/proposals/new/{AdmitMember.kind}/?organisation={applicant.slug}",
             f"{applicant.get_kind_display()}. {applicant.statement[:300]}".strip(),
         )
-        for applicant in admissions.applicants()
+        for applicant in Organisation.objects.filter(status=Organisation.Status.APPLICANT)
         if admissions.of(applicant).wants_a_mover
     ]
