@@ -1,6 +1,5 @@
 """The consortium's signing keys. One signs at a time; all stay listed, so old bundles verify."""
 
-import os
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -11,6 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from consortium.core.lock import global_lock
+from consortium.home import write_private
 from consortium.members import audit_log
 from consortium.results.models import SigningKey
 from consortium.spec.bundle import signing
@@ -53,12 +53,7 @@ def _store(private: Ed25519PrivateKey, path: Path) -> None:
     pem = private.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    with path.open("wb") as file:
-        file.write(pem)
-        file.flush()
-        os.fsync(file.fileno())
+    write_private(path, pem)
 
 
 def private_half(key: SigningKey) -> Ed25519PrivateKey:
