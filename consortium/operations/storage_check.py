@@ -19,7 +19,7 @@ class Findings:
     dropped_bundles: int = 0
 
 
-def take() -> Findings:
+def check() -> Findings:
     """Read every referenced file. A damaged bundle is dropped, as it will be made again."""
     storage.probe()
     # Listed first, so that a file which arrives meanwhile is not taken for unreferenced.

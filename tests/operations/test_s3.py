@@ -56,7 +56,7 @@ def test_a_consortium_moves_from_one_bucket_to_another(s3, use_bucket, tmp_path)
     use_bucket("first")
     make.publish(make.make_suite(tasks=1))
     backup.write(tmp_path / "backup.zip")
-    held = storage_check.take().whole
+    held = storage_check.check().whole
     use_bucket("second")
     other = s3.settings("second") | {"CONSORTIUM_HOME": tmp_path / "home"}
 

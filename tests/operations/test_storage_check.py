@@ -49,7 +49,7 @@ def test_a_missing_or_altered_file_is_named_fails_a_backup_and_can_be_brought_ba
         f"{test}, the test snapshot of task first, is missing.",
         f"{report}, the report of run {run.pk}, has been altered.",
     }
-    assert set(storage_check.take().faults) == faults
+    assert set(storage_check.check().faults) == faults
     with pytest.raises(Conflict, match="missing or altered: 2"):
         check_storage()
 
@@ -116,7 +116,7 @@ def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path
 def sweep_after(assembly, **time):
     assembly.clock.skip(**time)
     garbage_collection.sweep()
-    found = storage_check.take()
+    found = storage_check.check()
     assert found.faults == []
     return sorted(Task.objects.values_list("name", flat=True)), len(found.unreferenced)
 

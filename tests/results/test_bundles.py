@@ -51,7 +51,7 @@ def test_a_damaged_bundle_is_found_and_made_again(client, address, files):
     whole = client.get(address).getvalue()
     [stored] = (files / bundles.FOLDER).iterdir()
     stored.write_bytes(whole[:100] + bytes(50) + whole[150:])
-    assert storage_check.take().dropped_bundles == 1
+    assert storage_check.check().dropped_bundles == 1
     assert client.get(address).getvalue() == whole
 
 

@@ -18,7 +18,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: Any, remove_unheld: bool, **options: Any) -> None:
-        found, say = storage_check.take(), self.stdout.write
+        found, say = storage_check.check(), self.stdout.write
         for fault in found.faults:
             say(fault)
         say(f"Whole: {found.whole:,}. Held by nothing: {len(found.unreferenced):,}.")
