@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from benchmarks.faults.world import Victim, World
 from benchmarks.support import slow_readers as readers
-from consortium.core import blobs
+from consortium.core import blobs, storage
 from consortium.members import mail
 from consortium.members.models import Retry
 from consortium.runs.execution import attempts
@@ -66,7 +66,7 @@ def stored_file_missing(world: World) -> None:
     digest = world.victim().attempt.run.task.spec.snapshots.test
     content = blobs.read(digest)
     with world.sparing():
-        blobs.default_storage.delete(blobs._name(digest))
+        storage.delete(blobs.name_of(digest))
         _until_the_operator_is_told(world)
         blobs.store(content)
 

@@ -5,18 +5,14 @@ from collections.abc import Iterator
 from io import BytesIO
 from typing import IO
 
-from django.core.files.storage import default_storage as default_storage
-
 from consortium.core import storage
-from consortium.core.storage import StorageFault as StorageFault
-from consortium.core.storage import probe as probe
 from consortium.spec.errors import Conflict
 from consortium.spec.records import digest_of
 
 FOLDER = "blobs/"
 
 
-class DamagedBlob(StorageFault, Conflict):
+class DamagedBlob(storage.StorageFault, Conflict):
     """A stored file is missing, or no longer has the digest that names it."""
 
     status = Conflict.status
@@ -31,17 +27,10 @@ def name_of(digest: str) -> str:
     return f"{FOLDER}{digest[:2]}/{digest}"
 
 
-_name = name_of
-
-
 def size(digest: str) -> int:
     if (found := storage.size(name_of(digest))) is None:
         raise DamagedBlob(digest, "is missing")
     return found
-
-
-def exists(digest: str) -> bool:
-    return storage.size(name_of(digest)) is not None
 
 
 def pieces(digest: str) -> Iterator[bytes]:

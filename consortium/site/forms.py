@@ -20,7 +20,7 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from consortium.core import blobs
+from consortium.core import blobs, storage
 from consortium.spec.records import digest_of
 from consortium.suites import store
 
@@ -43,7 +43,7 @@ def _fingerprint(value: object) -> str:
 def _keep(file: UploadedFile[bytes]) -> str:
     """If the storage is down, the next sending finds the file missing, and asks for it again."""
     content = b"".join(file.chunks())
-    with suppress(blobs.StorageFault):
+    with suppress(storage.StorageFault):
         store.put_pending(content, UPLOADS_KEPT_FOR)
     return digest_of(content)
 
@@ -127,7 +127,7 @@ class PageForm(forms.Form):
             if each.html_name not in self.files and each.name in kept:
                 try:
                     files = [SimpleUploadedFile(name, blobs.read(d)) for name, d in kept[each.name]]
-                except blobs.StorageFault:
+                except storage.StorageFault:
                     self._defer_error(
                         each.name, "Your files are no longer kept. Choose them again."
                     )

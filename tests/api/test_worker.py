@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 
 from consortium.api import worker as routes
-from consortium.core import blobs
+from consortium.core import blobs, storage
 from consortium.runs.execution import workers
 from consortium.runs.models import Attempt, Device, Purpose, Run
 from consortium.runs.submissions import planning
@@ -115,7 +115,7 @@ def refused(worker, response, cause):
 def test_an_unsound_report_is_refused_with_its_cause_and_nothing_is_kept(worker):
     for spoil, cause in UNSOUND.values():
         refused(worker, worker.report(spoil(sound_report(worker.run))), cause)
-    assert not blobs.exists(digest_of(NAN_ADAPTER))
+    assert storage.size(blobs.name_of(digest_of(NAN_ADAPTER))) is None
     assert worker.report().status_code == 204
 
 
@@ -138,7 +138,7 @@ def test_an_adapter_must_be_safetensors_of_finite_numbers(worker):
     for adapter, cause in [(NAN_ADAPTER, "not finite"), *((b, "safetensors") for b in broken)]:
         report = sound_report(worker.run, adapter=digest_of(adapter))
         refused(worker, worker.report(report, adapter), cause)
-        assert not blobs.exists(digest_of(adapter))
+        assert storage.size(blobs.name_of(digest_of(adapter))) is None
 
 
 def test_a_direct_run_takes_no_adapter():

@@ -26,7 +26,7 @@ def test_a_disk_that_cannot_be_written_is_our_fault_and_the_site_is_not_ready(db
     assert not [path for path in files.rglob("*") if path.is_file()]
     (files / "blobs").rmdir()
     (files / "blobs").touch()
-    with pytest.raises(blobs.StorageFault, match="storage cannot be") as raised:
+    with pytest.raises(storage.StorageFault, match="storage cannot be") as raised:
         blobs.store(b"some evidence")
     assert (raised.value.status, str(files) in str(raised.value)) == (503, False)
     response = client.get("/readyz")
@@ -38,6 +38,6 @@ def test_a_write_that_is_cut_short_leaves_no_file(files):
         def read(self, size):
             return super().read(size) or os.write(-1, b"")
 
-    with pytest.raises(blobs.StorageFault):
+    with pytest.raises(storage.StorageFault):
         storage.write("blobs/half", Failing(b"the first half"))
     assert list(storage.names()) == []

@@ -314,7 +314,7 @@ class TestTasksStoredWithoutFingerprints:
         content = blobs.read(digest)
         self.forget()
         storage.delete(blobs.name_of(digest))
-        with pytest.raises(blobs.StorageFault):
+        with pytest.raises(storage.StorageFault):
             fingerprinting.catch_up()
         blobs.store(content)
         assert not TaskRows.objects.exists()

@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from consortium.core import blobs
+from consortium.core import blobs, storage
 from consortium.members.models import Retry
 from consortium.operations.tick import tick
 from consortium.results import audits, visibility
@@ -83,7 +83,7 @@ def test_a_missing_report_is_our_fault_and_the_audit_waits_for_it(files):
     run = audits.of(review.result).first().run
     factories.finish_run(run, worker=factories.make_worker("auditor"))
     content = blobs.read(run.report)
-    blobs.default_storage.delete(blobs._name(run.report))
+    storage.delete(blobs.name_of(run.report))
     publication.advance()
     assert not review.result.objections.exists()
     assert "is missing" in Retry.objects.get().cause

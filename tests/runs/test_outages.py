@@ -107,7 +107,7 @@ def break_storage(request, files, monkeypatch):
             monkeypatch.setattr(storage, "write", refuse)
             return lambda: monkeypatch.setattr(storage, "write", write)
         content = blobs.read(run.task.spec.snapshots.test)
-        blobs.default_storage.delete(blobs._name(run.task.spec.snapshots.test))
+        storage.delete(blobs.name_of(run.task.spec.snapshots.test))
         return lambda: blobs.store(content)
 
     return break_for

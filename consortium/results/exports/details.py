@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from consortium.core import blobs
+from consortium.core import blobs, storage
 from consortium.core.row_views import From, RowView
 from consortium.members import roles
 from consortium.results import audits, exposure, provenance, status, visibility
@@ -200,7 +200,7 @@ def _task(
 def _run(run: RunEntry, software: dict[str, Any]) -> RunDetails:
     try:
         conditions = _conditions(run.report)
-    except blobs.StorageFault:
+    except storage.StorageFault:
         conditions = None
     return RunDetails(**dict(run), **software, conditions=conditions)
 

@@ -5,6 +5,7 @@ import sys
 
 import psutil
 import pytest
+from django.core.files.storage import default_storage
 
 from consortium.core import blobs
 from consortium.runs.execution import workers
@@ -61,7 +62,7 @@ def test_a_worker_lives_through_what_goes_wrong_with_its_runs(stack):
 
     # One byte of a snapshot changes.
     task = make_task()
-    with blobs.default_storage.open(blobs._name(task.spec.snapshots.train), "r+b") as snapshot:
+    with default_storage.open(blobs.name_of(task.spec.snapshots.train), "r+b") as snapshot:
         snapshot.write(b"[")
     altered = planning.ensure_run(make_model(), task, suite.protocol, 0, Purpose.PILOT)
     attempt = stack.wait(altered.attempts.exclude(outcome="").first)
