@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from benchmarks.coverage import ITEMS, MODELS
-from consortium.boards import standings, summaries
+from consortium.boards import rankings, summaries
 from consortium.boards.models import Summary
 from consortium.previews.models import Preview
 from consortium.results.models import Result
@@ -35,7 +35,7 @@ def found_suite(slug):
     ]
     factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0)
     suite = factories.make_suite(slug, tasks, reference_skill=by_task(WEAK))
-    standings.advance()
+    rankings.advance()
     return suite
 
 
@@ -75,7 +75,7 @@ def fill(suite, total):
     for kind, made in rows.items():
         kind.objects.bulk_create(made, batch_size=500)
     connection.cursor().execute("ANALYZE")
-    standings.advance()
+    rankings.advance()
 
 
 def pool_of(models, items):
@@ -129,7 +129,7 @@ def publish_one(suite):
     started, cpu = time.perf_counter(), time.process_time()
     completion.settle()
     publication.advance()
-    standings.advance()
+    rankings.advance()
     address = f"/api/v1/suites/{suite.slug}/leaderboard"
     found = Client(headers={"host": "127.0.0.1"}).get(address, {"search": str(submission)})
     assert found.json()["items"][0]["result_id"] == submission.results.get().pk

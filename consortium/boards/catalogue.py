@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from consortium.boards.index import Index
 from consortium.boards.models import Board, Summary
-from consortium.boards.records import Basis, Diagnostics, Entry, Place, Standings
+from consortium.boards.records import Basis, Diagnostics, Entry, Place, Ranking
 from consortium.boards.sizes import frontier
 from consortium.members.models import Organisation
 from consortium.results import exposure, status, visibility
@@ -188,17 +188,17 @@ def _showings(condition: Q) -> list[Showing]:
 
 
 def _read(board: Board) -> Contents:
-    standings = Standings.model_validate(board.standings)
+    ranking = Ranking.model_validate(board.standings)
     public = board.summaries.filter(Q(result=None) | Q(result__in=visibility.published()))
     basis = Basis.model_validate(board.basis)
-    entries = _entries(public, standings.places, basis, board.suite_id)
+    entries = _entries(public, ranking.places, basis, board.suite_id)
     entries.sort(key=lambda entry: (-entry.ratio, entry.model, entry.revision or "", entry.key))
     ranked = [entry for entry in entries if entry.rank]
     submitters = Organisation.objects.filter(slug__in={entry.organisation for entry in entries})
     return Contents(
         stamp=board.stamp,
         basis=basis,
-        diagnostics=standings.diagnostics,
+        diagnostics=ranking.diagnostics,
         entries={entry.key: entry for entry in entries},
         ranked=ranked,
         organisations=dict(submitters.values_list("slug", "name")),

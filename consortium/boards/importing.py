@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from consortium.boards import standings, summaries
+from consortium.boards import rankings, summaries
 from consortium.boards.models import Board, Summary
 from consortium.boards.records import Basis
 from consortium.boards.sizes import parse_size
@@ -110,7 +110,7 @@ def import_board(
     )
     made = [_summary(board, basis, table, model) for model in sorted(rows)]
     figures = [(summary.key, summary.figures, summary.replicates) for summary in made]
-    board.standings = standings.work_out(basis, figures).to_json()
+    board.standings = rankings.work_out(basis, figures).to_json()
     with global_lock():
         _require_free(slug, replace)
         Board.objects.filter(slug=slug).delete()

@@ -75,7 +75,7 @@ class Diagnostics(Record):
     peak: PeakOrder | None = None
 
 
-class Standings(Record):
+class Ranking(Record):
     format: Literal[1] = 1
     places: dict[str, Place] = Field(default_factory=dict)
     diagnostics: Diagnostics = Diagnostics()

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.boards.models import Summary
 from consortium.core.lock import global_lock
 from consortium.launches import holding, public_commits
@@ -72,7 +72,7 @@ def _try_launch(hold: Hold) -> None:
         if public != ready.model:
             _move(ready, public)
         issuing.publish(ready)
-    standings.advance()
+    rankings.advance()
 
 
 def _unchanged(hold: Hold) -> QuerySet[Hold]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from django.db import connection
 from django.utils import timezone
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.calibration import links
 from consortium.governance import fingerprinting, schedule, uploads
 from consortium.launches import confirming, launching, self_runs
@@ -39,7 +39,7 @@ PROMPT: list[Step] = [
     retries.forget_unwanted,
 ]
 ASIDE: dict[str, list[Step]] = {
-    "results": [publication.advance, standings.advance],
+    "results": [publication.advance, rankings.advance],
     "launches": [self_runs.list_due, confirming.advance, launching.advance],
     "links": [links.advance],
     "previews": [previews.advance],

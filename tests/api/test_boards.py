@@ -9,7 +9,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from consortium import commands
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.stats import ratios
 from tests.support.boards import import_text, small_board
 from tests.support.factories import make_model, make_organisation, make_suite, publish
@@ -26,7 +26,7 @@ def test_suite_versions_are_listed_before_imported_boards(client):
     import_text("model,a\nbase,.5\n")
     make_suite("one", is_demonstration=True)
     make_suite("two", reference_skill=None)
-    standings.advance()
+    rankings.advance()
     items = client.get("/api/v1/suites").json()["items"]
     assert [(i["slug"], i["pending"], i["demonstration"], i["imported"]) for i in items] == [
         ("two", True, False, False),
@@ -65,7 +65,7 @@ def test_equal_scores_share_a_rank_in_html_csv_and_json(client, order):
     skills = {"a/x": (0.35, 0.55, 0.7), "b/y": (0.7, 0.35, 0.55)}
     for name in order:
         publish(suite, make_model(name), dict(zip(tasks, skills[name], strict=True)))
-    standings.advance()
+    rankings.advance()
 
     expected = [("1", "a/x"), ("1", "b/y"), ("3", "acme/reference")]
     page = client.get("/").text
@@ -105,7 +105,7 @@ def test_a_name_cannot_become_a_formula(client):
 @pytest.mark.parametrize("address", ["/", BOARD])
 def test_more_results_take_no_more_queries(client, address):
     def counts():
-        standings.advance()
+        rankings.advance()
         found = []
         for _ in ("first request", "later requests"):
             with CaptureQueriesContext(connection) as queries:
@@ -144,7 +144,7 @@ def test_a_comparison_names_winners_reversals_and_differing_items(client):
 
 def test_results_of_different_versions_cannot_be_compared(client):
     picks = [publish(make_suite(slug)).pk for slug in ("one", "two")]
-    standings.advance()
+    rankings.advance()
     response = client.get("/api/v1/suites/one/comparison", {"model": picks})
     assert response.status_code == 404
     assert "one suite version" in response.json()["error"]["message"]
@@ -156,7 +156,7 @@ def test_models_and_organisations_are_shown_across_boards(client):
     publish(make_suite("two"), model)
     make_organisation("Affiliate", affiliate_of=submitter)
     applicant = make_organisation(admitted=False)
-    standings.advance()
+    rankings.advance()
 
     showings = client.get("/api/v1/models/acme/kept").json()["items"]
     assert [showing["suite"]["slug"] for showing in showings] == ["two", "one"]

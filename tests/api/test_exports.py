@@ -10,7 +10,7 @@ import jsonschema
 import pandas
 import pytest
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.results.review import non_compliance
 from tests.support import factories as make
 from tests.support.environment import real_data
@@ -30,7 +30,7 @@ def results():
     non_compliance.mark([found[1]], "It broke the rules.")
     make.set_bylaws(review_days=14)
     found.append(make.finish_submission(make.make_submission(two)))
-    standings.advance()
+    rankings.advance()
     return found
 
 

@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.results.review import corrections
 from consortium.stats import ratios
 from tests.support import bundles, factories
@@ -20,7 +20,7 @@ def post(client, delegate, path, **body):
 def test_a_result_is_disclosed_in_full_and_its_headline_can_be_recomputed(client):
     suite = factories.make_suite(protocol=factories.make_protocol(seeds=[0, 1, 2]), tasks=2)
     result = factories.publish(suite, skill=0.7)
-    standings.advance()
+    rankings.advance()
     shown = client.get(f"/api/v1/results/{result.pk}").json()
 
     scores, reference = (

@@ -4,7 +4,7 @@ from unittest.mock import patch
 import pytest
 from django.utils import timezone
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.calibration.data import fit
 from consortium.calibration.estimates import on_other_versions
 from consortium.calibration.index import chains
@@ -20,13 +20,13 @@ def test_the_index_passes_the_old_ceiling_and_gives_the_growth_per_year():
     first = first_version()
     second = version("2.0", "bce", first)
     splice = fit(run_panels().link.data).splice
-    standings.advance()
+    rankings.advance()
     assert [stage.since for stage in chains()[0].stages] == [None, None], (
         "a young board is no decline"
     )
     with patch("django.utils.timezone.now", return_value=timezone.now() + timedelta(days=730.5)):
         best = rank(second, 0.99)
-    standings.advance()
+    rankings.advance()
 
     [chain] = chains()
     old, new = chain.stages
@@ -46,7 +46,7 @@ def test_a_missing_link_breaks_the_chain_and_unpublished_results_stay_out():
     run_panels()
     factories.set_bylaws(review_days=14)
     factories.finish_submission(factories.make_submission(second), 0.9)
-    standings.advance()
+    rankings.advance()
     assert [[each.best.model for each in chain.stages] for chain in chains()] == [
         ["acme/ability-0.3"],
         ["acme/ability-0.5"],
@@ -62,7 +62,7 @@ def test_a_commit_is_no_progress_on_itself_and_keeps_what_was_measured(client):
     on_the_panel = on_other_versions(ranked(first).get(model=model_of(0.8)))[0]
     assert on_the_panel.measured and not on_the_panel.measured_in
     again = factories.publish(second, leader.model, 0.99)
-    standings.advance()
+    rankings.advance()
 
     [chain] = chains()
     assert [stage.since for stage in chain.stages] == [None, None]

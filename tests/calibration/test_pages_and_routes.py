@@ -1,6 +1,6 @@
 import pytest
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.calibration import links
 from consortium.calibration.data import LinkData, fit
 from consortium.members.models import AuditEntry
@@ -18,7 +18,7 @@ def test_a_reader_follows_a_link_from_its_panel_to_estimates_and_progress(client
 
     run_panels()
     result = rank(second, 0.9)
-    standings.advance()
+    rankings.advance()
     assert "b, c: kept as measured" in client.get("/suites/2.0/link/1/").text
     assert "times</strong> the best on Suite 1.0" in client.get("/progress/").text
     [chain] = client.get("/api/v1/progress").json()["items"]

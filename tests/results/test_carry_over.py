@@ -1,6 +1,6 @@
 import pytest
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.launches import holding
 from consortium.members.models import OutboxMail
 from consortium.operations.tick import tick
@@ -36,7 +36,7 @@ def newer(result):
 
 def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs(result, newer):
     vendor, public = result.submission.delegate, Visitor(make.make_delegate(kind="vendor"))
-    standings.advance()
+    rankings.advance()
     letter = OutboxMail.objects.get(recipient=vendor.email, subject__contains="Suite 2.0 is open")
     assert letter.body.strip().endswith("/suites/2.0/carry/")
     assert "Carry it over to Suite 2.0" in Visitor(vendor).read(result.get_absolute_url())
@@ -52,7 +52,7 @@ def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs
     assert "On their way" in public.read("/suites/2.0/board/")
 
     assert make.finish_submission(carried).published_at
-    standings.advance()
+    rankings.advance()
     board = public.read("/suites/2.0/board/")
     assert "On their way" not in board and "acme/tiny" in board
 

@@ -1,6 +1,6 @@
 import pytest
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.members.models import OutboxMail
 from consortium.runs import evidence
 from consortium.runs.models import Submission
@@ -38,7 +38,7 @@ def finish(submission):
         curve = (*report.curve[:2], Checkpoint(step=2, validation_score=best, loss=1))
         evidence.finish(run, report.model_copy(update={"curve": curve}), make.make_worker())
     make.pass_audits(result := make.finish_submission(submission))
-    standings.advance()
+    rankings.advance()
     return result
 
 

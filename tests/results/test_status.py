@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.console.commandline import run_subcommand
 from consortium.members import tokens
 from consortium.members.models import OutboxMail
@@ -25,7 +25,7 @@ def agree(site, client, monkeypatch, capsys):
         return code, "".join(capsys.readouterr())
 
     def check(result, label):
-        standings.advance()
+        rankings.advance()
         result = type(result).objects.get(pk=result.pk)
         delegate, slug, now = result.submission.delegate, result.suite.slug, status.of(result)
         assert now.label == label

@@ -1,6 +1,6 @@
 """Three real worker processes, of which one falsifies all that it reports."""
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.members.models import OutboxMail
 from consortium.results import audits, visibility
 from consortium.results.models import Outvoted
@@ -37,6 +37,6 @@ def test_its_lie_is_never_ranked_and_its_audits_keep_no_honest_result_out(
     assert [each.to for each in told] == [[operator.email]] * 2
     client.force_login(operator, "django.contrib.auth.backends.ModelBackend")
     assert "outvoted <strong>liar</strong> on 2" in client.get("/operator/").text
-    standings.advance()
+    rankings.advance()
     leader = client.get(f"/api/v1/suites/{suite.slug}/leaderboard").json()["items"][0]
     assert (leader["result_id"], leader["audit_state"]) == (honest.pk, "checked")

@@ -1,7 +1,7 @@
 import pytest
 from django.utils import timezone
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.suites import versions
 from tests.support import factories
 from tests.support.boards import import_text, names, small_board
@@ -36,7 +36,7 @@ def test_a_pending_version_shows_its_progress_and_hides_no_finished_board(client
     factories.finish_submission(first.submissions.get())
     make_suite("two", reference_skill=None)
     versions.close(first, timezone.now())
-    standings.advance()
+    rankings.advance()
     page = client.get("/").text
     assert all(words in page for words in ("Download", "still being run", ">closed<"))
     assert "Not enough data" in client.get("/suites/one/").text
@@ -45,10 +45,10 @@ def test_a_pending_version_shows_its_progress_and_hides_no_finished_board(client
 
 def test_a_page_is_drawn_again_when_a_result_is_published(client):
     suite = make_suite("one")
-    standings.advance()
+    rankings.advance()
     assert "acme/new" not in client.get("/").text
     publish(suite, make_model("acme/new"))
-    standings.advance()
+    rankings.advance()
     assert "acme/new" in client.get("/").text
 
 
@@ -66,7 +66,7 @@ def test_a_result_under_review_is_on_no_public_page(client):
     suite = make_suite("one")
     secret = factories.make_submission(suite, make_model("acme/secret", licence="secret-terms"))
     result = factories.finish_submission(secret)
-    standings.advance()
+    rankings.advance()
     own = f"/organisations/{secret.organisation.slug}/"
     for address in ("/", "/?as_of=2999-01-01", "/suites/one/", "/compare/", own):
         assert "secret" not in client.get(address).text

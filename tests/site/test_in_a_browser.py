@@ -6,7 +6,7 @@ from threading import Thread
 
 from playwright.sync_api import expect
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.governance.models import Proposal
 from consortium.previews import asking
 from tests.support import factories
@@ -48,7 +48,7 @@ def test_key_columns_fit_a_phone(visit):
     suite, vendor = small_board(), factories.make_delegate(kind="vendor")
     name = "a-laboratory/a-model-with-a-long-name-7b-instruct"
     result = factories.publish(suite, factories.make_model(name), delegate=vendor)
-    standings.advance()
+    rankings.advance()
     page = visit(vendor, **PHONE)
     for path in ("/progress/", result.get_absolute_url(), "/submissions/", "/?task=a"):
         page.goto(path)

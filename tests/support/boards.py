@@ -1,6 +1,6 @@
 """Boards for tests: published through the real path, or imported from a few lines of text."""
 
-from consortium.boards import catalogue, importing, selection, standings
+from consortium.boards import catalogue, importing, rankings, selection
 from consortium.stats.tables import read_scores
 from tests.support.factories import make_model, make_suite, make_task, publish
 from tests.support.score_tables import sheet_of
@@ -19,7 +19,7 @@ def small_board():
     ):
         model = make_model(name, parameters=parameters, licence=licence)
         publish(suite, model, skill, direct_skill=0.25)
-    standings.advance()
+    rankings.advance()
     return suite
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from consortium.boards import standings
+from consortium.boards import rankings
 from consortium.calibration.models import Panel
 from consortium.governance import ballots, proposals
 from consortium.governance.models import Pilot, Proposal
@@ -61,7 +61,7 @@ class Story:
             return not awaited.exclude(results__published_at__isnull=False).exists()
 
         self._wait(published)
-        standings.advance()
+        rankings.advance()
         self.say(f"{suite}:")
         for result in visibility.ranked(suite).order_by("-ratio"):
             self.say(f"  {result.ratio:.2f}  {result.model}  ({result.get_audit_state_display()})")

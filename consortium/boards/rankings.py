@@ -1,4 +1,4 @@
-"""Keeping each board's stored standings in step with its results, so that a request only reads."""
+"""Keeping each board's stored ranking in step with its results, so that a request only reads."""
 
 import uuid
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 
 from consortium.boards import summaries
 from consortium.boards.models import Board, Summary
-from consortium.boards.records import Basis, Diagnostics, Figures, PeakOrder, Place, Standings
+from consortium.boards.records import Basis, Diagnostics, Figures, PeakOrder, Place, Ranking
 from consortium.members import retries
 from consortium.results import visibility
 from consortium.results.models import Result
@@ -50,7 +50,7 @@ def _refresh(suite: SuiteVersion, tally: str) -> None:
         "slug": suite.slug,
         "title": suite.title,
         "basis": _basis(suite).to_json(),
-        "standings": Standings().to_json(),
+        "standings": Ranking().to_json(),
     }
     board = Board.objects.get_or_create(suite=suite, defaults=first)[0]
 
@@ -64,7 +64,7 @@ def _refresh(suite: SuiteVersion, tally: str) -> None:
         tally += f" less {lacking}"
     if tally != board.tally:
         _follow_parameters(board)
-        create(board, board.summaries.filter(result__in=visibility.ranked(suite)), tally)
+        rebuild(board, board.summaries.filter(result__in=visibility.ranked(suite)), tally)
 
 
 def _follow_parameters(board: Board) -> None:
@@ -89,16 +89,16 @@ def _basis(suite: SuiteVersion) -> Basis:
     )
 
 
-def create(board: Board, ranked: QuerySet[Summary], tally: str = "") -> None:
-    """Store the standings of these summaries, unless another tick has got there first."""
+def rebuild(board: Board, ranked: QuerySet[Summary], tally: str = "") -> None:
+    """Store the ranking of these summaries, unless another tick has got there first."""
     rows = list(ranked.order_by("key").values_list("key", "figures", "replicates"))
-    standings = work_out(Basis.model_validate(board.basis), rows)
+    ranking = work_out(Basis.model_validate(board.basis), rows)
     Board.objects.filter(pk=board.pk, stamp=board.stamp).update(
-        standings=standings.to_json(), stamp=uuid.uuid4().hex, tally=tally
+        standings=ranking.to_json(), stamp=uuid.uuid4().hex, tally=tally
     )
 
 
-def work_out(basis: Basis, rows: Sequence[tuple[str, Any, Any]]) -> Standings:
+def work_out(basis: Basis, rows: Sequence[tuple[str, Any, Any]]) -> Ranking:
     """From each summary's key, figures and replicates."""
     models = [Figures.model_validate(figures) for _, figures, _ in rows]
     replicates = [bootstrap.unpack(stored) for _, _, stored in rows if stored is not None]
@@ -115,7 +115,7 @@ def work_out(basis: Basis, rows: Sequence[tuple[str, Any, Any]]) -> Standings:
         agreement.normalised_average(trained) or absent,
         strict=True,
     )
-    return Standings(
+    return Ranking(
         places={
             row[0]: Place(rank, best, worst, pc1, average)
             for row, rank, (best, worst), pc1, average in columns

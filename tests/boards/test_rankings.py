@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from consortium.boards import catalogue, standings, summaries
+from consortium.boards import catalogue, rankings, summaries
 from consortium.boards.models import Board, Summary
 from consortium.members.models import Retry
 from consortium.results.models import Result
@@ -44,8 +44,8 @@ def test_a_result_is_bootstrapped_once_and_never_in_a_request(monkeypatch, clien
         client.get(page)
     assert not calls
 
-    standings.advance()
-    standings.advance()
+    rankings.advance()
+    rankings.advance()
     assert [client.get(page).status_code for page in pages] == [200] * 3
     assert len(calls) == 1
 
@@ -53,13 +53,13 @@ def test_a_result_is_bootstrapped_once_and_never_in_a_request(monkeypatch, clien
 def test_an_idle_tick_is_two_queries(django_assert_num_queries):
     small_board()
     with django_assert_num_queries(2):
-        standings.advance()
+        rankings.advance()
 
 
 def test_too_few_models_give_no_number():
     suite = make_suite("one")
     publish(suite)
-    standings.advance()
+    rankings.advance()
     board = catalogue.contents(catalogue.find("one"))
     assert board.diagnostics.trained is board.diagnostics.spread_shares is None
     assert [entry.pc1 for entry in board.ranked] == [None, None]
@@ -68,7 +68,7 @@ def test_too_few_models_give_no_number():
 def test_a_version_is_pending_until_its_reference_has_finished():
     suite = make_suite("one", reference_skill=None)
     factories.finish_submission(make_submission(suite))
-    standings.advance()
+    rankings.advance()
     assert catalogue.find("one").pending
     assert catalogue.contents(catalogue.find("one")) is None
 
@@ -80,16 +80,16 @@ def test_an_incomplete_submission_has_no_rank():
     for run in submission.runs.all()[:2]:
         factories.finish_run(run, 1.0)
     publish(suite, make_model("acme/whole"))
-    standings.advance()
+    rankings.advance()
     assert names("one") == ["acme/whole", "acme/reference"]
 
 
 def test_a_result_under_review_has_figures_and_moves_nothing_public():
     suite = make_suite("one")
-    standings.advance()
+    rankings.advance()
     before = catalogue.contents(catalogue.find("one")).entries
     result = factories.finish_submission(make_submission(suite, make_model("acme/secret")), 0.9)
-    standings.advance()
+    rankings.advance()
 
     entry = catalogue.entry_of(result)
     assert (entry.ratio, entry.rank) == (3.0, None)
@@ -105,7 +105,7 @@ def test_different_versions_never_share_a_ranking():
     second = make_suite("two", first.ordered_tasks(), protocol=other_protocol)
     publish(first, make_model("acme/old"), 0.9)
     publish(second, make_model("acme/new"), 0.5)
-    standings.advance()
+    rankings.advance()
     assert [(each.model, each.rank) for each in shown("two")] == [
         ("acme/new", 1),
         ("acme/reference", 2),
@@ -118,9 +118,9 @@ def test_the_board_can_be_seen_as_it_stood(monkeypatch):
     publish(suite, make_model("acme/corrected"), 0.6)
     monkeypatch.setattr(timezone, "now", lambda: today + timedelta(days=2))
     publish(suite, make_model("acme/later"), 0.5)
-    standings.advance()
+    rankings.advance()
     Result.objects.filter(model__hub_id="acme/corrected").update(unranked_at=timezone.now())
-    standings.advance()
+    rankings.advance()
 
     then = shown("one", as_of=today.date())
     assert [(each.model, each.rank) for each in then] == [
@@ -135,19 +135,19 @@ def test_the_board_can_be_seen_as_it_stood(monkeypatch):
 def test_a_model_that_left_the_hub_stays_and_is_marked():
     small_board()
     HubModel.objects.filter(hub_id="acme/even").update(unavailable_since=timezone.now())
-    standings.advance()
+    rankings.advance()
     assert [entry.available for entry in shown("one")] == [False, True, True, True, True]
 
 
 @pytest.mark.django_db(transaction=True)
 def test_two_ticks_at_once_make_one_board():
     publish(make_suite("one"))
-    assert at_once(standings.advance, standings.advance) == [None, None]
+    assert at_once(rankings.advance, rankings.advance) == [None, None]
     assert (Board.objects.count(), Summary.objects.count(), len(shown("one"))) == (1, 2, 2)
 
 
 def on_the_board(slug):
-    standings.advance()
+    rankings.advance()
     return catalogue.contents(catalogue.find(slug)).ranked
 
 
@@ -179,7 +179,7 @@ def test_an_organisation_s_results_are_paged_across_boards(client, monkeypatch):
         for suite in (make_suite("old", tasks=1), make_suite("new", tasks=1))
         for skill in (0.5, 0.7)
     ][::-1]
-    standings.advance()
+    rankings.advance()
     address = f"/organisations/{vendor.organisation.slug}"
     for page, expected in enumerate((results[:3], results[3:]), 1):
         showings = client.get(f"{address}/?page={page}").context["showings"]
