@@ -4,15 +4,12 @@ Every item has a known chance of being drawn, so however wrong the pool's expect
 sample's weighted errors correct them. The pool decides only how much noise is left.
 """
 
-from typing import ClassVar
-
 import numpy as np
 from scipy.special import expit
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
-from consortium.stats.estimates.expectations import Expectations
-from consortium.stats.estimates.method import SMALL_POOL, Prediction, Subset, rank_in_pool
+from consortium.stats.estimates.method import SMALL_POOL, Method, Prediction, Subset, rank_in_pool
 from consortium.stats.estimates.sampling import (
     balanced_sample,
     inclusion_chances,
@@ -24,16 +21,10 @@ STRONGER = 1.0  # the logits by which a coming model may pass the pool's best
 MOST_TRAITS = 20
 
 
-class Auto:
-    smallest_pool: ClassVar[int] = 0
-
-    def __init__(self, pool: Answers) -> None:
-        self.pool = pool
-        self._expectations = Expectations(pool.correct)
-
+class Auto(Method):
     def select(self, count: int, control: int, rng: np.random.Generator) -> Subset:
         """Neyman's allocation: an item is drawn more often, the less certain its outcome is."""
-        logits = self._expectations.pool_logits
+        logits = self.expectations.pool_logits
         ranked = logits[expit(logits).mean(axis=1).argsort()]
         present, coming = expit(ranked), expit(ranked[len(ranked) * 3 // 4 :] + STRONGER)
         doubt = np.sqrt(sum((each * (1 - each)).mean(axis=0) for each in (present, coming)))
@@ -50,7 +41,7 @@ class Auto:
 
     def predict(self, items: Indices, weights: Floats, answers: Answers) -> Prediction:
         total = len(self.pool.items)
-        fits = [self._expectations.given(items, correct) for correct in answers.correct]
+        fits = [self.expectations.given(items, correct) for correct in answers.correct]
         chances = np.array([fit.chances for fit in fits])
         chances[:, items] = answers.correct
         errors = answers.correct - np.array([fit.held_out for fit in fits])

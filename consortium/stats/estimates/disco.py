@@ -1,27 +1,22 @@
 """DISCO (Rubinstein et al. 2026): the items that divide the pool most, and a random forest."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
-from consortium.stats.estimates.method import Prediction, Subset, rank_in_pool, with_control
+from consortium.stats.estimates.method import Method, Prediction, Subset, rank_in_pool
 from consortium.stats.estimates.sampling import held_out_variance
 
 MOST_COMPONENTS = 256
 
 
-class Disco:
-    smallest_pool: ClassVar[int] = 5
-
-    def __init__(self, pool: Answers) -> None:
-        self.pool = pool
+class Disco(Method):
+    smallest_pool = 5
 
     def select(self, count: int, control: int, rng: np.random.Generator) -> Subset:
         size = count - control
         items = np.argsort(-disagreement(self.pool), kind="stable")[:size]
-        return with_control(items, np.full(size, 1 / size), len(self.pool.items), control, rng)
+        return self._with_control(items, np.full(size, 1 / size), control, rng)
 
     def predict(self, items: Indices, weights: Floats, answers: Answers) -> Prediction:
         from sklearn.decomposition import PCA

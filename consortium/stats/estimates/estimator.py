@@ -11,7 +11,6 @@ from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers
 from consortium.stats.estimates.auto import Auto
 from consortium.stats.estimates.disco import Disco
-from consortium.stats.estimates.expectations import Expectations
 from consortium.stats.estimates.leaks import looks_leaked
 from consortium.stats.estimates.method import SMALL_POOL, Method
 from consortium.stats.estimates.plain import Aipw, RandomSample
@@ -106,7 +105,7 @@ class Estimator:
         estimates = []
         for row, (model, correct) in enumerate(zip(answers.models, answers.correct, strict=True)):
             cautions = self._cautions(prediction.place[row])
-            if plan.control and looks_leaked(self._expectations, items, control, correct):
+            if plan.control and looks_leaked(self._method.expectations, items, control, correct):
                 figures = self._from_control(correct[np.isin(items, control)])
                 cautions.append("leak")
             else:
@@ -117,10 +116,6 @@ class Estimator:
     @cached_property
     def _method(self) -> Method:
         return METHODS[self._name](self._pool)
-
-    @cached_property
-    def _expectations(self) -> Expectations:
-        return Expectations(self._pool.correct)
 
     def _cautions(self, place: int) -> list[Caution]:
         applies: dict[Caution, bool] = {

@@ -1,27 +1,20 @@
 """Two estimates from a simple random sample: its mean, and AIPW."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
-from consortium.stats.estimates.method import Prediction, Subset, rank_in_pool, with_control
+from consortium.stats.estimates.method import Method, Prediction, Subset, rank_in_pool
 from consortium.stats.estimates.sampling import sampling_variance
 
 PENALTIES = np.logspace(0.5, 4, 8)
 
 
-class RandomSample:
-    smallest_pool: ClassVar[int] = 0
-
-    def __init__(self, pool: Answers) -> None:
-        self.pool = pool
-
+class RandomSample(Method):
     def select(self, count: int, control: int, rng: np.random.Generator) -> Subset:
-        total, size = len(self.pool.items), count - control
-        items = rng.choice(total, size, replace=False)
-        return with_control(items, np.full(size, 1 / size), total, control, rng)
+        size = count - control
+        items = rng.choice(len(self.pool.items), size, replace=False)
+        return self._with_control(items, np.full(size, 1 / size), control, rng)
 
     def predict(self, items: Indices, weights: Floats, answers: Answers) -> Prediction:
         expected, squared_errors = self._expect(items, answers.correct)
@@ -43,7 +36,7 @@ class Aipw(RandomSample):
     errors for the interval, which the fitted residuals would understate.
     """
 
-    smallest_pool: ClassVar[int] = 1
+    smallest_pool = 1
 
     def _expect(self, items: Indices, correct: Floats) -> tuple[Floats, Floats]:
         from sklearn.linear_model import RidgeCV

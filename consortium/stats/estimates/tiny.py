@@ -1,7 +1,6 @@
 """tinyBenchmarks (Polo et al. 2024): anchor items, p-IRT, and their blend, gp-IRT."""
 
 import warnings
-from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -9,7 +8,7 @@ from scipy.special import expit
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers, Indices
 from consortium.stats.estimates.irt import ItemResponses, fit_irt
-from consortium.stats.estimates.method import Prediction, Subset, rank_in_pool, with_control
+from consortium.stats.estimates.method import Method, Prediction, Subset, rank_in_pool
 from consortium.stats.estimates.sampling import held_out_variance
 
 DIMENSIONS = (2, 5, 10, 15)
@@ -17,12 +16,12 @@ DIMENSIONS = (2, 5, 10, 15)
 ANCHOR_VARIANCE = 1 / 4
 
 
-class TinyBenchmarks:
-    smallest_pool: ClassVar[int] = 5
+class TinyBenchmarks(Method):
+    smallest_pool = 5
 
     def __init__(self, pool: Answers) -> None:
         """Choose the dimension, and measure IRT's bias, on every fifth model of the pool."""
-        self.pool = pool
+        super().__init__(pool)
         held_out = np.arange(len(pool.models)) % 5 == 0
         self._validation = pool.correct[held_out]
         trials = [fit_irt(pool.correct[~held_out], dimensions) for dimensions in DIMENSIONS]
@@ -33,7 +32,7 @@ class TinyBenchmarks:
 
     def select(self, count: int, control: int, rng: np.random.Generator) -> Subset:
         items, weights = anchors(self._irt, count - control, rng)
-        return with_control(items, weights, len(self.pool.items), control, rng)
+        return self._with_control(items, weights, control, rng)
 
     def predict(self, items: Indices, weights: Floats, answers: Answers) -> Prediction:
         score = self._gp_irt(self._irt, items, weights, answers.correct)
