@@ -11,7 +11,6 @@ from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Answers
 from consortium.stats.estimates.auto import Auto
 from consortium.stats.estimates.disco import Disco
-from consortium.stats.estimates.leaks import looks_leaked
 from consortium.stats.estimates.method import SMALL_POOL, Method
 from consortium.stats.estimates.plain import Aipw, RandomSample
 from consortium.stats.estimates.plans import MethodName, Plan, split_digest
@@ -105,7 +104,7 @@ class Estimator:
         estimates = []
         for row, (model, correct) in enumerate(zip(answers.models, answers.correct, strict=True)):
             cautions = self._cautions(prediction.place[row])
-            if plan.control and looks_leaked(self._method.expectations, items, control, correct):
+            if plan.control and self._method.expectations.looks_leaked(items, control, correct):
                 figures = self._from_control(correct[np.isin(items, control)])
                 cautions.append("leak")
             else:

@@ -8,7 +8,7 @@ swayed by difficulty, and may share any pool model's peculiarities. The posterio
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
 from consortium.stats.arrays import Floats
 from consortium.stats.estimates.answers import Indices
@@ -20,6 +20,8 @@ SHIFT = 1.0  # in logits
 DIFFICULTY = 0.25  # as a share of each item's difficulty
 PECULIARITY = 2.0  # logits per unit of residual
 NEWTON_STEPS = 8
+# A warning of a leak casts doubt on a vendor, and a preview checks every task, so it must be rare.
+FALSE_ALARMS = 0.002
 
 
 @dataclass(frozen=True)
@@ -72,3 +74,11 @@ class Expectations:
             residuals=residuals,
             precision=precision,
         )
+
+    def looks_leaked(self, items: Indices, control: Indices, correct: Floats) -> bool:
+        """A one-sided score test for a bonus on the selected items, given their difficulty."""
+        fit = self.given(items, correct)
+        selected = (~np.isin(items, control)).astype(np.float64)
+        # Answers come whole, hence the correction of a half for continuity.
+        excess = (selected @ fit.residuals - 0.5) / np.sqrt(selected @ fit.precision @ selected)
+        return bool(ndtr(-excess) < FALSE_ALARMS)
