@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item, read_snapshot
@@ -15,10 +15,9 @@ from consortium.spec.task import SPLITS, FrozenTask, Part, Sizes, Snapshots, Spl
 from consortium.taskdata.item_pool import NONE, ItemPool, Selection
 from consortium.taskdata.parts import Parts, Watch
 from consortium.taskdata.readers.sheets import PIECE
-from consortium.taskdata.row_keys import History, Keys, RowKeys, among, joined
+from consortium.taskdata.row_keys import History, Keys, among, joined
 from consortium.taskdata.task_data import TaskData
 
-MAX_ROWS = 1_000_000
 # The share of undivided data that becomes the test split.
 TEST_SHARE = 0.2
 
@@ -26,10 +25,11 @@ TEST_SHARE = 0.2
 class TooFewRows(Refusal):
     """The rows are sound, but make no three splits. Their `items` can still be checked."""
 
-    def __init__(self, cause: str, parts: Parts, pool: ItemPool) -> None:
+    def __init__(self, cause: str, parts: Parts) -> None:
         super().__init__(cause)
         self.notes = tuple(parts.notes)
-        self.items = [item for part in parts.items.values() for item in pool.items(part[:1000])]
+        firsts = (part[:1000] for part in parts.items.values())
+        self.items = [item for part in firsts for item in parts.pool.items(part)]
 
 
 @dataclass(frozen=True)
@@ -60,27 +60,10 @@ class FrozenFiles:
 
 
 def freeze(
-    definition: TaskDefinition,
-    data: TaskData,
-    protocol: Protocol,
-    *,
-    max_train: int | None = None,
-    max_validation: int | None = None,
-    max_test: int | None = None,
-    direct: bool = False,
-    first_test_rows: bool = False,
-    watch: Watch | None = None,
-    history: History | None = None,
+    definition: TaskDefinition, data: TaskData, protocol: Protocol, **options: Any
 ) -> Frozen:
-    """But for a `history`, the same rows give the same task, whatever their files' format.
-
-    `max_…` replace the protocol's caps. With `first_test_rows`, `max_test` takes the first rows
-    instead of a draw. A `direct` task has only a test split, and cannot be trained on.
-    """
-    caps = (max_train, max_validation, max_test)
-    with freeze_to_files(
-        definition, data, protocol, caps, direct, first_test_rows, watch, history=history
-    ) as frozen:
+    """`freeze_to_files` with the same options, and with all that it makes read into memory."""
+    with freeze_to_files(definition, data, protocol, **options) as frozen:
         snapshots = {digest: file.read() for digest, file in frozen.snapshots.items()}
     digests = (getattr(frozen.task.snapshots, split) for split in SPLITS)
     train, validation, test = (tuple(read_snapshot(snapshots[d], Item, d)) for d in digests)
@@ -92,14 +75,21 @@ def freeze_to_files(
     definition: TaskDefinition,
     data: TaskData,
     protocol: Protocol,
-    caps: tuple[int | None, int | None, int | None] = (None, None, None),
+    *,
+    max_train: int | None = None,
+    max_validation: int | None = None,
+    max_test: int | None = None,
     direct: bool = False,
     first_test_rows: bool = False,
     watch: Watch | None = None,
     salt: str = "",
     history: History | None = None,
 ) -> Iterator[FrozenFiles]:
-    """`freeze` in bounded memory, however many rows there are and however long.
+    """Freeze in bounded memory, however many rows there are and however long.
+
+    But for a `history`, the same rows give the same task, whatever their files' format.
+    `max_…` replace the protocol's caps. With `first_test_rows`, `max_test` takes the first rows
+    instead of a draw. A `direct` task has only a test split, and cannot be trained on.
 
     A consortium draws a `salt` for a sealed task. Each test item carries it, and it seeds the draw
     of the test split, so that nobody can work out which rows of a known collection are in it.
@@ -109,19 +99,19 @@ def freeze_to_files(
             f"Task {definition.name} names the schedule {definition.schedule!r}, but protocol "
             f"{protocol.name} has only: {', '.join(protocol.schedules)}."
         )
+    caps = (max_train, max_validation, max_test)
     if any(cap is not None and cap < 1 for cap in caps):
         raise Refusal("A cap on a split must be at least 1.")
     history = history or (History() if definition.sealed else None)
     with ExitStack() as files:
         pool = ItemPool(files.enter_context(SpooledTemporaryFile(PIECE)), history, salt)
-        row_keys = RowKeys(definition, history.secret) if history else None
-        parts = Parts(definition, pool, MAX_ROWS, watch, row_keys)
+        parts = Parts(definition, pool, watch)
         parts.read(data, direct)
-        splits, drawn_from = _splits(data.label, parts, pool, protocol.validation_share, direct)
+        splits, drawn_from = _splits(data.label, parts, protocol.validation_share, direct)
         if definition.sealed:
             _require_secret(pool, splits)
         if first_test_rows:
-            splits["test"] = splits["test"][: caps[2]]
+            splits["test"] = splits["test"][:max_test]
         for split, cap in zip(SPLITS, caps, strict=True):
             most, items = cap or getattr(protocol.caps, split), splits.get(split, NONE)
             splits[split] = pool.cap(items, most, split)
@@ -150,10 +140,9 @@ def freeze_to_files(
 def keys_of_rows(definition: TaskDefinition, data: TaskData, secret: bytes) -> Keys:
     """Of every row that makes an item, whatever its split."""
     with SpooledTemporaryFile(PIECE) as file:
-        pool = ItemPool(file, History(secret))
-        parts = Parts(definition, pool, MAX_ROWS, row_keys=RowKeys(definition, secret))
+        parts = Parts(definition, ItemPool(file, History(secret)))
         parts.read(data)
-        return joined(map(pool.keys, parts.items.values()))
+        return joined(map(parts.pool.keys, parts.items.values()))
 
 
 def _require_secret(pool: ItemPool, splits: dict[Split, Selection]) -> None:
@@ -181,22 +170,22 @@ def _write_snapshot(rows: Iterable[Record], file: IO[bytes]) -> str:
 
 
 def _splits(
-    label: str, parts: Parts, pool: ItemPool, validation_share: float, direct: bool
+    label: str, parts: Parts, validation_share: float, direct: bool
 ) -> tuple[dict[Split, Selection], dict[Split, Part]]:
     """Test first, so that no test row can serve in another split."""
 
     def set_aside(items: Selection, share: float, split: Split) -> tuple[Selection, Selection]:
-        aside, rest = pool.set_aside(items, max(round(share * len(items)), 1), split)
+        aside, rest = parts.pool.set_aside(items, max(round(share * len(items)), 1), split)
         if not len(aside):
             raise Refusal(
                 f"No row is left to test on: all {len(items):,} have been readable or used for "
                 "practice before. Add new rows."
             )
-        if parts.sealed and split == "test":
-            rest = rest[~among(pool.keys(rest), pool.keys(aside))]
+        if parts.definition.sealed and split == "test":
+            rest = rest[~among(parts.pool.keys(rest), parts.pool.keys(aside))]
         if not len(rest):
             cause = f"There are too few different rows to set a {split} split aside."
-            raise TooFewRows(cause, parts, pool)
+            raise TooFewRows(cause, parts)
         if copies := len(items) - len(aside) - len(rest):
             parts.notes.append(f"Rows left out, as copies of a {split} question: {copies:,}.")
         return aside, rest

@@ -36,7 +36,7 @@ class ItemPool:
     """
 
     def __init__(self, file: IO[bytes], history: History | None = None, salt: str = "") -> None:
-        self._file, self._history, self._salt = file, history, salt
+        self._file, self.history, self._salt = file, history, salt
         self._keys = bytearray()
         self._starts = array("q", [0])
         self._labels = array("h")
@@ -63,7 +63,7 @@ class ItemPool:
 
     def keys(self, selection: Selection) -> Keys:
         """Once all items have been added."""
-        return self._all_keys[selection if self._history else NONE]
+        return self._all_keys[selection if self.history else NONE]
 
     @cached_property
     def _all_keys(self) -> Keys:
@@ -95,7 +95,7 @@ class ItemPool:
         return f"{draw} {split}" + (self._salt if split == "test" else "")
 
     def _places(self, selection: Selection) -> Mapping[Split, Mask]:
-        return self._history.places(self.keys(selection)) if self._history else {}
+        return self.history.places(self.keys(selection)) if self.history else {}
 
     def _draw(self, selection: Selection, count: int, seed: str) -> tuple[Selection, Selection]:
         """A random `count` of the items, and those of the rest that ask other questions."""

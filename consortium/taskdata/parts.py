@@ -17,6 +17,7 @@ from consortium.taskdata.rendering import Rendering, has_answer, unfilled_column
 from consortium.taskdata.row_keys import RowKeys
 from consortium.taskdata.task_data import SPLIT_WORDS, DataFile, TaskData, split_of
 
+MAX_ROWS = 1_000_000
 # With a larger share of a file's rows unusable, it is the definition that is wrong.
 MOST_LEFT_OUT = 0.5
 # The reading of a file that is to be refused stops at this many faults.
@@ -44,24 +45,15 @@ class Parts:
     """The items of each part of a task's data. Faults of rows are gathered, and raised together."""
 
     def __init__(
-        self,
-        definition: TaskDefinition,
-        pool: ItemPool,
-        most_rows: int,
-        watch: Watch | None = None,
-        row_keys: RowKeys | None = None,
+        self, definition: TaskDefinition, pool: ItemPool, watch: Watch | None = None
     ) -> None:
+        self.definition, self.pool, self._watch = definition, pool, watch
         self.items: dict[Part, Selection] = {}
         self.notes: list[str] = []
-        self._definition, self._pool, self._row_keys = definition, pool, row_keys
-        self._most_rows, self._watch = most_rows, watch
+        self._row_keys = RowKeys(definition, pool.history.secret) if pool.history else None
         self._rows_read = self._rows_left_out = self._bytes_opened = 0
         self._faults: list[RowError] = []
         self._left_out: list[RowError] = []
-
-    @property
-    def sealed(self) -> bool:
-        return bool(self._definition.sealed)
 
     def __getitem__(self, part: Part) -> Selection:
         return self.items.get(part, NONE)
@@ -121,7 +113,7 @@ class Parts:
             files = [opened.enter_context(self._open(f)) for f in data.files.get("test", ())]
             before = self._rows_read
             rows = (row for file in files for row in self._counted(file))
-            answered = (has_answer(self._definition, row) for row in rows)
+            answered = (has_answer(self.definition, row) for row in rows)
             if files and "validation" in data.files and not any(answered):
                 self.notes.append(f"{files[0].name} has no answers, so validation is the test.")
                 return False
@@ -145,7 +137,7 @@ class Parts:
 
     def _refuse_if_rows(self, file: DataFile) -> None:
         """Where no test file is known, one that holds the task's columns may well be it."""
-        columns, holds_rows = self._definition.columns(), False
+        columns, holds_rows = self.definition.columns(), False
         with suppress(FileError), self._open(file) as rows:
             holds_rows = any(all(map(row.has, columns)) for row in islice(rows, 1))
         if holds_rows:
@@ -157,8 +149,8 @@ class Parts:
 
     @contextmanager
     def _open(self, file: DataFile) -> Iterator[Rows]:
-        columns, most = self._definition.columns(), self._most_rows - self._rows_read
-        only, header = [*columns, "split"], self._definition.header
+        columns, most = self.definition.columns(), MAX_ROWS - self._rows_read
+        only, header = [*columns, "split"], self.definition.header
         self._bytes_opened += file.size or 0
         self._report(file.name, 0, 0)
         with file.open() as content:
@@ -176,10 +168,10 @@ class Parts:
         number = 0
         for number, row in enumerate(rows, 1):
             self._rows_read += 1
-            if self._rows_read > self._most_rows:
+            if self._rows_read > MAX_ROWS:
                 raise self._too_many_rows(rows.name)
             if number == 1:
-                self.notes += unfilled_columns(self._definition, row)
+                self.notes += unfilled_columns(self.definition, row)
             if number % ROWS_BETWEEN_REPORTS == 0:
                 self._report(rows.name, number, rows.at_least)
             yield row
@@ -187,21 +179,21 @@ class Parts:
             raise FileError(rows.name, "it has no rows.")
 
     def _too_many_rows(self, name: str) -> FileError:
-        return FileError(name, f"the task has more rows than the limit of {self._most_rows:,}.")
+        return FileError(name, f"the task has more rows than the limit of {MAX_ROWS:,}.")
 
     def _report(self, name: str, rows: int, at_least: int) -> None:
         if self._watch:
             all_rows = self._rows_read + max(at_least - rows, 0)
-            all_bytes = max(self._bytes_opened, self._pool.size)
+            all_bytes = max(self._bytes_opened, self.pool.size)
             self._watch(Reading(name, rows, at_least, all_rows, all_bytes))
 
     def _render(self, rows: Iterable[DataRow], lenient: bool = False) -> Selection:
-        rendering, faults, count = Rendering(self._definition), list[RowError](), 0
+        rendering, faults, count = Rendering(self.definition), list[RowError](), 0
         for row in rows:
             count += 1
             try:
                 draft = rendering.draft(row)
-                self._pool.add(draft, self._row_keys.of_row(row, draft) if self._row_keys else b"")
+                self.pool.add(draft, self._row_keys.of_row(row, draft) if self._row_keys else b"")
             except RowError as fault:
                 faults = [*faults, fault][:MOST_FAULTS]
                 if len(faults) == MOST_FAULTS and not lenient:
@@ -210,7 +202,7 @@ class Parts:
             labels, strays = rendering.labels()
         except RowError as fault:
             raise RowErrors([*self._faults, *faults, fault]) from fault
-        items = self._pool.label(labels)[labels != STRAY]
+        items = self.pool.label(labels)[labels != STRAY]
         if not lenient or count - len(items) > MOST_LEFT_OUT * count:
             self._faults += [*faults, *strays]
         else:

@@ -6,7 +6,7 @@ import pytest
 
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item, Question, read_snapshot
-from consortium.taskdata import fixtures, freezing, task_data
+from consortium.taskdata import fixtures, freezing, parts, task_data
 from consortium.taskdata.freezing import freeze
 from tests.support.environment import real_data
 from tests.support.task_definitions import as_csv, definition, frozen_from, numbered_rows
@@ -146,7 +146,7 @@ def test_a_schedule_must_be_one_of_the_protocol_s():
 
 
 def test_rows_past_the_limit_are_refused(monkeypatch):
-    monkeypatch.setattr(freezing, "MAX_ROWS", 79)
+    monkeypatch.setattr(parts, "MAX_ROWS", 79)
     with pytest.raises(Refusal, match="more rows than the limit of 79"):
         frozen_from(FILES)
 
