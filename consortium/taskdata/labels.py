@@ -36,7 +36,7 @@ class Answer:
 
     row: DataRow
     written: str
-    choices: Sequence[str]
+    choices: list[str]
     labels: Sequence[str] = ()
     position: int | None = None
 
@@ -69,19 +69,13 @@ def truth_as_index(written: str, choices: Sequence[str]) -> int | None:
     return None if choices[index].strip().lower() in _TRUTHS[1 - index] else index
 
 
-READINGS: dict[str, Callable[[Answer], int | None]] = {
-    "letter": _letter,
-    "text": lambda answer: _among(answer.written, answer.choices),
-    "label": lambda answer: _among(answer.written, answer.labels),
-    "index_from_0": partial(_index, first=0),
-    "index_from_1": partial(_index, first=1),
-}
-_IN_WORDS = {
-    "letter": "the letter of one",
-    "text": "the text of one",
-    "label": "the label of one",
-    "index_from_0": "the index, counted from 0, of one",
-    "index_from_1": "the index, counted from 1, of one",
+# Each way to read an answer: what it takes the answer to be, and how it finds the choice.
+READINGS: dict[str, tuple[str, Callable[[Answer], int | None]]] = {
+    "letter": ("the letter", _letter),
+    "text": ("the text", lambda answer: _among(answer.written, answer.choices)),
+    "label": ("the label", lambda answer: _among(answer.written, answer.labels)),
+    "index_from_0": ("the index, counted from 0,", partial(_index, first=0)),
+    "index_from_1": ("the index, counted from 1,", partial(_index, first=1)),
 }
 
 
@@ -100,12 +94,12 @@ class Readings:
 
     def add(self, answer: Answer) -> None:
         self._first = self._first or answer.row
-        for name, read in READINGS.items():
+        for name, (in_words, read) in READINGS.items():
             position = read(answer) if answer.position is None else answer.position
             self._positions[name].append(STRAY if position is None else position)
             if position is None and len(self._strays[name]) < STRAYS_NAMED:
                 cause = (
-                    f"the answer {answer.written[:60]!r} is not {_IN_WORDS[name]} of the "
+                    f"the answer {answer.written[:60]!r} is not {in_words} of one of the "
                     f"{len(answer.choices)} choices."
                 )
                 if name != "label" and len(self._strays[name]) == len(self._positions[name]) - 1:

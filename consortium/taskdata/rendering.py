@@ -27,26 +27,6 @@ _DOUBLED = re.compile(r"\{\{\s*([^{}\s|]+)[^{}]*\}\}")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-class _Budget:
-    """Checks each item's text, and their sum: a long template makes much of a small file."""
-
-    def __init__(self) -> None:
-        self.spent = 0
-
-    def spend(self, row: DataRow, texts: Sequence[str]) -> None:
-        whole = "".join(texts)
-        if len(whole) > MAX_ITEM_CHARACTERS:
-            raise row.error(
-                f"the item has {len(whole):,} characters, and the limit is {MAX_ITEM_CHARACTERS:,}."
-            )
-        self.spent += len(whole)
-        if self.spent > MAX_FILE_CHARACTERS:
-            cause = f"the items pass the limit of {MAX_FILE_CHARACTERS:,} characters."
-            raise FileError(row.file, cause, row.place)
-        if ("\0" in whole or not whole.isascii()) and (found := _UNSTORABLE.search(whole)):
-            raise row.error(f"the text holds U+{ord(found[0]):04X}, which cannot be stored.")
-
-
 class Draft(NamedTuple):
     """An item without its label, which cannot be known before the whole file has been read."""
 
@@ -67,9 +47,8 @@ class Rendering:
 
     def __init__(self, definition: TaskDefinition) -> None:
         self._definition = definition
-        self._budget = _Budget()
         self._readings = Readings(definition)
-        self._drafts = 0
+        self._drafts = self._characters = 0
 
     def draft(self, row: DataRow) -> Draft:
         definition = self._definition
@@ -79,14 +58,17 @@ class Rendering:
                 raise row.lacks(missing)
         if definition.kind == "text":
             draft = Draft(_filled(definition, row, definition.prompt))
-            self._budget.spend(row, [draft.prompt])
+            self._check_text(row, [draft.prompt])
         elif definition.kind == "generation":
-            draft = _generation_item(definition, row, self._budget)
+            draft = _generation_item(definition, row)
+            self._check_text(row, [draft.prompt, *(draft.answers or ()), draft.target or ""])
         else:
             if not self._drafts:
                 _check_fixed_choices(definition, row)
             answer = _answer(definition, row)
-            draft = _question(definition, row, answer.choices, self._budget)
+            prompt = _filled(definition, row, definition.prompt, answer.choices)
+            self._check_text(row, [prompt, *answer.choices])
+            draft = _question(definition, row, prompt, answer.choices)
             self._readings.add(answer)
         self._drafts += 1
         return draft
@@ -96,6 +78,20 @@ class Rendering:
         if self._definition.choices is None:
             return np.zeros(self._drafts, np.int16), []
         return self._readings.settle()
+
+    def _check_text(self, row: DataRow, texts: Sequence[str]) -> None:
+        """Of this item, and the sum of all: a long template makes much of a small file."""
+        whole = "".join(texts)
+        if len(whole) > MAX_ITEM_CHARACTERS:
+            raise row.error(
+                f"the item has {len(whole):,} characters, and the limit is {MAX_ITEM_CHARACTERS:,}."
+            )
+        self._characters += len(whole)
+        if self._characters > MAX_FILE_CHARACTERS:
+            cause = f"the items pass the limit of {MAX_FILE_CHARACTERS:,} characters."
+            raise FileError(row.file, cause, row.place)
+        if ("\0" in whole or not whole.isascii()) and (found := _UNSTORABLE.search(whole)):
+            raise row.error(f"the text holds U+{ord(found[0]):04X}, which cannot be stored.")
 
 
 def render(definition: TaskDefinition, rows: Sequence[DataRow]) -> list[Item]:
@@ -147,9 +143,13 @@ def _transformed(definition: TaskDefinition, column: str, text: str) -> str:
     return text
 
 
-def _filled(definition: TaskDefinition, row: DataRow, template: str, listing: str = "") -> str:
+def _filled(
+    definition: TaskDefinition, row: DataRow, template: str, choices: Sequence[str] = ()
+) -> str:
     def lookup(name: str) -> str:
-        return listing if name == LETTERED_CHOICES else _cell(definition, row, name)
+        if name != LETTERED_CHOICES:
+            return _cell(definition, row, name)
+        return "\n".join(f"{ascii_uppercase[at]}. {text}" for at, text in enumerate(choices))
 
     return _cleaned(definition, fill(template, lookup))
 
@@ -227,15 +227,9 @@ def _best_scored(definition: TaskDefinition, row: DataRow, count: int) -> int:
     return scores.index(max(scores))
 
 
-def _question(
-    definition: TaskDefinition, row: DataRow, choices: Sequence[str], budget: _Budget
-) -> Draft:
-    letters = tuple(ascii_uppercase[: len(choices)]) if definition.kind == "lettered" else ()
-    listing = "\n".join(f"{letter}. {text}" for letter, text in zip(letters, choices, strict=False))
-    prompt = _filled(definition, row, definition.prompt, listing)
-    budget.spend(row, [prompt, *choices])
+def _question(definition: TaskDefinition, row: DataRow, prompt: str, choices: list[str]) -> Draft:
     if definition.kind == "lettered":
-        return Draft(prompt=prompt, choices=letters)
+        return Draft(prompt=prompt, choices=tuple(ascii_uppercase[: len(choices)]))
     if definition.kind == "choice":
         return Draft(prompt=prompt, choices=tuple(choices))
     before, *after = _BLANK.split(prompt)
@@ -254,7 +248,7 @@ def _question(
     return Draft(prompt=before, choices=tuple(choices), ending=after[0].strip())
 
 
-def _generation_item(definition: TaskDefinition, row: DataRow, budget: _Budget) -> Draft:
+def _generation_item(definition: TaskDefinition, row: DataRow) -> Draft:
     written = row.value(definition.answer_column)
     listed = definition.answer_format == "list" and (
         definition.separator or re.search(r"^\s*\[|[;|]", str(written))
@@ -268,5 +262,4 @@ def _generation_item(definition: TaskDefinition, row: DataRow, budget: _Budget) 
         answers = [_cell(definition, row, definition.answer_column)]
     prompt = _filled(definition, row, definition.prompt)
     target = _filled(definition, row, definition.target) if definition.target else None
-    budget.spend(row, [prompt, *answers, target or ""])
     return Draft(prompt=prompt, answers=tuple(answers), target=target)
