@@ -13,7 +13,7 @@ from consortium.spec.errors import Refusal
 from consortium.taskdata import task_data
 from consortium.taskdata.readers.data_files import open_rows
 from consortium.taskdata.readers.json_rows import Number
-from consortium.taskdata.readers.sheets import FileError, open_file
+from consortium.taskdata.readers.sheets import FileError, as_file_error, open_file
 
 Config = dict[str, Any]
 
@@ -30,10 +30,9 @@ def load_config(name_or_file: str) -> Config:
     path = Path(name_or_file)
     if not (path.is_file() or path.suffix in (".yaml", ".yml")):
         path = _shipped(Path(str(harness.origin)).with_name("tasks"), name_or_file)
-    try:
+    # Its YAML may import anything.
+    with as_file_error(str(path), "the harness cannot load it ({error}).", Exception):
         config = load_yaml(path)
-    except Exception as error:  # Its YAML may import anything.
-        raise FileError(str(path), f"the harness cannot load it ({error}).") from error
     if "group" in config and not isinstance(config.get("task"), str):
         raise Refusal(f"{name_or_file} is a group. Import its tasks one at a time.")
     if "class" in config:
@@ -69,10 +68,9 @@ def local_splits(folder: Path, splits: set[str], notes: list[str]) -> Any:
             raise Refusal(f"{folder} has no file for the split {split}, such as {split}.jsonl.")
         names = dict.fromkeys(file.name for file in files)
         rows = [row for name in names for row in _rows(Path(name))]
-        try:
+        cause = "its rows are not all alike ({error})."
+        with as_file_error(files[0].name, cause, TypeError, ValueError):
             loaded[split] = datasets.Dataset.from_list(rows)
-        except (TypeError, ValueError) as error:
-            raise FileError(files[0].name, f"its rows are not all alike ({error}).") from error
         used |= names.keys()
     notes += task_data.unread({file.name for file in every} - used, {})
     return datasets.DatasetDict(loaded)

@@ -20,7 +20,7 @@ from consortium.taskdata import task_data
 from consortium.taskdata.documents import write_document
 from consortium.taskdata.pitfalls import in_definition
 from consortium.taskdata.readers.data_files import DataRow, RowError
-from consortium.taskdata.readers.sheets import FileError
+from consortium.taskdata.readers.sheets import FileError, as_file_error
 from consortium.taskdata.rendering import render
 
 # With more training rows than this, one epoch is suggested in place of five.
@@ -158,7 +158,7 @@ def _checked(task: Any, definition: TaskDefinition, doc: rows.Row) -> rows.Row:
 def _write(out: Path, files: dict[str, str]) -> None:
     """Nothing is overwritten, and no other data is left to be taken for the task's."""
     contents = {name: text.encode() for name, text in files.items()}
-    try:
+    with as_file_error(str(out), "it cannot be written ({error.strerror}).", OSError):
         out.mkdir(parents=True, exist_ok=True)
         for path in sorted(out.iterdir()):
             in_the_way = path.name in files or task_data.is_data(path.name)
@@ -166,5 +166,3 @@ def _write(out: Path, files: dict[str, str]) -> None:
                 raise Refusal(f"{out} holds another {path.name}. Give --out an empty folder.")
         for name, content in contents.items():
             (out / name).write_bytes(content)
-    except OSError as error:
-        raise FileError(str(out), f"it cannot be written ({error.strerror}).") from error

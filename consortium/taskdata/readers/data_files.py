@@ -20,6 +20,7 @@ from consortium.taskdata.readers.sheets import (
     PIECE,
     FileError,
     Table,
+    as_file_error,
     as_text,
     check_size,
     column_key,
@@ -271,11 +272,10 @@ def _workbook_rows(
 def unzipped(file: IO[bytes], name: str) -> Any:
     """It is unpacked once into nothing, which finds damage and excess before any work is done."""
     content, size = gzip.GzipFile(fileobj=file, mode="rb"), 0
-    try:
+    cause = "this is not a readable gzip file ({error})."
+    with as_file_error(name, cause, gzip.BadGzipFile, EOFError, zlib.error):
         while piece := content.read(PIECE):
             size += len(piece)
             check_size(size, f"{name}, unpacked")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise FileError(name, f"this is not a readable gzip file ({error}).") from error
     content.seek(0)
     return content

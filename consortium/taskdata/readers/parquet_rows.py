@@ -4,7 +4,7 @@ Only the columns that are wanted are unpacked, in batches that stay small howeve
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import IO, Any
 
 import pyarrow
@@ -15,6 +15,7 @@ from consortium.taskdata.readers.sheets import (
     MAX_ROW_CHARACTERS,
     PIECE,
     FileError,
+    as_file_error,
     column_key,
     row_too_long,
 )
@@ -102,13 +103,9 @@ class Parquet:
                 break
         return min(size >> 1, chunk.total_uncompressed_size)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-            cause = f"this is not a readable Parquet file ({error})."
-            raise FileError(self._name, cause) from error
+    def _explained(self) -> AbstractContextManager[None]:
+        kinds = (pyarrow.ArrowException, OSError, ValueError, OverflowError)
+        return as_file_error(self._name, "this is not a readable Parquet file ({error}).", *kinds)
 
 
 def _holding(column: str, paths: list[str]) -> list[str]:

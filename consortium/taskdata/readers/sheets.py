@@ -44,6 +44,15 @@ class FileError(Refusal):
         super().__init__(message.replace("\0", "\\0"))
 
 
+@contextmanager
+def as_file_error(name: str, cause: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Raise errors of these kinds as a fault of the file, whose `cause` may quote the `{error}`."""
+    try:
+        yield
+    except kinds as error:
+        raise FileError(name, cause.format(error=error)) from error
+
+
 @dataclass(frozen=True)
 class Row:
     """Cells exactly as written, and the line of the file on which they start."""
@@ -80,14 +89,9 @@ def column_key(name: str) -> str:
     return "".join(name.split()).replace("_", "").replace("-", "").casefold()
 
 
-@contextmanager
-def open_file(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise FileError(str(path), f"it cannot be read ({error.strerror}).") from error
-    with file:
-        yield file
+def open_file(path: Path) -> IO[bytes]:
+    with as_file_error(str(path), "it cannot be read ({error.strerror}).", OSError):
+        return path.open("rb")
 
 
 def read_file(path: Path) -> bytes:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
 from typing import IO, Any
@@ -12,6 +12,7 @@ from consortium.taskdata.readers.sheets import (
     SAMPLE_ROWS,
     FileError,
     Row,
+    as_file_error,
     column_key,
     column_names,
     find_header,
@@ -107,10 +108,6 @@ def _text(cell: Any) -> str:
     return str(value).replace("_x000D_", "\r").replace("\r\n", "\n")
 
 
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # openpyxl has no error of its own for a damaged file
-        cause = f"this is not a readable workbook ({error}). Save it as .xlsx, with no password."
-        raise FileError(name, cause) from error
+def _explained(name: str) -> AbstractContextManager[None]:
+    cause = "this is not a readable workbook ({error}). Save it as .xlsx, with no password."
+    return as_file_error(name, cause, Exception)  # openpyxl has no error of its own for damage
