@@ -11,9 +11,9 @@ from pathlib import Path
 
 from consortium.stats.contamination import sealed_shortfalls, surprises
 from consortium.stats.ratios import Scores
+from consortium.stats.table_files import open_scores
 from consortium.stats.tables import read_scores
 from consortium.taskdata import fixtures
-from consortium.taskdata.readers.sheets import open_sheet
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("scores", type=Path, help="the folder of harmony_direct.csv")
     folder, tasks = parser.parse_args().scores, fixtures.load_suite("1.0").tasks
     trained, direct = (
-        read_scores(open_sheet(folder / f"harmony_{kind}.csv"), tasks).scores
+        read_scores(open_scores(folder / f"harmony_{kind}.csv"), tasks).scores
         for kind in ("trained", "direct")
     )
 

@@ -15,7 +15,7 @@ from scipy.stats import kendalltau
 from consortium.spec.terminal import print_columns
 from consortium.stats.estimates.estimator import METHODS, Estimator
 from consortium.stats.estimates.tables import read_answers
-from consortium.taskdata.readers.sheets import open_sheet
+from consortium.stats.table_files import open_answers
 
 MOST_ERROR = {"inside": 2.3, "beyond": 2.4}
 LEAST_COVERAGE = 92
@@ -91,7 +91,7 @@ def line(kind, method, tables):
 def read_tables(data):
     if not (paths := sorted((data / "items").glob("*.csv"))):
         sys.exit(f"There are no tables in {data / 'items'}.")
-    return {path.stem: read_answers(open_sheet(path)) for path in paths}
+    return {path.stem: read_answers(open_answers(path)) for path in paths}
 
 
 def main():

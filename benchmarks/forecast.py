@@ -14,16 +14,16 @@ from consortium.stats.estimates.estimator import Estimate
 from consortium.stats.estimates.forecast import Published, forecast
 from consortium.stats.estimates.sampling import score_interval
 from consortium.stats.ratios import ratio
+from consortium.stats.table_files import open_scores
 from consortium.stats.tables import read_scores
 from consortium.taskdata.fixtures import load_suite
-from consortium.taskdata.readers.sheets import open_sheet
 
 
 def read_models(data):
     """The published models on the founding suite's tasks, weakest first, and its reference."""
     suite = load_suite("1.0")
     direct, trained = (
-        read_scores(open_sheet(data / "scores" / f"harmony_{name}.csv"), suite.tasks).scores
+        read_scores(open_scores(data / "scores" / f"harmony_{name}.csv"), suite.tasks).scores
         for name in ("direct", "trained")
     )
     reference = trained[suite.reference_model]

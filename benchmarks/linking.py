@@ -17,8 +17,8 @@ from scipy.special import expit, logit
 from consortium.stats import linking
 from consortium.stats.arrays import Floats, as_matrix
 from consortium.stats.ratios import DEFAULT_FLOOR, Scores
+from consortium.stats.table_files import open_scores
 from consortium.stats.tables import ScoreTable, read_scores
-from consortium.taskdata.readers.sheets import open_sheet
 
 REFERENCE = "openai-community/gpt2"
 TASKS, SWAPPED = 9, 3
@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    table = read_scores(open_sheet(arguments.data / "scores" / f"{arguments.table}.csv"))
+    table = read_scores(open_scores(arguments.data / "scores" / f"{arguments.table}.csv"))
 
     print("| Versions | Panel | Models | Error | Baseline | Coverage | Half-width |")
     print("|---|---|---|---|---|---|---|")

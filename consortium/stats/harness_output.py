@@ -135,4 +135,4 @@ def _sheet(path: Path, cells: Cells, notes: list[str]) -> Sheet:
         Row(line, (model, *(row.get(column, "") for column in columns)))
         for line, (model, row) in enumerate(cells.items(), 2)
     )
-    return Sheet(str(path), ",", ("model", *columns), 1, rows, tuple(dict.fromkeys(notes)))
+    return Sheet(str(path), ("model", *columns), 1, rows, tuple(dict.fromkeys(notes)))

@@ -50,7 +50,7 @@ def _open_table(path: Path) -> Sheet:
 
 def _first_sheet(file: IO[bytes], name: str) -> Sheet:
     with open_workbook(file, name) as (first, *rest):
-        sheet = whole_sheet(name, ",", first.names, first.header.line, list(first))
+        sheet = whole_sheet(name, first.names, first.header.line, list(first))
     return replace(sheet, notes=tuple(f"Sheet {each.title} is not read." for each in rest))
 
 
@@ -69,7 +69,7 @@ def _markdown(lines: list[str], rules: list[int], name: str) -> Sheet:
             body.append((number, (cells + [""] * len(names))[: len(names)]))
     if body and rules[-1] > body[-1][0]:
         raise FileError(name, "a second table starts here. Keep one.", f"line {rules[-1]}")
-    return whole_sheet(name, "|", names, top, body)
+    return whole_sheet(name, names, top, body)
 
 
 def _cells(line: str) -> list[str]:

@@ -1,7 +1,8 @@
 """The published tables of scores, and small ones written out in a test."""
 
+from consortium.stats.table_files import open_scores
 from consortium.stats.tables import read_scores
-from consortium.taskdata.readers.sheets import open_sheet, read_sheet
+from consortium.taskdata.readers.sheets import read_sheet
 from tests.support.environment import real_data
 
 GPT2 = "openai-community/gpt2"
@@ -19,7 +20,7 @@ FOUNDING_TASKS = (
 
 
 def published_table(name, tasks=None):
-    return read_scores(open_sheet(real_data("scores", f"{name}.csv")), tasks)
+    return read_scores(open_scores(real_data("scores", f"{name}.csv")), tasks)
 
 
 def sheet_of(text):

@@ -1,7 +1,7 @@
 import pytest
 
 from consortium.taskdata.readers import sheets
-from consortium.taskdata.readers.sheets import FileError, open_sheet, read_sheet
+from consortium.taskdata.readers.sheets import FileError, read_file, read_sheet
 
 CLEAN = "model,piqa,arc\ngpt2,0.6,0.2\nnaïve,0.7,0.3\n"
 CELLS = [("gpt2", "0.6", "0.2"), ("naïve", "0.7", "0.3")]
@@ -37,7 +37,7 @@ def test_a_table_reads_the_same_however_it_was_saved(form, expect):
 
 def test_decimal_commas_are_not_taken_for_the_delimiter():
     sheet = read_sheet(b"model;a;b\nx;0,5;0,6\ny;0,1;0,2\n", "t.csv")
-    assert (sheet.delimiter, sheet.rows[0].cells) == (";", ("x", "0,5", "0,6"))
+    assert sheet.rows[0].cells == ("x", "0,5", "0,6")
 
 
 def test_a_row_knows_the_line_on_which_it_starts():
@@ -114,11 +114,11 @@ def test_a_fault_is_named_with_its_file_and_line(content, message):
 
 def test_a_missing_or_oversized_file_is_refused(tmp_path, monkeypatch):
     with pytest.raises(FileError, match="cannot be read"):
-        open_sheet(tmp_path / "t.csv")
+        read_file(tmp_path / "t.csv")
     monkeypatch.setattr(sheets, "MAX_FILE_BYTES", 2**20)
     (tmp_path / "t.csv").write_bytes(b"a,b\n" * 300_000)
     with pytest.raises(FileError, match="limit of 1 MiB"):
-        open_sheet(tmp_path / "t.csv")
+        read_file(tmp_path / "t.csv")
 
 
 def test_a_line_without_end_is_refused_before_it_is_parsed(monkeypatch):

@@ -69,7 +69,6 @@ class Sheet:
     """
 
     name: str
-    delimiter: str
     header: tuple[str, ...]
     header_line: int
     rows: tuple[Row, ...]
@@ -142,23 +141,17 @@ def decode(content: bytes, name: str) -> str:
         return _with_plain_line_ends(text.read())
 
 
-def open_sheet(path: Path, expect: Collection[str] = ()) -> Sheet:
-    return read_sheet(read_file(path), str(path), expect)
-
-
 def read_sheet(content: bytes, name: str, expect: Collection[str] = ()) -> Sheet:
     """A whole table, less its empty columns."""
     with as_text(io.BytesIO(content), name) as text:
         table = Table(text, name, expect)
-        return whole_sheet(name, table.delimiter, table.names, table.header.line, list(table))
+        return whole_sheet(name, table.names, table.header.line, list(table))
 
 
-def whole_sheet(
-    name: str, delimiter: str, names: list[str], line: int, body: list[tuple[int, list[str]]]
-) -> Sheet:
+def whole_sheet(name: str, names: list[str], line: int, body: list[tuple[int, list[str]]]) -> Sheet:
     kept = [i for i, named in enumerate(names) if named or any(row[i].strip() for _, row in body)]
     rows = tuple(Row(line, tuple(cells[i] for i in kept)) for line, cells in body)
-    return Sheet(name, delimiter, tuple(names[i] for i in kept), line, rows)
+    return Sheet(name, tuple(names[i] for i in kept), line, rows)
 
 
 class Table:
@@ -232,16 +225,14 @@ class Table:
 
     def _sample(self, delimiter: str) -> list[Row]:
         rows, characters = [], 0
-        try:
+        # Under the wrong delimiter a whole line is one cell, which may be too long to parse.
+        with suppress(csv.Error):
             reader = csv.reader(self._lines(), delimiter=delimiter)
             for line, cells in islice(_rows(reader), SAMPLE_ROWS):
                 rows.append(Row(line, tuple(cells)))
                 characters += len(cells) + sum(map(len, cells))
                 if characters > PIECE and len(rows) > 3:
                     break
-        except csv.Error:
-            # Under the wrong delimiter a whole line is one cell, which may be too long to parse.
-            return rows
         return rows
 
     def _reader(self) -> "Reader":
