@@ -1,7 +1,7 @@
 """What a task's frozen items show before any model has seen them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median_low
 
 from pydantic import BaseModel, Field
@@ -97,9 +97,7 @@ def check_task(definition: TaskDefinition, splits: Mapping[Split, Sequence[Item]
         warnings=[*pitfalls.in_definition(definition), *pitfalls.in_items(definition, splits)],
     )
     checks.warnings += _warnings(checks)
-    checks.warnings += (
-        _too_little(test) if scoring.right_or_wrong else _too_little_text(test, sealed)
-    )
+    checks.warnings += _too_little(scoring, test, sealed)
     return checks
 
 
@@ -171,18 +169,15 @@ def _warnings(checks: DataChecks) -> list[str]:
     return warnings
 
 
-def _too_little(test: Sequence[Item]) -> list[str]:
-    warning = f"With only {len(test)} test items, close models cannot be told apart."
-    return [warning] if len(test) < FEW_TEST_ITEMS else []
-
-
-def _too_little_text(test: Sequence[Item], sealed: bool) -> list[str]:
-    """Intervals come from drawing whole texts, so both their number and their sizes matter."""
+def _too_little(scoring: grading.Scoring, test: Sequence[Item], sealed: bool) -> Iterator[str]:
+    if scoring.right_or_wrong:
+        if len(test) < FEW_TEST_ITEMS:
+            yield f"With only {len(test)} test items, close models cannot be told apart."
+        return
+    # Intervals come from drawing whole texts, so both their number and their sizes matter.
     sizes = [len(item.prompt.encode()) for item in test]
-    warnings = []
     if len(sizes) < FEW_TEXTS:
-        warnings.append(f"With only {len(sizes)} test texts, intervals are rough. Split long ones.")
+        yield f"With only {len(sizes)} test texts, intervals are rough. Split long ones."
     elif (share := max(sizes) / sum(sizes)) > MOST_OF_ONE_TEXT:
         part = f"over {MOST_OF_ONE_TEXT:.0%}" if sealed else f"{share:.0%}"
-        warnings.append(f"One text is {part} of the test split, and so of the score.")
-    return warnings
+        yield f"One text is {part} of the test split, and so of the score."

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Self
@@ -55,11 +55,11 @@ class Glance:
 
 def glance(data: TaskData, has_headings: bool) -> Glance:
     numbered = None if has_headings else _numbered(MOST_COLUMNS + 1)
-    with _first_rows(data, (), numbered) as (name, rows):
-        columns = list(dict.fromkeys(column for row in rows for column in row.values if column))
-        if numbered and columns == numbered:
-            filled = [c for c in columns if any(row.values[c].strip() for row in rows)]
-            numbered = columns = columns[: columns.index(filled[-1]) + 1]
+    name, rows = _first_rows(data, (), numbered)
+    columns = list(dict.fromkeys(column for row in rows for column in row.values if column))
+    if numbered and columns == numbered:
+        filled = [c for c in columns if any(row.values[c].strip() for row in rows)]
+        numbered = columns = columns[: columns.index(filled[-1]) + 1]
     if not columns:
         raise FileError(name, "it has no rows.")
     if len(columns) > MOST_COLUMNS:
@@ -73,17 +73,16 @@ def _numbered(count: int) -> list[str]:
 
 
 def first_items(definition: TaskDefinition, data: TaskData) -> list[Item]:
-    with _first_rows(data, definition.columns(), definition.header) as (_, rows):
-        return render(definition, rows)
+    _, rows = _first_rows(data, definition.columns(), definition.header)
+    return render(definition, rows)
 
 
-@contextmanager
 def _first_rows(
     data: TaskData, columns: Sequence[str], header: Sequence[str] | None
-) -> Iterator[tuple[str, list[DataRow]]]:
+) -> tuple[str, list[DataRow]]:
     file = (data.files.get("train") or next(iter(data.files.values())))[0]
     with file.open() as content, open_rows(content, file.name, columns, header=header) as rows:
-        yield file.name, list(islice(rows, SHOWN_ROWS))
+        return file.name, list(islice(rows, SHOWN_ROWS))
 
 
 def likely_role(column: str) -> str:

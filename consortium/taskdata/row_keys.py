@@ -99,7 +99,8 @@ class RowKeys:
 
     def of_row(self, row: DataRow, draft: Draft) -> bytes:
         def cells(columns: Iterable[str]) -> list[str]:
-            return [_written(row.value(name)) for name in columns if row.has(name)]
+            values = (row.value(name) for name in columns if row.has(name))
+            return ["" if value is None else str(value) for value in values]
 
         listed = isinstance(self._definition.choices, str)
         choices = choices_of(self._definition, row) if listed else cells(self._offered)
@@ -153,7 +154,3 @@ class RowKeys:
 def _plain(text: str) -> str:
     """Blind to case, spacing, Unicode's forms and how a blank is written."""
     return plain(unicodedata.normalize("NFKC", text).replace("_", " "))
-
-
-def _written(cell: Any) -> str:
-    return "" if cell is None else str(cell)

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
+from consortium.stats import linking
 from consortium.stats.arrays import Floats, as_matrix, log_scores
 from consortium.stats.estimates.estimator import Estimate
 from consortium.stats.estimates.method import SMALL_POOL, rank_in_pool
@@ -30,17 +30,13 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Forecast(linking.Estimate):
     """A ratio with its 95% interval.
 
     `held_out_error` is the mean relative error for the `models` that it was learned from, each
     forecast from the others and from its full direct scores.
     """
 
-    ratio: float
-    low: float
-    high: float
-    extrapolated: bool
     models: int
     held_out_error: float
 
@@ -65,7 +61,7 @@ def forecast(
     fit = min(fits, key=lambda each: np.mean(each.held_out**2) + each.slopes**2 @ noise)
     middle, variance = fit.predict(new)
     reach = np.hypot(
-        stdtrit(count - 2, 0.975) * np.sqrt(variance), Z * np.sqrt(fit.slopes**2 @ noise)
+        linking.student_reach(count - 2) * np.sqrt(variance), Z * np.sqrt(fit.slopes**2 @ noise)
     )
     scale = log_scores(as_matrix([reference], tasks), floor).mean()
     ratios = np.exp(middle + np.array([0, -reach, reach]) - scale)
