@@ -13,9 +13,9 @@ from contextlib import suppress
 import psutil
 from pydantic import ValidationError
 
-from consortium.spec.queue import LOG_CHARACTERS
+from consortium.spec.queue import LOG_CHARACTERS, Ending
 from consortium.spec.records import explain
-from consortium.spec.report import Failure, Progress, Report
+from consortium.spec.report import Progress, Report
 from workers.cache import GIB
 from workers.devices import Device
 from workers.errors import Stopped
@@ -159,8 +159,8 @@ def outcome(workspace: Workspace, status: int) -> Report:
         if workspace.report.exists():
             return Report.model_validate_json(workspace.report.read_bytes())
         if workspace.failure.exists():
-            failure = Failure.model_validate_json(workspace.failure.read_bytes())
-            raise Stopped("memory" if failure.out_of_memory else failure.fault, failure.cause)
+            failure = Ending.model_validate_json(workspace.failure.read_bytes())
+            raise Stopped(failure.reason, failure.cause)
     except ValidationError as error:
         cause = f"The training process wrote a malformed record: {explain(error)}"
         raise Stopped("infrastructure", cause) from None

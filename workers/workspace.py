@@ -29,7 +29,7 @@ class Workspace:
         self.progress = root / "progress.json"
         # There once the child has ended well.
         self.report = root / "report.json"
-        # There where the child knows why it could not finish.
+        # An `Ending`, where the child knows why it could not finish.
         self.failure = root / "failure.json"
         # Those so far, where the child does a self-check instead of a job.
         self.findings = root / "findings.json"

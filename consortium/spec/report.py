@@ -119,11 +119,3 @@ class Progress(Record):
 
     phase: Label
     fraction: Annotated[float, Field(ge=0, le=1)]
-
-
-class Failure(Record):
-    """Why a job ended without a report. A fault of the model would recur on any machine."""
-
-    fault: Literal["model", "infrastructure"]
-    cause: Annotated[str, Field(max_length=2000)]
-    out_of_memory: bool = False

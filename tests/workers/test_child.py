@@ -61,7 +61,7 @@ def test_the_child_gets_no_token_and_is_offline(stopped, monkeypatch):
 
 def test_the_child_says_whose_fault_a_failure_is(stopped):
     stop = stopped("""
-        failure = {"fault": "model", "cause": "The loss is NaN."}
+        failure = {"reason": "model", "cause": "The loss is NaN."}
         (work / "failure.json").write_text(json.dumps(failure))
         sys.exit(1)
     """)
@@ -77,7 +77,7 @@ def test_the_child_says_whose_fault_a_failure_is(stopped):
     ],
 )
 def test_an_unexplained_end_is_not_blamed_on_the_model(stopped, tmp_path, code, cause):
-    (tmp_path / "failure.json").write_text('{"fault": "model", "cause": "An earlier attempt."}')
+    (tmp_path / "failure.json").write_text('{"reason": "model", "cause": "An earlier attempt."}')
     stop = stopped(code)
     assert stop.reason == "infrastructure"
     assert cause in str(stop)

@@ -1,7 +1,7 @@
 """The two reasons for which a job can end without a report."""
 
 from consortium.spec.errors import Refusal
-from consortium.spec.report import Failure
+from consortium.spec.queue import Ending, Reason
 
 GPU_SIGNS = ("CUDA", "CUBLAS", "cuDNN", "NVIDIA", "NVML")
 
@@ -28,11 +28,13 @@ def lies_with_the_machine(error: BaseException | None) -> bool:
     return gpu or bool(ours) or is_out_of_memory(error) or lies_with_the_machine(error.__cause__)
 
 
-def failure_of(error: Exception) -> Failure:
+def failure_of(error: Exception) -> Ending:
     """Only what is known to lie with the model counts against it; anything else is tried again."""
+    reason: Reason = "model" if isinstance(error, ModelFault) else "infrastructure"
     if isinstance(error, Refusal):
-        ours = not isinstance(error, ModelFault)
-        return Failure(fault="infrastructure" if ours else "model", cause=str(error)[:2000])
-    full = is_out_of_memory(error)
-    what = "This machine has too little memory for the model" if full else type(error).__name__
-    return Failure(fault="infrastructure", cause=f"{what}: {error}"[:2000], out_of_memory=full)
+        cause = str(error)
+    elif is_out_of_memory(error):
+        reason, cause = "memory", f"This machine has too little memory for the model: {error}"
+    else:
+        cause = f"{type(error).__name__}: {error}"
+    return Ending(reason=reason, cause=cause[:2000])

@@ -111,7 +111,7 @@ def test_a_fault_of_the_machine_is_not_the_models_however_it_is_wrapped(tiny, mo
     monkeypatch.setattr(loading.AutoModelForCausalLM, "from_pretrained", fail)
     with pytest.raises(ValueError) as raised:
         loading.load(folder, "float32")
-    assert failure_of(raised.value).fault == "infrastructure"
+    assert failure_of(raised.value).reason == "infrastructure"
 
 
 def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, tmp_path, monkeypatch):
@@ -122,7 +122,7 @@ def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, tmp_pa
     monkeypatch.setattr(torch.nn.functional, "silu", lacking)
     with pytest.raises(RuntimeError) as raised:
         run_job(lay_out_job(tmp_path), folder, lambda _: None)
-    assert failure_of(raised.value).fault == "infrastructure"
+    assert failure_of(raised.value).reason == "infrastructure"
 
 
 def test_a_language_model_inside_a_wrapper_for_images_runs_on_the_fast_path(tiny, tmp_path):

@@ -248,7 +248,7 @@ def test_a_decoder_that_looks_ahead_is_refused(tmp_path):
 def test_a_window_too_small_for_any_item_is_the_models_fault(tiny, tmp_path, window):
     with pytest.raises(ModelFault, match=f"window is {window}") as raised:
         direct(tiny(max_position_embeddings=window), tmp_path, TEXTS, scoring=BITS)
-    assert failure_of(raised.value).fault == "model"
+    assert failure_of(raised.value).reason == "model"
 
 
 def test_a_run_of_an_earlier_procedure_is_repeated_by_its_own_rules(tiny, tmp_path):

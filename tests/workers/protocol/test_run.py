@@ -9,9 +9,10 @@ import torch
 from consortium.spec.errors import Refusal
 from consortium.spec.items import Item
 from consortium.spec.job import Job, PinnedModel
+from consortium.spec.queue import Ending
 from consortium.spec.records import digest_of
 from consortium.spec.release import PROCEDURE, release
-from consortium.spec.report import Failure, Progress, Report
+from consortium.spec.report import Progress, Report
 from tests.support.environment import ROOT
 from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
 from tests.support.stand_ins.tiny_models import edited_copy
@@ -84,8 +85,8 @@ def test_a_process_that_fails_says_why_and_leaves_no_report(tmp_path):
     workspace = lay_out_job(tmp_path)
     (tmp_path / "config.json").write_text('{"model_type": "bart"}')
     ended = subprocess.run([sys.executable, "-m", "workers.protocol", tmp_path, tmp_path], cwd=ROOT)
-    failure = Failure.model_validate_json(workspace.failure.read_bytes())
-    assert (ended.returncode, failure.fault, workspace.report.exists()) == (1, "model", False)
+    failure = Ending.model_validate_json(workspace.failure.read_bytes())
+    assert (ended.returncode, failure.reason, workspace.report.exists()) == (1, "model", False)
     assert "encoder-decoder" in failure.cause
 
 
@@ -147,7 +148,7 @@ def test_one_changed_byte_of_a_snapshot_stops_the_run(tiny, tmp_path):
     snapshot.write_bytes(snapshot.read_bytes().replace(b"red", b"rod", 1))
     with pytest.raises(Refusal, match="has been altered") as raised:
         run(workspace, tiny())
-    assert failure_of(raised.value).fault == "infrastructure"
+    assert failure_of(raised.value).reason == "infrastructure"
 
 
 def test_the_report_counts_truncated_items(tiny, tmp_path):
@@ -191,8 +192,7 @@ def test_testing_that_runs_out_of_memory_goes_on_in_smaller_batches(finished, ti
 def test_lack_of_memory_is_never_held_against_the_model():
     with pytest.raises(RuntimeError) as raised:
         torch.empty(2**60, dtype=torch.uint8)
-    failure = failure_of(raised.value)
-    assert (failure.fault, failure.out_of_memory) == ("infrastructure", True)
+    assert failure_of(raised.value).reason == "memory"
 
 
 def test_a_report_names_the_release_and_the_procedure_that_made_it(finished):
