@@ -78,6 +78,6 @@ class WarmChild:
             self._child.tell(str(workspace.root))
         else:
             self.close()
-            command = [self.module, str(workspace.root), str(model), "--stay"]
+            command = [self.module, str(workspace.root), str(model)]
             self._child, self._model = Child(command, workspace, device, log), model
         return self._child

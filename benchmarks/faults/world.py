@@ -162,7 +162,7 @@ class World:
         worker = self.workers[name]
         with suppress(psutil.Error, OSError, ValueError):
             for child in psutil.Process(worker.process.pid).children() if attempt else ():
-                if "--stay" in child.cmdline():
+                if "workers.protocol" in child.cmdline():
                     job = max(worker.home.glob("runs/*/job.json"), key=lambda p: p.stat().st_mtime)
                     # A child that is idle, or of the last model, is no part of this attempt.
                     if job.stat().st_mtime >= attempt.started_at.timestamp() and (

@@ -1,6 +1,8 @@
-"""Do the job that lies in a workspace: python -m workers.protocol WORKSPACE MODEL_FOLDER"""
+"""python -m workers.protocol WORKSPACE MODEL_FOLDER
 
-import argparse
+Do the job that lies in the workspace, and then that of each workspace that standard input names.
+"""
+
 import logging
 import sys
 from collections.abc import Callable
@@ -36,19 +38,11 @@ def _succeeds(workspace: Workspace, model: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m workers.protocol", description=__doc__)
-    parser.add_argument("workspace", type=Path)
-    parser.add_argument("model", type=Path)
-    parser.add_argument(
-        "--stay", action="store_true", help="go on to each workspace that standard input names"
-    )
-    arguments = parser.parse_args()
+    first, model = map(Path, sys.argv[1:])
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("workers").setLevel(logging.INFO)
-
-    later = (Path(line.removesuffix("\n")) for line in sys.stdin) if arguments.stay else ()
-    folders = chain([arguments.workspace], later)
-    return 0 if all(_succeeds(Workspace(each), arguments.model) for each in folders) else 1
+    later = (Path(line.removesuffix("\n")) for line in sys.stdin)
+    return 0 if all(_succeeds(Workspace(each), model) for each in chain([first], later)) else 1
 
 
 raise SystemExit(main())

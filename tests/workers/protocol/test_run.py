@@ -74,7 +74,7 @@ def test_another_process_gives_the_same_adapter_and_answers(finished, tiny, tmp_
     workspace = lay_out_job(tmp_path)
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     command = [sys.executable, "-m", "workers.protocol", tmp_path, tiny()]
-    subprocess.run(command, cwd=ROOT, check=True, env=os.environ | threads)
+    subprocess.run(command, cwd=ROOT, check=True, input=b"", env=os.environ | threads)
     assert evidence(Report.model_validate_json(workspace.report.read_bytes())) == evidence(
         finished[1]
     )

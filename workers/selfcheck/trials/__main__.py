@@ -1,7 +1,10 @@
-"""Try this process's device, and keep the findings in a workspace as they come."""
+"""python -m workers.selfcheck.trials WORKSPACE DEVICE_SPEC_AS_JSON [--thorough]
 
-import argparse
+Try this process's device, and keep the findings in the workspace as they come.
+"""
+
 import logging
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -29,17 +32,14 @@ def attempt(name: str, trial: Callable[[Path], Figures], scratch: Path) -> Findi
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m workers.selfcheck.trials", description=__doc__)
-    parser.add_argument("workspace", type=Path)
-    parser.add_argument("device", help="its DeviceSpec, as JSON")
-    parser.add_argument("--thorough", action="store_true")
-    arguments = parser.parse_args()
+    folder, device, *flags = sys.argv[1:]
+    thorough = "--thorough" in flags
     load_protocol()
     from workers.protocol import machine
     from workers.selfcheck.trials.programme import programme
 
-    workspace, findings = Workspace(arguments.workspace), Findings()
-    trials = programme(DeviceSpec.model_validate_json(arguments.device), arguments.thorough)
+    workspace, findings = Workspace(Path(folder)), Findings()
+    trials = programme(DeviceSpec.model_validate_json(device), thorough)
     for name, trial in trials.items():
         workspace.write_progress(Progress(phase=name, fraction=len(findings.checks) / len(trials)))
         checks = (*findings.checks, attempt(name, trial, workspace.root))
@@ -47,7 +47,7 @@ def main() -> None:
         found = machine.describe("each") if checks[0].ok else None
         findings = Findings(checks=checks, environment=found)
         write_atomically(workspace.findings, findings.to_bytes())
-        if not (checks[-1].ok or (arguments.thorough and found)):
+        if not (checks[-1].ok or (thorough and found)):
             break
 
 
