@@ -21,7 +21,7 @@ class Access:
         self._wanted: Collection[str] = ()
         self._found: dict[str, bool] = {}
         self._tried_at: dict[str, float] = {}
-        self._trying = threading.Lock()
+        self._trying = threading.Thread()
 
     @property
     def reads(self) -> dict[str, bool]:
@@ -31,8 +31,9 @@ class Access:
         """Try those of these that have not been tried lately, since access comes and goes."""
         self._wanted, lately = names, time.monotonic() - TRY_AGAIN_SECONDS
         due = [name for name in names if self._tried_at.get(name, lately) <= lately]
-        if due and self._trying.acquire(blocking=False):
-            threading.Thread(target=self._try, args=(due,), daemon=True).start()
+        if due and not self._trying.is_alive():
+            self._trying = threading.Thread(target=self._try, args=(due,), daemon=True)
+            self._trying.start()
 
     def forget(self, name: str) -> None:
         """A run of it has stopped, so it has to be tried before another is taken."""
@@ -40,13 +41,10 @@ class Access:
         self._tried_at.pop(name, None)
 
     def _try(self, names: list[str]) -> None:
-        try:
-            for name in names:
-                self._tried_at[name] = time.monotonic()
-                if (can := self._can_read(name)) is not None:
-                    self._found[name] = can
-        finally:
-            self._trying.release()
+        for name in names:
+            self._tried_at[name] = time.monotonic()
+            if (can := self._can_read(name)) is not None:
+                self._found[name] = can
 
     def _can_read(self, name: str) -> bool | None:
         """None where the Hub gives no definite answer."""

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,6 +62,17 @@ def remove_secrets(runs: Path) -> None:
             Workspace(folder).failure.unlink(missing_ok=True)
 
 
+@contextmanager
+def _in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Start `work` in a thread, with an event that is set when the block is over."""
+    over = threading.Event()
+    threading.Thread(target=contextvars.copy_context().run, args=(work, over), daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
 class Attempt:
     """`release` is set when the worker must stop: the run then goes back to the queue.
 
@@ -86,7 +98,7 @@ class Attempt:
             f"Started {job.task_name} on {job.model.id}@{job.model.revision[:12]}, "
             f"on {self.child.device.spec.name}."
         )
-        with self._heartbeats():
+        with _in_background(self._beat):
             try:
                 self._work(workspace_for(runs, run, self.lease), cache)
             except (Conflict, Forbidden) as error:
@@ -111,7 +123,7 @@ class Attempt:
             try:
                 workspace.prepare(job, self._fetch)
                 fetched = cache.use(job.model, self._watch, self.lease.secret)
-                with fetched as model, self._fetching_ahead(cache):
+                with fetched as model, _in_background(partial(self._fetch_ahead, cache)):
                     self._train(workspace, model)
             finally:
                 workspace.remove_snapshots()  # They may be sealed. Each attempt fetches its own.
@@ -129,24 +141,15 @@ class Attempt:
                 shutil.rmtree(workspace.root, ignore_errors=True)
             raise
 
-    @contextmanager
-    def _fetching_ahead(self, cache: ModelCache) -> Iterator[None]:
+    def _fetch_ahead(self, cache: ModelCache, over: threading.Event) -> None:
         """Once a run has lasted a while, the model that is likely to follow it is downloaded."""
-
-        def fetch() -> None:
-            try:
-                if model := self.server.next_model(self.lease.attempt):
-                    cache.fetch_beside(model, self.lease.job.model)
-            except (Refusal, OSError) as error:
-                logger.info("Could not fetch the next model ahead: %s", error)
-
-        timer = threading.Timer(FETCH_AHEAD_AFTER_SECONDS, fetch)
-        timer.daemon = True
-        timer.start()
+        if over.wait(FETCH_AHEAD_AFTER_SECONDS):
+            return
         try:
-            yield
-        finally:
-            timer.cancel()
+            if model := self.server.next_model(self.lease.attempt):
+                cache.fetch_beside(model, self.lease.job.model)
+        except (Refusal, OSError) as error:
+            logger.info("Could not fetch the next model ahead: %s", error)
 
     def _send_report(self, workspace: Workspace) -> None:
         self.progress = Progress(phase="reporting", fraction=1)
@@ -195,18 +198,8 @@ class Attempt:
         logger.info("%s", printable(message))  # A cause can quote the model's files.
         self.log.write(message + "\n")
 
-    @contextmanager
-    def _heartbeats(self) -> Iterator[None]:
-        """From a thread, since a download or an upload may outlast the lease."""
-        over = threading.Event()
-        context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=(self._beat, over), daemon=True).start()
-        try:
-            yield
-        finally:
-            over.set()
-
     def _beat(self, over: threading.Event) -> None:
+        """From a thread, since a download or an upload may outlast the lease."""
         sent = ""
         while not over.wait(self.lease.pace.heartbeat_seconds):
             text = self.log.text

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.job import PinnedModel
 from consortium.spec.queue import CheckIn, Claim, Ending, Heartbeat, Lease, Pace
-from consortium.spec.records import Record, digest_of
+from consortium.spec.records import digest_of
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +46,11 @@ class Server:
             raise Refusal(f"{self.url} is no consortium, or needs a newer worker.") from None
 
     def claim(self, run: str, claim: Claim) -> Lease:
-        return Lease.model_validate_json(self._post(f"runs/{run}/claim", claim, self.patience))
+        content = self._request("POST", f"runs/{run}/claim", json=claim.to_json())
+        return Lease.model_validate_json(content)
 
     def file(self, attempt: str, digest: str) -> bytes:
-        content = self._request("GET", f"attempts/{attempt}/files/{digest}", self.patience)
+        content = self._request("GET", f"attempts/{attempt}/files/{digest}")
         if (found := digest_of(content)) != digest:
             raise Refusal(f"File {digest} has been altered: its content has digest {found}.")
         return content
@@ -59,26 +60,23 @@ class Server:
         return PinnedModel.model_validate_json(content) if content else None
 
     def heartbeat(self, attempt: str, heartbeat: Heartbeat) -> None:
-        self._post(f"attempts/{attempt}/heartbeat", heartbeat, patience=0)
+        self._once("POST", f"attempts/{attempt}/heartbeat", json=heartbeat.to_json())
 
     def report(self, attempt: str, report: bytes, adapter: bytes | None, log: str) -> None:
         files = {"report": report, "log": log.encode()} | ({"adapter": adapter} if adapter else {})
-        self._request("POST", f"attempts/{attempt}/report", self.patience, files=files, timeout=300)
+        self._request("POST", f"attempts/{attempt}/report", files=files, timeout=300)
 
     def end(self, attempt: str, ending: Ending) -> None:
-        self._post(f"attempts/{attempt}/ending", ending, self.patience)
+        self._request("POST", f"attempts/{attempt}/ending", json=ending.to_json())
 
-    def _post(self, path: str, record: Record, patience: float) -> bytes:
-        return self._request("POST", path, patience, json=record.to_json())
-
-    def _request(self, method: str, path: str, patience: float, **options: Any) -> bytes:
+    def _request(self, method: str, path: str, **options: Any) -> bytes:
         started, pause = time.monotonic(), 0.25
         while True:
             try:
                 return self._once(method, path, **options)
             except Unavailable as error:
                 # `self.patience` falls when the worker is told to stop.
-                if time.monotonic() + pause > started + min(patience, self.patience):
+                if time.monotonic() + pause > started + self.patience:
                     raise
                 logger.warning("%s Trying again.", error)
                 time.sleep(pause)
