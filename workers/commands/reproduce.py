@@ -54,8 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             for outcome in _repeat(opened, arguments):
                 outcomes.append(outcome)
                 verdict = VERDICTS[outcome.found.verdict]
-                rate = f" at rate {outcome.rate}" if outcome.rate else ""
-                line = f"{outcome.task}, seed {outcome.seed}{rate}: {verdict}. {outcome.found}"
+                line = f"{outcome.task}, {outcome.run.name}: {verdict}. {outcome.found}"
                 print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
         except OSError as error:
             raise Refusal(f"This machine's disk or system failed: {error}") from error
@@ -64,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     changes = sorted({change for outcome in outcomes for change in outcome.changes})
     if arguments.json:
         runs = [
-            {"task": each.task, "seed": each.seed, "rate": each.rate, **asdict(each.found)}
+            {"task": each.task, "seed": each.run.seed, "rate": each.run.rate, **asdict(each.found)}
             for each in outcomes
         ]
         summary = {"result": opened.manifest.result, "verdict": worst}

@@ -29,6 +29,7 @@ class Done:
 
 
 def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol, seed: int) -> Job:
+    splits = {"questions", "train", "validation"} if mode == "train" else {"questions"}
     return Job(
         mode=mode,
         model=model,
@@ -36,7 +37,7 @@ def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol
         task_digest=task.digest(),
         scoring=task.definition.scoring,
         schedule=task.definition.schedule,
-        data=JobData(**task.snapshots.model_dump(exclude={"test"})),
+        data=JobData(**task.snapshots.model_dump(include=splits)),
         protocol=protocol,
         seed=seed,
     )

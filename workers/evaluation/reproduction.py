@@ -10,7 +10,7 @@ from consortium.spec import peak, repetition
 from consortium.spec.bundle.manifest import RunEntry, TaskEntry
 from consortium.spec.bundle.reading import Bundle, questions_of
 from consortium.spec.errors import Refusal, Unavailable
-from consortium.spec.job import Job, JobData, Repeat
+from consortium.spec.job import Job, Mode, Repeat
 from consortium.spec.records import digest_of
 from consortium.spec.report import Progress, Report
 from consortium.spec.terminal import printable
@@ -19,6 +19,7 @@ from workers.child import LogTail
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.evaluation.downloads import NotDelivered, download
+from workers.evaluation.local_runs import job_for
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
@@ -26,10 +27,9 @@ from workers.workspace import Workspace
 @dataclass(frozen=True)
 class Outcome:
     task: str
-    seed: int
+    run: RunEntry
     found: repetition.Repetition
     changes: list[str]
-    rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,24 +77,16 @@ class Reproduction:
             tolerances=job.protocol.tolerances,
         )
         changes = repetition.environment_changes(original.environment, report.environment)
-        return Outcome(task.name, run.seed, found, changes, run.rate)
+        return Outcome(task.name, run, found, changes)
 
     def _job(self, task: TaskEntry, run: RunEntry, original: Report) -> Job:
         frozen, protocol = self.bundle.frozen(task), self.bundle.protocol()
-        splits = {"questions", "train", "validation"} if self.retrain else {"questions"}
-        return Job(
-            mode="train" if self.retrain else "retest",
-            model=self.bundle.manifest.model,
-            task_name=task.name,
-            task_digest=task.sha256,
-            scoring=frozen.definition.scoring,
-            schedule=frozen.definition.schedule,
-            data=JobData(**frozen.snapshots.model_dump(include=splits)),
-            protocol=peak.at_rate(protocol, run.rate) if run.rate else protocol,
-            seed=run.seed,
-            adapter=None if self.retrain else run.adapter,
-            repeat=Repeat.of(run.report, frozen.definition.scoring, original.environment.followed),
-        )
+        protocol = peak.at_rate(protocol, run.rate) if run.rate else protocol
+        mode: Mode = "train" if self.retrain else "retest"
+        job = job_for(frozen, mode, self.bundle.manifest.model, protocol, run.seed)
+        repeat = Repeat.of(run.report, job.scoring, original.environment.followed)
+        stored = None if self.retrain else run.adapter
+        return job.model_copy(update={"adapter": stored, "repeat": repeat})
 
 
 def download_snapshot(site: str, digest: str) -> bytes:
