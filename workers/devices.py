@@ -45,10 +45,6 @@ class Device:
     environment: dict[str, str]
 
 
-def gpus_of(spec: DeviceSpec) -> int:
-    return spec.name.count(",") + 1 if spec.kind == "cuda" else 0
-
-
 def choose_devices(
     names: Sequence[str],
     memory_bytes: int | None = None,
@@ -64,7 +60,8 @@ def choose_devices(
     memory_bytes = memory_bytes or int(_host_memory() * USABLE_MEMORY / len(names))
     environment = {}
     if threads or len(names) > 1:
-        environment["OMP_NUM_THREADS"] = str(threads or max(1, _cores() // len(names)))
+        cores = psutil.cpu_count(logical=False) or 1
+        environment["OMP_NUM_THREADS"] = str(threads or max(1, cores // len(names)))
     processor = " ".join(processor_name().split())
     devices, taken = [], set[str | int]()
     for name in names:
@@ -162,10 +159,6 @@ def _host_memory() -> int:
         with suppress(OSError, ValueError):
             total = min(total, int(Path("/sys/fs/cgroup", limit).read_text()))
     return total
-
-
-def _cores() -> int:
-    return psutil.cpu_count(logical=False) or 1
 
 
 def processor_name() -> str:

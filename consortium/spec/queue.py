@@ -42,6 +42,10 @@ class DeviceSpec(Record):
     def kind(self) -> str:
         return self.name.partition(":")[0]
 
+    @property
+    def gpus(self) -> int:
+        return self.name.count(",") + 1 if self.kind == "cuda" else 0
+
 
 class CheckIn(Record):
     """A machine keeps its id with its checkpoints; `process` is new each time its worker starts.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from typing import IO, overload
+from typing import IO
 
 from consortium.spec import bounded_json
 from consortium.spec.errors import Refusal
@@ -38,13 +38,7 @@ class Outputs(Sequence[Output]):
     def __len__(self) -> int:
         return len(self.places)
 
-    @overload
-    def __getitem__(self, index: int) -> Output: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Outputs": ...
-    def __getitem__(self, index: int | slice) -> "Output | Outputs":
-        if isinstance(index, slice):
-            return Outputs(self.file, self.places[index], self.name)
+    def __getitem__(self, index: int) -> Output:  # type: ignore[override]  # It is never sliced.
         content = _read(self.file, *self.places[index])
         name = f"{self.name} on item {index}"
         return bounded_json.parse(Output, content, name, MOST_OUTPUT_VALUES)

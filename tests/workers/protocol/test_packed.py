@@ -94,7 +94,7 @@ def test_slicing_the_vocabulary_changes_no_number(engines, architecture, monkeyp
         return (
             found,
             torch.autograd.grad(found.sum(), hidden),
-            packed.head.likeliest(hidden.detach()),
+            packed.head.next_tokens(hidden.detach()).tolist(),
         )
 
     whole = numbers()

@@ -13,7 +13,7 @@ from workers.protocol.packed import decoding, layers
 from workers.protocol.packed.attention import Attend, RowAttention
 from workers.protocol.packed.fixed_steps import LONGEST_ROW, FixedSteps
 from workers.protocol.packed.graphs import Graphs, has_graphs
-from workers.protocol.packed.head import Head
+from workers.protocol.packed.head import Head, sound
 from workers.protocol.packed.rows import Row
 
 
@@ -51,7 +51,7 @@ class Packed(Engine):
 
     def against_likeliest(self, groups: Sequence[Group]) -> Tensor:
         hidden, places, targets = self._predicting(groups)
-        likeliest = torch.tensor(self.head.likeliest(hidden))[places]
+        likeliest = torch.tensor(sound(self.head.next_tokens(hidden).tolist()))[places]
         both = self.head.log_probabilities(
             hidden, places.repeat(2), torch.cat([likeliest, targets])
         )

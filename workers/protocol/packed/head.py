@@ -32,9 +32,6 @@ class Head:
             hidden.to(device), among, targets.to(device, non_blocking=True), self
         )
 
-    def likeliest(self, hidden: Tensor) -> list[int]:
-        return sound(self.next_tokens(hidden).tolist())
-
     def next_tokens(self, hidden: Tensor) -> Tensor:
         """The likeliest for each row, the first of equals. It is -1 where a logit is not finite."""
         peaks, tokens = [], []

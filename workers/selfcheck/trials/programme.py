@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from consortium.spec.queue import DeviceSpec
-from workers.devices import gpus_of
 from workers.protocol import machine
 from workers.selfcheck.trials import Figures, against_cpu, gpu_paths, real_shapes, require
 from workers.selfcheck.trials.shapes import REAL_SHAPES, TOY_SHAPES
@@ -31,12 +30,12 @@ def programme(device: DeviceSpec, thorough: bool) -> dict[str, Callable[[Path], 
 
 def _is_there(device: DeviceSpec, _scratch: Path) -> Figures:
     machine.make_repeatable()
-    if not gpus_of(device):
+    if not device.gpus:
         return {"kernels": torch.backends.cpu.get_cpu_capability()}
     seen = torch.cuda.device_count() if machine.has_gpu() else 0
     require(
-        seen == gpus_of(device),
-        f"torch can use {seen} of its {gpus_of(device)} GPUs. It is built for CUDA "
+        seen == device.gpus,
+        f"torch can use {seen} of its {device.gpus} GPUs. It is built for CUDA "
         f"{torch.version.cuda}: is the driver as new as that?",
     )
     return {

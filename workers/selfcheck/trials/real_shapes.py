@@ -10,7 +10,6 @@ import torch
 from consortium.spec.memory import least_memory
 from consortium.spec.queue import DeviceSpec
 from consortium.spec.report import Report
-from workers.devices import gpus_of
 from workers.protocol.budget import release_memory
 from workers.protocol.packed.graphs import has_graphs
 from workers.protocol.run import Run
@@ -41,15 +40,15 @@ def trial(name: str, device: DeviceSpec, scratch: Path) -> Figures:
     if assumed > device.memory_bytes or parameters > (device.most_parameters or parameters):
         return {"skipped": "no model of this size is sent to this device"}
     release_memory()
-    fits_one = gpus_of(device) and assumed <= device.memory_bytes / gpus_of(device)
+    fits_one = device.gpus and assumed <= device.memory_bytes / device.gpus
     with torch.device("cuda" if fits_one else "cpu"):
         model = save_random_model(scratch / "model", architecture, **settings)
 
     warm = WarmModel()
     figures: Figures = {"parameters": parameters, "assumed_gib": assumed / GIB}
     figures |= _speed(scratch, model, warm, ITEMS[device.kind])
-    if gpus_of(device):
-        with memory_limited((assumed - CONTEXT_BYTES) / gpus_of(device)):
+    if device.gpus:
+        with memory_limited((assumed - CONTEXT_BYTES) / device.gpus):
             figures["peak_within_assumed_gib"] = _peak_gib(_longest(scratch, model, warm))
     return figures
 
