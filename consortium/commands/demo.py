@@ -44,12 +44,11 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (home / "demo.lock").open("a")
-    except OSError as error:
-        raise Refusal(f"Cannot use {home}: {error.strerror}.") from error
-    try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise Refusal(f"A demonstration is already running in {home}.") from None
+    except OSError as error:
+        raise Refusal(f"Cannot use {home}: {error.strerror}.") from error
     _require_free(arguments.port)
     _set_environment(home, arguments.port)
     try:

@@ -21,7 +21,7 @@ from consortium.stats.estimates.estimator import CAUTIONS, METHODS, Estimate, Es
 from consortium.stats.estimates.plans import Plan
 from consortium.stats.estimates.tables import read_answers
 from consortium.stats.table_files import open_answers
-from consortium.taskdata.readers.sheets import FileError, decode, read_file
+from consortium.taskdata.readers.sheets import FileError, as_file_error, decode, read_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,12 +64,10 @@ def _select(arguments: argparse.Namespace) -> None:
         raise Refusal("The plan would overwrite the pool. Give --out another file.")
     rng = np.random.default_rng(arguments.seed)
     plan = Estimator(pool, arguments.method).select(arguments.items, rng, arguments.control)
-    try:
+    with as_file_error(str(arguments.out), "it cannot be written ({error.strerror}).", OSError):
         arguments.out.parent.mkdir(parents=True, exist_ok=True)
         move_aside(arguments.out)
         arguments.out.write_text(json.dumps(plan.to_json(), indent=2) + "\n")
-    except OSError as error:
-        raise FileError(str(arguments.out), f"it cannot be written ({error.strerror}).") from error
     if arguments.json:
         print(json.dumps(plan.to_json()))
     else:

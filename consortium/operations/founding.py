@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, Unpack
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,7 +10,7 @@ from consortium.core.lock import global_lock
 from consortium.governance import pilots
 from consortium.members import bylaws, delegates, organisations
 from consortium.members.models import BylawsVersion, Organisation
-from consortium.operations.loading import Caps, load_suite
+from consortium.operations.loading import load_suite
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.spec.errors import Conflict
@@ -68,7 +68,7 @@ def found(
     beside: Path = Path(),
     data: Path | None = None,
     say: Callable[[str], object] = lambda line: None,
-    **caps: Unpack[Caps],
+    **caps: int | None,
 ) -> dict[str, str]:
     """The path of each delegate's invitation. A founding that fails can be tried again.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypedDict, Unpack
 
 from consortium.core import blobs
 from consortium.core.lock import global_lock
@@ -23,12 +22,6 @@ from consortium.taskdata.row_keys import History
 from consortium.taskdata.suite_data import from_suite_folder
 
 
-class Caps(TypedDict, total=False):
-    max_train: int | None
-    max_validation: int | None
-    max_test: int | None
-
-
 def load_suite(
     name_or_path: str | Path,
     *,
@@ -36,13 +29,14 @@ def load_suite(
     reference: str | None = None,
     any_size: bool = False,
     say: Callable[[str], object] = lambda line: None,
-    **caps: Unpack[Caps],
+    **caps: int | None,
 ) -> SuiteVersion:
     """Freeze the tasks, release the version and queue its reference. Repeating it is harmless.
 
-    `data` contains a folder for each task. With lower caps, or with a folder in place of a Hub data
-    set, the tasks are not those of the definition: they make a sample, under a slug of its own.
-    With `any_size` and no caps, a sample that is already loaded will do, whatever its caps were.
+    `data` contains a folder for each task, and the `caps` are those of `freeze`. With lower caps,
+    or with a folder in place of a Hub data set, the tasks are not those of the definition: they
+    make a sample, under a slug of its own. With `any_size` and no caps, a sample that is already
+    loaded will do, whatever its caps were.
     """
     beside = fixtures.locate("suite", name_or_path).parent
     definition = fixtures.load_suite(name_or_path)

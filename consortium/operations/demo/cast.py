@@ -1,9 +1,7 @@
 """The demonstration's members, rules and logins."""
 
-import json
 import secrets
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from consortium.core.lock import global_lock
@@ -14,6 +12,7 @@ from consortium.operations import founding
 from consortium.runs.execution import workers
 from consortium.runs.models import Worker
 from consortium.spec.errors import Conflict
+from consortium.spec.records import Record
 
 CHAIR, MEMBER, VENDOR = "chair@north.example", "member@south.example", "vendor@west.example"
 MODELS = ("google-t5/t5-small", "openai-community/gpt2")
@@ -44,8 +43,7 @@ CHARTER = founding.Charter(
 )
 
 
-@dataclass(frozen=True)
-class Secrets:
+class Secrets(Record):
     password: str
     worker_token: str
 
@@ -54,12 +52,12 @@ def secrets_in(home: Path) -> Secrets:
     """Made on the first start. A home that holds another consortium is never taken over."""
     path = home / "demo.json"
     if path.exists():
-        return Secrets(**json.loads(path.read_text()))
+        return Secrets.model_validate_json(path.read_bytes())
     if founding.is_founded():
         raise Conflict(f"{home} holds a consortium that is no demonstration. Give another --home.")
     with global_lock():
-        made = Secrets(secrets.token_urlsafe(12), workers.enrol(WORKER)[1])
-        write_private(path, json.dumps(asdict(made)).encode())
+        made = Secrets(password=secrets.token_urlsafe(12), worker_token=workers.enrol(WORKER)[1])
+        write_private(path, made.to_bytes())
     return made
 
 
