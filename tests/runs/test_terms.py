@@ -61,6 +61,11 @@ def test_rerunning_a_script_neither_repeats_a_declaration_nor_hastens_a_date(ven
     assert "Its date stays" in again["notice"]
 
 
+def test_a_space_at_the_end_of_a_paragraph_does_not_have_it_declared_twice(vendor, post):
+    declaration = "Saw task one. \n\n  And task two."
+    assert post(trained_on_suite=declaration).json()["trained_on_suite"] == declaration
+
+
 def test_terms_that_come_after_publication_are_said_to_be_too_late(vendor, post):
     post()
     assert make.finish_submission(vendor.submissions.get()).published_at

@@ -168,7 +168,7 @@ def inherit(submission: Submission) -> None:
 def inherited(declaration: str, organisation: Organisation, model: PinnedModel) -> str:
     """With all else that the organisation has declared of the same weights, on any version."""
     for text in _declared(organisation, model):
-        for paragraph in text.replace("\r\n", "\n").split("\n\n"):
+        for paragraph in _paragraphs(text):
             declaration = _joined(declaration, paragraph)
     return declaration
 
@@ -212,8 +212,12 @@ def declares(submission: Submission, text: str) -> bool:
 
 def _says(declaration: str, text: str) -> bool:
     """In whole paragraphs: “trained on it” is not said by “never trained on it”."""
-    whole, part = (each.replace("\r\n", "\n") for each in (declaration, text))
+    whole, part = ("\n\n".join(_paragraphs(each)) for each in (declaration, text))
     return not part or f"\n\n{part}\n\n" in f"\n\n{whole}\n\n"
+
+
+def _paragraphs(text: str) -> list[str]:
+    return [each.strip() for each in text.replace("\r\n", "\n").split("\n\n") if each.strip()]
 
 
 def restate(
