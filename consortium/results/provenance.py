@@ -1,6 +1,4 @@
-"""What a reader should know of a result's origin: whose model it is, what was kept back, and what
-others have declared of its weights.
-"""
+"""What a result's submitter has kept back, and what others have declared of its weights."""
 
 from datetime import datetime
 
@@ -10,7 +8,6 @@ from pydantic import BaseModel
 from consortium.members import roles
 from consortium.results import visibility
 from consortium.results.models import Result
-from consortium.runs.hub import namespaces
 from consortium.runs.models import Submission
 from consortium.runs.submissions import terms
 
@@ -21,10 +18,6 @@ class Declaration(BaseModel):
     organisation: str
     suite: str
     text: str
-
-
-def submitter_owns_model(result: Result) -> bool:
-    return namespaces.owns(result.organisation, result.model.hub_id)
 
 
 def held_back(result: Result) -> int:
@@ -58,7 +51,7 @@ def other_declarations(result: Result) -> list[Declaration]:
     for by, suite, text in rows.values_list(
         "organisation__name", "suite__slug", "trained_on_suite"
     ):
-        if not terms.declares(result.submission, text):
+        if not terms.says(result.submission.trained_on_suite, text):
             found.setdefault((by, text), Declaration(organisation=by, suite=suite, text=text))
     return list(found.values())
 

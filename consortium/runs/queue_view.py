@@ -84,30 +84,26 @@ def queue_view(viewer: roles.Viewer) -> QueueView:
 
 def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[Entry]:
     unfinished = Run.objects.filter(state__in=Run.UNFINISHED)
-    states, purposes, secret = {}, {}, set()
-    for pk, state, purpose, secret_to in unfinished.values_list(
-        "pk", "state", "purpose", "secret_to"
-    ):
-        states[pk], purposes[pk] = state, purpose
-        if secret_to:
-            secret.add(pk)
+    rows = unfinished.values_list("pk", "state", "purpose", "secret_to", named=True)
+    by_id = {run.pk: run for run in rows}
+    unlisted = dict(by_id)
 
     def counts(runs: Sequence[int]) -> dict[str, int]:
-        running = sum(states[pk] == Run.State.RUNNING for pk in runs)
+        running = sum(by_id[pk].state == Run.State.RUNNING for pk in runs)
         return {"running": running, "waiting": len(runs) - running}
 
     open_states = (Submission.State.CHECKING, Submission.State.QUEUED)
     submissions = Submission.objects.filter(state__in=open_states).order_by("created_at")
     runs_of = defaultdict(list)
     for submission_id, pk in submissions.values_list("pk", "runs"):
-        if pk in states:
+        if pk in by_id:
             runs_of[submission_id].append(pk)
     counted = submissions.annotate(done=Count("runs", filter=Q(runs__state=Run.State.DONE)))
     for each in counted.select_related("organisation", "suite", "model", "hold").defer(*UNSHOWN):
         if not roles.acts_for(viewer, each.organisation_id) and holds.conceals(each):
             continue
         for pk in runs_of[each.pk]:
-            purposes.pop(pk, None)
+            unlisted.pop(pk, None)
         named = each.organisation is None or is_insider(viewer, each)
         yield Entry(
             **queue_position.of_submission(each, runs_of[each.pk], forecasts),
@@ -122,9 +118,9 @@ def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[E
         )
     is_operator = isinstance(viewer, Delegate) and viewer.is_staff
     for purpose in Purpose:
-        if runs := [pk for pk, its_purpose in purposes.items() if its_purpose == purpose]:
+        if runs := [pk for pk, run in unlisted.items() if run.purpose == purpose]:
             # Why a secret run waits and when it will end tell of its model. An operator must know.
-            told = [pk for pk in runs if is_operator or pk not in secret]
+            told = [pk for pk in runs if is_operator or by_id[pk].secret_to is None]
             yield Entry(**queue_position.of_runs(told, forecasts), **counts(runs), purpose=purpose)
 
 

@@ -15,6 +15,7 @@ from consortium.results.models import Audit, AuditState, Objection, Result, Stan
 from consortium.results.provenance import Declaration
 from consortium.results.review import period
 from consortium.results.status import Status
+from consortium.runs.hub import namespaces
 from consortium.runs.models import Run
 from consortium.spec.bundle.manifest import Manifest, RunEntry, TaskEntry
 from consortium.spec.job import ModelFile
@@ -172,7 +173,7 @@ def of(result: Result, viewer: roles.Viewer) -> Details:
         ),
         exposure=exposure.of(result),
         expanded_from=model.expanded_from or None,
-        submitter_owns_model=provenance.submitter_owns_model(result),
+        submitter_owns_model=namespaces.owns(result.organisation, model.hub_id),
         held_back=provenance.held_back(result),
         other_declarations=provenance.other_declarations(result),
         earlier_procedure=min((n for *_, n in ran if n and n < PROCEDURE), default=None),

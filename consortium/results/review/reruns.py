@@ -128,15 +128,12 @@ def renew_runs(submission: Submission) -> bool:
     return not submission.runs.exclude(state=Run.State.DONE).exists()
 
 
-@global_lock()
 def complete(rerun: Rerun) -> None:
-    """Correct the result, if it still waits for that and its new runs are done.
+    """Correct the result, if its new runs are done. The caller holds the lock.
 
     A published result's correction has no review, so its audits come first.
     """
     result = rerun.result
-    if not Rerun.objects.filter(pk=rerun.pk).exists():
-        return
     if renew_runs(result.submission):
         if result.published_at is None or audits.have_ended(result.submission):
             corrections.correct(result, rerun.reason)

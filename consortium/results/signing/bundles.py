@@ -39,11 +39,7 @@ def stored_name(signature: bytes | memoryview) -> str:
 
 
 def bundle_response(
-    result: Result,
-    request: HttpRequest | None = None,
-    *,
-    reader: sealing.Reader = None,
-    redirect: bool = False,
+    result: Result, request: HttpRequest, *, reader: sealing.Reader, redirect: bool
 ) -> HttpResponseBase:
     """With `redirect`, the caller is sent to the bucket, if there is one that it can reach."""
     its = result.disclosure
@@ -55,7 +51,7 @@ def bundle_response(
 
 
 def respond(
-    signed: Signed, filename: str, request: HttpRequest | None, *, redirect: bool
+    signed: Signed, filename: str, request: HttpRequest, *, redirect: bool
 ) -> HttpResponseBase:
     name = stored_name(signed.signature)
     size = storage.size(name) or _store(signed, name)
@@ -64,7 +60,7 @@ def respond(
         response = HttpResponseRedirect(storage.signed_address(name, filename))
     else:
         response = downloads.serve(
-            request or HttpRequest(),
+            request,
             name,
             size,
             etag=f"{name.removeprefix(FOLDER)[:32]}-{size}",

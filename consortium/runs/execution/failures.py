@@ -1,6 +1,6 @@
 """What becomes of a run whose attempt has ended without a report, and whose fault that is.
 
-The callers reserve the lock.
+The callers hold the lock.
 """
 
 from django.conf import settings

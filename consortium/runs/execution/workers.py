@@ -65,7 +65,8 @@ def check_in(worker: Worker, message: CheckIn) -> Pace:
         raise Conflict(f"This worker gets no run. {reason}")
     if not worker.trusted:
         return timeouts.pace()
-    wanted = routing.private_repositories(Run.objects.filter(state__in=Run.UNFINISHED))
+    private = Run.objects.filter(routing.PRIVATE, state__in=Run.UNFINISHED)
+    wanted = private.order_by("model__hub_id").values_list("model__hub_id", flat=True).distinct()
     return timeouts.pace(try_to_read=tuple(wanted[:MOST_REPOSITORIES]) or None)
 
 

@@ -70,15 +70,6 @@ def queued_runs() -> QuerySet[Run]:
     return queued.prefetch_related("model", "protocol", "task")
 
 
-def private_repositories(runs: QuerySet[Run]) -> QuerySet[Run, str]:
-    return (
-        runs.filter(PRIVATE)
-        .order_by("model__hub_id")
-        .values_list("model__hub_id", flat=True)
-        .distinct()
-    )
-
-
 class Requirements(NamedTuple):
     """All that decides whether a run fits a device: its size, and what it asks of a worker."""
 

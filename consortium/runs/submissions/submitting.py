@@ -143,8 +143,10 @@ def _add_rates(
 
 def _queue(submission: Submission, model: HubModel) -> None:
     submission.model, submission.state = model, State.QUEUED
+    if organisation := submission.organisation:
+        declared = submission.trained_on_suite
+        submission.trained_on_suite = terms.inherited(declared, organisation, model.spec)
     submission.save()
-    terms.inherit(submission)
     planning.fill(submission, reuse.slots(submission.suite, submission.rates))
 
 

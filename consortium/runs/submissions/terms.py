@@ -158,13 +158,6 @@ def extended(declaration: str, addition: str) -> str:
     return longer
 
 
-def inherit(submission: Submission) -> None:
-    if submission.organisation and submission.model:
-        own = submission.trained_on_suite
-        submission.trained_on_suite = inherited(own, submission.organisation, submission.model.spec)
-        submission.save(update_fields=["trained_on_suite"])
-
-
 def inherited(declaration: str, organisation: Organisation, model: PinnedModel) -> str:
     """With all else that the organisation has declared of the same weights, on any version."""
     for text in _declared(organisation, model):
@@ -185,7 +178,7 @@ def _declared(organisation: Organisation, model: PinnedModel) -> Iterator[str]:
 
 def _joined(declaration: str, addition: str) -> str:
     addition = addition.strip()
-    return declaration if _says(declaration, addition) else f"{declaration}\n\n{addition}".strip()
+    return declaration if says(declaration, addition) else f"{declaration}\n\n{addition}".strip()
 
 
 def require_brief(declaration: str) -> None:
@@ -206,11 +199,7 @@ def first_date(date: datetime | None) -> datetime | None:
     return date and date.astimezone(UTC)
 
 
-def declares(submission: Submission, text: str) -> bool:
-    return _says(submission.trained_on_suite, text)
-
-
-def _says(declaration: str, text: str) -> bool:
+def says(declaration: str, text: str) -> bool:
     """In whole paragraphs: “trained on it” is not said by “never trained on it”."""
     whole, part = ("\n\n".join(_paragraphs(each)) for each in (declaration, text))
     return not part or f"\n\n{part}\n\n" in f"\n\n{whole}\n\n"
@@ -227,7 +216,7 @@ def restate(
 
     The date only ever moves later, so that rerunning an old script cannot publish a result early.
     """
-    addition = "" if declares(submission, declaration.strip()) else declaration
+    addition = "" if says(submission.trained_on_suite, declaration) else declaration
     present = max(submission.publish_after or EARLIEST_DATE, timezone.now())
     later = date if date and date > present else None
     if (addition or later) and (reason := why_final(submission)):
