@@ -1,7 +1,6 @@
 """What becomes of a self-run result: an ordinary one confirms or contradicts it, or it lapses."""
 
 import math
-from functools import partial
 
 from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
@@ -13,7 +12,6 @@ from consortium.members import audit_log, mail, retries
 from consortium.results import visibility
 from consortium.results.models import Result
 from consortium.runs.hub import lookup
-from consortium.runs.hub.model_names import ModelName
 from consortium.runs.models import HubModel
 from consortium.spec.grading import Grades
 from consortium.spec.hub.model_files import weights_fingerprint
@@ -76,9 +74,8 @@ def _has_the_files(model: HubModel, claimed: PinnedModel) -> bool:
     """All of them: the same weights score otherwise under another tokenizer or configuration."""
     if model.revision == claimed.revision:
         return True
-    complete = partial(lookup.with_both_hashes, ModelName(model.hub_id, model.revision))
     try:
-        return not any(same_files.differences(claimed.files, model.spec.files, complete))
+        return not any(same_files.differences(claimed.files, model))
     except (lookup.Missing, lookup.Gated):
         return False
 

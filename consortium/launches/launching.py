@@ -103,14 +103,7 @@ def _report_delay(hold: Hold, causes: list[str]) -> None:
 
 
 def _move(result: Result, public: HubModel) -> None:
-    _move_runs(result, public)
-    Submission.objects.filter(pk=result.submission_id).update(model=public)
-    Summary.objects.filter(result=result).delete()
-    result.model = public
-
-
-def _move_runs(result: Result, public: HubModel) -> None:
-    """The files are the same, so the runs are the public commit's from now on.
+    """The files are the same, so the result and its runs are the public commit's from now on.
 
     Audits and later versions then find them, and need nothing of the old repository. The logs
     name that, and whoever submits the public commit could read them, so they go.
@@ -124,3 +117,6 @@ def _move_runs(result: Result, public: HubModel) -> None:
         same = Run.objects.filter(model=public, task=run.task_id, protocol=run.protocol_id)
         last = same.aggregate(last=Max("replicate", default=-1))["last"]
         Run.objects.filter(pk=run.pk).update(model=public, replicate=last + 1)
+    Submission.objects.filter(pk=result.submission_id).update(model=public)
+    Summary.objects.filter(result=result).delete()
+    result.model = public

@@ -29,13 +29,7 @@ def find(hold: Hold) -> HubModel:
     except lookup.Missing as error:
         wanted = hold.public_name.removesuffix("@main") or tested.hub_id
         raise NotPublic(f"{wanted} is not public on the Hub yet.") from error
-    name = ModelName(found.hub_id, found.revision)
-    wrong = list(
-        same_files.differences(
-            tested.spec.files, found.spec.files, lambda file: lookup.with_both_hashes(name, file)
-        )
-    )
-    if wrong:
+    if wrong := list(same_files.differences(tested.spec.files, found)):
         raise OtherFiles(
             f"{found} at commit {found.revision[:12]} is not the model that was tested: "
             f"{', '.join(wrong[:MOST_FILES_NAMED])}. Push the files that you submitted, or name "
