@@ -7,7 +7,7 @@ BIN := .venv/bin
 # each of the many processes of the tests and the demonstration would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench faults lock
+.PHONY: install demo quick test lint bench faults lock
 
 install: .venv/installed
 
@@ -26,8 +26,12 @@ demo: install
 	$(BIN)/consortium demo --home .demo
 
 # Sorted by their number of tests, the slowest files would all come last.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+quick: lint
+	$(PYTEST) -m "not slow"
+
 # Where Debian's PostgreSQL is installed, most database tests run on that alone.
-test: PYTEST = $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: install
 	$(PYTEST) $(if $(wildcard /usr/lib/postgresql/*/bin/initdb),-m "on_sqlite")
 	TEST_DATABASE=postgresql $(PYTEST) -m on_postgresql

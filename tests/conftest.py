@@ -8,7 +8,7 @@ from django.db.backends.base.operations import BaseDatabaseOperations
 from hypothesis import HealthCheck, settings
 
 from consortium.core import triggers
-from tests.support.environment import absent
+from tests.support.environment import absent, running_test
 from tests.support.stand_ins.hub import stand_in_hub
 
 settings.register_profile(
@@ -131,6 +131,11 @@ def visit(browser, site):
         context.close()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    running_test["is_quick"] = not item.get_closest_marker("slow")
+
+
 def pytest_collection_modifyitems(items):
     # The slowest file goes first, so that no process is left to run it alone at the end.
     items.sort(key=lambda item: item.path.name != "test_faults.py")
@@ -138,6 +143,8 @@ def pytest_collection_modifyitems(items):
     # nearest to locks, constraints and triggers are in both.
     for item in items:
         uses = set(item.fixturenames)
+        if uses & {"live_server", "browser"}:
+            item.add_marker("slow")
         on_database = item.get_closest_marker("django_db") or uses & {"db", "transactional_db"}
         second = on_database and not uses & {"stack", "browser"}
         if second:

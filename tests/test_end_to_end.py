@@ -10,6 +10,7 @@ from tests.support.jobs import founding_protocol
 from tests.support.servers.deployment import deployment
 from tests.support.servers.services import wait_until
 
+pytestmark = pytest.mark.slow
 SUITE = """
 slug: arc
 title: ARC

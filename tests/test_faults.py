@@ -10,7 +10,10 @@ from tests.support.environment import ROOT
 from tests.support.servers.processes import clean_environment
 from tests.support.servers.services import postgres_server, redis_server
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the faults are Linux's")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="the faults are Linux's"),
+    pytest.mark.slow,
+]
 
 
 def inject(*arguments):

@@ -27,7 +27,7 @@ from tests.support.voting import task_csv, task_terms
 from tests.test_roles import shape
 from tests.test_roles import world as world
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 
 TEXTS = ["a\0b", "\0", "a\ud800b", "\udfff", "\uffff\u2028\x1b", "😀" * 150, "a\nb", " ", "²"]
 DATES = [

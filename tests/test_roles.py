@@ -42,6 +42,7 @@ def send(world, act, role, address):
     return 401 if sent_to_log_in else response.status_code, wrote(queries)
 
 
+@pytest.mark.slow
 def test_only_the_listed_roles_can_do_each_act(world):
     wrong = []
     for act in ACTS:

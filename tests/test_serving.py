@@ -19,6 +19,7 @@ from tests.support.servers.deployment import deployment
 from tests.support.servers.processes import clean_environment, consortium
 from tests.support.servers.services import Service, listening, wait_until
 
+pytestmark = pytest.mark.slow
 MIB = 2**20
 APPLICATION = json.dumps({"name": "Lab", "kind": "vendor", "email": "a@b.example"})
 # A bundle of 24 MiB, made as the benchmark makes it.

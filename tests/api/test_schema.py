@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from consortium.governance import proposals
 from consortium.operations.tick import tick
 from tests.support import factories as make
 
 
+@pytest.mark.slow
 def test_no_generated_request_is_a_server_error(site, hub, tmp_path):
     hub.add_model("openai-community/gpt2", make.model_files())
     suite, chair = make.make_suite("1.0"), make.make_delegate(chair=True)

@@ -7,6 +7,7 @@ import sys
 
 import httpx2
 import psutil
+import pytest
 
 from consortium.operations.demo import cast
 from tests.support.environment import free_port
@@ -14,6 +15,8 @@ from tests.support.servers.processes import clean_environment, consortium
 from tests.support.servers.services import Service, wait_until
 from tests.support.servers.stack import tiny_files
 from tests.support.stand_ins.hub import stand_in_hub
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_trains_stops_every_child_on_ctrl_c_and_carries_on(tmp_path):

@@ -87,6 +87,7 @@ def test_a_generation_task_comes_over_as_the_one_that_ships(real, name):
         assert list(item.answers) == (gold if isinstance(gold, list) else [gold])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["boolq", "mathqa"])
 def test_log_likelihoods_are_the_harness_s(real, name):
     from benchmarks.support.usual_stack import UsualStack

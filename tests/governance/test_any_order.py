@@ -28,6 +28,8 @@ from tests.support import factories as make
 from tests.support import riddles
 from tests.support.voting import finish_pilot
 
+pytestmark = pytest.mark.slow
+
 # Stretches of one collection, so that tasks keep running into each other's rows.
 stretches = st.builds(
     lambda at, n: range(10 * at, 10 * (at + n)), st.integers(0, 14), st.integers(1, 3)

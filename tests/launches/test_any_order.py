@@ -32,7 +32,7 @@ from tests.support import factories as make
 from tests.support.launches import PRIVATE, evidence_parts, zipped
 from tests.support.stand_ins.hub import fake_weights
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 
 REVIEW_DAYS, QUOTA, QUOTA_DAYS = 2, 6, 30
 # What is submitted, and the repository that has the same files and is private until its launch.

@@ -43,6 +43,7 @@ def review_early(vendor, result, clock):
     clock.skip(days=15)
 
 
+@pytest.mark.slow
 def test_a_held_models_name_size_and_scores_reach_nobody_else(held, vendor, caplog):
     member, operator = make.make_delegate(chair=True), make.make_delegate()
     operator.is_staff = True

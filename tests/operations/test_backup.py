@@ -19,7 +19,7 @@ from tests.support.servers.processes import clean_environment, consortium
 from tests.support.servers.services import Service, listening, postgres_server
 from tests.support.voting import Assembly
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.slow]
 
 
 @pytest.fixture

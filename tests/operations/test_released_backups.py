@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.servers.processes import consortium
 
+pytestmark = pytest.mark.slow
 BACKUPS = Path(__file__).with_name("backups")
 BOARD = """
 from django.test import Client

@@ -13,7 +13,7 @@ from tests.support import factories as make
 from tests.support.servers.processes import consortium
 from tests.support.servers.services import s3_server
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

@@ -150,6 +150,7 @@ def test_a_submission_is_taken_while_the_broker_is_down(transactional_db, settin
     assert worker.work() == submission.runs.get()
 
 
+@pytest.mark.slow
 def test_200_workers_claiming_at_once_never_share_a_run(transactional_db, settings, monkeypatch):
     settings.CELERY_BROKER_URL = "memory://"
     suite = make_suite(tasks=10)

@@ -21,7 +21,7 @@ from tests.support.stand_ins.hub import fake_weights
 from tests.support.stand_ins.simulated_workers import ADAPTER, SimulatedWorker
 from tests.support.twins import fixed_fate, number_on_from
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 # Each model, its suite version, and how far its held submission has come. The rival has had the
 # first one published on the earlier version.
 HELD = (

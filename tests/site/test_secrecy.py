@@ -12,7 +12,7 @@ from consortium.suites.models import Task
 from tests.support import factories, linked_suites
 from tests.support.crawling import NO_UUID, addresses_from, crawl
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 
 SECRET = "hush"
 # They count acts, votes and waiting runs, and name no model.

@@ -7,12 +7,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+# Kept by tests/conftest.py, and empty in a benchmark.
+running_test = {}
 
 
 def absent(reason):
     if os.environ.get("CI"):
         pytest.fail(f"CI must not skip: {reason}")
     pytest.skip(reason)
+
+
+def require_slow(what):
+    """So that `make quick` stays free of servers and downloads."""
+    assert not running_test.get("is_quick"), f"This test {what}, so mark it slow."
 
 
 def real_data(*parts):

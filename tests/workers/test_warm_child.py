@@ -18,6 +18,7 @@ from workers.errors import Stopped
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
+pytestmark = pytest.mark.slow
 ENVIRONMENT = Environment(device="", threads=1, precision="", platform="", libraries={})
 SCRIPT = f"""
 import itertools, os, pathlib, sys, time

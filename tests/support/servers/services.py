@@ -16,7 +16,7 @@ import psutil
 import psycopg2
 import pytest
 
-from tests.support.environment import ROOT, absent, free_port
+from tests.support.environment import ROOT, absent, free_port, require_slow
 
 
 def wait_until(condition, what, seconds=120, pause=0.1):
@@ -60,6 +60,7 @@ class Service:
         return self.log.read_text(errors="replace")
 
     def start(self):
+        require_slow(f"starts {self.name}")
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [str(part) for part in self.command],

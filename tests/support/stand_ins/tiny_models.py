@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.environment import absent
+from tests.support.environment import absent, require_slow
 from workers.selfcheck.trials.shapes import TOY_SHAPES
 
 ARCHITECTURES = TOY_SHAPES
@@ -18,6 +18,7 @@ def small_model(hub_id):
 
     from workers.evaluation.model_source import PATTERNS
 
+    require_slow(f"downloads {hub_id}")
     try:
         held = {file.rfilename for file in HfApi().model_info(hub_id, revision="main").siblings}
         paths = [hf_hub_download(hub_id, file) for file in PATTERNS if file in held]

@@ -12,6 +12,7 @@ from consortium.spec.queue import TASK, queue_of
 from tests.support.servers.services import redis_server, wait_until
 from workers.daemon.consumer import celery_app, consuming
 
+pytestmark = pytest.mark.slow
 MACHINE = "0" * 32
 
 

@@ -19,6 +19,7 @@ from workers.protocol.packed.engine import Packed
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.testing import EncodedSplit
 
+pytestmark = pytest.mark.slow
 ROWS = int(os.environ.get("CONSORTIUM_HARNESS_ROWS", "2"))
 REAL = ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m-deduped"]
 MODELS = [*REAL, "google/flan-t5-small", *FAMILIES]

@@ -16,6 +16,7 @@ from workers.protocol.loading import load
 from workers.protocol.training import Training
 from workers.protocol.weights.adapter import Adapter
 
+pytestmark = pytest.mark.slow
 MODEL = "google/flan-t5-small"
 
 

@@ -176,6 +176,7 @@ def pythia():
     return load(small_model("EleutherAI/pythia-70m-deduped"), "float32")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [None, *PLANTED])
 def test_the_proof_tells_a_real_models_rounding_from_an_error(pythia, error):
     with ExitStack() as undo:

@@ -74,6 +74,7 @@ def test_each_byte_that_a_text_loses_costs_eight_bits(tiny, tmp_path, parts):
     assert report.unspelled == {"test": Unspelled(items=4, bytes=4 * len(ENDING))}
 
 
+@pytest.mark.slow
 def test_nothing_is_gained_by_mending_what_surprises_the_model(tmp_path):
     """A line break costs distilgpt2 about 13 bits more than a space: more than a byte's 8."""
     passages = (row["passage"] for row in harness.tested_rows("boolq")[:8])
@@ -236,6 +237,7 @@ def test_weights_that_are_blind_to_the_made_up_texts_are_caught_on_the_jobs_own(
         direct(rigged, tmp_path / "job", CHOICES)
 
 
+@pytest.mark.slow
 def test_a_decoder_that_looks_ahead_is_refused(tmp_path):
     rigged = rigged_copy(
         small_model("google-t5/t5-small"), tmp_path / "m", config={"is_causal": False}

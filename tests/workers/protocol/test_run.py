@@ -70,6 +70,7 @@ def test_where_training_does_not_help_the_untrained_model_is_chosen(tiny, tmp_pa
     assert not workspace.adapter.exists()
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_adapter_and_answers(finished, tiny, tmp_path):
     workspace = lay_out_job(tmp_path)
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}

@@ -51,6 +51,7 @@ def bits_of(folder, items, window=WINDOW):
     return found, -sum(oracle.loglikelihood_rolling(asked, True)) / size / math.log(2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
 def test_bits_per_byte_are_the_harness_s_on_real_passages(name):
     passages = (row["passage"] for row in harness.tested_rows("boolq"))
@@ -69,6 +70,7 @@ def test_a_tokenizer_that_adds_bos_has_it_read_once_and_never_predicted(tiny):
     assert [token for each in windows for token in each.tokens[-each.scored :]] == tokens
 
 
+@pytest.mark.slow
 def test_a_text_that_a_tokenizer_cannot_spell_costs_eight_bits_a_byte(tmp_path):
     test = [Item(prompt="我们带上两件外套和一张地图，天还没亮就出发了。", whole=True)]
     workspace = lay_out_job(tmp_path, mode="direct", scoring=BITS, test=test)

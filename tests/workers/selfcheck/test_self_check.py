@@ -28,6 +28,8 @@ from workers.selfcheck import self_check
 from workers.selfcheck.findings import Finding, Findings
 from workers.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 # Python imports this in every process that has its folder on PYTHONPATH.
 FAULTY_WHILE_FLAGGED = """
 import pathlib, sys
