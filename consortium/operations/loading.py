@@ -19,7 +19,6 @@ from consortium.suites.models import SuiteVersion
 from consortium.taskdata import fixtures, task_data
 from consortium.taskdata.freezing import Frozen, freeze
 from consortium.taskdata.row_keys import History
-from consortium.taskdata.suite_data import from_suite_folder
 
 
 def load_suite(
@@ -150,4 +149,4 @@ def _data(
     if folder is None:
         generated = task.name in demo_tasks.GENERATORS and task == fixtures.load_task(task.name)
         return demo_tasks.data(task.name) if generated else store.hub_data(task)
-    return from_suite_folder(folder, task.name, sample, say)
+    return task_data.from_suite_folder(folder, task.name, sample, say)

@@ -187,6 +187,19 @@ def _is_beside_the_data(entry: Path) -> bool:
     return entry.stem.upper() in ("README", "LICENSE", "LICENCE", "NOTICE", "CITATION")
 
 
+def from_suite_folder(
+    folder: Path, name: str, sample: bool, say: Callable[[str], object]
+) -> TaskData:
+    """In a `sample` of a suite, a task with nothing to train on has its splits drawn anew."""
+    if not (folder / name).is_dir():
+        raise Refusal(f"{folder} needs a folder for each task, and has none named {name}.")
+    data = from_folder(folder / name)
+    if sample and not data.files.keys() & {"train", "all"}:
+        say(f"{name} has no train file, so all three splits are drawn from what there is.")
+        return data.pooled()
+    return data
+
+
 def from_upload(contents: Mapping[str, bytes]) -> TaskData:
     """Files by name. A single one is taken as undivided rows, whatever it is called."""
     label, source = "The upload", Source(kind="upload")

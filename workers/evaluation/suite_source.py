@@ -17,7 +17,7 @@ from consortium.stats.ratios import DEFAULT_FLOOR
 from consortium.taskdata import fixtures, hub_data
 from consortium.taskdata.checks import check_frozen
 from consortium.taskdata.freezing import Frozen, freeze
-from consortium.taskdata.suite_data import from_suite_folder
+from consortium.taskdata.task_data import from_suite_folder
 from workers.evaluation.downloads import NotDelivered, download
 
 
