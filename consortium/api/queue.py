@@ -8,10 +8,9 @@ from ninja import Router, Schema
 from consortium.api.base import DelegateRequest, DelegateToken, viewer_of
 from consortium.api.review import Amendment
 from consortium.results import submission_status, visibility
-from consortium.results.submission_status import SubmissionStatus
+from consortium.results.submission_status import AttemptView, SubmissionStatus
 from consortium.runs.queue_view import QueueView, queue_view
 from consortium.runs.submissions import completion, terms
-from consortium.runs.submissions.submission_view import AttemptView, attempt_views
 
 router = Router(tags=["submissions"])
 
@@ -36,7 +35,7 @@ def submission(request: HttpRequest, id: UUID) -> SubmissionStatus:
 def logs(request: DelegateRequest, id: UUID) -> Logs:
     """The last 50 attempts at its runs, the latest first, each with the end of its log."""
     submission = visibility.submission_for(request.auth, id)
-    return Logs(items=attempt_views(request.auth, submission))
+    return Logs(items=submission_status.attempt_views(request.auth, submission))
 
 
 @router.post("/submissions/{id}/cancel", response=SubmissionStatus, auth=DelegateToken())

@@ -17,7 +17,6 @@ from consortium.runs.scheduler import forecast, queue_position, routing
 from consortium.runs.scheduler.forecast import Forecast
 from consortium.runs.scheduler.queue_position import QueuePosition
 from consortium.runs.submissions import holds
-from consortium.runs.submissions.submission_view import is_insider
 from consortium.spec.release import PROCEDURE
 
 UNSHOWN = ("publish_after", "trained_on_suite", "model__files")
@@ -104,7 +103,7 @@ def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[E
             continue
         for pk in runs_of[each.pk]:
             unlisted.pop(pk, None)
-        named = each.organisation is None or is_insider(viewer, each)
+        named = each.organisation is None or holds.is_insider(viewer, each)
         yield Entry(
             **queue_position.of_submission(each, runs_of[each.pk], forecasts),
             **counts(runs_of[each.pk]),

@@ -5,7 +5,7 @@ The callers hold the lock.
 
 from django.db.models import Q, QuerySet
 
-from consortium.members import audit_log, bylaws
+from consortium.members import audit_log, bylaws, roles
 from consortium.members.models import Delegate
 from consortium.runs.hub import namespaces
 from consortium.runs.hub.model_names import parse_name
@@ -55,6 +55,16 @@ def conceals(submission: Submission) -> bool:
     if submission.is_held or submission.model_id:
         return submission.is_held
     return namespaces.owns(submission.organisation, parse_name(submission.requested).id)
+
+
+def is_insider(viewer: roles.Viewer, submission: Submission) -> bool:
+    """Its own organisation, and unless it is held the operators; for a reference, the members."""
+    is_operator = isinstance(viewer, Delegate) and viewer.is_staff
+    if is_operator and not (hasattr(submission, "hold") or conceals(submission)):
+        return True
+    if submission.organisation_id is None:
+        return roles.is_member(viewer)
+    return roles.acts_for(viewer, submission.organisation_id)
 
 
 def record(

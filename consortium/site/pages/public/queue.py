@@ -16,8 +16,7 @@ from consortium.runs.models import Run, Worker
 from consortium.runs.queue_view import queue_view
 from consortium.runs.scheduler import routing
 from consortium.runs.scheduler.forecast import Wait
-from consortium.runs.submissions import completion, quota
-from consortium.runs.submissions.submission_view import attempt_views, is_insider
+from consortium.runs.submissions import completion, holds, quota
 from consortium.site.forms import ask_first
 from consortium.site.routing import (
     DelegateRequest,
@@ -42,7 +41,7 @@ def queue(request: HttpRequest) -> HttpResponse:
 def submission(request: HttpRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
     view = submission_status.of(request.user, found)
-    inside = is_insider(request.user, found)
+    inside = holds.is_insider(request.user, found)
     context = {"view": view, "suite": found.suite, "inside": inside}
     if inside and view.waiting_because == Wait.NO_FIT:
         unfinished = found.runs.filter(state__in=Run.UNFINISHED)
@@ -55,7 +54,10 @@ def submission(request: HttpRequest, id: UUID) -> HttpResponse:
 @never_cache
 def logs(request: DelegateRequest, id: UUID) -> HttpResponse:
     found = visibility.submission_for(request.user, id)
-    context = {"submission": found, "attempts": attempt_views(request.user, found)}
+    context = {
+        "submission": found,
+        "attempts": submission_status.attempt_views(request.user, found),
+    }
     return render(request, "site/queue/logs.html", context)
 
 
