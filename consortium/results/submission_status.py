@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
 from django.db.models import Count, QuerySet
@@ -38,7 +38,9 @@ class RunView(QueuePosition):
     cause: str | None
 
 
-class SubmissionView(QueuePosition):
+class SubmissionStatus(QueuePosition):
+    """`state` is that of its runs. Its terms and its charge are null to all but the submitter."""
+
     id: UUID
     state: Submission.State
     suite: Annotated[str, From("suite.slug")]
@@ -54,6 +56,14 @@ class SubmissionView(QueuePosition):
     can_retry: bool
     result_id: str | None
     runs: list[RunView]
+    result_status: Status | None
+    trained_on_suite: str | None = None
+    publish_after: datetime | None = None
+    charge: quota.Charge | None = None
+    can_amend: bool = False
+    on_hold: bool = False
+    can_release: bool = False
+    publication: str | None = None
 
     @property
     def is_running(self) -> bool:
@@ -78,19 +88,6 @@ class AttemptView(RowView):
     log: str
 
 
-class SubmissionStatus(SubmissionView):
-    """`state` is that of its runs. Its terms and its charge are null to all but the submitter."""
-
-    result_status: Status | None
-    trained_on_suite: str | None = None
-    publish_after: datetime | None = None
-    charge: quota.Charge | None = None
-    can_amend: bool = False
-    on_hold: bool = False
-    can_release: bool = False
-    publication: str | None = None
-
-
 class ListedSubmission(RowView):
     id: UUID
     model: str
@@ -107,32 +104,12 @@ class ListedSubmission(RowView):
 
 
 def of(viewer: roles.Viewer, submission: Submission) -> SubmissionStatus:
-    view = submission_view(viewer, submission, visibility.visible_to(viewer))
-    result = Result.objects.filter(pk=view.result_id).first()
-    shown = SubmissionStatus(**dict(view), result_status=status.of(result) if result else None)
-    if submission.organisation_id and holds.is_insider(viewer, submission):
-        shown.trained_on_suite = submission.trained_on_suite
-        shown.publish_after = submission.publish_after
-        shown.publication = terms.publication(submission) or None
-        shown.charge = quota.charge(submission)
-    if roles.acts_for(viewer, submission.organisation_id):
-        shown.can_amend = not terms.why_final(submission)
-        shown.on_hold = terms.awaits_release(submission)
-        shown.can_release = shown.can_amend and submission.is_held
-    return shown
-
-
-def submission_view(
-    viewer: roles.Viewer, submission: Submission, results: QuerySet[Any]
-) -> SubmissionView:
-    """`results` are those that the viewer may see. Whoever sees its result knows its model."""
-    its_results = results.filter(submission=submission).order_by("created_at")
-    result_id = its_results.values_list("pk", flat=True).last()
-    inside, own = (
-        holds.is_insider(viewer, submission),
-        roles.acts_for(viewer, submission.organisation_id),
-    )
-    named = inside or result_id is not None or submission.organisation_id is None
+    """Whoever sees its result knows its model."""
+    results = visibility.visible_to(viewer).filter(submission=submission)
+    result = results.order_by("created_at").last()
+    inside = holds.is_insider(viewer, submission)
+    own = roles.acts_for(viewer, submission.organisation_id)
+    named = inside or result is not None or submission.organisation_id is None
     runs = (
         _runs_of(submission)
         .select_related("task", "protocol")
@@ -155,7 +132,7 @@ def submission_view(
     ]
     dropped = set(submission.dropped_runs.values_list("pk", flat=True))
     needed = [view.progress for view in views if view.id not in dropped]
-    return SubmissionView.of(
+    shown = SubmissionStatus.of(
         submission,
         **queue_position.of_submission(submission, unfinished, forecasts),
         organisation=submission.organisation.name if submission.organisation else None,
@@ -166,9 +143,20 @@ def submission_view(
         progress=sum(needed) / max(1, len(needed)),
         can_cancel=own and completion.can_cancel(submission),
         can_retry=own and completion.can_retry(submission),
-        result_id=result_id,
+        result_id=result.pk if result else None,
+        result_status=status.of(result) if result else None,
         runs=views,
     )
+    if inside and submission.organisation_id:
+        shown.trained_on_suite = submission.trained_on_suite
+        shown.publish_after = submission.publish_after
+        shown.publication = terms.publication(submission) or None
+        shown.charge = quota.charge(submission)
+    if own:
+        shown.can_amend = not terms.why_final(submission)
+        shown.on_hold = terms.awaits_release(submission)
+        shown.can_release = shown.can_amend and submission.is_held
+    return shown
 
 
 def _runs_of(submission: Submission) -> QuerySet[Run]:
