@@ -85,7 +85,7 @@ class ResolutionRecord(Schema):
         return resolution.adopted_at if resolution.number else None
 
 
-class Entry(Schema):
+class AuditLogEntry(Schema):
     """`digest` is the SHA-256 of the other fields as JSON: sorted keys, no spaces, UTF-8."""
 
     number: int
@@ -191,7 +191,7 @@ def resolution_versions(request: HttpRequest, topic: Resolution.Topic) -> list[R
     return resolutions.history(topic.value)
 
 
-@router.get("/audit", response=list[Entry])
+@router.get("/audit", response=list[AuditLogEntry])
 def audit_log(
     request: HttpRequest, topic: str = "", organisation: str = "", subject: str = ""
 ) -> QuerySet[AuditEntry]:

@@ -95,7 +95,7 @@ class ProposalRecord(ProposalSummary, TextRecord):
     earlier_texts: list[TextRecord]
     comments: list[CommentRecord]
     clauses: list[tuple[str, str]] = Field(description="The motion in words: label and text.")
-    pilot: pilots.Progress | None
+    pilot: pilots.PilotProgress | None
     reference_scores: list[ReferenceScore] | None = Field(
         description="Those of a proposed reference model, once its pilot has finished."
     )
@@ -112,7 +112,7 @@ class ProposalRecord(ProposalSummary, TextRecord):
         return [(clause.label, clause.text) for clause in motions.of(proposal).clauses()]
 
     @staticmethod
-    def resolve_pilot(proposal: Proposal) -> pilots.Progress | None:
+    def resolve_pilot(proposal: Proposal) -> pilots.PilotProgress | None:
         pilot = Pilot.objects.filter(proposal=proposal).first()
         return pilots.progress(pilot) if pilot else None
 

@@ -34,15 +34,15 @@ class FailedRun:
 
 
 @dataclass(frozen=True)
-class Progress:
+class PilotProgress:
     runs: int
     done: int
     failures: list[str]
 
 
-def progress(pilot: Pilot) -> Progress:
+def progress(pilot: Pilot) -> PilotProgress:
     failed = pilot.runs.filter(state=Run.State.FAILED).select_related("model", "task")
-    return Progress(
+    return PilotProgress(
         runs=pilot.runs.count(),
         done=pilot.runs.filter(state=Run.State.DONE).count(),
         failures=[f"{run.model} failed on {run.task}: {run.cause}" for run in failed],

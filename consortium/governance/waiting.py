@@ -15,7 +15,7 @@ from consortium.suites import sealing, versions
 
 
 @dataclass(frozen=True)
-class Item:
+class WaitingItem:
     title: str
     path: str
     remark: str = ""
@@ -24,13 +24,13 @@ class Item:
 
 @dataclass(frozen=True)
 class Waiting:
-    to_vote: list[Item] = field(default_factory=list)
-    objections_to_answer: list[Item] = field(default_factory=list)
-    to_move_on: list[Item] = field(default_factory=list)
-    to_renew: list[Item] = field(default_factory=list)
-    to_second: list[Item] = field(default_factory=list)
-    applicants: list[Item] = field(default_factory=list)
-    under_review: list[Item] = field(default_factory=list)
+    to_vote: list[WaitingItem] = field(default_factory=list)
+    objections_to_answer: list[WaitingItem] = field(default_factory=list)
+    to_move_on: list[WaitingItem] = field(default_factory=list)
+    to_renew: list[WaitingItem] = field(default_factory=list)
+    to_second: list[WaitingItem] = field(default_factory=list)
+    applicants: list[WaitingItem] = field(default_factory=list)
+    under_review: list[WaitingItem] = field(default_factory=list)
 
 
 def waiting_for(delegate: Delegate) -> Waiting:
@@ -44,7 +44,9 @@ def waiting_for(delegate: Delegate) -> Waiting:
         waiting.applicants.extend(_applicants())
         waiting.to_renew.extend(_leaked())
     waiting.under_review.extend(
-        Item(str(result.model), f"/results/{result.pk}/", result.suite.title, result.review_ends_at)
+        WaitingItem(
+            str(result.model), f"/results/{result.pk}/", result.suite.title, result.review_ends_at
+        )
         for result in visibility.to_review(delegate)
     )
     return waiting
@@ -54,39 +56,39 @@ def _add_proposal(proposal: Proposal, delegate: Delegate, waiting: Waiting) -> N
     acts = rights.open_to(delegate, proposal)
     title, path = str(proposal), proposal.get_absolute_url()
     if "vote" in acts and proposal.vote and not ballots.readable(delegate, proposal.vote):
-        waiting.to_vote.append(Item(title, path, due_at=proposal.vote.closes_at))
+        waiting.to_vote.append(WaitingItem(title, path, due_at=proposal.vote.closes_at))
     if "second" in acts and not proposals.flaw(proposal):
-        waiting.to_second.append(Item(title, path, f"Proposed by {proposal.organisation}"))
+        waiting.to_second.append(WaitingItem(title, path, f"Proposed by {proposal.organisation}"))
     if "introduce" in acts:
-        waiting.to_move_on.append(Item(title, path, proposals.flaw(proposal) or "A draft"))
+        waiting.to_move_on.append(WaitingItem(title, path, proposals.flaw(proposal) or "A draft"))
     elif "amend" in acts and (flaw := proposals.flaw(proposal)):
-        waiting.to_move_on.append(Item(title, path, flaw))
+        waiting.to_move_on.append(WaitingItem(title, path, flaw))
     elif "retry_pilot" in acts:
-        waiting.to_move_on.append(Item(title, path, "Its pilot has failed"))
+        waiting.to_move_on.append(WaitingItem(title, path, "Its pilot has failed"))
     elif "open_vote" in acts and not proposals.obstacle(proposal):
-        waiting.to_move_on.append(Item(title, path, "Ready for its vote"))
+        waiting.to_move_on.append(WaitingItem(title, path, "Ready for its vote"))
 
 
-def _objection(objection: Objection) -> Item:
+def _objection(objection: Objection) -> WaitingItem:
     title = f"An objection to the result of {objection.result.model}"
     rule = f"It disputes this: {objection.get_rule_display()}"
-    return Item(title, objection.get_absolute_url(), rule, objection.lapses_at)
+    return WaitingItem(title, objection.get_absolute_url(), rule, objection.lapses_at)
 
 
-def _leaked() -> list[Item]:
+def _leaked() -> list[WaitingItem]:
     """Those that would go on serving as sealed."""
     suite = next_version.draft() or versions.current()
     return [
-        Item(task.spec.definition.title, f"/tasks/{task.digest}/", leak)
+        WaitingItem(task.spec.definition.title, f"/tasks/{task.digest}/", leak)
         for task in sealing.sealed_tasks().filter(suites=suite, suites__isnull=False)
         if (leak := secrecy.leak_in(task))
     ]
 
 
-def _applicants() -> list[Item]:
+def _applicants() -> list[WaitingItem]:
     """Those whose admission nobody has moved, and the members have not refused."""
     return [
-        Item(
+        WaitingItem(
             applicant.name,
             f"/proposals/new/{AdmitMember.kind}/?organisation={applicant.slug}",
             f"{applicant.get_kind_display()}. {applicant.statement[:300]}".strip(),

@@ -5,16 +5,17 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from consortium.core.choices import Choices
 from consortium.core.triggers import Permanent
 
 
 class Organisation(models.Model):
-    class Kind(models.TextChoices):
+    class Kind(Choices):
         VOTING = "voting", "Voting member"
         ASSOCIATE = "associate", "Associate member"
         VENDOR = "vendor", "Vendor"
 
-    class Status(models.TextChoices):
+    class Status(Choices):
         APPLICANT = "applicant"
         ACTIVE = "active"
         SUSPENDED = "suspended"
@@ -144,7 +145,7 @@ class BylawsVersion(models.Model):
 class Resolution(models.Model):
     """One version of a text that the members have voted in."""
 
-    class Topic(models.TextChoices):
+    class Topic(Choices):
         RUN_RULES = "run-rules", "Run rules"
         FAIR_USE = "fair-use", "Fair use of results"
         TERMS = "terms", "Terms"

@@ -45,7 +45,7 @@ class DeviceView(RowView):
     work: Work | None = Field(description="Null too while it is on another's held submission.")
 
 
-class Entry(QueuePosition):
+class QueueEntry(QueuePosition):
     """A submission, or all other runs of one purpose. Others' held submissions are among those."""
 
     purpose: Purpose
@@ -61,7 +61,7 @@ class Entry(QueuePosition):
 
 class QueueView(BaseModel):
     devices: list[DeviceView]
-    items: list[Entry]
+    items: list[QueueEntry]
     paused: bool = False
     notice: str | None = Field(None, description="Why an operator has paused the queue.")
     required_procedure: int = PROCEDURE
@@ -81,7 +81,7 @@ def queue_view(viewer: roles.Viewer) -> QueueView:
     )
 
 
-def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[Entry]:
+def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[QueueEntry]:
     unfinished = Run.objects.filter(state__in=Run.UNFINISHED)
     rows = unfinished.values_list("pk", "state", "purpose", "secret_to", named=True)
     by_id = {run.pk: run for run in rows}
@@ -104,7 +104,7 @@ def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[E
         for pk in runs_of[each.pk]:
             unlisted.pop(pk, None)
         named = each.organisation is None or holds.is_insider(viewer, each)
-        yield Entry(
+        yield QueueEntry(
             **queue_position.of_submission(each, runs_of[each.pk], forecasts),
             **counts(runs_of[each.pk]),
             purpose=each.purpose,
@@ -120,7 +120,9 @@ def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[E
         if runs := [pk for pk, run in unlisted.items() if run.purpose == purpose]:
             # Why a secret run waits and when it will end tell of its model. An operator must know.
             told = [pk for pk in runs if is_operator or by_id[pk].secret_to is None]
-            yield Entry(**queue_position.of_runs(told, forecasts), **counts(runs), purpose=purpose)
+            yield QueueEntry(
+                **queue_position.of_runs(told, forecasts), **counts(runs), purpose=purpose
+            )
 
 
 def _device_views(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> list[DeviceView]:

@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from collections import defaultdict
 
 import pytest
+from ninja.openapi.schema import OpenAPISchema
 
+from consortium.api.root import api
 from consortium.governance import proposals
 from consortium.operations.tick import tick
 from tests.support import factories as make
@@ -45,3 +48,17 @@ def test_the_documentation_loads_from_this_site_alone(visit, site):
     page.get_by_text("/api/v1/suites/{slug}/leaderboard", exact=True).wait_for()
     assert [url for url in requested if not url.startswith((site, "data:"))] == []
     assert errors == []
+
+
+def test_no_two_shapes_share_a_name_in_the_document(monkeypatch):
+    """Ninja keeps the last of them, and so would describe a key as something else."""
+    shapes, add = defaultdict(set), OpenAPISchema.add_schema_definitions
+
+    def note(document, definitions):
+        for name, shape in definitions.items():
+            shapes[name].add(tuple(shape.get("properties") or shape.get("enum") or ()))
+        add(document, definitions)
+
+    monkeypatch.setattr(OpenAPISchema, "add_schema_definitions", note)
+    api.get_openapi_schema()
+    assert shapes and {name: each for name, each in shapes.items() if len(each) > 1} == {}
