@@ -58,6 +58,7 @@ def test_only_the_listed_roles_can_do_each_act(world):
     assert wrong == []
 
 
+@pytest.mark.slow
 def test_a_token_that_only_submits_can_do_no_act_of_a_member_or_an_account(world):
     submitting = ("checks", "submissions", "previews", "applications", "self-runs")
     submitters_own = ("/amendments", "/withdrawal", "/answer", "/carry-over")

@@ -16,6 +16,7 @@ def test_production_refuses_to_start_without_a_key_and_hosts(tmp_path, productio
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_production_writes_mail_to_files_only_when_asked_to(tmp_path):
     settings = {"CONSORTIUM_HOME": tmp_path, "SECRET_KEY": "a key", "ALLOWED_HOSTS": "b.example"}
     done = consortium("serve", check=False, EMAIL_URL="", **settings)
@@ -25,6 +26,7 @@ def test_production_writes_mail_to_files_only_when_asked_to(tmp_path):
     assert "To: chair@b.example" in letter.read_text()
 
 
+@pytest.mark.slow
 def test_a_configured_production_passes_the_deployment_checks(tmp_path):
     settings = {"SECRET_KEY": secrets.token_urlsafe(50), "ALLOWED_HOSTS": "bench.example"}
     done = consortium(
@@ -33,6 +35,7 @@ def test_a_configured_production_passes_the_deployment_checks(tmp_path):
     assert "no issues (0 silenced)" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_server_starts_without_the_libraries_that_take_seconds_to_import(tmp_path):
     code = "import sys, consortium.wsgi; print(*sys.modules)"
     done = consortium("shell", "--no-imports", "--command", code, CONSORTIUM_HOME=tmp_path)

@@ -22,6 +22,7 @@ def lines(response):
     return list(csv.DictReader(io.StringIO(response.text)))
 
 
+@pytest.mark.slow
 def test_suite_versions_are_listed_before_imported_boards(client):
     import_text("model,a\nbase,.5\n")
     make_suite("one", is_demonstration=True)
@@ -43,6 +44,7 @@ def test_suite_versions_are_listed_before_imported_boards(client):
     ]
 
 
+@pytest.mark.slow
 def test_the_leaderboard_has_the_fixed_keys_filters_and_pages(client):
     result = small_board().results.get(model__hub_id="acme/spiky")
     found = client.get(BOARD, {"max_size": "3B", "limit": 1}).json()
@@ -58,6 +60,7 @@ def test_the_leaderboard_has_the_fixed_keys_filters_and_pages(client):
     assert client.get("/api/v1/suites/none/leaderboard").status_code == 404
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("a/x", "b/y"), ("b/y", "a/x")])
 def test_equal_scores_share_a_rank_in_html_csv_and_json(client, order):
     suite = make_suite("one")
@@ -74,6 +77,7 @@ def test_equal_scores_share_a_rank_in_html_csv_and_json(client, order):
         assert [(str(row["rank"]), row["model"]) for row in rows] == expected
 
 
+@pytest.mark.slow
 def test_a_download_recomputes_the_headline_exactly(client, tmp_path, monkeypatch, capsys):
     small_board()
     for row in lines(client.get(f"{BOARD}.csv", {"search": "other"})):
@@ -102,6 +106,7 @@ def test_a_name_cannot_become_a_formula(client):
     assert rows[-1]["score:=a"] == "-0.1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["/", BOARD])
 def test_more_results_take_no_more_queries(client, address):
     def counts():
@@ -122,6 +127,7 @@ def test_more_results_take_no_more_queries(client, address):
     assert few[1] == 1
 
 
+@pytest.mark.slow
 def test_a_comparison_names_winners_reversals_and_differing_items(client):
     results = {result.model.hub_id: result for result in small_board().results.all()}
     even, spiky = results["acme/even"].pk, results["acme/spiky"].pk
@@ -142,6 +148,7 @@ def test_a_comparison_names_winners_reversals_and_differing_items(client):
     assert client.get("/api/v1/suites/one/comparison", {"model": [even, even]}).status_code == 422
 
 
+@pytest.mark.slow
 def test_results_of_different_versions_cannot_be_compared(client):
     picks = [publish(make_suite(slug)).pk for slug in ("one", "two")]
     rankings.advance()
@@ -150,6 +157,7 @@ def test_results_of_different_versions_cannot_be_compared(client):
     assert "one suite version" in response.json()["error"]["message"]
 
 
+@pytest.mark.slow
 def test_models_and_organisations_are_shown_across_boards(client):
     model = make_model("acme/Kept")
     submitter = publish(make_suite("one"), model).organisation

@@ -40,6 +40,7 @@ def download(client, path):
     return io.BytesIO(response.getvalue())
 
 
+@pytest.mark.slow
 def test_one_table_holds_every_published_result_of_every_version(client, results):
     table = pandas.read_csv(download(client, "/results.csv"), dtype={"result_id": str})
     table = table.set_index("result_id")
@@ -51,6 +52,7 @@ def test_one_table_holds_every_published_result_of_every_version(client, results
     assert own["ratio"].tolist() == pytest.approx([0.625] * 3)
 
 
+@pytest.mark.slow
 def test_a_results_items_average_to_its_scores(client, results):
     path = "/results/{}/items.jsonl"
     items = pandas.read_json(download(client, path.format(results[0].pk)), lines=True)
@@ -61,6 +63,7 @@ def test_a_results_items_average_to_its_scores(client, results):
     assert client.get(f"/api/v1{path.format(results[3].pk)}").status_code == 404
 
 
+@pytest.mark.slow
 def test_a_result_and_a_version_export_as_every_eval_ever(client, results):
     schema = json.loads(real_data("schemas/every_eval_ever.json").read_text())
     record = client.get(f"/api/v1/results/{results[0].pk}/every-eval-ever").json()
@@ -84,6 +87,7 @@ def test_a_result_and_a_version_export_as_every_eval_ever(client, results):
         assert (model, uuid.UUID(unique).version) == (content["model_info"]["id"], 4)
 
 
+@pytest.mark.slow
 def test_an_export_says_what_no_longer_stands_and_waits_for_publication(client, results):
     path, own = "/api/v1/results/{}/every-eval-ever", make.bearer(results[3].submission.delegate)
     marked = client.get(path.format(results[1].pk)).json()["source_metadata"]["additional_details"]

@@ -43,6 +43,7 @@ def seconds_until(moment):
     return (datetime.fromisoformat(moment) - timezone.now()).total_seconds()
 
 
+@pytest.mark.slow
 def test_a_submission_says_why_it_waits(suite, call):
     submission = make_submission(suite, make_model(parameters=10**10))
 
@@ -65,6 +66,7 @@ def test_a_submission_says_why_it_waits(suite, call):
     assert "The Hub is not answering" in reason()
 
 
+@pytest.mark.slow
 def test_places_are_the_order_in_which_runs_then_start(suite, call):
     flooder = make_delegate()
     waiting = [make_submission(suite, delegate=by) for by in (flooder, flooder, None, None)]
@@ -94,6 +96,7 @@ def test_the_expected_finish_comes_from_measured_speeds(suite, submission, call)
     assert left() == pytest.approx(300, abs=60), "a run's own pace overrules the estimate"
 
 
+@pytest.mark.slow
 def test_nothing_public_names_an_unpublished_model(suite, submission, client):
     for purpose in (Purpose.PREVIEW, Purpose.PILOT):
         planning.ensure_suite_runs(make_model(f"acme/secret-{purpose}"), suite, purpose)

@@ -17,6 +17,7 @@ def post(client, delegate, path, **body):
     return client.post(f"/api/v1/{path}", body, "application/json", headers=headers)
 
 
+@pytest.mark.slow
 def test_a_result_is_disclosed_in_full_and_its_headline_can_be_recomputed(client):
     suite = factories.make_suite(protocol=factories.make_protocol(seeds=[0, 1, 2]), tasks=2)
     result = factories.publish(suite, skill=0.7)

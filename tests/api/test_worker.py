@@ -112,6 +112,7 @@ def refused(worker, response, cause):
     assert Run.objects.get(pk=worker.run.pk).state == "running"
 
 
+@pytest.mark.slow
 def test_an_unsound_report_is_refused_with_its_cause_and_nothing_is_kept(worker):
     for spoil, cause in UNSOUND.values():
         refused(worker, worker.report(spoil(sound_report(worker.run))), cause)

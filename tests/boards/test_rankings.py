@@ -18,6 +18,7 @@ from tests.support.races import at_once
 pytestmark = pytest.mark.django_db
 
 
+@pytest.mark.slow
 def test_each_result_has_its_figures():
     small_board()
     even, spiky, small, reference, weak = shown("one")
@@ -34,6 +35,7 @@ def test_each_result_has_its_figures():
     assert even.average == pytest.approx((1 + 1 + 0.3 / 0.4) / 3)
 
 
+@pytest.mark.slow
 def test_a_result_is_bootstrapped_once_and_never_in_a_request(monkeypatch, client):
     suite, calls = small_board(), []
     real = bootstrap.replicates_from_items
@@ -50,6 +52,7 @@ def test_a_result_is_bootstrapped_once_and_never_in_a_request(monkeypatch, clien
     assert len(calls) == 1
 
 
+@pytest.mark.slow
 def test_an_idle_tick_is_two_queries(django_assert_num_queries):
     small_board()
     with django_assert_num_queries(2):
@@ -99,6 +102,7 @@ def test_a_result_under_review_has_figures_and_moves_nothing_public():
         catalogue.of_model("acme/secret")
 
 
+@pytest.mark.slow
 def test_different_versions_never_share_a_ranking():
     first = make_suite("one")
     other_protocol = factories.make_protocol(seeds=[1, 2, 3])
@@ -132,6 +136,7 @@ def test_the_board_can_be_seen_as_it_stood(monkeypatch):
     assert names("one", as_of=today.date() - timedelta(days=1)) == []
 
 
+@pytest.mark.slow
 def test_a_model_that_left_the_hub_stays_and_is_marked():
     small_board()
     HubModel.objects.filter(hub_id="acme/even").update(unavailable_since=timezone.now())
@@ -171,6 +176,7 @@ def test_a_corrected_count_of_parameters_reaches_the_board():
     assert on_the_board("one")[0].parameters == 124_439_808
 
 
+@pytest.mark.slow
 def test_an_organisation_s_results_are_paged_across_boards(client, monkeypatch):
     monkeypatch.setattr(directory, "RESULTS_A_PAGE", 3)
     vendor = make_delegate(kind="vendor")

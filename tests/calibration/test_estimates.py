@@ -6,7 +6,7 @@ from consortium.stats import linking, regression
 from consortium.stats.ratios import ratio
 from tests.support.linked_suites import first_version, rank, run_panels, skills, version
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 
 
 def test_a_result_is_estimated_on_every_other_version_in_both_directions():

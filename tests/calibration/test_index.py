@@ -13,7 +13,7 @@ from consortium.stats.ratios import ceiling
 from tests.support import factories
 from tests.support.linked_suites import first_version, model_of, rank, run_panels, version
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 
 
 def test_the_index_passes_the_old_ceiling_and_gives_the_growth_per_year():

@@ -41,6 +41,7 @@ def new(two_versions):
     return SuiteVersion.objects.get(slug="2.0")
 
 
+@pytest.mark.slow
 def test_a_link_is_frozen_with_its_data_method_and_error(new, django_assert_max_num_queries):
     link = run_panels().link
     assert (link.refusal, link.method, link.data.shared) == ("", "task-regression-1", ("b", "c"))
@@ -56,6 +57,7 @@ def test_a_link_is_frozen_with_its_data_method_and_error(new, django_assert_max_
         links.advance()
 
 
+@pytest.mark.slow
 def test_a_poor_fit_is_refused_and_stays_so_until_the_bylaws_ease(new):
     erratic = {0.4: 0.9, 0.5: 0.05, 0.6: 0.8, 0.7: 0.1, 0.8: 0.7}
     assert "too poor" in run_panels(erratic.get).link.refusal

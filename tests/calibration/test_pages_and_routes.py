@@ -10,6 +10,7 @@ from tests.support.linked_suites import first_version, rank, run_panels, version
 pytestmark = pytest.mark.django_db
 
 
+@pytest.mark.slow
 def test_a_reader_follows_a_link_from_its_panel_to_estimates_and_progress(client):
     second = version("2.0", "bcd", first_version())
     links.advance()

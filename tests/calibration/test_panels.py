@@ -19,6 +19,7 @@ from tests.support.races import at_once
 pytestmark = pytest.mark.django_db
 
 
+@pytest.mark.slow
 def test_a_release_names_a_spread_panel_and_queues_only_the_missing_runs():
     old = first_version((0.4, 0.45, 0.5, 0.55, 0.6, 0.7))
     factories.set_bylaws(panel_size=4, min_panel_size=4)
@@ -30,6 +31,7 @@ def test_a_release_names_a_spread_panel_and_queues_only_the_missing_runs():
     assert [run.task.name for run in queued_panel_runs()] == ["d"] * 3
 
 
+@pytest.mark.slow
 def test_a_model_under_review_is_never_named():
     old = first_version((0.8,))
     factories.set_bylaws(review_days=14)
@@ -38,6 +40,7 @@ def test_a_model_under_review_is_never_named():
     assert max(abilities(run_panels())) == 0.8
 
 
+@pytest.mark.slow
 def test_a_protocol_change_shares_no_task():
     version("2.0", "abc", first_version(), protocol=factories.make_protocol(batch_size=16))
     links.advance()
@@ -53,6 +56,7 @@ def test_a_task_that_keeps_its_name_but_not_its_items_is_not_shared():
     assert links.shared_tasks(old, factories.make_suite("2.0", tasks, previous=old)) == ["a"]
 
 
+@pytest.mark.slow
 def test_too_small_a_panel_is_refused_unrun_and_tried_again_once_it_can_be_larger():
     old = first_version((0.4, 0.5))
     new = version("2.0", "bcd", old)

@@ -60,11 +60,13 @@ def test_the_help_loads_no_library(program, package, arguments):
     assert not imported & {"django", "pydantic", "numpy", "torch"}
 
 
+@pytest.mark.slow
 def test_the_help_of_a_command_shows_its_own_flags_only(home):
     shown = consortium("help", "grant_operator", **home).stdout
     assert set(re.findall(r"--[\w-]+", shown)) == {"--help", "--revoke"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", [["worker", "add", "one"], ["found", "absent.yaml"], ["tick", "--check"]]
 )
@@ -74,6 +76,7 @@ def test_an_operators_command_loads_neither_the_pages_nor_the_statistics(home, a
     assert not imported & {"consortium.api.root", "scipy", "sklearn", "pyarrow"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "line"),
     [
@@ -91,6 +94,7 @@ def test_a_refusal_is_one_line_that_begins_with_the_command(home, arguments, sta
     assert (ended.returncode, ended.stderr) == (status, f"{line}\n")
 
 
+@pytest.mark.slow
 def test_djangos_commands_run_though_they_are_not_listed(home):
     assert "no issues" in consortium("check", **home).stdout
 
@@ -99,6 +103,7 @@ def test_the_version_is_this_products():
     assert consortium("--version").stdout == f"{release()}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reachable", [True, False])
 def test_a_database_that_is_not_ready_gives_one_line_that_says_what_to_do(tmp_path, reachable):
     variables = {

@@ -63,6 +63,7 @@ def real(tmp_path, capsys):
     return real
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("boolq", None), ("mathqa", None), ("winogrande", 200)])
 def test_choices_have_the_harness_s_prompts_and_grades_on_every_row(real, name, most):
     scoring, task, pairs = real(name, most)
@@ -77,6 +78,7 @@ def test_choices_have_the_harness_s_prompts_and_grades_on_every_row(real, name, 
             assert ours[scoring.metric] == theirs[scoring.metric]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gsm8k", "nq_open"])
 def test_a_generation_task_comes_over_as_the_one_that_ships(real, name):
     scoring, task, pairs = real(name, 100)
@@ -178,5 +180,6 @@ def test_a_text_task_comes_over(own, tmp_path):
     assert frozen(tmp_path / "out").test[0].example() == ("Count 20.", "")
 
 
+@pytest.mark.slow
 def test_a_mistyped_name_gets_the_right_one(capsys, tmp_path):
     assert "Did you mean boolq" in bring(capsys, "boolqq", tmp_path, tmp_path)

@@ -138,6 +138,7 @@ def test_a_vote_that_can_no_longer_be_enacted_says_so(assembly, client):
     assert "will be void" in client.get(proposal.get_absolute_url()).text
 
 
+@pytest.mark.slow
 def test_each_thing_waits_until_it_is_done(assembly, client):
     review, me = Review(), assembly.seconder
     objection = review.object()

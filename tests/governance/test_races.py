@@ -31,6 +31,7 @@ def test_of_a_blocs_simultaneous_ballots_one_counts_and_all_are_kept(assembly):
     assert audit_log.check_chain()[0] == AuditEntry.objects.count()
 
 
+@pytest.mark.slow
 def test_a_ballot_accepted_as_the_deadline_passes_is_in_the_count(assembly, monkeypatch):
     proposal = assembly.put("amend_bylaws", **QUOTA)
     assembly.vote(proposal, "yes")

@@ -48,6 +48,7 @@ def carry(assembly, post, client):
     return carry_motion
 
 
+@pytest.mark.slow
 def test_every_kind_is_carried_through_the_api(assembly, suite, carry, client, hub):
     hub.add_model("acme/newer", model_files())
     slug = make_delegate(admitted=False).organisation.slug

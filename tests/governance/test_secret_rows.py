@@ -53,6 +53,7 @@ def name_custodians(assembly, task, *delegates):
 
 
 class TestSplitsStay:
+    @pytest.mark.slow
     @pytest.mark.parametrize("sealed", [True, False])
     def test_through_new_wording_other_columns_another_format_and_more_rows(self, assembly, sealed):
         proposal = add(assembly, UNDIVIDED, sealed=sealed)
@@ -198,6 +199,7 @@ class TestNoSealedRowIsShown:
             proposals.introduce(assembly.seconder, draft)
         assert assembly.seconder.organisation in exposure.seen_by(task)
 
+    @pytest.mark.slow
     def test_by_opening_another_wording_of_it(self, assembly):
         old = serving(assembly)
         assembly.decide("release_suite", slug="2.0")
@@ -244,6 +246,7 @@ class TestRenewal:
 
 
 class TestCustodiansAndExposure:
+    @pytest.mark.slow
     def test_follow_an_amendment(self, assembly, client):
         first = task_of(proposal := add(assembly))
         _, early, late = assembly.delegates
@@ -269,6 +272,7 @@ class TestCustodiansAndExposure:
         assert (custodian.organisation in sealing.custodians(new)) == follow
         assert (custodian.organisation in exposure.seen_by(new)) == follow
 
+    @pytest.mark.slow
     def test_one_that_is_voted_out_reads_no_earlier_text_either(self, assembly, client):
         first = task_of(proposal := add(assembly))
         name_custodians(assembly, first, custodian := assembly.seconder)
@@ -319,6 +323,7 @@ class TestTasksStoredWithoutFingerprints:
         blobs.store(content)
         assert not TaskRows.objects.exists()
 
+    @pytest.mark.slow
     def test_members_hear_of_a_seal_that_did_not_hold(self, assembly, client):
         old, new = (self.stored(UNDIVIDED, wording=each) for each in ("plain", "longer"))
         sound = self.stored(files(range(200, 300)), name="sound")

@@ -71,6 +71,7 @@ def examples(assembly, suite, hub):
     }
 
 
+@pytest.mark.slow
 def test_each_motions_terms_give_the_same_motion_through_the_api_and_its_form(assembly, examples):
     assert set(examples) == {motion.kind for motion in motions.MOVABLE}
     assembly.decide("add_task", **task_terms("spare", rows=50))

@@ -65,6 +65,7 @@ def test_a_refused_upload_names_its_row_and_can_be_mended_without_sending_it_aga
     assert Proposal.objects.get().rationale == "Hard-won words."
 
 
+@pytest.mark.slow
 def test_the_api_waits_unless_it_is_told_that_it_need_not(assembly, client):
     def post(delegate, **headers):
         body = TYPED | {"kind": "add_task", "files": {"a.csv": task_csv(ROWS).decode()}}

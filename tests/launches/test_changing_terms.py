@@ -58,6 +58,7 @@ def letters(words):
     return sum(words in letter.body for letter in mail.outbox)
 
 
+@pytest.mark.slow
 def test_the_name_and_the_time_of_a_release_change_one_at_a_time(held, post, clock):
     route = f"/submissions/{held.submission_id}/release"
     post(route, model="acme/onne", at=SOON)
@@ -93,6 +94,7 @@ def test_a_new_time_keeps_a_name_that_a_colleague_gave_meanwhile(held, vendor, m
     assert plan() == ("acme/one@main", LATER)
 
 
+@pytest.mark.slow
 def test_the_release_form_comes_filled_and_only_a_second_page_publishes(held, vendor):
     holding.release(vendor, held.submission, model="acme/onne", at=SOON)
     visitor, page = Visitor(vendor), f"/submissions/{held.submission_id}/release/"
@@ -109,6 +111,7 @@ def test_the_release_form_comes_filled_and_only_a_second_page_publishes(held, ve
     assert standing(held) == "ranked"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause"),
     [("acme/changed", "model.safetensors differs"), ("acme/onne", "acme/onne is not public")],
@@ -126,6 +129,7 @@ def test_the_vendor_is_told_once_when_a_scheduled_release_fails(
     assert {tuple(each.to) for each in mail.outbox if cause in each.body} == {(vendor.email,)}
 
 
+@pytest.mark.slow
 def test_the_vendor_is_told_when_its_time_comes_before_the_end_of_the_review(held, vendor, clock):
     make.set_bylaws(review_days=14)
     holding.release(vendor, held.submission, model="acme/one", at=SOON)
@@ -135,6 +139,7 @@ def test_the_vendor_is_told_when_its_time_comes_before_the_end_of_the_review(hel
     assert standing(held) == "review" and letters("The review period ends on") == 1
 
 
+@pytest.mark.slow
 def test_after_a_release_the_status_no_longer_speaks_of_holding(held, vendor):
     assert status.of(held).label == "Held" and terms.awaits_release(held.submission)
     for timing in ({"at": SOON}, {"now": True}):

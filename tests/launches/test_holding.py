@@ -74,6 +74,7 @@ def test_a_held_models_name_size_and_scores_reach_nobody_else(held, vendor, capl
     assert told == {vendor.email}
 
 
+@pytest.mark.slow
 def test_it_waits_for_release_review_and_the_same_public_files(held, vendor, hub, clock, client):
     review_early(vendor, held, clock)
     assert standing(held) == "review" and "yet to release" in status.of(held).reason
@@ -101,6 +102,7 @@ def test_it_waits_for_release_review_and_the_same_public_files(held, vendor, hub
     holding.release(vendor, held.submission, model="acme/launched", now=True)  # It can run twice.
 
 
+@pytest.mark.slow
 def test_a_release_at_a_set_time_opens_the_review_then(held, vendor, hub, clock):
     hub.repositories["model", "acme/hushed"].private = False
     holding.release(vendor, held.submission, at=timezone.now() + timedelta(days=3))
@@ -116,6 +118,7 @@ def test_a_release_at_a_set_time_opens_the_review_then(held, vendor, hub, clock)
     )
 
 
+@pytest.mark.slow
 def test_held_results_that_were_never_published_are_counted_beside_one_that_is(
     held, vendor, suite, hub, clock, client
 ):
@@ -137,6 +140,7 @@ def test_what_the_members_have_seen_cannot_be_held(vendor, suite, hub):
         submitting.submit(vendor, suite, "acme/seen", hold=True)
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_held_public_model_follow_it_to_its_new_name(vendor, suite, hub, clock):
     for name in ("acme/before", "acme/after"):
         hub.add_model(name, FILES)

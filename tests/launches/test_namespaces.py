@@ -29,6 +29,7 @@ def test_a_namespace_is_proved_by_a_file_on_main_that_is_this_organisations_own(
         prove(hub, rival, "other")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gated", [False, True])
 def test_to_anyone_else_a_private_repository_is_a_missing_one_on_every_route(
     client, hub, vendor, suite, gated

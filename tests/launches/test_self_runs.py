@@ -61,6 +61,7 @@ def test_its_page_badge_citation_and_bundle_all_say_unverified(
     assert sum("evidence of self-run" in role for role in references.files().values()) == 3
 
 
+@pytest.mark.slow
 def test_made_up_evidence_for_a_public_commit_changes_nothing_and_is_contradicted(
     vendor, suite, client
 ):
@@ -86,6 +87,7 @@ def test_made_up_evidence_for_a_public_commit_changes_nothing_and_is_contradicte
     assert "contradicted" in badge and "ratio" not in badge
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skill", "state"), [(0.56, "confirmed"), (0.48, "contradicted")])
 def test_the_same_weights_settle_it_even_after_it_has_lapsed(vendor, suite, clock, skill, state):
     it = listed(vendor, suite, local(), 0.6)
@@ -132,6 +134,7 @@ def test_it_cannot_change_once_listed_and_needs_its_bylaw(vendor, suite):
         listed(vendor, suite, local("other"))
 
 
+@pytest.mark.slow
 def test_bad_evidence_is_refused_with_its_cause_and_costs_nothing(
     vendor, suite, client, files, monkeypatch
 ):
@@ -184,6 +187,7 @@ def test_evidence_of_an_earlier_procedure_is_still_taken(vendor, suite, monkeypa
     assert listed(vendor, suite, local()).state == "unverified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("review_days", [0, 14], ids=["published", "under review"])
 def test_a_result_that_it_could_have_been_copied_from_confirms_nothing(
     vendor, suite, clock, review_days
@@ -199,6 +203,7 @@ def test_a_result_that_it_could_have_been_copied_from_confirms_nothing(
     assert after_a_tick(copied).state == "unverified"
 
 
+@pytest.mark.slow
 def test_only_a_model_with_all_its_files_settles_it(vendor, suite, hub):
     def on_the_hub(name, tokenizer):
         hub.add_model(name, make.model_files(**{"tokenizer.json": tokenizer}))

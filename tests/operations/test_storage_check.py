@@ -37,6 +37,7 @@ def check_storage(*flags):
     return said.getvalue()
 
 
+@pytest.mark.slow
 def test_a_missing_or_altered_file_is_named_fails_a_backup_and_can_be_brought_back(
     result, files, tmp_path
 ):
@@ -67,6 +68,7 @@ def test_a_missing_or_altered_file_is_named_fails_a_backup_and_can_be_brought_ba
     assert "Held by nothing: 0" in check_storage()
 
 
+@pytest.mark.slow
 def test_a_backup_without_the_signing_key_fails(result, settings, tmp_path):
     archive, folder = tmp_path / "backup.zip", tmp_path / "keys"
     settings.SIGNING_KEYS = folder
@@ -121,6 +123,7 @@ def sweep_after(assembly, **time):
     return sorted(Task.objects.values_list("name", flat=True)), len(found.unreferenced)
 
 
+@pytest.mark.slow
 def test_data_that_no_proposal_or_version_holds_is_removed_and_no_other(assembly):
     amended = assembly.propose("add_task", **task_terms("amended"))
     proposals.amend(assembly.proposer, amended, **task_terms("withdrawn", rows=42))

@@ -5,7 +5,7 @@ from consortium.previews.models import Preview
 from tests.support.factories import bearer, make_delegate, publish
 from tests.support.previews import finish_preview, make_suite, start_preview
 
-pytestmark = pytest.mark.usefixtures("repository")
+pytestmark = [pytest.mark.usefixtures("repository"), pytest.mark.slow]
 
 
 def test_a_preview_is_asked_for_followed_and_checked_over_the_api(client, vendor):

@@ -29,6 +29,7 @@ def test_each_preview_tests_the_untrained_model_on_items_drawn_afresh(vendor):
         assert after.plan["control"] != before.plan["control"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("seeded_draws")
 def test_a_preview_forecasts_the_official_ratio_and_its_error_is_recorded(vendor, monkeypatch):
     suite = make_suite()
@@ -63,6 +64,7 @@ def test_a_preview_forecasts_the_official_ratio_and_its_error_is_recorded(vendor
         Preview.objects.update(ratio=2)
 
 
+@pytest.mark.slow
 def test_the_pool_is_other_models_published_answers_under_the_same_protocol(vendor):
     suite = make_suite(published=())
     task = suite.ordered_tasks()[0]
@@ -120,6 +122,7 @@ def test_an_idle_tick_is_three_queries(db, django_assert_num_queries):
         progress.advance()
 
 
+@pytest.mark.slow
 def test_a_large_pool_is_thinned_evenly_by_score(vendor, monkeypatch):
     suite = make_suite(published=(0.4, 0.5, 0.6, 0.7))
     preview, task = start_preview(vendor, suite), suite.ordered_tasks()[0]

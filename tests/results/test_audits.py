@@ -19,6 +19,7 @@ def ordered(result):
     return sorted((each.reason, each.run.mode, each.run.task.name) for each in audits.of(result))
 
 
+@pytest.mark.slow
 def test_a_leader_is_trained_again_on_every_task_and_any_other_result_on_one():
     suite = factories.make_suite(tasks=[factories.make_task(name) for name in "ab"])
     leader, follower = factories.publish(suite, skill=0.8), factories.publish(suite, skill=0.6)
@@ -33,6 +34,7 @@ def test_a_leader_is_trained_again_on_every_task_and_any_other_result_on_one():
     assert sorted(each[1:] for each in ordered(follower)) == every
 
 
+@pytest.mark.slow
 def test_a_result_that_comes_to_lead_during_its_review_is_audited_as_a_leader_first(clock):
     suite = factories.make_suite(tasks=2)
     leader = factories.publish(suite, skill=0.8)
@@ -67,6 +69,7 @@ def test_publication_waits_for_audits_however_long_they_take():
     assert review.standing_after(400) == "ranked"
 
 
+@pytest.mark.slow
 def test_a_lone_worker_audits_nothing_of_its_own_and_its_results_say_so(clock):
     submission, worker = factories.make_submission(factories.make_suite()), SimulatedWorker()
     while not tick() and worker.work():
@@ -106,6 +109,7 @@ def test_an_audit_that_our_machines_failed_accuses_nobody():
     assert Audit.objects.get(run=run).passed
 
 
+@pytest.mark.slow
 def test_honest_workers_that_round_apart_turn_near_ties_and_dispute_nothing():
     factories.set_bylaws(review_days=0)
     suite = factories.make_suite(tasks=[factories.make_task(test=400) for _ in range(2)])

@@ -34,6 +34,7 @@ def newer(result):
     return make.make_suite("2.0", tasks, previous=result.suite, reference_skill=0.6)
 
 
+@pytest.mark.slow
 def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs(result, newer):
     vendor, public = result.submission.delegate, Visitor(make.make_delegate(kind="vendor"))
     rankings.advance()
@@ -57,6 +58,7 @@ def test_a_vendor_is_told_and_carries_a_model_over_for_the_price_of_its_new_runs
     assert "On their way" not in board and "acme/tiny" in board
 
 
+@pytest.mark.slow
 def test_only_a_carried_model_is_named_and_only_while_it_may_yet_arrive(result, newer, client):
     def coming():
         found = client.get("/api/v1/suites/2.0/coming").json()["items"]
@@ -73,6 +75,7 @@ def test_only_a_carried_model_is_named_and_only_while_it_may_yet_arrive(result, 
     assert coming() == []
 
 
+@pytest.mark.slow
 def test_what_is_left_of_a_quota_can_buy_a_carry_over(result, newer):
     make.set_bylaws(submission_quota=2)
     vendor = result.submission.delegate
@@ -89,6 +92,7 @@ def test_a_result_that_has_left_its_board_is_not_carried(result, newer):
         carry_over.submit(result.submission.delegate, result, newer)
 
 
+@pytest.mark.slow
 def test_a_carry_over_costs_what_its_page_says_while_the_hub_is_down(result, newer, hub):
     make.set_bylaws(submission_quota=2)
     vendor = result.submission.delegate
@@ -102,6 +106,7 @@ def test_a_carry_over_costs_what_its_page_says_while_the_hub_is_down(result, new
     assert (carried.state, quota.charge(carried).cost) == ("queued", 0.25)
 
 
+@pytest.mark.slow
 def test_runs_that_were_made_twice_count_once(hub):
     """A launch brings its runs beside those that a rival has had made of the same commit."""
     hub.add_model("acme/tiny", make.model_files())

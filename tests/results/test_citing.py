@@ -31,6 +31,7 @@ def test_a_citation_gives_version_id_and_date(client, result):
     assert client.get(f"/results/{result.pk}/citation.bib").text == cited["bibtex"]
 
 
+@pytest.mark.slow
 def test_the_hub_reads_the_model_card_snippet(client, result):
     card = ModelCard(f"---\n{citation(client, result)['model_index']}---\n")
     headline, *tasks = card.data.eval_results

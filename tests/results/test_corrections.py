@@ -55,6 +55,7 @@ def test_a_mark_outlasts_corrections_and_resubmission_until_it_is_reinstated(sui
     assert board(suite) == {fresh(corrected).correction}
 
 
+@pytest.mark.slow
 def test_results_are_marked_in_bulk_or_not_at_all(suite, capsys):
     vendor = factories.make_delegate(kind="vendor")
     own = [factories.publish(suite, delegate=vendor) for _ in range(2)]
@@ -74,6 +75,7 @@ def test_results_are_marked_in_bulk_or_not_at_all(suite, capsys):
     assert fresh(own[1]).mark.reason == "Undeclared training."
 
 
+@pytest.mark.slow
 def test_a_grading_fix_corrects_the_results_it_changes_and_runs_nothing(
     suite, monkeypatch, client, tmp_path, capsys
 ):

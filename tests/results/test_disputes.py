@@ -14,7 +14,7 @@ from consortium.runs.models import Run
 from tests.support import factories as make
 from tests.support.stand_ins.simulated_workers import SimulatedWorker
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 HONEST, LIE = 0.5, 0.95
 
 

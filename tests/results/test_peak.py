@@ -42,6 +42,7 @@ def finish(submission):
     return result
 
 
+@pytest.mark.slow
 def test_validation_alone_chooses_each_rate_and_the_base_wins_a_tie(
     suite, vendor, client, tmp_path, capsys
 ):
@@ -61,6 +62,7 @@ def test_validation_alone_chooses_each_rate_and_the_base_wins_a_tie(
     assert f"validation chooses {HIGH}" in bundles.verify(capsys, bundles.pack(forged, tmp_path))[1]
 
 
+@pytest.mark.slow
 def test_a_peak_for_a_published_result_reuses_its_runs_and_takes_its_place(suite, vendor):
     base = finish(submitting.submit(vendor, suite, "acme/tiny", trained_on_suite="One.").submission)
     taken = submitting.submit(vendor, suite, "acme/tiny", peak=True)
@@ -72,6 +74,7 @@ def test_a_peak_for_a_published_result_reuses_its_runs_and_takes_its_place(suite
     assert not submitting.submit(vendor, suite, "acme/tiny", peak=True).new
 
 
+@pytest.mark.slow
 def test_a_peak_can_be_added_while_the_runs_go_on_but_not_during_the_review(suite, vendor):
     make.set_bylaws(review_days=14)
     first = submitting.submit(vendor, suite, "acme/tiny").submission
@@ -86,6 +89,7 @@ def test_a_peak_can_be_added_while_the_runs_go_on_but_not_during_the_review(suit
         submitting.submit(other, make.make_suite(), "acme/tiny", peak=True)
 
 
+@pytest.mark.slow
 def test_the_suites_page_says_how_far_peak_changes_the_order(suite, vendor, hub):
     """Task one's peak is the same for all, and lifts the weakest over the next."""
     for name, skill in (("a", {"one": 0.2, "two": 0.6}), ("b", 0.5), ("c", 0.7)):
@@ -107,6 +111,7 @@ def test_a_vote_sets_the_next_versions_rates_and_leaves_this_ones_digest(suite, 
     assert (suite.digest, type(suite).objects.get(slug="2.0").peak_rates) == (digest, [3e-4])
 
 
+@pytest.mark.slow
 def test_a_peak_is_carried_over_for_the_price_of_its_new_runs(suite, vendor):
     finish(submitting.submit(vendor, suite, "acme/tiny", peak=True).submission)
     tasks = [*suite.ordered_tasks(), make.make_task("three"), make.make_task("four")]
@@ -127,6 +132,7 @@ def diverge(submission):
     runs.filter(pk=run.pk).update(state="failed", **verdict)
 
 
+@pytest.mark.slow
 def test_a_rate_that_diverges_is_left_out_of_that_tasks_choice(suite, vendor):
     submission = submitting.submit(vendor, suite, "acme/tiny", peak=True).submission
     diverge(submission)

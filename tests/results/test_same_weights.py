@@ -44,6 +44,7 @@ def standing(result):
     return Result.objects.get(pk=result.pk).standing
 
 
+@pytest.mark.slow
 def test_a_mark_follows_the_weights_through_commits_repositories_and_versions(suite, vendor, hub):
     make.set_bylaws(review_days=0)
     marked, other = (result_of(vendor, suite, name) for name in ("acme/tiny", "acme/best"))
@@ -76,6 +77,7 @@ def test_a_mark_for_a_workers_fault_says_nothing_of_the_weights(suite, vendor):
     assert (standing(spoilt), standing(copy)) == ("non_compliant", "ranked")
 
 
+@pytest.mark.slow
 def test_a_declaration_outlasts_withdrawal_another_name_and_a_new_version(suite, vendor):
     period.withdraw(vendor, result_of(vendor, suite, "acme/tiny", trained_on_suite=DECLARATION))
     for version, name in (
@@ -87,6 +89,7 @@ def test_a_declaration_outlasts_withdrawal_another_name_and_a_new_version(suite,
     assert result_of(vendor, suite, "acme/best").submission.trained_on_suite == ""
 
 
+@pytest.mark.slow
 def test_anothers_declaration_is_shown_with_its_maker_once_it_is_public(suite, vendor, client):
     make.set_bylaws(review_days=0)
     secretive, frank = make.make_delegate(), make.make_delegate()

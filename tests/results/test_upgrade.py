@@ -50,6 +50,7 @@ def test_stored_models_get_the_fingerprint_that_intake_gives(result):
     assert state_of(result) == "checked"
 
 
+@pytest.mark.slow
 def test_a_workers_repeat_of_its_own_run_is_no_check_and_none_is_left_to_it(result):
     own, waiting = (each.run for each in audits.of(result))
     Run.objects.filter(pk=own.pk).update(worker=own.original.worker)
@@ -72,6 +73,7 @@ def test_a_mismatch_whose_objection_had_lapsed_is_taken_up_again(result):
     assert audits.of(result).filter(reason="dispute").count() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_members_see_the_same_results_once_the_held_flag_is_gone():
     suite, vendor = make.make_suite(tasks=1), make.make_delegate(kind="vendor")

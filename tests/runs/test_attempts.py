@@ -146,6 +146,7 @@ def test_heartbeats_cannot_hold_a_run_for_ever(worker, settings):
     assert outcomes() == ["lost"]
 
 
+@pytest.mark.slow
 def test_a_run_out_of_memory_goes_to_a_larger_device_uncounted(submission):
     small, large = SimulatedWorker(gib=16), SimulatedWorker(gib=80)
     small.take()

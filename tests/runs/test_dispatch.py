@@ -187,6 +187,7 @@ def test_one_offer_claimed_many_times_at_once_gives_one_lease(transactional_db, 
     assert {lease.attempt for lease in leases} == {str(Attempt.objects.get().pk)}
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from("abcd"), min_size=1, max_size=40))
 def test_no_lane_waits_for_more_than_one_turn_of_each_other(lanes):
     turns = FairShare([Waiting(n, lane, frozenset({1})) for n, lane in enumerate(lanes)], [], {})

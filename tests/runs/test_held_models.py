@@ -69,6 +69,7 @@ def waits_for(submission, client):
     return wait
 
 
+@pytest.mark.slow
 def test_a_private_model_waits_for_a_trusted_worker_that_can_read_it_and_says_so(private, client):
     stranger = SimulatedWorker()
     assert (stranger.take(), stranger.reads, waits_for(private, client)) == (None, {}, Wait.HELD)
@@ -105,6 +106,7 @@ def test_losing_trust_takes_back_a_held_run_and_an_offer_made_meanwhile(vendor, 
     assert set(held.runs.values_list("state", "faults")) == {("queued", 0)}
 
 
+@pytest.mark.slow
 def test_audits_stay_with_trusted_readers_until_the_result_is_published(private, vendor, hub):
     first, stranger = SimulatedWorker(trusted=True), SimulatedWorker()
     second = SimulatedWorker(trusted=True, can_read=False)

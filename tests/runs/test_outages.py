@@ -125,6 +125,7 @@ def test_a_report_that_meets_a_storage_fault_is_taken_once_that_is_mended(break_
     assert not Retry.objects.exists()
 
 
+@pytest.mark.slow
 def test_a_long_storage_fault_frees_the_device_and_fails_nothing(break_storage, clock, client):
     submission, worker = make_submission(make_suite(tasks=1)), SimulatedWorker()
     run, other = worker.take(), SimulatedWorker(gib=16)

@@ -131,12 +131,14 @@ def test_a_repeat_is_quoted_what_it_adds_to_the_ledger(submission, worker, clien
     assert quoted_and_charged(client, vendor) == (1, 1)
 
 
+@pytest.mark.slow
 def test_an_added_peak_is_quoted_what_it_adds_to_the_ledger(submission, client):
     make.make_suite("2.0", peak_rates=[1e-5, 2e-4])
     assert quoted_and_charged(client, submission.delegate, suite="2.0") == (1, 1)
     assert quoted_and_charged(client, submission.delegate, suite="2.0", peak=True) == (2, 2)
 
 
+@pytest.mark.slow
 def test_a_retry_cannot_overdraw_the_quota(submission, worker):
     make.set_bylaws(submission_quota=1)
     worker.take()

@@ -111,6 +111,7 @@ def test_a_closed_suite_and_a_suspended_vendor_are_refused(suite, vendor, reposi
         submitting.submit(vendor, make_suite(), "acme/tiny")
 
 
+@pytest.mark.slow
 def test_a_run_is_reused_only_for_the_same_commit_task_protocol_and_seed(vendor, repository):
     kept, dropped, added = (make_task() for _ in range(3))
 

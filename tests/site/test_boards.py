@@ -98,6 +98,7 @@ def test_a_budget_of_the_size_that_is_shown_holds_its_model():
     assert names("imported:table", max_size="70426623") == ["under"]
 
 
+@pytest.mark.slow
 def test_only_the_embedded_board_may_be_framed(client):
     small_board()
     embedded = client.get("/suites/one/embed/?max_size=3B&rows=1")
@@ -109,6 +110,7 @@ def test_only_the_embedded_board_may_be_framed(client):
     assert "frame-ancestors 'none'" in board["Content-Security-Policy"]
 
 
+@pytest.mark.slow
 def test_an_old_version_leads_to_its_own_method_and_health(client):
     old = small_board()
     factories.make_suite("two", protocol=factories.make_protocol(name="later"), previous=old)
@@ -151,6 +153,7 @@ def test_an_imported_board_is_marked_everywhere_and_its_text_stays_text(client):
         assert "<u>" not in page.text
 
 
+@pytest.mark.slow
 def test_a_mistyped_model_does_not_lose_the_comparison(client):
     small_board()
     page = client.get("/compare/", {"model": ["acme/even", "acme/spikey", "other/weak"]}).text

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from tests.support.acts import ACTS, filled, make_world, wrote
 from tests.support.pages import Form, Visitor, text_of
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.slow]
 
 # Sent from a second tab, these do their act again, as their senders mean.
 REPEATABLE = (

@@ -55,6 +55,7 @@ def test_the_page_says_what_became_of_a_result_and_keeps_text_as_text(client):
     assert MARKUP not in old + new
 
 
+@pytest.mark.slow
 def test_a_surprising_direct_score_is_put_as_a_question(client):
     suite = factories.make_suite(tasks=[factories.make_task(name) for name in ("seen", "unseen")])
     for step in range(7):

@@ -59,6 +59,7 @@ def wrong_by_margin(values):
     return [index for index in behind.argsort() if behind[index] > 0]
 
 
+@pytest.mark.slow
 def test_honest_repeats_pass_where_their_scores_alone_would_not():
     found = [(model := Model(seed)).judged(model.first) for seed in range(12)]
     assert {each.verdict for each in found} == {"within_tolerance"}
@@ -87,12 +88,14 @@ def test_noise_added_on_purpose_widens_no_bound():
     assert found.trained.items.bound == pytest.approx(7.5 * model.rounding)
 
 
+@pytest.mark.slow
 def test_a_changed_number_is_caught_though_it_turns_no_grade():
     model = Model()
     model.first[7, model.first[7].argmin()] = -1e308
     assert model.judged(model.first).trained.items.strays == (7,)
 
 
+@pytest.mark.slow
 def test_a_report_of_the_first_procedure_keeps_its_tolerance_and_gains_the_new_one():
     model = Model()
     far = wrong_by_margin(model.second)[::-1]

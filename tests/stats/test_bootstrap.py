@@ -12,6 +12,7 @@ def marks(seed, items=400):
     return np.random.default_rng(seed).random(items) < 0.5
 
 
+@pytest.mark.slow
 def test_the_interval_holds_a_known_truth_about_95_times_in_100():
     assert 0.91 <= coverage((0.6, 0.15, 0.8), (150, 250, 100), seeds=1, trials=300) <= 0.98
 

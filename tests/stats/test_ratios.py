@@ -9,6 +9,7 @@ rows = st.fixed_dictionaries({task: st.floats(-0.1, 1) for task in "abcde"})
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 
+@pytest.mark.slow
 @quick
 @given(rows, rows, rows, rows)
 def test_the_reference_never_changes_the_ratio_between_two_models(first, second, one, another):

@@ -39,6 +39,7 @@ def sizes_in(content):
     return {size for size in SIZES if str(size) in words}
 
 
+@pytest.mark.slow
 def test_only_totals_are_public_until_the_opening(suite, client, tmp_path, capsys):
     result = make.publish(suite)
     bundle, lines = bundles.download(client, result, tmp_path), f"/results/{result.pk}/items.jsonl"

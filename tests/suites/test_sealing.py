@@ -92,6 +92,7 @@ def leaks(reader, marks, **options):
     }
 
 
+@pytest.mark.slow
 def test_no_marker_shows_before_the_opening_and_all_can_be_checked_after_it(
     assembly, hub, client, caplog, tmp_path, capsys
 ):

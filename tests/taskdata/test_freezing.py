@@ -175,6 +175,7 @@ def test_a_row_that_is_unusable_in_an_upload_is_for_its_owner_to_mend():
         frozen_from(FILES | {"train.csv": [*TRAIN, TRAIN[0] | {"question": ""}]})
 
 
+@pytest.mark.slow
 def test_the_memory_that_freezing_takes_does_not_follow_the_size_of_the_items():
     rows = [row | {"question": row["question"] + "x" * 50_000} for row in numbered_rows(800)]
     data, protocol = (

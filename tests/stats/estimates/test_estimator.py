@@ -133,6 +133,7 @@ def test_a_learned_method_refuses_a_pool_too_small_to_check_it_on():
         Estimator(World().pool(4), "gp-irt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MOST_ERROR)
 def test_on_real_answers_the_default_beats_a_random_sample_and_covers(kind):
     tables = list(read_tables(real_data()).values())

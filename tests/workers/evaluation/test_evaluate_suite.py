@@ -21,6 +21,7 @@ from workers.commands import main
 from workers.protocol import warm
 from workers.protocol.run import run_job
 
+pytestmark = pytest.mark.slow
 SUITE = """
 slug: pair
 title: Pair

@@ -76,6 +76,7 @@ def test_fixed_rows_train_as_the_models_own_forward_pass_does(engines, architect
     assert packed.notes() == {"training graphs": note}
 
 
+@pytest.mark.slow
 def test_training_is_the_same_to_the_bit_whether_graphs_work_fail_or_differ(engines, record_with):
     outcomes, notes = [], []
     for recorder in (traced, refusing, stuck):

@@ -40,6 +40,7 @@ def test_old_buffers_and_parts_that_no_text_passes_through_may_go_unused(tiny, t
     assert len(model.model.layers) == 2
 
 
+@pytest.mark.slow
 def test_an_items_score_does_not_depend_on_its_neighbours(tmp_path):
     rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4}
     rope |= {"long_factor": [1.0, 5.0, 9.0, 13.0]}

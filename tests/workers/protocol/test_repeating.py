@@ -58,6 +58,7 @@ def texts(tiny, tmp_path_factory):
     return Original(tiny(), tmp_path_factory.mktemp("texts"), written=True)
 
 
+@pytest.mark.slow
 def test_honest_choices_pass_and_one_item_turned_right_is_named(choices):
     assert choices.report.adapter
     assert choices.audit(choices.report).verdict == "within_tolerance"
@@ -71,11 +72,13 @@ def test_honest_choices_pass_and_one_item_turned_right_is_named(choices):
     assert f"items beyond rounding: 1, first item {index}" in str(found)
 
 
+@pytest.mark.slow
 def test_honest_texts_pass_though_they_part_at_near_ties(texts):
     found = texts.audit(texts.report)
     assert found.verdict == "within_tolerance"
 
 
+@pytest.mark.slow
 def test_a_text_that_the_model_would_not_write_is_named_however_it_is_dressed(texts):
     encoder = load(texts.model, "float32")[1]
     yes, own = encoder.encode(" yes"), texts.report.trained

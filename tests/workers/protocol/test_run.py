@@ -82,6 +82,7 @@ def test_another_process_gives_the_same_adapter_and_answers(finished, tiny, tmp_
     assert Progress.model_validate_json(workspace.progress.read_bytes()).fraction == 1
 
 
+@pytest.mark.slow
 def test_a_process_that_fails_says_why_and_leaves_no_report(tmp_path):
     workspace = lay_out_job(tmp_path)
     (tmp_path / "config.json").write_text('{"model_type": "bart"}')
@@ -201,6 +202,7 @@ def test_a_report_names_the_release_and_the_procedure_that_made_it(finished):
     assert (environment.release, environment.procedure) == (release(), PROCEDURE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["gpt2", "lfm2"])
 def test_a_warm_model_gives_a_cold_ones_bytes_whatever_ran_before(tiny, tmp_path, architecture):
     warm, model = WarmModel(), tiny(architecture)

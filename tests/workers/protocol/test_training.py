@@ -27,6 +27,7 @@ def train(engine, encoder, protocol):
     return losses, safetensors.torch.load(adapter.to_bytes()), training
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("architecture", "path", "warmup"),
     [("gpt2", "packed", 0), ("llama", "packed", 0), ("llama", "plain", 2), ("gemma2", "packed", 0)],

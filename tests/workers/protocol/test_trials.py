@@ -53,6 +53,7 @@ def test_a_faulty_device_is_found_out(fault, precision, cause, monkeypatch, tmp_
         against_cpu.trial("llama", precision, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_shape_is_timed_unless_routing_would_never_send_it_here(monkeypatch, tmp_path):
     device = DeviceSpec(name="cpu", description="", memory_bytes=16 * 2**30)
     assert "skipped" in real_shapes.trial("Llama-3-8B", device, tmp_path)
