@@ -6,7 +6,7 @@ from django.db import models
 from pydantic_core import core_schema
 
 
-class Choices(models.TextChoices):
+class NamedChoices(models.TextChoices):
     """The OpenAPI document has one space for all names, so there `Run.State` is `RunState`."""
 
     @classmethod

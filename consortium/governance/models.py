@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members import audit_log
 from consortium.members.bylaws import Bylaws
@@ -20,7 +20,7 @@ from consortium.suites.models import Protocol, SuiteVersion, Task
 class Proposal(models.Model):
     """A motion and the case for it. Its text can change only while no vote is open or counted."""
 
-    class Status(Choices):
+    class Status(NamedChoices):
         DRAFT = "draft"
         DISCUSSION = "discussion", "In discussion"
         VOTING = "voting"
@@ -146,7 +146,7 @@ class Comment(models.Model):
 class Vote(models.Model):
     """One revision of a proposal, put to a fixed electorate under fixed rules."""
 
-    class Outcome(Choices):
+    class Outcome(NamedChoices):
         PASSED = "passed"
         REJECTED = "rejected"
         NO_QUORUM = "no_quorum", "No quorum"
@@ -214,7 +214,7 @@ class Elector(models.Model):
 class Ballot(models.Model):
     """A change of mind is a further ballot: a bloc's last one counts, and the others are kept."""
 
-    class Choice(Choices):
+    class Choice(NamedChoices):
         YES = "yes"
         NO = "no"
         ABSTAIN = "abstain"

@@ -3,7 +3,7 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members.models import Organisation
 from consortium.results.models import Result, SigningKey
@@ -29,7 +29,7 @@ class SelfRun(models.Model):
     nothing that ranks, links or pools can come upon it.
     """
 
-    class State(Choices):
+    class State(NamedChoices):
         UNVERIFIED = "unverified", SELF_RUN
         LAPSED = "lapsed", f"{SELF_RUN}, lapsed"
         CONFIRMED = "confirmed", "self-run, confirmed"

@@ -5,17 +5,17 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 
 
 class Organisation(models.Model):
-    class Kind(Choices):
+    class Kind(NamedChoices):
         VOTING = "voting", "Voting member"
         ASSOCIATE = "associate", "Associate member"
         VENDOR = "vendor", "Vendor"
 
-    class Status(Choices):
+    class Status(NamedChoices):
         APPLICANT = "applicant"
         ACTIVE = "active"
         SUSPENDED = "suspended"
@@ -145,7 +145,7 @@ class BylawsVersion(models.Model):
 class Resolution(models.Model):
     """One version of a text that the members have voted in."""
 
-    class Topic(Choices):
+    class Topic(NamedChoices):
         RUN_RULES = "run-rules", "Run rules"
         FAIR_USE = "fair-use", "Fair use of results"
         TERMS = "terms", "Terms"

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 LOOK_AGAIN = timedelta(days=1)
 
 
-def sweep() -> None:
+def collect() -> None:
     now = timezone.now()
     due = PendingBlob.objects.filter(due_at__lte=now)
     if not due.exists():

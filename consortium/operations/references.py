@@ -1,4 +1,4 @@
-"""The stored files that the database refers to: a backup needs them, and no sweep may remove them.
+"""The stored files that the database refers to: a backup needs them, and none is ever garbage.
 
 Rows are read as plain values from any state of the migrations, as a backup may precede `migrate`.
 """

@@ -44,7 +44,7 @@ ASIDE: dict[str, list[Step]] = {
     "links": [links.advance],
     "previews": [previews.advance],
     "uploads": [fingerprinting.advance, uploads.advance],
-    "storage": [garbage_collection.sweep],
+    "storage": [garbage_collection.collect],
     "mail": [mail.deliver],
     "Hub": [submitting.retry_intake, availability.check_some, intake.recount_some],
 }

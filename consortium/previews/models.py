@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
 from consortium.results.models import Result
@@ -15,7 +15,7 @@ from consortium.suites.models import SuiteVersion, Task
 class Preview(models.Model):
     """An organisation's private look at a model. What it forecast is never revised."""
 
-    class State(Choices):
+    class State(NamedChoices):
         SELECTING = "selecting"
         TESTING = "testing"
         FINISHED = "finished"

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members.models import Organisation
 from consortium.runs.models import Grading, HubModel, Run, Submission, Worker
@@ -174,7 +174,7 @@ class Rerun(models.Model):
 class Audit(models.Model):
     """A check of `run.original` by `run`. It bears on every result that the original serves."""
 
-    class Reason(Choices):
+    class Reason(NamedChoices):
         RANDOM = "random", "Drawn at random"
         LEADER = "leader", "New leader"
         REFERENCE = "reference", "The reference model"
@@ -182,7 +182,7 @@ class Audit(models.Model):
         DISPUTE = "dispute", "To settle a dispute"
         SUSPECT = "suspect", "Its worker was outvoted"
 
-    class Outcome(Choices):
+    class Outcome(NamedChoices):
         PENDING = "pending", "Not finished"
         IDENTICAL = "identical", "Identical"
         WITHIN_TOLERANCE = "within_tolerance", "Within tolerance"
@@ -233,14 +233,14 @@ class Outvoted(models.Model):
 class Objection(models.Model):
     """A claim that a result breaks a rule. One that an audit raised has no organisation."""
 
-    class Rule(Choices):
+    class Rule(NamedChoices):
         DECLARATION = "declaration", "All training on the suite's data is declared."
         TEST_ITEMS = "test_items", "The model has not been trained on the suite's test items."
         IDENTITY = "identity", "The model is what its name and its model card say it is."
         PROTOCOL = "protocol", "The runs followed the protocol."
         REPEATABLE = "repeatable", "The runs can be repeated within the protocol's tolerances."
 
-    class State(Choices):
+    class State(NamedChoices):
         OPEN = "open", "Open"
         SECONDED = "seconded", "Put to the vote"
         UPHELD = "upheld", "Upheld"

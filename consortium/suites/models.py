@@ -4,7 +4,7 @@ from functools import cached_property
 from django.db import models
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
 from consortium.spec import protocol, task
@@ -210,7 +210,7 @@ class PendingBlob(models.Model):
 class Upload(models.Model):
     """A proposal or an amendment whose task has yet to be frozen, outside any request."""
 
-    class State(Choices):
+    class State(NamedChoices):
         WAITING = "waiting"
         DONE = "done"
         REFUSED = "refused"

@@ -115,9 +115,9 @@ def test_under_compose_the_site_has_no_volume_that_holds_keys(settings, tmp_path
     assert moved.read_text() == "A key from before the upgrade."
 
 
-def sweep_after(assembly, **time):
+def collect_after(assembly, **time):
     assembly.clock.skip(**time)
-    garbage_collection.sweep()
+    garbage_collection.collect()
     found = storage_check.check()
     assert found.faults == []
     return sorted(Task.objects.values_list("name", flat=True)), len(found.unreferenced)
@@ -133,10 +133,10 @@ def test_data_that_no_proposal_or_version_holds_is_removed_and_no_other(assembly
         assembly.propose("add_task", **task_terms("first", rows=46))
 
     held = ["amended", "drafted", "first", "withdrawn"]
-    assert sweep_after(assembly, minutes=30) == (sorted([*held, "first"]), 5)
-    assert sweep_after(assembly, minutes=31) == (held, 0)
+    assert collect_after(assembly, minutes=30) == (sorted([*held, "first"]), 5)
+    assert collect_after(assembly, minutes=31) == (held, 0)
     proposals.amend(assembly.proposer, draft, files={"items.csv": task_csv(48)})
-    assert sweep_after(assembly, days=1) == (held, 0)
+    assert collect_after(assembly, days=1) == (held, 0)
 
 
 def test_data_that_is_sent_again_just_before_a_sweep_stays(assembly):
@@ -144,13 +144,13 @@ def test_data_that_is_sent_again_just_before_a_sweep_stays(assembly):
         assembly.clock.skip(hours=2)
         with pytest.raises(Conflict):
             assembly.propose("add_task", **task_terms("first"))
-    assert sweep_after(assembly, minutes=1) == (["first", "first"], 5)
+    assert collect_after(assembly, minutes=1) == (["first", "first"], 5)
 
 
 def test_any_other_unheld_file_goes_only_when_the_operator_says_so(assembly):
     stray = blobs.store(b"a report that came too late")
     assembly.propose("add_task", **task_terms())
-    assert sweep_after(assembly, days=2)[1] == 1
+    assert collect_after(assembly, days=2)[1] == 1
     check_storage("--remove-unheld")
-    assert sweep_after(assembly, hours=2)[1] == 0
+    assert collect_after(assembly, hours=2)[1] == 0
     assert storage.size(blobs.name_of(stray)) is None

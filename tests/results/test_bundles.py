@@ -70,5 +70,5 @@ def test_publication_replaces_the_bundle_of_the_review(client, files):
     assert published_at()
     with movable_clock() as clock:
         clock.skip(days=20)
-        garbage_collection.sweep()
+        garbage_collection.collect()
     assert len(list(storage.names(bundles.FOLDER))) == 1

@@ -36,7 +36,9 @@ def prove(delegate: Delegate, repository: str) -> tuple[Namespace, bool]:
     organisation, hub_id = delegate.organisation, parse_name(repository).id
     if not (name := namespace_of(hub_id)):
         raise Refusal(f"Give a model repository of yours, such as {hub_id}/proof.")
-    if name not in of(organisation) and not _holds(hub_id, file := challenge(organisation, name)):
+    if name not in of(organisation) and not _contains(
+        hub_id, file := challenge(organisation, name)
+    ):
         raise Unproved(
             f"To prove that {name} is yours, add a file named {file} to the main branch of "
             f"{hub_id}, then try again. It can be empty. The repository must be public, or "
@@ -57,7 +59,7 @@ def prove(delegate: Delegate, repository: str) -> tuple[Namespace, bool]:
 
 
 @lookup.one_deadline()
-def _holds(hub_id: str, file: str) -> bool:
+def _contains(hub_id: str, file: str) -> bool:
     """Only on main, as anyone can open a pull request. Every "no" looks alike from outside."""
     name = namespace_of(hub_id)
     try:

@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members.models import Organisation
 from consortium.runs.models.hub import HubModel
@@ -26,23 +26,23 @@ class Purpose(models.TextChoices):
 class Run(models.Model):
     """One model on one task under one protocol and seed, shared by all who need exactly that."""
 
-    class Mode(Choices):
+    class Mode(NamedChoices):
         TRAIN = "train"
         DIRECT = "direct"
         RETEST = "retest"
 
-    class State(Choices):
+    class State(NamedChoices):
         QUEUED = "queued"
         RUNNING = "running"
         DONE = "done"
         FAILED = "failed"
         CANCELLED = "cancelled"
 
-    class Fault(Choices):
+    class Fault(NamedChoices):
         MODEL = "model"
         INFRASTRUCTURE = "infrastructure"
 
-    class Awaited(Choices):
+    class Awaited(NamedChoices):
         HUB = "hub"
         SERVER = "server"
 
@@ -152,7 +152,7 @@ class Grading(models.Model):
 class Attempt(models.Model):
     """One device's lease on a run. It is open until it has an outcome."""
 
-    class Outcome(Choices):
+    class Outcome(NamedChoices):
         DONE = "done"
         MODEL = "model", "The model failed"
         INFRASTRUCTURE = "infrastructure", "A fault of ours"

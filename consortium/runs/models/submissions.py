@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from consortium.core import times
-from consortium.core.choices import Choices
+from consortium.core.choices import NamedChoices
 from consortium.core.triggers import Permanent
 from consortium.members.models import Delegate, Organisation
 from consortium.runs.models.hub import HubModel
@@ -26,7 +26,7 @@ def learning_rates(suite: SuiteVersion, *, with_peak: bool) -> list[float]:
 class Submission(models.Model):
     """A request to rank a model. The consortium's own, for a reference, has no organisation."""
 
-    class State(Choices):
+    class State(NamedChoices):
         CHECKING = "checking", "Waiting for the Hub"
         REFUSED = "refused"
         QUEUED = "queued"
@@ -34,7 +34,7 @@ class Submission(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
-    class Waiver(Choices):
+    class Waiver(NamedChoices):
         UNUSED = "unused", "It was cancelled before any worker had spent time on it."
         OUR_FAULT = "our_fault", "It was cancelled after a fault of ours had stopped it."
         OUTAGE = "outage", "It was cancelled while it waited for the Hub, or for our storage."

@@ -115,16 +115,16 @@ def _weight_map(model: str, paths: Collection[str], read_json: ReadJson) -> dict
 
 
 def _why_no_weights(paths: Collection[str]) -> str:
-    def holds(*endings: str) -> bool:
+    def contains(*endings: str) -> bool:
         return any(path.endswith(endings) for path in paths)
 
     if ADAPTER in paths:
         return "holds only an adapter. Merge it into its base model and submit that."
-    if holds(".gguf"):
+    if contains(".gguf"):
         return "holds only GGUF weights. Submit the unquantised safetensors weights."
-    if holds(".bin", ".pt", ".pth", ".ckpt"):
+    if contains(".bin", ".pt", ".pth", ".ckpt"):
         return "holds only pickle weights, which can run code when read. Convert to safetensors."
-    if holds(".safetensors"):
+    if contains(".safetensors"):
         return f"has safetensors files, but neither {WEIGHTS} nor {INDEX}."
     lacking = "weights" if CONFIG in paths else f"{CONFIG} and no weights"
     return f"has no {lacking}: there is no {WEIGHTS} at its top level."
