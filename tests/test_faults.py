@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from tests.support.environment import ROOT
+from tests.support.environment import ROOT, free_port
 from tests.support.servers.processes import clean_environment
-from tests.support.servers.services import postgres_server, redis_server
+from tests.support.servers.services import nginx_server, postgres_server, redis_server
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the faults are Linux's"),
@@ -27,7 +27,7 @@ def inject(*arguments):
 
 @pytest.mark.timeout(1500)
 def test_faults_on_postgresql_and_redis_change_nothing():
-    with postgres_server(), redis_server():
+    with postgres_server(), redis_server(), nginx_server(free_port()):
         pass  # This skips the test where they are not installed.
     found = inject(
         "--only",
@@ -38,6 +38,7 @@ def test_faults_on_postgresql_and_redis_change_nothing():
         "broker_emptied",
         "database_restarted",
         "web_killed_during_upload",
+        "slow_readers",
         "poisoned_rows",
     )
     assert found["runs"] >= 1

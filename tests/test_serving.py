@@ -193,7 +193,8 @@ def test_only_a_lone_server_in_production_asks_for_nginx(site, lone_site):
     # gunicorn refuses this address, so the command ends.
     lone = consortium("serve", "--bind=127.0.0.1:none", check=False, **site.settings)
     assert "Put nginx in front" in lone.stderr
-    assert "Put nginx in front" not in site.pools["web"].output() + lone_site.web.output()
+    for each in (site, lone_site):
+        assert "Put nginx in front" not in each.pools["web"].output()
 
 
 def test_a_lone_server_drops_a_client_that_stalls(tmp_path):

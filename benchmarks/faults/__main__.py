@@ -35,7 +35,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="KIND", help="these, once each, in this order")
     parser.add_argument("--without", nargs="+", default=[], metavar="KIND", help="all but these")
     parser.add_argument("--tasks", type=int, default=2, help="runs in each submission")
-    parser.add_argument("--embedded", action="store_true", help="no PostgreSQL and no Redis")
+    parser.add_argument("--embedded", action="store_true", help="no PostgreSQL, Redis or nginx")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers are stopped.
@@ -46,6 +46,7 @@ def main() -> int:
         deployment(
             Path(folder),
             embedded=arguments.embedded,
+            nginx=not arguments.embedded,
             HF_ENDPOINT=hub.url,
             EMAIL_URL=postbox.url,
             **SETTINGS,

@@ -140,10 +140,10 @@ def web_killed_during_upload(world: World) -> None:
     relay.armed.set()
     world.wait(relay.holding.is_set, "an upload")
     with world.sparing():
-        world.site.web.kill()
+        world.site.kill_web()
         relay.cut.set()
         world.pause(2)
-        world.site.web.start()
+        world.site.start_web()
 
 
 def disk_full(world: World) -> None:
@@ -190,13 +190,13 @@ ANYWHERE = [
     server_kinds.site_outages,
     server_kinds.stored_file_missing,
     server_kinds.mail_and_hub_silent,
-    server_kinds.slow_readers,
 ]
 ON_SERVERS = [
     broker_down_at_submission,
     visibility_timeout,
     database_restarted,
     server_kinds.storage_unwritable,
+    server_kinds.slow_readers,
     poison.poisoned_rows,
 ]
 

@@ -18,7 +18,7 @@ from consortium.members import mail
 from consortium.members.models import Retry
 from consortium.runs.execution import attempts
 from consortium.runs.models import Attempt, Submission
-from tests.support.servers.services import Service
+from tests.support.servers.deployment import Deployment
 
 
 def site_outages(world: World) -> None:
@@ -33,10 +33,10 @@ def site_outages(world: World) -> None:
 
 def _outage(world: World) -> None:
     """gunicorn is killed or frozen, or the database is stopped. The tick goes on."""
-    web, postgres = world.site.web, world.site.postgres
+    site, postgres = world.site, world.site.postgres
     ways = [
-        (web.kill, web.start),
-        (lambda: _signal(web, signal.SIGSTOP), lambda: _signal(web, signal.SIGCONT)),
+        (site.kill_web, site.start_web),
+        (lambda: _signal_web(site, signal.SIGSTOP), lambda: _signal_web(site, signal.SIGCONT)),
         *([(postgres.stop, postgres.start)] if postgres else []),
     ]
     stop, start = world.draw.choice(ways)
@@ -50,7 +50,8 @@ def storage_unwritable(world: World) -> None:
     """The site can write no byte to any file: a file size limit of zero."""
     world.victim()
     limit, unlimited = resource.RLIMIT_FSIZE, resource.RLIM_INFINITY
-    processes = psutil.Process(world.site.web.process.pid).children()
+    masters = [psutil.Process(pool.process.pid) for pool in world.site.pools.values()]
+    processes = [child for master in masters for child in master.children()]
     with world.sparing():
         for process in processes:
             process.rlimit(limit, (0, unlimited))
@@ -120,5 +121,6 @@ def _unfinished(victim: Victim) -> Iterator[None]:
             victim.child.resume()
 
 
-def _signal(service: Service, number: int) -> None:
-    os.killpg(service.process.pid, number)
+def _signal_web(site: Deployment, number: int) -> None:
+    for pool in site.pools.values():
+        os.killpg(pool.process.pid, number)

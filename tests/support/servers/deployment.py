@@ -1,9 +1,9 @@
 """A consortium as an operator runs it: web, tick and workers as separate processes on loopback."""
 
 import signal
+import socket
 import sys
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import yaml
 
@@ -36,7 +36,7 @@ class WorkerProcess(Service):
 class Deployment:
     """On PostgreSQL and Redis; or, if `embedded`, on the defaults, with `postgres` None.
 
-    The site is one `consortium serve`, `web`; or, with `nginx`, all that the compose file runs.
+    Its `pools` are one `consortium serve`; or, with `nginx`, all that the compose file runs.
     """
 
     def __init__(self, folder, resources, embedded, nginx, settings):
@@ -59,11 +59,19 @@ class Deployment:
             self.pools = {name: self._pool(name) for name in ("web", "web-writes", "web-workers")}
         else:
             serve = ["serve", "--bind", f"127.0.0.1:{self.port}", "--workers", "1"]
-            self.web = self._service("serve", *serve, ready=lambda: listening(self.port))
+            self.pools = {"web": self._service("web", *serve, ready=lambda: listening(self.port))}
         self.tick = self._service("tick", "tick")
 
     def command(self, *arguments):
         return consortium(*arguments, **self.settings).stdout
+
+    def kill_web(self):
+        for pool in self.pools.values():
+            pool.kill()
+
+    def start_web(self):
+        for pool in self.pools.values():
+            pool.start()
 
     def start_worker(self, name, token, site=None, *flags):
         hub = {key: value for key, value in self.settings.items() if key == "HF_ENDPOINT"}
@@ -78,8 +86,13 @@ class Deployment:
         service = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"][name]
         folder = str(self.nginx.folder)
         words = [word.replace("/run/consortium", folder) for word in service["command"][1:]]
-        socket = Path(words[words.index("--bind") + 1].removeprefix("unix:"))
-        return self._service(name, *words, ready=socket.exists)
+        address = words[words.index("--bind") + 1].removeprefix("unix:")
+
+        def ready():  # A process that was killed leaves its socket's file behind.
+            with socket.socket(socket.AF_UNIX) as client:
+                return client.connect_ex(address) == 0
+
+        return self._service(name, *words, ready=ready)
 
     def _service(self, name, *arguments, **options):
         command = [sys.executable, "-m", "consortium", *arguments]
