@@ -96,9 +96,11 @@ def run_kills_its_worker(world: World) -> None:
     world.finish()
     submission = world.submit()
     run = Run.objects.filter(submissions=submission).earliest("pk")
-    logged = routing.open_attempts().filter(run=run).exclude(log="")
+    taken = routing.open_attempts().filter(run=run)
+    # Only the first attempt lives to send a log: a resumed one could finish before it sends any.
+    world.wait(taken.exclude(log="").exists, "the run's first log")
     failed = Submission.objects.filter(pk=submission, state="failed")
-    while (attempt := world.wait(lambda: logged.first() or failed.exists(), "it")) is not True:
+    while (attempt := world.wait(lambda: taken.first() or failed.exists(), "it")) is not True:
         worker = world.workers[attempt.device.worker.name]
         children = psutil.Process(worker.process.pid).children()
         worker.kill()
