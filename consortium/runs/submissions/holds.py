@@ -52,9 +52,11 @@ def with_audits(runs: QuerySet[Run]) -> QuerySet[Run]:
 
 def conceals(submission: Submission) -> bool:
     """It is held; or the Hub has yet to say whether its model is private, and so would be."""
-    if submission.is_held or submission.model_id:
-        return submission.is_held
-    return namespaces.owns(submission.organisation, parse_name(submission.requested).id)
+    if submission.is_held:
+        return True
+    return submission.model_id is None and namespaces.owns(
+        submission.organisation, parse_name(submission.requested).id
+    )
 
 
 def is_insider(viewer: roles.Viewer, submission: Submission) -> bool:

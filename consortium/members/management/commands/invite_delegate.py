@@ -3,8 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandParser
 
-from consortium.members import delegates
-from consortium.members.models import Organisation
+from consortium.members import delegates, organisations
 from consortium.spec.errors import Refusal
 
 
@@ -26,8 +25,7 @@ class Command(BaseCommand):
     def handle(
         self, *args: Any, slug: str, email: str, reason: str, departed: list[str], **options: Any
     ) -> None:
-        current = Organisation.objects.exclude(status=Organisation.Status.LAPSED)
-        if (organisation := current.filter(slug=slug).first()) is None:
+        if (organisation := organisations.registered().filter(slug=slug).first()) is None:
             raise Refusal(f"No organisation has the slug {slug}.")
         path = delegates.invite_successor(organisation, email, reason, departed)
         self.stdout.write(f"{email} is mailed this link: {settings.SITE_URL}{path}")
