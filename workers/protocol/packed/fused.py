@@ -7,6 +7,8 @@ from torch import Tensor
 
 from workers.protocol.weights.products import rounded_product
 
+WHOLE = slice(None)
+
 
 class RmsNorm:
     """x / sqrt(mean(x²) + ε) is also x √d / hypot(|x|, √(d ε)), which is two steps fewer."""
@@ -68,24 +70,32 @@ class _Rotation(torch.autograd.Function):
         return turned
 
 
-def lora(layer: Any, weight: Tensor, inputs: Tensor) -> Tensor:
-    """PEFT's `lora.Linear` over the frozen `weight`. The update is in float32, as it is there."""
+def lora(
+    layer: Any, weight: Tensor, inputs: Tensor, rows: slice = WHOLE, columns: slice = WHOLE
+) -> Tensor:
+    """PEFT's `lora.Linear` over the frozen `weight`, which is so many of its `rows` and `columns`.
+
+    Dropout is drawn for all columns, so that a layer gets the same however it is cut.
+    """
     (name,) = layer.active_adapters
+    down, up, flat = layer.lora_A[name].weight, layer.lora_B[name].weight, inputs.flatten(0, -2)
     dropout = getattr(layer.lora_dropout[name], "p", 0.0) if layer.training else 0.0
-    pair = layer.lora_A[name].weight, layer.lora_B[name].weight
-    frozen = weight, layer.base_layer.bias, layer.scaling[name], dropout
-    return _Lora.apply(inputs.flatten(0, -2), *pair, frozen).unflatten(0, inputs.shape[:-1])
+    kept = _kept(len(flat), down.shape[1], dropout, flat.device)[:, columns] if dropout else None
+    frozen = weight, layer.base_layer.bias, layer.scaling[name] / (1 - dropout), kept
+    return _Lora.apply(flat, down[:, columns], up[rows], frozen).unflatten(0, inputs.shape[:-1])
+
+
+def _kept(rows: int, columns: int, dropout: float, device: torch.device) -> Tensor:
+    return torch.rand(rows, columns, device=device) >= dropout
 
 
 class _Lora(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, down: Tensor, up: Tensor, frozen: Any) -> Tensor:
-        weight, bias, scale, dropout = context.frozen = frozen
-        seen, kept = inputs.float(), None
-        if dropout:
-            seen, kept = torch.native_dropout(seen, dropout, True)
+        weight, bias, scale, kept = context.frozen = frozen
+        seen = inputs.float() if kept is None else inputs.float() * kept
         narrow = seen @ down.T
-        context.save_for_backward(down, up, seen, kept, narrow)
+        context.save_for_backward(down, up, seen, narrow)
         outputs = rounded_product(inputs, weight, bias)
         if outputs.dtype == up.dtype:
             return outputs.addmm_(narrow, up.T, alpha=scale)
@@ -93,16 +103,13 @@ class _Lora(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        (weight, _, scale, dropout), wide = context.frozen, gradient.float()
-        down, up, seen, kept, narrow = context.saved_tensors
+        (weight, _, scale, kept), wide = context.frozen, gradient.float()
+        down, up, seen, narrow = context.saved_tensors
         # With beta=0 the first operand gives only the shape, and the scale costs no step.
         of_narrow = torch.addmm(narrow, wide, up, beta=0, alpha=scale)
         of_up = torch.addmm(up, wide.T, narrow, beta=0, alpha=scale)
         of_inputs = None
         if context.needs_input_grad[0]:
             of_inputs, of_seen = rounded_product(gradient, weight.T), of_narrow @ down
-            if dropout:
-                of_inputs.addcmul_(of_seen, kept, value=1 / (1 - dropout))
-            else:
-                of_inputs.add_(of_seen)
+            of_inputs.add_(of_seen if kept is None else of_seen.mul_(kept))
         return of_inputs, of_narrow.T @ seen, of_up, None

@@ -35,7 +35,7 @@ def fuse_adapter(model: Any) -> None:
     """Its layers are thrown away with it, so there is nothing to undo."""
     for module in model.modules():
         base = module.base_layer if type(module) is lora.Linear else None
-        if type(base) in LINEAR and not hasattr(base, "_hf_hook"):
+        if type(base) in LINEAR and not hasattr(base, "_hf_hook") and "forward" not in vars(module):
             module.forward = partial(fused.lora, module, _by_outputs(base))
 
 
