@@ -14,10 +14,10 @@ from itertools import chain
 from pathlib import Path
 
 import psutil
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from consortium.spec.errors import Refusal
-from consortium.spec.queue import DeviceSpec
+from consortium.spec.queue import DeviceName, DeviceSpec, parts_of
 
 logger = logging.getLogger(__name__)
 
@@ -38,11 +38,16 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Device:
-    """A device as the server knows it, and what its runs may use of this machine."""
+    """A device as the server knows it, and what its runs may use of this machine.
+
+    `host_memory_bytes` is for all of a run's processes together, and the threads in `environment`
+    are for each. Only `like_parts` can hold equal shares of a model.
+    """
 
     spec: DeviceSpec
     host_memory_bytes: int
     environment: dict[str, str]
+    like_parts: bool = True
 
 
 def choose_devices(
@@ -53,41 +58,54 @@ def choose_devices(
 ) -> list[Device]:
     """The named devices; with no names, each GPU, or else the processor.
 
-    Devices share the machine's memory and cores equally, unless told what each may use.
+    Their parts share the machine's memory and cores equally, unless told what each run may use.
     """
     gpus = [] if names and all(name.startswith("cpu") for name in names) else find_gpus()
     names = names or [f"cuda:{index}" for index in range(len(gpus))] or ["cpu"]
-    memory_bytes = memory_bytes or int(_host_memory() * USABLE_MEMORY / len(names))
-    environment = {}
-    if threads or len(names) > 1:
-        cores = psutil.cpu_count(logical=False) or 1
-        environment["OMP_NUM_THREADS"] = str(threads or max(1, cores // len(names)))
-    processor = " ".join(processor_name().split())
-    devices, taken = [], set[str | int]()
+    all_parts = _count_parts(names)
+    cores = psutil.cpu_count(logical=False) or 1
+    devices = []
+    for name in names:
+        parts, cards = len(parts_of(name)), _cards(name, gpus)
+        host_memory = memory_bytes or int(_host_memory() * USABLE_MEMORY / all_parts) * parts
+        environment = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)}
+        if threads or all_parts > 1:
+            share = threads // parts if threads else cores // all_parts
+            environment["OMP_NUM_THREADS"] = str(max(1, share))
+        model = cards[0].name if cards else " ".join(processor_name().split())
+        spec = DeviceSpec(
+            name=name,
+            description=(f"{parts} × {model}" if parts > 1 else model)[:200],
+            memory_bytes=sum(card.memory_bytes for card in cards) or host_memory,
+            most_parameters=most_parameters or (None if cards else PROCESSOR_PARAMETERS),
+        )
+        like_parts = len({(card.name, card.memory_bytes) for card in cards}) <= 1
+        devices.append(Device(spec, host_memory, environment, like_parts))
+    return devices
+
+
+def _count_parts(names: Sequence[str]) -> int:
+    taken = set()
     for name in names:
         try:
-            spec = DeviceSpec(name=name, description=processor, memory_bytes=memory_bytes)
+            TypeAdapter(DeviceName).validate_python(name)
         except ValidationError:
             raise Refusal(f"{name!r} is not a device: name cpu, cuda:0 or cuda:0,1.") from None
-        indices = [int(index) for index in re.findall(r"\d+", name)] if spec.kind == "cuda" else []
-        parts: Sequence[str | int] = indices or [name]
-        for part in parts:
+        for part in parts_of(name):
             if part in taken:
-                raise Refusal(f"{name} is named twice: a device does one run at a time.")
+                raise Refusal(f"{part} is named twice: a device does one run at a time.")
             taken.add(part)
-        if any(index >= len(gpus) for index in indices):
-            raise Refusal(f"There is no {name}: torch can use {len(gpus)} GPUs on this machine.")
-        if cards := [gpus[index] for index in indices]:
-            if len(cards) > 1 and any(card.uuid.startswith("MIG-") for card in cards):
-                raise Refusal(f"{name} cannot be one device: a run can use only one MIG slice.")
-            count = f"{len(cards)} × " if len(cards) > 1 else ""
-            total = sum(card.memory_bytes for card in cards)
-            spec = DeviceSpec(name=name, description=count + cards[0].name, memory_bytes=total)
-        most = most_parameters or (None if cards else PROCESSOR_PARAMETERS)
-        spec = spec.model_copy(update={"most_parameters": most})
-        visible = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)}
-        devices.append(Device(spec, memory_bytes, environment | visible))
-    return devices
+    return len(taken)
+
+
+def _cards(name: str, gpus: Sequence[Gpu]) -> list[Gpu]:
+    indices = [int(index) for index in re.findall(r"\d+", name)] if name.startswith("cuda") else []
+    if any(index >= len(gpus) for index in indices):
+        raise Refusal(f"There is no {name}: torch can use {len(gpus)} GPUs on this machine.")
+    cards = [gpus[index] for index in indices]
+    if len(cards) > 1 and any(card.uuid.startswith("MIG-") for card in cards):
+        raise Refusal(f"{name} cannot be one device: a run can use only one MIG slice.")
+    return cards
 
 
 def find_gpus() -> list[Gpu]:

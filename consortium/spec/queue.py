@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat
 
 from consortium.spec.job import Job
+from consortium.spec.memory import least_memory
 from consortium.spec.records import Digest, Record
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE, Procedure, Release
 from consortium.spec.report import Progress
@@ -15,9 +16,11 @@ LOG_CHARACTERS = 64_000
 # For so long after a run, a device keeps its model loaded.
 WARM_SECONDS = 300
 MOST_REPOSITORIES = 1000
+# No machine has more GPUs than this in one group.
+MOST_PARTS = 16
 
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
-DeviceName = Annotated[str, Field(pattern=r"^(cpu(:\d+)?|cuda:\d+(,\d+)*)$", max_length=60)]
+DeviceName = Annotated[str, Field(pattern=r"^(cpu|(cpu|cuda):\d+(,\d+)*)$", max_length=60)]
 Line = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Log = Annotated[str, Field(max_length=LOG_CHARACTERS)]
 
@@ -26,9 +29,29 @@ def queue_of(machine: str) -> str:
     return f"machine.{machine}"
 
 
-class DeviceSpec(Record):
-    """What does one run at a time: a share of the processor, a GPU, or several GPUs together.
+def parts_of(device: str) -> list[str]:
+    """The GPUs or shares of the processor that a name stands for: cuda:0,1 is cuda:0 and cuda:1."""
+    kind, _, numbers = device.partition(":")
+    return [f"{kind}:{int(number)}" for number in numbers.split(",")] if numbers else [kind]
 
+
+def memory_of_a_part(parameters: int, precision: str, parts: int) -> int:
+    """A split model's weights are shared out, but each part needs its own room to work in."""
+    return least_memory(-(-parameters // parts), precision)
+
+
+def parts_needed(parameters: int, precision: str, bytes_of_one_part: int) -> int:
+    """A power of two, since heads and experts divide by those. `MOST_PARTS` if none is enough."""
+    parts = 1
+    while parts < MOST_PARTS and memory_of_a_part(parameters, precision, parts) > bytes_of_one_part:
+        parts *= 2
+    return parts
+
+
+class DeviceSpec(Record):
+    """What does one run at a time: a share of the processor, a GPU, or a group of either.
+
+    `memory_bytes` is that of all its parts together.
     `unfit` says why it takes no new runs: its self-check has failed, or has yet to pass.
     """
 
@@ -43,8 +66,12 @@ class DeviceSpec(Record):
         return self.name.partition(":")[0]
 
     @property
+    def parts(self) -> int:
+        return len(parts_of(self.name))
+
+    @property
     def gpus(self) -> int:
-        return self.name.count(",") + 1 if self.kind == "cuda" else 0
+        return self.parts if self.kind == "cuda" else 0
 
 
 class CheckIn(Record):

@@ -26,6 +26,18 @@ def test_gpus_named_together_pool_their_memory(two_gpus):
     assert device.spec.description == "2 × NVIDIA H100 80GB HBM3"
 
 
+def test_shares_of_the_processor_named_together_divide_a_runs_threads():
+    [device] = choose_devices(["cpu:0,1"], memory_bytes=2**32, threads=4)
+    assert (device.spec.parts, device.spec.gpus) == (2, 0)
+    assert device.spec.memory_bytes == device.host_memory_bytes == 2**32
+    assert device.environment["OMP_NUM_THREADS"] == "2"
+
+
+def test_a_group_has_the_host_memory_of_all_its_parts():
+    pair, single = choose_devices(["cpu:0,1", "cpu:2"])
+    assert pair.host_memory_bytes == 2 * single.host_memory_bytes
+
+
 def test_a_processor_device_sees_no_gpu(two_gpus):
     assert choose_devices(["cpu"])[0].environment["CUDA_VISIBLE_DEVICES"] == ""
 
@@ -45,6 +57,7 @@ def test_gpus_hidden_from_the_worker_are_left_alone(visible, expected):
         (["cuda:2"], "no cuda:2"),
         (["cuda:0", "cuda:0,1"], "named twice"),
         (["cpu", "cpu"], "named twice"),
+        (["cpu:0,1", "cpu:1"], "cpu:1 is named twice"),
     ],
 )
 def test_a_wrong_device_is_refused_with_the_cause(two_gpus, names, cause):
