@@ -1,9 +1,14 @@
 """The two reasons for which a job can end without a report."""
 
+import traceback
+
 from consortium.spec.errors import Refusal
 from consortium.spec.queue import Ending, Reason
+from workers.protocol.ranks import group
 
 GPU_SIGNS = ("CUDA", "CUBLAS", "cuDNN", "NVIDIA", "NVML")
+# gloo has no exception of its own for a rank that is lost, but names its source file.
+RANK_SIGNS = ("gloo", "Gloo", "NCCL", "DistStoreError", "DistBackendError", "DistNetworkError")
 
 
 class ModelFault(Refusal):
@@ -17,15 +22,34 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def lies_with_the_machine(error: BaseException | None) -> bool:
-    """A failing disk or GPU, a missing library or a call to the Hub says nothing of the model.
+    """A failing disk, GPU or rank, a missing library or a call to the Hub says nothing of a model.
 
     Libraries wrap such errors in their own, so every cause is looked at.
     """
     if error is None:
         return False
-    gpu = isinstance(error, RuntimeError) and any(sign in str(error) for sign in GPU_SIGNS)
-    ours = isinstance(error, ImportError | ConnectionError) or getattr(error, "errno", None)
-    return gpu or bool(ours) or is_out_of_memory(error) or lies_with_the_machine(error.__cause__)
+    signs = GPU_SIGNS + RANK_SIGNS if isinstance(error, RuntimeError) else ()
+    return (
+        any(sign in repr(error) for sign in signs)
+        or isinstance(error, ImportError | ConnectionError | group.OutOfStep)
+        or bool(getattr(error, "errno", None))
+        or is_out_of_memory(error)
+        or lies_with_the_machine(error.__cause__)
+    )
+
+
+def require_recoverable(error: BaseException) -> None:
+    """Call this before getting over an error in running the model. It raises it again, unless this
+    process is alone or every rank has met the same.
+
+    A rank that went another way by itself would add its numbers to the wrong sums, in silence.
+    """
+    if group.size() == 1:
+        return
+    if lies_with_the_machine(error):
+        raise error
+    places = [f"{each.name}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)]
+    group.require_agreement(f"{type(error).__name__} in {places[-3:]}")
 
 
 def failure_of(error: Exception) -> Ending:
