@@ -3,6 +3,10 @@
 The tracer too keeps only the operations, and with them whatever the host had worked out.
 """
 
+from contextlib import nullcontext
+from itertools import cycle
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
@@ -11,6 +15,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from benchmarks.host_work import counted
 from tests.support.jobs import founding_protocol, made_up_items
+from workers.cache import GIB
 from workers.protocol import testing
 from workers.protocol.budget import within_memory
 from workers.protocol.encoding import Ending, Passage
@@ -21,6 +26,7 @@ from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.training import Training
 from workers.protocol.weights.adapter import Adapter
+from workers.selfcheck.trials.real_shapes import graphs_are_sound
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has the self-check")
 
@@ -136,7 +142,53 @@ def test_graphs_give_their_memory_back_before_any_work_is_split(record_with):
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     assert within_memory(work, 8, least=8) == (None, 8)
-    assert held.describe().endswith("since their memory was needed")
+    assert held.describe().endswith(graphs.NO_ROOM)
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """What CUDA's recorder asks of a card. torch has 32 streams to hand out."""
+    card = SimpleNamespace(total=24 * GIB, fraction=1.0, held=16 * GIB, cached=0, captures=[])
+    calls = {
+        "graph_pool_handle": object,
+        "Stream": cycle(range(32)).__next__,
+        "CUDAGraph": object,
+        "graph": lambda _graph, _pool, stream: nullcontext(card.captures.append(stream)),
+        "set_sync_debug_mode": lambda _: None,
+        "empty_cache": lambda: setattr(card, "cached", 0),
+        "memory_reserved": lambda: card.held + card.cached,
+        "mem_get_info": lambda: (card.total - card.held - card.cached, card.total),
+        "get_per_process_memory_fraction": lambda: card.fraction,
+    }
+    for name, call in calls.items():
+        monkeypatch.setattr(torch.cuda, name, call)
+    monkeypatch.setitem(graphs.RECORDERS, "cpu", graphs.CudaRecorder)
+    return card
+
+
+@pytest.mark.parametrize(
+    ("gibibytes", "fraction", "recorded"), [(3.5, 1.0, True), (4, 1.0, False), (3.5, 0.9, False)]
+)
+def test_a_graph_is_recorded_only_with_room_for_the_step_beside_it(
+    card, gibibytes, fraction, recorded
+):
+    def step(given):
+        card.cached = gibibytes * GIB
+        return -given
+
+    card.fraction, held = fraction, graphs.Graphs()
+    for _ in range(2):
+        assert held.run(step, torch.ones(1)) == -1
+    assert (len(card.captures), held.refusal) == ((1, None) if recorded else (0, graphs.NO_ROOM))
+
+
+def test_graphs_that_end_at_different_times_never_share_a_stream(card):
+    training, writing = graphs.Graphs(), graphs.Graphs()
+    for held in (training, *[writing] * 40):
+        for _ in range(2):
+            held.run(torch.neg, torch.ones(1))
+        writing.forget()
+    assert len(card.captures) == 41 and card.captures[0] not in card.captures[1:]
 
 
 def test_no_value_is_read_in_a_training_step_or_within_a_stretch(engines, record_with):
@@ -152,3 +204,21 @@ def test_no_value_is_read_in_a_training_step_or_within_a_stretch(engines, record
     with counted() as count:
         training.begin_step(0, [encoder.example(item, 1024) for item in made_up_items(8)])
     assert count.reads == 0 < count.operations
+
+
+def test_the_thorough_check_excuses_graphs_only_for_want_of_room_or_by_the_switch(
+    record_with, monkeypatch
+):
+    def full(_step, _inputs):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    def passes(recorder):
+        record_with(recorder)
+        held = graphs.Graphs()
+        for value in range(4):
+            held.run(torch.neg, torch.tensor([value]))
+        return graphs_are_sound(held.describe())
+
+    assert [passes(each) for each in (traced, full, refusing, stuck)] == [True, True, False, False]
+    monkeypatch.setenv(NO_GRAPHS, "the operator says so")
+    assert passes(refusing)

@@ -10,12 +10,14 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
 
 from workers.protocol.budget import release_memory, spares
+from workers.protocol.faults import is_out_of_memory
 from workers.protocol.switches import NO_GRAPHS
 
 log = logging.getLogger(__name__)
@@ -23,26 +25,39 @@ log = logging.getLogger(__name__)
 # From tensors to a tensor. Doing it twice on the same inputs must do no harm.
 Step = Callable[..., Tensor]
 
+NO_ROOM = "there was too little memory for them"
+# Beside a step's tensors, a pool holds its stream's workspaces for cuBLAS, and gaps.
+POOL_OVERHEAD = 256 * 2**20
+
 
 class CudaRecorder:
-    """Its graphs share their memory, so a result is copied out before the next one runs."""
+    """Its graphs share their memory, so a result is copied out before the next one runs.
+
+    They also share a stream, and so must end together: a graph that ends frees its stream's
+    workspace for cuBLAS, whichever others still use it (pytorch issue 193402).
+    """
+
+    _living: ClassVar[WeakSet["CudaRecorder"]] = WeakSet()
 
     def __init__(self) -> None:
         self.pool: Any = torch.cuda.graph_pool_handle()
+        self.graphs: list[torch.cuda.CUDAGraph] = []
+        taken = [other.stream for other in self._living]
+        self.stream: torch.cuda.Stream = torch.cuda.Stream()
+        while self.stream in taken:  # torch hands out the same few in turn.
+            self.stream = torch.cuda.Stream()
+        self._living.add(self)
 
     def __call__(self, step: Step, inputs: Sequence[Tensor]) -> Step:
         static = [each.clone() for each in inputs]
-        # A step that waits for the GPU, as a mixture's routing may, cannot be recorded. Finding
-        # that out while recording would leave CUDA unusable.
-        with warnings.catch_warnings(action="ignore"):
-            torch.cuda.set_sync_debug_mode("error")
-        try:
-            step(*static)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
+        needed = _rehearse(step, static)
+        # The step is also run as it is, to prove the graph, so the pool needs as much again.
+        if not self.graphs and needed + POOL_OVERHEAD > _free_memory():
+            raise torch.OutOfMemoryError(f"A graph would run out of memory: {needed:,} bytes.")
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self.pool):
+        with torch.cuda.graph(graph, self.pool, self.stream):
             result = step(*static)
+        self.graphs.append(graph)
 
         def replay(*given: Tensor) -> Tensor:
             for place, each in zip(static, given, strict=True):
@@ -51,6 +66,28 @@ class CudaRecorder:
             return result.clone()
 
         return replay
+
+
+def _rehearse(step: Step, inputs: Sequence[Tensor]) -> int:
+    """Run the step, and give the memory that it took. The allocator keeps that for the next."""
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    # A step that waits for the GPU, as a mixture's routing may, cannot be recorded. Finding that
+    # out while recording would leave CUDA unusable.
+    with warnings.catch_warnings(action="ignore"):
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        step(*inputs)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return torch.cuda.memory_reserved() - before
+
+
+def _free_memory() -> float:
+    """What the allocator could still take: from the card, and within this process's limit."""
+    free, total = torch.cuda.mem_get_info()
+    allowed = total * torch.cuda.get_per_process_memory_fraction()
+    return min(free, allowed - torch.cuda.memory_reserved())
 
 
 # The kinds of device on which work is laid out in fixed sizes, to be recorded.
@@ -99,7 +136,7 @@ class Graphs:
 
     def give_back(self) -> bool:
         if had_any := bool(self._graphs):
-            self._give_up("their memory was needed")
+            self._give_up(NO_ROOM)
         return had_any
 
     def describe(self) -> str:
@@ -117,7 +154,8 @@ class Graphs:
                     self._record(size, step, inputs)
         except RuntimeError as error:
             log.debug("A graph failed.", exc_info=True)
-            self._give_up(f"one failed: {str(error).splitlines()[0]}")
+            failed = f"one failed: {str(error).splitlines()[0]}"
+            self._give_up(NO_ROOM if is_out_of_memory(error) else failed)
         return None
 
     def _record(self, size: object, step: Step, inputs: Sequence[Tensor]) -> None:

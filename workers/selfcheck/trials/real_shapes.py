@@ -11,7 +11,7 @@ from consortium.spec.memory import least_memory
 from consortium.spec.queue import DeviceSpec
 from consortium.spec.report import Report
 from workers.protocol.budget import release_memory
-from workers.protocol.packed.graphs import has_graphs
+from workers.protocol.packed.graphs import NO_ROOM, has_graphs
 from workers.protocol.run import Run
 from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.warm import WarmModel
@@ -77,7 +77,9 @@ def _speed(scratch: Path, model: Path, warm: WarmModel, count: int) -> Figures:
         return figures
     for each, kind in ((report, "training"), (written, "generation")):
         note = figures[f"{kind}_graphs"] = each.environment.paths[f"{kind} graphs"]
-        require(note.endswith("replayed") and not note.startswith("0 "), f"In {kind}, {note}.")
+        require(graphs_are_sound(note), f"In {kind}, {note}.")
+    if os.environ.get(NO_GRAPHS):
+        return figures
     with patch.dict(os.environ, {NO_GRAPHS: "they are being compared"}):
         training = lay_out_job(
             scratch / "eager", protocol=PROTOCOL, train=items, test=items[:tested]
@@ -90,6 +92,12 @@ def _speed(scratch: Path, model: Path, warm: WarmModel, count: int) -> Figures:
         "trained_without_graphs": trained / eager.seconds["training"],
         "written_without_graphs": tokens / eagerly_written.seconds["direct test"],
     }
+
+
+def graphs_are_sound(note: str) -> bool:
+    """They were replayed, unless they were switched off or the card has no room for them."""
+    replayed = note.endswith("replayed") and not note.startswith("0 ")
+    return replayed or note.endswith(NO_ROOM) or bool(os.environ.get(NO_GRAPHS))
 
 
 def _longest(scratch: Path, model: Path, warm: WarmModel) -> list[Report]:
