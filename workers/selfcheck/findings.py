@@ -7,9 +7,12 @@ from consortium.spec.report import Environment
 
 
 class Finding(Record):
+    """A failure is `unexplained` where the trial gave no verdict: it raised an error, or died."""
+
     name: str
     ok: bool
     cause: str | None = None
+    unexplained: bool | None = None
     seconds: float = 0
     figures: dict[str, int | float | str] = Field(default_factory=dict)
 

@@ -24,6 +24,7 @@ from workers.daemon import fitness
 from workers.daemon.fitness import CHECKING, Fitness
 from workers.devices import choose_devices, parse_gpus
 from workers.errors import Stopped
+from workers.protocol.switches import NO_GRAPHS
 from workers.selfcheck import self_check
 from workers.selfcheck.findings import Finding, Findings
 from workers.workspace import Workspace
@@ -36,6 +37,13 @@ import pathlib, sys
 if "workers.tether" in sys.orig_argv and pathlib.Path(__file__).with_name("flag").exists():
     import torch
     torch.nn.functional.scaled_dot_product_attention = lambda query, *_, **__: query * torch.nan
+"""
+FAILS_AT_FIRST = """
+import json, os, pathlib, sys
+def write(**finding):
+    found = {"checks": [{"name": "toy", **finding}]}
+    pathlib.Path(sys.argv[1], "findings.json").write_text(json.dumps(found))
+write(ok=True) if "earlier process" in os.environ["CONSORTIUM_NO_GRAPHS"] else FAIL
 """
 
 
@@ -75,6 +83,28 @@ def test_a_child_that_dies_fails_the_check(tmp_path, monkeypatch):
     found = self_check.check_device(choose_devices(["cpu"])[0], tmp_path / "scratch")
     assert found.failure == "starting: The process ended with status 1."
     assert "no_such_module" in found.log
+
+
+@pytest.mark.parametrize(
+    ("with_graphs", "switch", "names"),
+    [
+        ("os.abort()", "", ["toy", "graphs"]),
+        ("write(ok=False, unexplained=True)", "", ["toy", "graphs"]),
+        ("write(ok=False)", "", ["toy"]),
+        ("os.abort()", "the operator says so", ["starting"]),
+    ],
+)
+def test_on_a_gpu_only_an_unexplained_failure_gets_a_second_try_without_graphs(
+    tmp_path, monkeypatch, with_graphs, switch, names
+):
+    (tmp_path / "script.py").write_text(FAILS_AT_FIRST.replace("FAIL", with_graphs))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
+    monkeypatch.setenv(NO_GRAPHS, switch)
+    monkeypatch.setattr(self_check, "TRIALS", "script")
+    monkeypatch.setattr(devices, "find_gpus", lambda: parse_gpus("GPU-a, Tesla T4, 15360", None))
+    found = self_check.check_device(choose_devices(["cuda:0"])[0], tmp_path / "scratch")
+    assert [each.name for each in found.checks] == names
+    assert (found.failure is None) == ("graphs" in names)
 
 
 def test_no_architecture_asks_the_hub_or_a_compiler_for_a_kernel_on_cuda(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from consortium.spec.errors import Refusal
 from consortium.spec.queue import DeviceSpec
 from consortium.spec.report import Progress
 from workers.protocol.faults import failure_of
@@ -20,15 +21,16 @@ from workers.workspace import Workspace, write_atomically
 
 
 def attempt(name: str, trial: Callable[[Path], Figures], scratch: Path) -> Finding:
-    started, figures, cause = time.monotonic(), {}, None
+    started = time.monotonic()
     try:
         with TemporaryDirectory(dir=scratch) as folder:
-            figures = trial(Path(folder))
+            found = Finding(name=name, ok=True, figures=trial(Path(folder)))
     except Exception as error:
         logging.exception("%s failed.", name)
-        cause = failure_of(error).cause
-    seconds = round(time.monotonic() - started, 1)
-    return Finding(name=name, ok=cause is None, cause=cause, seconds=seconds, figures=figures)
+        ending = failure_of(error)
+        unexplained = ending.reason == "infrastructure" and not isinstance(error, Refusal)
+        found = Finding(name=name, ok=False, cause=ending.cause, unexplained=unexplained or None)
+    return found.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
 
 
 def main() -> None:
