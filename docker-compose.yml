@@ -31,6 +31,8 @@ x-worker: &worker
     CELERY_BROKER_URL: *broker
     CONSORTIUM_WORKER_TOKEN: ${CPU_WORKER_TOKEN:-}
     HF_TOKEN: ${HF_TOKEN:-}
+    # With no value it is passed only if set. The Hub's client would take an empty one for an address.
+    HF_ENDPOINT:
   networks: [front]
   depends_on:
     web: {condition: service_healthy}
@@ -137,6 +139,10 @@ services:
     environment:
       <<: *worker-environment
       CONSORTIUM_WORKER_TOKEN: ${GPU_WORKER_TOKEN:-}
+      CONSORTIUM_NO_GRAPHS:
+      CONSORTIUM_NO_SPLIT:
+    # The ranks of a split model talk through shared memory, of which Docker gives 64 MB.
+    shm_size: 2gb
     volumes: [gpu-worker:/data]
     deploy:
       resources:

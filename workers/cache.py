@@ -1,26 +1,26 @@
 """Pinned models on this machine: only the listed files, checked, within a bound."""
 
 import fcntl
-import functools
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-
-from consortium.spec.hub import deadlines, failures
+from consortium.spec.errors import Refusal, Unavailable
+from consortium.spec.hub import failures
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
 from consortium.spec.records import digest_of
 from consortium.spec.report import Progress
+from workers.downloader.client import Downloader, folder_size
 from workers.errors import Stopped
 
+logger = logging.getLogger(__name__)
+
 GIB = 2**30
-LEAST_SECONDS_A_FILE = 600
-SLOWEST_BYTES_A_SECOND = 2**19
 # How the folders are named that a worker keeps only for as long as its process lives.
 SECRET = "secret-"
 FETCHING = Progress(phase="fetching the model", fraction=0)
@@ -49,7 +49,7 @@ class ModelCache:
         watch: Callable[[Progress], None] = lambda _: None,
         secret: str | None = None,
     ) -> Iterator[Path]:
-        """The model's folder, fetched if need be. `watch` is called between files and may raise.
+        """The model's folder, fetched if need be. What `watch` raises ends the download.
 
         A held model has a copy for each `secret`. If others found it here, or still loaded, their
         logs and times would give it away.
@@ -79,27 +79,31 @@ class ModelCache:
     def _fetch(self, model: PinnedModel, target: Path, watch: Callable[[Progress], None]) -> None:
         partial = target.with_suffix(".partial")
         shutil.rmtree(target, ignore_errors=True)
-        self._make_room(model, already=_size(partial))
-        for file in model.files:
-            watch(FETCHING)
-            if not _matches(file, self._download(model, file, partial)):
-                shutil.rmtree(partial)
-                raise Stopped(
-                    "infrastructure",
-                    f"The Hub sent a {file.path} that is not the file pinned at submission.",
-                )
+        self._make_room(model, already=folder_size(partial))
+        with closing(Downloader(partial, lambda: watch(FETCHING))) as downloader:
+            for file in model.files:
+                if not _matches(file, self._download(downloader, model, file)):
+                    shutil.rmtree(partial)
+                    raise Stopped(
+                        "infrastructure",
+                        f"The Hub sent a {file.path} that is not the file pinned at submission.",
+                    )
         shutil.rmtree(partial / ".cache", ignore_errors=True)
         partial.rename(target)
 
-    def _download(self, model: PinnedModel, file: ModelFile, folder: Path) -> Path:
-        download = functools.partial(
-            hf_hub_download, revision=model.revision, local_dir=folder, endpoint=self.endpoint
-        )
-        seconds = LEAST_SECONDS_A_FILE + file.size / SLOWEST_BYTES_A_SECOND
+    def _download(self, downloader: Downloader, model: PinnedModel, file: ModelFile) -> Path:
         try:
-            return Path(deadlines.within(seconds, lambda: download(model.id, file.path)))
-        except Exception as error:
-            raise _blame(model, file, error) from error
+            return downloader.fetch(
+                "file",
+                model.id,
+                repo_id=model.id,
+                filename=file.path,
+                revision=model.revision,
+                local_dir=downloader.folder,
+                endpoint=self.endpoint,
+            )
+        except (failures.BadName, failures.Declined, Unavailable) as failure:
+            raise _blame(model, file, failure) from failure
 
     def _make_room(self, model: PinnedModel, already: int) -> None:
         size = sum(file.size for file in model.files)
@@ -109,7 +113,7 @@ class ModelCache:
                 f"The model's {size / GIB:.1f} GiB exceed this worker's model cache of "
                 f"{self.limit_bytes / GIB:.1f} GiB.",
             )
-        sizes = {path: _size(path) for path in self.folder.iterdir() if path.is_dir()}
+        sizes = {path: folder_size(path) for path in self.folder.iterdir() if path.is_dir()}
         for path in sorted(sizes, key=_last_used):
             room = min(self.limit_bytes - sum(sizes.values()), shutil.disk_usage(self.folder).free)
             if room >= size - already:
@@ -122,9 +126,9 @@ class ModelCache:
                 continue
 
 
-def _blame(model: PinnedModel, file: ModelFile, error: Exception) -> Stopped:
+def _blame(model: PinnedModel, file: ModelFile, failure: Refusal) -> Stopped:
     """Whose fault a failed download is. Only a definite answer from the Hub blames the model."""
-    match failures.translate(error, model.id, model.revision):
+    match failure:
         case failures.TokenRefused():
             return Stopped("hub", TOKEN_REFUSED)
         case failures.Gated():
@@ -137,10 +141,8 @@ def _blame(model: PinnedModel, file: ModelFile, error: Exception) -> Stopped:
             return Stopped("model", f"{model.id} {REPOSITORY_HIDDEN}")
         case failures.Declined(answer=401 | 403):
             return Stopped("infrastructure", f"The Hub refused this worker {file.path}.")
-    of_the_network = isinstance(error, ConnectionError | TimeoutError)
-    if isinstance(error, OSError) and error.errno and not of_the_network:
-        return Stopped("infrastructure", f"Could not store {file.path}: {error.strerror}.")
-    return Stopped("hub", f"The Hub did not deliver {file.path} ({type(error).__name__}).")
+    logger.warning("%s", failure)  # It may quote an address, which is not for a run's page.
+    return Stopped("hub", f"The Hub did not deliver {file.path} ({type(failure).__name__}).")
 
 
 def _matches(file: ModelFile, path: Path) -> bool:
@@ -156,10 +158,6 @@ def _matches(file: ModelFile, path: Path) -> bool:
 def _whole(model: PinnedModel, folder: Path) -> bool:
     paths = ((folder / file.path, file.size) for file in model.files)
     return all(path.is_file() and path.stat().st_size == size for path, size in paths)
-
-
-def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def _last_used(folder: Path) -> float:

@@ -1,6 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
+from consortium.spec.hub import deadlines
 from consortium.spec.job import ModelFile, PinnedModel
 from tests.support.stand_ins.hub import fake_weights, stand_in_hub
 from workers.cache import ModelCache
@@ -86,11 +87,13 @@ def test_a_gated_model_needs_the_operators_token(hub, cache, monkeypatch):
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_hub_that_is_down_is_nobodys_fault(hub, cache, status, monkeypatch):
-    monkeypatch.setattr("time.sleep", lambda _: None)
+def test_a_hub_that_is_down_is_nobodys_fault(hub, cache, status, monkeypatch, tmp_path, caplog):
+    (tmp_path / "sitecustomize.py").write_text("import time; time.sleep = lambda _: None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     model = pin(hub.add_model("acme/a", FILES))
     hub.fail(status)
     assert refusal(cache, model).reason == "hub"
+    assert f"HTTP Error {status}" in caplog.text  # The client's own warning, from its process.
     hub.recover()
     assert fetched(cache, model).is_dir()
 
@@ -143,8 +146,17 @@ def test_a_refused_token_is_named_and_blames_no_model(hub, cache, monkeypatch, g
     assert (stop.reason, "HF_TOKEN" in str(stop)) == ("hub", True)
 
 
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_refusal_by_the_hubs_storage_is_nobodys_fault(hub, cache, status):
+    model = pin(hub.add_model("acme/a", FILES))
+    with stand_in_hub() as hub.storage:
+        hub.storage.fail(status)
+        assert refusal(cache, model).reason == "hub"
+
+
 def test_a_download_that_drips_is_given_up(hub, cache, monkeypatch):
-    monkeypatch.setattr("workers.cache.LEAST_SECONDS_A_FILE", 0.3)
+    monkeypatch.setattr(deadlines, "STRETCH_SECONDS", 0.5)
     model = pin(hub.add_model("acme/a", FILES))
     hub.dripping = True
-    assert refusal(cache, model).reason == "hub"
+    stop = refusal(cache, model)
+    assert (stop.reason, "Stalled" in str(stop)) == ("hub", True)

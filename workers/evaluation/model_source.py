@@ -4,16 +4,18 @@ import glob
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants
 
 from consortium.spec.errors import Refusal
 from consortium.spec.hub import failures, model_files
 from consortium.spec.hub.model_files import ADAPTER, COMPANIONS, INDEX, VOCABULARIES, WEIGHTS
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.records import canonical_json, digest_of
+from workers.downloader.client import Downloader
 
 # Enough to choose the files, or to refuse the model, but for the shards that an index names.
 PATTERNS = (*COMPANIONS, *VOCABULARIES, ADAPTER, INDEX, WEIGHTS)
@@ -58,12 +60,20 @@ def _read_json(model: str, path: Path) -> dict[str, Any]:
 
 
 def _download(hub_id: str, revision: str, paths: Sequence[str]) -> Path:
+    folder = Path(constants.HF_HUB_CACHE, f"models--{hub_id.replace('/', '--')}")
     try:
-        with failures.translated(f"The Hub model {hub_id}", revision):
-            found = snapshot_download(hub_id, revision=revision or None, allow_patterns=[*paths])
+        with closing(Downloader(folder)) as downloader:
+            return downloader.fetch(
+                "snapshot",
+                f"The Hub model {hub_id}",
+                repo_id=hub_id,
+                revision=revision or None,
+                allow_patterns=[*paths],
+                cache_dir=constants.HF_HUB_CACHE,
+                endpoint=constants.ENDPOINT,
+            )
     except Refusal as failure:
-        raise _with_advice(hub_id, failure) from failure.__cause__
-    return Path(found)
+        raise _with_advice(hub_id, failure) from None
 
 
 def _with_advice(hub_id: str, failure: Refusal) -> Refusal:

@@ -25,6 +25,9 @@ class Declined(Refusal):
         super().__init__(message)
         self.answer = answer
 
+    def __reduce__(self) -> tuple[type["Declined"], tuple[str, int]]:
+        return type(self), (str(self), self.answer)
+
 
 class TokenRefused(Declined):
     """It says nothing of what was asked for."""
@@ -52,6 +55,10 @@ class NoReason(Declined):
 
 class Unreachable(Unavailable):
     """No answer came, or none that could be read."""
+
+
+class Stalled(Unreachable):
+    """A download had all but stopped."""
 
 
 @contextmanager
@@ -89,10 +96,21 @@ def translate(error: Exception, name: str, revision: str | None) -> Refusal:
             return NoFile(f"{name} lacks a file that was asked for.", status)
     if status == 429 or status >= 500:
         return Unavailable(f"The Hub answered {status}. Try again later.")
+    if _is_from_storage(answered.response):
+        return Unavailable(f"The Hub's file storage answered {status}. Try again later.")
     bare = status in (403, 404, 410) and not isinstance(answered, errors.EgressLimitError)
     said = f" ({answered.server_message:.300})" if answered.server_message else ""
     message = f"{name} cannot be read: the Hub answered {status}{said}."
     return NoReason(message, status) if bare else Declined(message, status)
+
+
+def _is_from_storage(response: "httpx2.Response") -> bool:
+    """The Hub sends for a large file to a CDN, which knows nothing of repositories: it answers 403
+    for a link that has expired. The client either follows the redirect or asks there afresh.
+    """
+    first = (response.history or [response])[0].url
+    of_the_hub = "/api/" in first.path or "/resolve/" in first.path
+    return not of_the_hub or first.netloc != response.url.netloc
 
 
 def _refuses_token(response: "httpx2.Response") -> bool:

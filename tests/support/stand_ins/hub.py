@@ -164,7 +164,8 @@ class Hub:
     """`requests` records (method, path, token). `tampered` maps a file's path to wrong content.
 
     Tokens in `expired` are refused. While `silent`, nothing is answered; while `dripping`, a byte
-    of the answer now and then.
+    of the answer now and then. Each answer takes `delay` seconds. With a `storage`, which is
+    another stand-in, large files are redirected to that, as the Hub's are to a CDN.
     """
 
     def __init__(self, url):
@@ -174,6 +175,7 @@ class Hub:
         self.tampered = {}
         self.expired = set()
         self.silent = self.dripping = False
+        self.delay, self.storage = 0, None
         self._failures = []
 
     def add_model(self, name, source, **options):
@@ -248,6 +250,9 @@ class Hub:
             return _error(404, "EntryNotFound", {"X-Repo-Commit": sha})
         entry = repository.entries(sha)[path]
         headers = {"X-Repo-Commit": sha, "ETag": f'"{entry.get("lfs", entry)["oid"]}"'}
+        if self.storage and "lfs" in entry:
+            link = {"Location": f"{self.storage.url}/blobs/{entry['lfs']['oid']}"}
+            return 302, headers | link | {"X-Linked-Size": entry["size"]}, b""
         return 200, headers, self.tampered.get(path, repository.commits[sha][path])
 
 
@@ -273,6 +278,7 @@ class _Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ") or None
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, headers, content = self.server.hub.answer(self.command, self.path, token, body)
+        time.sleep(self.server.hub.delay)
         while self.server.hub.silent:
             time.sleep(0.05)
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
