@@ -19,7 +19,7 @@ from consortium.runs.submissions import submitting
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.hub.model_files import INDEX
 from tests.support.factories import bearer, make_delegate, make_suite, model_files
-from tests.support.stand_ins.hub import read_files
+from tests.support.stand_ins.hub import read_files, stand_in_hub
 from workers.evaluation.model_source import find_model
 
 pytestmark = pytest.mark.django_db
@@ -163,6 +163,17 @@ def test_buffers_and_a_tied_copy_are_not_parameters(hub, more, tied, count, shar
     assert pin("acme/tiny").parameters == count
 
 
+def test_the_headers_of_many_shards_are_read_within_the_deadline(hub, monkeypatch):
+    shards = {f"model-{n}-of-64.safetensors": f"h.{n}.weight" for n in range(1, 65)}
+    files = {path: save({name: np.ones(3, "float32")}) for path, name in shards.items()}
+    files |= {"model.safetensors": None, INDEX: {"weight_map": {n: p for p, n in shards.items()}}}
+    config = {"model_type": "deepseek_v3", "quantization_config": {"quant_method": "fp8"}}
+    hub.add_model("acme/large", model_files(**files, **{"config.json": config}))
+    hub.delay = 0.1
+    monkeypatch.setattr(asking, "SECONDS_A_MODEL", 6)
+    assert pin("acme/large").parameters == 3 * 64
+
+
 def test_a_long_header_is_read_whole(hub):
     mask = {"h.0.attn.bias": np.ones((1, 1, 8, 8), "float32")}
     weights = save(BODY | mask, metadata={"note": "x" * 2**18})
@@ -197,8 +208,6 @@ def three_ways(hub, tmp_path, monkeypatch):
     """Intake, `evaluate` by Hub id and `evaluate` from a folder, each for the same files."""
     monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
-    template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
 
     def ways(changes):
         files = {path: each for path, each in read_files(model_files(**changes)).items() if each}
@@ -245,3 +254,11 @@ def test_the_same_files_are_chosen_everywhere(three_ways):
     unused = {"model.fp16.safetensors": weights, "trainer_state.json": "{}"}
     chosen = {"config.json", "tokenizer.json", INDEX, "model-1-of-1.safetensors"}
     assert [way() for way in three_ways(changes | unused)] == [chosen] * 3
+
+
+def test_a_refusal_by_the_hubs_storage_says_nothing_of_the_model(hub, three_ways):
+    with stand_in_hub() as hub.storage:
+        hub.storage.fail(403)
+        for way in three_ways({})[:2]:
+            with pytest.raises(Unavailable, match="storage answered 403"):
+                way()

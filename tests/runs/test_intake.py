@@ -183,12 +183,15 @@ def test_a_vanished_model_is_marked_but_an_outage_marks_nothing(hub):
     assert unavailable_since() is None
 
 
-@pytest.mark.parametrize("method", ["fp8", "mxfp4"])
-def test_a_model_that_is_expanded_at_load_is_counted_at_its_expanded_size(hub, method):
+@pytest.mark.parametrize("kind", ["fp8", "fp8 with .scale", "fp8 with pairs", "mxfp4"])
+def test_a_model_that_is_expanded_at_load_is_counted_at_its_expanded_size(hub, kind):
+    method = kind.split()[0]
     stored = {
         "fp8": {"w.weight": ("F8_E4M3", [64, 32], 1), "w.weight_scale_inv": ("F32", [2, 1], 4)},
+        "fp8 with .scale": {"w.weight": ("F8_E4M3", [64, 32], 1), "w.scale": ("F32", [2, 1], 4)},
+        "fp8 with pairs": {"w.weight": ("I8", [64, 16], 1), "w.scale": ("F8_E8M0", [64, 1], 1)},
         "mxfp4": {"w_blocks": ("U8", [64, 1, 16], 1), "w_scales": ("U8", [64, 1], 1)},
-    }[method] | {"norm.weight": ("BF16", [32], 2)}
+    }[kind] | {"norm.scale": ("BF16", [32], 2)}
     header, end = {}, 0
     for name, (dtype, shape, width) in stored.items():
         start, end = end, end + math.prod(shape) * width

@@ -6,10 +6,11 @@ Only a definite answer is held against a model. Whatever else goes wrong is `Una
 import hashlib
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from typing import Annotated, Any, NamedTuple
+from contextvars import ContextVar, copy_context
+from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import httpx2
@@ -31,6 +32,9 @@ SECONDS_A_REQUEST = 20
 SECONDS_A_MODEL = 45
 LARGEST_JSON = 32 * 2**20
 MOST_PAGES = 10
+MOST_AT_ONCE = 16
+
+Found = TypeVar("Found")
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 
@@ -106,6 +110,13 @@ def one_deadline() -> Iterator[None]:
         yield
     finally:
         _deadline.reset(token)
+
+
+def at_once(ask: Callable[[str], Found], paths: Iterable[str]) -> list[Found]:
+    """One by one, the hundreds of files of a large model would outlast its deadline."""
+    context = copy_context()
+    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+        return list(pool.map(lambda path: context.copy().run(ask, path), paths))
 
 
 def model_info(name: ModelName, private_in: Collection[str] = ()) -> ModelInfo:

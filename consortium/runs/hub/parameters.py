@@ -14,7 +14,7 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 from consortium.runs.hub import lookup
 from consortium.runs.hub.model_names import ModelName
 from consortium.spec.hub.architectures import expanded_from
-from consortium.spec.hub.model_files import INDEX, MASK, ROTARY, Chosen
+from consortium.spec.hub.model_files import INDEX, MASK, QUANTISED, ROTARY, Chosen, scale_names
 from consortium.spec.job import ModelFile
 
 HEAD = re.compile(r"(^|\.)(lm_head|embed_out)\.weight$")
@@ -22,8 +22,8 @@ EMBEDDING = re.compile(
     r"(^|\.)(embed_tokens|shared|wte|embed_in|word_embeddings|embeddings?)\.weight$"
 )
 FLOATS = ("F", "BF")
-# FP8's factors, which expanding uses up. Those of MXFP4 are no floats.
-SCALE = re.compile(r"_scale(_inv)?$")
+# The factors of FP8 activations. Those of weights are found by `scale_names`, or are no floats.
+SCALE = re.compile(r"_scale$")
 # MXFP4 holds two numbers in each byte of such a tensor.
 PACKED = "_blocks"
 USUAL_HEADER = 2**17
@@ -38,6 +38,7 @@ class _Described(BaseModel):
 
 class _Tensor(NamedTuple):
     name: str
+    dtype: str
     shape: tuple[int, ...]
     file: ModelFile
     start: int
@@ -52,16 +53,32 @@ def count(info: lookup.ModelInfo, chosen: Chosen, files: Mapping[str, ModelFile]
         return 0
     expanded = expanded_from(chosen.config)
     paths = [path for path in chosen.weights if path != INDEX] if expanded else _telling(chosen)
-    tensors = [tensor for path in paths for tensor in _floats(info.pinned, files[path])]
+    headers = lookup.at_once(lambda path: _header(info.pinned, files[path]), paths)
+    tensors = [tensor for header in headers for tensor in header]
+    tensors = _expanded(tensors) if expanded else tensors
+    tensors = [tensor for tensor in tensors if tensor.dtype.startswith(FLOATS)]
     if expanded:  # The Hub has counted packed weights in more than one way.
         stored = _numbers(tensors)
     extra = [tensor for tensor in tensors if _is_buffer(tensor)]
-    extra += [tensor for tensor in tensors if expanded and SCALE.search(tensor.name)]
     if chosen.config.get("tie_word_embeddings") is not False:
         extra += _copied_head(info.pinned, tensors)
     if stored != _numbers(tensors):  # The Hub leaves out tensors of no dimension; a mirror may not.
         extra = [tensor for tensor in extra if tensor.shape]
     return max(0, stored - _numbers(extra))
+
+
+def _expanded(tensors: list[_Tensor]) -> list[_Tensor]:
+    """As they are once loaded: pairs of four bits are two numbers, and scales are used up."""
+    scales = {
+        name for each in tensors if each.dtype in QUANTISED for name in scale_names(each.name)
+    }
+    return [
+        each._replace(dtype="F4", shape=(*each.shape, 2))
+        if each.dtype == "I8" or each.name.endswith(PACKED)
+        else each
+        for each in tensors
+        if each.name not in scales and not SCALE.search(each.name)
+    ]
 
 
 def _numbers(tensors: list[_Tensor]) -> int:
@@ -79,7 +96,7 @@ def _telling(chosen: Chosen) -> list[str]:
     return sorted({shard for name, shard in shards if any(p.search(name) for p in patterns)})
 
 
-def _floats(name: ModelName, file: ModelFile) -> list[_Tensor]:
+def _header(name: ModelName, file: ModelFile) -> list[_Tensor]:
     """A safetensors file opens with the length of its header, and then that, in JSON."""
     opening = lookup.read_part(name, file, 0, USUAL_HEADER)
     end = 8 + int.from_bytes(opening[:8], "little")
@@ -92,12 +109,9 @@ def _floats(name: ModelName, file: ModelFile) -> list[_Tensor]:
     except ValidationError as error:  # The Hub has read this very header, to give its count.
         raise lookup.Garbled(name) from error
     return [
-        _Tensor(
-            tensor, each.shape + (2,) * tensor.endswith(PACKED), file, end + first, last - first
-        )
+        _Tensor(tensor, each.dtype, each.shape, file, end + first, last - first)
         for tensor, each in described.items()
         for first, last in [each.data_offsets]
-        if each.dtype.startswith(FLOATS) or tensor.endswith(PACKED)
     ]
 
 

@@ -39,6 +39,8 @@ SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
 # of a layer's bias in some models, but only a bias has one dimension.
 MASK = re.compile(r"(^|\.)(attn|attention|crossattention)\.(bias|masked_bias|causal_mask)$")
 ROTARY = re.compile(r"(^|\.)(inv_freq|cos_cached|sin_cached)$")
+# The types of the weights that have scales in an FP8 model. DeepSeek packs FP4 in pairs, as I8.
+QUANTISED = ("F8_E4M3", "F8_E5M2", "I8")
 ReadJson = Callable[[str], dict[str, Any]]
 
 
@@ -128,6 +130,12 @@ def _why_no_weights(paths: Collection[str]) -> str:
         return f"has safetensors files, but neither {WEIGHTS} nor {INDEX}."
     lacking = "weights" if CONFIG in paths else f"{CONFIG} and no weights"
     return f"has no {lacking}: there is no {WEIGHTS} at its top level."
+
+
+def scale_names(weight: str) -> tuple[str, ...]:
+    """What the scales of a quantised weight may be called, the commonest first."""
+    owner = weight.removesuffix(".weight")
+    return f"{weight}_scale_inv", f"{weight}_scale", f"{owner}.scale", f"{owner}.qscale_weight"
 
 
 def weights_fingerprint(files: Iterable[ModelFile]) -> str:
