@@ -7,8 +7,11 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import psutil
 from pydantic import ValidationError
@@ -19,11 +22,13 @@ from consortium.spec.report import Progress, Report
 from workers.cache import GIB
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.protocol.switches import NO_GRAPHS, NO_NEW_KERNELS
+from workers.protocol.switches import CANNOT_SPLIT, NO_GRAPHS, NO_NEW_KERNELS, OUT_OF_MEMORY
+from workers.ranks import Pulses, environments
 from workers.workspace import Workspace
 
 LOADING = Progress(phase="starting", fraction=0)
 WATCH_SECONDS = 0.1
+ENDING_SECONDS = 3
 
 # The child inherits these and no others, so no token or password reaches it by oversight.
 INHERITED = frozenset(
@@ -41,6 +46,9 @@ INHERITED_PREFIXES = (
     "CUDA_",
     "CUBLAS_",
     "NVIDIA_",
+    "NCCL_",
+    "TORCH_NCCL_",
+    "GLOO_",
     "PYTORCH_",
 )
 
@@ -56,37 +64,51 @@ class LogTail:
 
 
 class Child:
-    """A process on a device. What it prints goes to `log`, which can be changed as it runs."""
+    """A process on a device, or one for each of its `ranks`, which live and die together.
+
+    What they print goes to `log`, which can be changed as they run.
+    """
 
     def __init__(
-        self, command: Sequence[str], workspace: Workspace, device: Device, log: LogTail
+        self,
+        command: Sequence[str],
+        workspace: Workspace,
+        device: Device,
+        log: LogTail,
+        ranks: int = 1,
     ) -> None:
         self.device, self.log = device, log
-        self._process = subprocess.Popen(
-            # -P keeps the present folder off the import path.
-            [sys.executable, "-P", "-u", "-m", "workers.tether", *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            env=child_environment(workspace, device),
-            start_new_session=True,
-        )
-        self._reader = threading.Thread(target=self._copy_output, daemon=True)
-        self._reader.start()
+        with ExitStack() as undo:
+            places = [dict[str, str]()]
+            if ranks > 1:
+                folder = undo.enter_context(TemporaryDirectory(prefix="consortium-ranks-"))
+                places = environments(ranks, Path(folder))
+            output, printed = os.pipe()
+            reader = threading.Thread(target=self._copy_output, args=[output], daemon=True)
+            reader.start()
+            undo.callback(reader.join, 5)
+            shared = child_environment(workspace, device)
+            with os.fdopen(printed, "wb") as sink:
+                started = (_tethered(command, shared | place, sink) for place in places)
+                self._processes = list(map(undo.enter_context, started))
+            self._undo = undo.pop_all()
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        return all(process.poll() is None for process in self._processes)
 
     @property
     def status(self) -> int:
-        return self._process.poll() or 0
+        """Of several, the one that says most: the others will have ended for want of that rank."""
+        ended = [status for process in self._processes if (status := process.poll())]
+        telling = [status for status in ended if status in (OUT_OF_MEMORY, CANNOT_SPLIT)]
+        return min(telling or ended, default=0)
 
     def tell(self, line: str) -> None:
-        assert self._process.stdin
-        with suppress(BrokenPipeError):  # `follow` finds that it has ended.
-            self._process.stdin.write(os.fsencode(f"{line}\n"))
+        for process in self._processes:
+            assert process.stdin
+            with suppress(BrokenPipeError):  # `follow` finds that it has ended.
+                process.stdin.write(os.fsencode(f"{line}\n"))
 
     def follow(
         self,
@@ -100,35 +122,67 @@ class Child:
         `watch` is called several times a second, and may raise.
         """
         deadline = time.monotonic() + time_limit_seconds
+        pids = [process.pid for process in self._processes]
+        pulses = Pulses(pids)
         while self.is_alive and not is_done():
             time.sleep(WATCH_SECONDS)
             watch(progress_of(workspace))
             if time.monotonic() > deadline:
                 hours = time_limit_seconds / 3600
                 raise Stopped("time", f"The run passed its time limit of {hours:.3g} hours.")
-            if self._memory() > self.device.host_memory_bytes:
+            if sum(map(_memory, pids)) > self.device.host_memory_bytes:
                 limit = self.device.host_memory_bytes / GIB
                 raise Stopped("memory", f"The run passed its memory limit of {limit:.3g} GiB.")
+            if len(pids) > 1 and (rank := pulses.silent_rank()) is not None:
+                raise Stopped("infrastructure", f"Rank {rank} of {len(pids)} has stopped working.")
+        if not self.is_alive:
+            self._let_all_end()
 
     def close(self) -> None:
-        with self._process:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._reader.join(5)
+        self._undo.close()
 
-    def _copy_output(self) -> None:
-        assert self._process.stdout
+    def _let_all_end(self) -> None:
+        """The rank that ends first need not be the one that failed first."""
+        deadline = time.monotonic() + ENDING_SECONDS
+        for process in self._processes:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
+
+    def _copy_output(self, pipe: int) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        while chunk := self._process.stdout.read(65536):
-            self.log.write(decoder.decode(chunk))
+        with os.fdopen(pipe, "rb", buffering=0) as output:
+            while chunk := output.read(65536):
+                self.log.write(decoder.decode(chunk))
 
-    def _memory(self) -> int:
-        """Mapped files, such as the weights, are left out: the system can take those pages back."""
+
+@contextmanager
+def _tethered(
+    command: Sequence[str], environment: dict[str, str], output: IO[bytes]
+) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(
+        # -P keeps the present folder off the import path.
+        [sys.executable, "-P", "-u", "-m", "workers.tether", *command],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        bufsize=0,
+        env=environment,
+        start_new_session=True,
+    ) as process:
         try:
-            used = psutil.Process(self._process.pid).memory_info()
-        except psutil.Error:
-            return 0
-        return used.rss - getattr(used, "shared", 0)
+            yield process
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _memory(pid: int) -> int:
+    """Mapped files, such as the weights, are left out: the system can take those pages back."""
+    try:
+        used = psutil.Process(pid).memory_info()
+    except psutil.Error:
+        return 0
+    return used.rss - getattr(used, "shared", 0)
 
 
 def how_it_ended(status: int) -> str:
@@ -164,4 +218,6 @@ def outcome(workspace: Workspace, status: int) -> Report:
     except ValidationError as error:
         cause = f"The training process wrote a malformed record: {explain(error)}"
         raise Stopped("infrastructure", cause) from None
+    if status == OUT_OF_MEMORY:
+        raise Stopped("memory", "One of the ranks ran out of memory.")
     raise Stopped("infrastructure", f"The training process {how_it_ended(status)}.")

@@ -1,6 +1,7 @@
 """A device's child process, kept with its weights for the next run of the same model."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,17 +9,21 @@ from pathlib import Path
 
 from consortium.spec.queue import WARM_SECONDS
 from consortium.spec.report import Progress, Report
-from workers.child import Child, LogTail, outcome
+from workers.child import Child, LogTail, outcome, progress_of
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.protocol.switches import NO_GRAPHS
+from workers.protocol.switches import CANNOT_SPLIT, MOST_SHORTAGES, NO_SPLIT, SHORTAGES
+from workers.second_try import without_graphs
 from workers.workspace import Workspace
 
 PROTOCOL = "workers.protocol"
 
 
 class WarmChild:
-    """A process only ever loads one model, and outlives only a run that has ended well."""
+    """A process only ever loads one model, and outlives only a run that has ended well.
+
+    On a group there is a process for each part, unless the model cannot be split.
+    """
 
     def __init__(self, device: Device, module: str = PROTOCOL) -> None:
         self.device, self.module = device, module
@@ -36,30 +41,26 @@ class WarmChild:
     ) -> Report:
         """Run the prepared job to its report, or raise `Stopped`. What `watch` raises kills it.
 
-        A graph that fails can leave CUDA unusable in its process, so on a GPU an unexplained
-        failure gets a second try, in a new one and without graphs.
+        Some failures get another try at once, in new processes that go on from the checkpoint.
         """
-
-        def run(device: Device, seconds: float) -> Report:
+        deadline, device = time.monotonic() + time_limit_seconds, _at_first(self.device)
+        if self._child and self._child.is_alive and self._model == model:
+            device = self._child.device
+        while True:
             child = self._start(device, workspace, model, log)
             try:
-                child.follow(workspace, watch, seconds, workspace.report.exists)
-                report = outcome(workspace, child.status)
-            except BaseException:
-                self.close()
-                raise
-            self._used_at = time.monotonic()
-            return report
-
-        deadline = time.monotonic() + time_limit_seconds
-        try:
-            return run(self.device, time_limit_seconds)
-        except Stopped as stop:
-            if stop.reason != "infrastructure" or self.device.spec.kind != "cuda":
-                raise
-            log.write(f"{stop}\nTrying again in a new process, without graphs.\n")
-        plain = self.device.environment | {NO_GRAPHS: "an earlier process failed on this run"}
-        return run(replace(self.device, environment=plain), deadline - time.monotonic())
+                report = self._follow(child, workspace, watch, time_limit_seconds)
+                break
+            except Stopped as stop:
+                if not (again := _another_try(device, stop, child.status, workspace)):
+                    raise
+                device, how = again
+                log.write(f"{stop}\nTrying again {how}.\n")
+            time_limit_seconds = deadline - time.monotonic()
+        self._used_at = time.monotonic()
+        if _shortages(device):  # The next run's texts may be shorter.
+            self.close()
+        return report
 
     def close(self) -> None:
         if self._child:
@@ -79,5 +80,55 @@ class WarmChild:
         else:
             self.close()
             command = [self.module, str(workspace.root), str(model)]
-            self._child, self._model = Child(command, workspace, device, log), model
+            self._child = Child(command, workspace, device, log, _ranks(device))
+            self._model = model
         return self._child
+
+    def _follow(
+        self, child: Child, workspace: Workspace, watch: Callable[[Progress], None], seconds: float
+    ) -> Report:
+        try:
+            child.follow(workspace, watch, seconds, workspace.report.exists)
+            return outcome(workspace, child.status)
+        except BaseException:
+            self.close()
+            raise
+
+
+def _ranks(device: Device) -> int:
+    return 1 if NO_SPLIT in device.environment else device.spec.parts
+
+
+def _shortages(device: Device) -> int:
+    return int(device.environment.get(SHORTAGES, 0))
+
+
+def _at_first(device: Device) -> Device:
+    if device.spec.parts > 1 and os.environ.get(NO_SPLIT):
+        return _with(device, {NO_SPLIT: f"{NO_SPLIT} is set"})
+    return device if device.like_parts else _with(device, {NO_SPLIT: "the GPUs are not alike"})
+
+
+def _another_try(
+    device: Device, stop: Stopped, status: int, workspace: Workspace
+) -> tuple[Device, str] | None:
+    """The device as it is to be used next, and how that is, for the log."""
+    if _ranks(device) > 1 and status == CANNOT_SPLIT:
+        return _unsplit(device, str(stop))
+    if _ranks(device) > 1 and stop.reason == "memory":
+        shortages = _shortages(device)
+        # No budget applies to loading and the proofs, and one process has more ways to save.
+        if shortages == MOST_SHORTAGES or progress_of(workspace).phase in ("starting", "loading"):
+            return _unsplit(device, "its shares ran out of memory")
+        return _with(device, {SHORTAGES: str(shortages + 1)}), "with fewer tokens at a time"
+    if stop.reason == "infrastructure" and (plain := without_graphs(device)):
+        return plain, "in a new process, without graphs"
+    return None
+
+
+def _unsplit(device: Device, why: str) -> tuple[Device, str]:
+    return _with(device, {NO_SPLIT: why, SHORTAGES: "0"}), "in one process"
+
+
+def _with(device: Device, switches: dict[str, str]) -> Device:
+    return replace(device, environment=device.environment | switches)

@@ -27,6 +27,7 @@ class Checkpoint(Record):
 class Environment(Record):
     """Where and how a job ran. `paths` says, for each kind of work, which code path did it.
 
+    `layout` says how several `devices` shared the model, and `threads` are those of each process.
     `release` and `procedure` are those of `consortium.spec.release`.
     """
 
@@ -39,6 +40,7 @@ class Environment(Record):
     paths: dict[Label, Label] = Field(default_factory=dict)
     release: Release | None = None
     procedure: Procedure | None = None
+    layout: Label | None = None
 
     @property
     def followed(self) -> int:

@@ -2,13 +2,15 @@
 
 import gc
 import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 from weakref import WeakSet
 
 import torch
 
-from workers.protocol.faults import is_out_of_memory
+from workers.protocol.faults import is_out_of_memory, require_recoverable
+from workers.protocol.switches import SHORTAGES
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -26,7 +28,12 @@ spares: WeakSet[Spare] = WeakSet()
 
 def starting_budget(device: torch.device) -> int:
     """A GPU needs long rows to keep busy. A CPU gains nothing from rows that outgrow its cache."""
-    return 8192 if device.type == "cuda" else 2048
+    return (8192 if device.type == "cuda" else 2048) // 4 ** shortages()
+
+
+def shortages() -> int:
+    """Ranks cannot halve their budget as they go, since only one of them may have run short."""
+    return int(os.environ.get(SHORTAGES, 0))
 
 
 def batches(sizes: Sequence[int], budget: int) -> list[list[int]]:
@@ -51,6 +58,7 @@ def within_memory(work: Callable[[int], Result], budget: int, least: int) -> tup
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
+            require_recoverable(error)
             if not sum(each.give_back() for each in spares):
                 if budget <= least:
                     raise

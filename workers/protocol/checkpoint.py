@@ -10,6 +10,7 @@ import torch
 from pydantic import BaseModel, Field
 
 from consortium.spec.grading import Output
+from consortium.spec.records import digest_of
 from consortium.spec.report import Checkpoint
 from workers.workspace import write_atomically
 
@@ -36,6 +37,11 @@ class RunState(BaseModel):
         """The best on validation, and the earliest of equals. The untrained model takes part."""
         best = max(self.curve, key=lambda point: point.validation_score, default=None)
         return best.step if best else 0
+
+    def digest(self) -> str:
+        """Of the results so far, which are the same on every rank to the last bit."""
+        results = self.model_dump_json(include={"direct", "curve"}).encode()
+        return digest_of(results + (self.latest_adapter or b""))
 
     def save(self, path: Path) -> None:
         content = io.BytesIO()

@@ -4,7 +4,7 @@ import traceback
 
 from consortium.spec.errors import Refusal
 from consortium.spec.queue import Ending, Reason
-from workers.protocol.ranks import group
+from workers.protocol import group
 
 GPU_SIGNS = ("CUDA", "CUBLAS", "cuDNN", "NVIDIA", "NVML")
 # gloo has no exception of its own for a rank that is lost, but names its source file.
@@ -13,6 +13,10 @@ RANK_SIGNS = ("gloo", "Gloo", "NCCL", "DistStoreError", "DistBackendError", "Dis
 
 class ModelFault(Refusal):
     """The model cannot go through the protocol, on this machine or on any other."""
+
+
+class CannotSplit(Refusal):
+    """The ranks cannot share the model. One process may well run it, layer by layer."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from transformers import (
@@ -15,12 +16,15 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     GenerationConfig,
+    core_model_loading,
 )
 
 from consortium.spec.hub.architectures import ENCODER_DECODERS, WRAPPERS, why_not_runnable
 from workers.protocol.encoder_decoder import PairEncoder
 from workers.protocol.encoding import Encoder
 from workers.protocol.faults import ModelFault, lies_with_the_machine
+from workers.protocol.ranks import shards
+from workers.protocol.ranks.plan import Plan
 from workers.protocol.weights import fp8, stored_weights
 from workers.protocol.weights.products import frozen_linear
 
@@ -29,16 +33,28 @@ DEFAULT_WINDOW = 2048
 SAFELY = {"local_files_only": True, "trust_remote_code": False}
 
 
-def load(folder: Path, precision: str, *, on_cpu: bool = False) -> tuple[Any, Encoder]:
+def load(
+    folder: Path,
+    precision: str,
+    *,
+    on_cpu: bool = False,
+    plan: Plan | None = None,
+    layers: int | None = None,
+) -> tuple[Any, Encoder]:
     """The model, frozen and on this process's devices, and its encoder.
 
+    With a `plan` it is this rank's share, and with `layers` it ends after so many.
     Only what goes wrong in reading its files is the model's fault. An error in running it may as
     well come from a kernel that this device lacks.
     """
     with _reading("configuration"):
         config = _configuration(folder)
-    with _reading("weights"):
-        model = _weights(folder, config, precision, {} if on_cpu else placement())
+        if layers:
+            _shorten(config.get_text_config(decoder=True), layers)
+    with _reading("weights"), _mended_transformers():
+        model = _weights(folder, config, precision, {} if on_cpu else placement(plan), not layers)
+        if plan:
+            shards.install(model, plan)
     with _reading("tokenizer"):
         encoder = _encoder(folder, model)
     # A vendor's own settings, such as a repetition penalty, would not be the same test for all.
@@ -55,6 +71,12 @@ def load(folder: Path, precision: str, *, on_cpu: bool = False) -> tuple[Any, En
     return model, encoder
 
 
+def without_weights(folder: Path) -> Any:
+    config = _configuration(folder)
+    _take_quantisation(config)
+    return _empty(config)
+
+
 @contextmanager
 def _reading(part: str) -> Iterator[None]:
     try:
@@ -64,6 +86,19 @@ def _reading(part: str) -> Iterator[None]:
             raise
         cause = f"{type(error).__name__}: {error}"
         raise ModelFault(f"transformers cannot load the model's {part} ({cause}).") from error
+
+
+@contextmanager
+def _mended_transformers() -> Iterator[None]:
+    with ExitStack() as mends:
+        # It would raise an error of its own for any in converting a weight, such as a full GPU's.
+        mends.enter_context(
+            patch.object(core_model_loading, "log_conversion_errors", lambda *_: nullcontext())
+        )
+        if not torch.cuda.is_available():
+            # It would put a rank on the kind of device that torch was built for, present or not.
+            mends.enter_context(patch("torch._C._get_accelerator", lambda: torch.device("cpu")))
+        yield
 
 
 def _configuration(folder: Path) -> Any:
@@ -78,19 +113,36 @@ def _configuration(folder: Path) -> Any:
     return config
 
 
+def _shorten(config: Any, layers: int) -> None:
+    """A configuration may list the kind of each layer, and count its layers by that list."""
+    total = config.num_hidden_layers
+    for name, kinds in list(vars(config).items()):
+        per_layer = isinstance(kinds, list) and len(kinds) == total
+        if per_layer and name != "architectures" and isinstance(kinds[0], str):
+            setattr(config, name, kinds[:layers])
+    if config.num_hidden_layers != layers:
+        config.num_hidden_layers = layers
+
+
+def _empty(config: Any) -> Any:
+    with torch.device("meta"):
+        return auto_class(config.model_type).from_config(config, trust_remote_code=False)
+
+
 def auto_class(model_type: str) -> Any:
     if model_type in ENCODER_DECODERS:
         return AutoModelForSeq2SeqLM
     return AutoModelForImageTextToText if model_type in WRAPPERS else AutoModelForCausalLM
 
 
-def _weights(folder: Path, config: Any, precision: str, devices: dict[str, Any]) -> Any:
+def _weights(
+    folder: Path, config: Any, precision: str, devices: dict[str, Any], every_layer: bool
+) -> Any:
     dtype, stored = getattr(torch, precision), stored_weights.read(folder)
     kind, quantised = auto_class(config.model_type), _take_quantisation(config)
     read = partial(kind.from_pretrained, folder, config=config)
     if quantised.get("quant_method") == "fp8":
-        with torch.device("meta"):  # Only a model's own class takes tensors in place of a folder.
-            empty = kind.from_config(config, trust_remote_code=False)
+        empty = _empty(config)  # Only a model's own class takes tensors in place of a folder.
         tensors = fp8.expanded(stored, quantised)
         read = partial(type(empty).from_pretrained, None, config=empty.config, state_dict=tensors)
     elif quantised:
@@ -105,7 +157,8 @@ def _weights(folder: Path, config: Any, precision: str, devices: dict[str, Any])
     )
     if missing := sorted(loaded["missing_keys"]):
         raise ModelFault(f"{len(missing)} weights are missing from its files, first {missing[0]}.")
-    stored_weights.require_all_used(loaded["unexpected_keys"], stored)
+    if every_layer:
+        stored_weights.require_all_used(loaded["unexpected_keys"], stored)
     if {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
         raise MemoryError("Its weights do not fit the GPUs together.")
     if quantised:  # transformers expands some weights to a precision of its own choice.
@@ -142,8 +195,10 @@ def _encoder(folder: Path, model: Any) -> Encoder:
     )
 
 
-def placement() -> dict[str, Any]:
-    """One GPU takes the whole model. Several share its layers evenly, so each has room to train."""
+def placement(plan: Plan | None = None) -> dict[str, Any]:
+    """With no plan, several GPUs share the layers evenly, so that each has room to train."""
+    if plan:
+        return {"distributed_config": plan.for_transformers()}
     count = torch.cuda.device_count()
     if count > 1:
         return {"device_map": "balanced"}

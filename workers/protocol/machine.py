@@ -1,5 +1,6 @@
 """The machine that a job runs on: making it repeat itself, and describing it for the report."""
 
+import os
 import platform
 import resource
 import sys
@@ -10,6 +11,8 @@ import torch
 from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Environment
 from workers.devices import processor_name
+from workers.protocol import group
+from workers.protocol.switches import NO_SPLIT
 
 LIBRARIES = ("torch", "transformers", "peft", "tokenizers")
 
@@ -26,13 +29,16 @@ def make_repeatable() -> None:
         # cuDNN plans its attention anew for each shape, and hardly two batches have the same.
         torch.backends.cuda.enable_cudnn_sdp(False)
         torch.backends.cudnn.allow_tf32 = False  # It would round a float32 convolution to 10 bits.
+        # cuBLAS would add the parts of a long product in bfloat16.
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
 
 def describe(precision: str) -> Environment:
     gpus = torch.cuda.device_count()
     return Environment(
         device=torch.cuda.get_device_name() if gpus else f"CPU ({processor_name()})",
-        devices=gpus or 1,
+        devices=gpus or group.size(),
+        layout=_unsplit_layout(gpus),
         threads=torch.get_num_threads(),
         precision=precision,
         platform=f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
@@ -42,6 +48,12 @@ def describe(precision: str) -> Environment:
     )
 
 
+def _unsplit_layout(gpus: int) -> str | None:
+    if why := os.environ.get(NO_SPLIT):
+        return f"{'layer by layer' if gpus > 1 else 'one process'}, since {why}"[:300]
+    return None
+
+
 def forget_peak_memory() -> None:
     """A process's own peak cannot be reset, so on a CPU it covers the jobs before."""
     for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
@@ -49,7 +61,11 @@ def forget_peak_memory() -> None:
 
 
 def peak_memory_bytes() -> int:
-    """On the GPUs together where there are any, else of this process."""
+    """On the GPUs together where there are any, else of the processes."""
+    return sum(map(int, group.gather(str(_own_peak()))))
+
+
+def _own_peak() -> int:
     if gpus := torch.cuda.device_count():
         return sum(torch.cuda.max_memory_allocated(index) for index in range(gpus))
     unit = 1 if sys.platform == "darwin" else 1024

@@ -13,6 +13,7 @@ from consortium.spec.report import Rounding
 from workers.protocol.budget import batches, starting_budget, within_memory
 from workers.protocol.encoding import Passage
 from workers.protocol.engine import Engine, Group
+from workers.protocol.faults import require_recoverable
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.weights.widening import NEXT_WIDER, widened
 
@@ -35,7 +36,8 @@ def measure_rounding(
             return Rounding(typical=_on_choices(engine, split, scoring, outputs))
         assert original is not None
         typical = _on_texts(engine, split, outputs)
-    except (RuntimeError, NotImplementedError):
+    except (RuntimeError, NotImplementedError) as error:
+        require_recoverable(error)
         log.warning("Could not measure the model's rounding.", exc_info=True)
         return None
     return Rounding(typical=typical, shortfalls=shortfalls(engine, split, outputs, original))

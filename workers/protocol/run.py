@@ -20,10 +20,11 @@ from consortium.spec.job import Job
 from consortium.spec.records import digest_of
 from consortium.spec.release import CHECKS_SPELLING
 from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding, job_digest
-from workers.protocol import machine, probes
+from workers.protocol import group, machine, probes
 from workers.protocol.checkpoint import resume
 from workers.protocol.packed.proof import choose_engine
 from workers.protocol.progress import Meter
+from workers.protocol.ranks import shards
 from workers.protocol.repeating import measure_rounding
 from workers.protocol.splits import Splits
 from workers.protocol.training import Training, checkpoint_steps, plan_steps
@@ -65,15 +66,21 @@ class Run:
             encoder = encoder.as_earlier() if self.earlier else encoder
             machine.forget_peak_memory()
             self.splits = splits = Splits(workspace, job, encoder)
+            group.require_agreement(self.state.digest())
             self.engine, path = choose_engine(
                 model, encoder, splits.longest(), splits.test.written, self.undo, warm.proofs
             )
+            group.require_agreement(path)
             # Weights could be made to behave on any ids that are known beforehand.
             probes.require_causal(self.engine, encoder, splits.test.longest_scored())
         log.info("Path: %s", path)
         self.paths = {"generation" if splits.test.written else "scoring": path}
         if job.mode == "train":
             self.paths["training"] = path
+        if splitting := warm.splitting:
+            log.info("Split over %d ranks, %s.", group.size(), splitting.proof)
+            self.paths["splitting"] = splitting.proof
+            self.environment = self.environment.model_copy(update={"layout": splitting.plan.layout})
 
         schedule, size = job.protocol.schedules[job.schedule], job.protocol.batch_size
         self.steps = plan_steps(len(splits.train), size, schedule.epochs, job.seed)
@@ -85,20 +92,22 @@ class Run:
         job, state = self.job, self.state
         if not state.direct:
             state.direct = self._test("direct test")
-            state.save(self.workspace.checkpoint)
+            self._save()
         self._measure_rounding("direct", state.direct)
         if job.mode == "direct":
             return self._report()
 
         adapter = Adapter(self.engine.model, job.protocol.adapter, job.seed, earlier=self.earlier)
         self.undo.callback(adapter.remove)
+        shards.adapt(self.engine.model)
         chosen = self._train(adapter) if job.mode == "train" else self._stored(adapter)
         if chosen is None:
             adapter.remove()
             self._measure_rounding("trained", state.direct)
             return self._report(state.direct, adapter)
         adapter.load(chosen)
-        write_atomically(self.workspace.adapter, chosen)
+        if group.leads():
+            write_atomically(self.workspace.adapter, chosen)
         trained = self._test("trained test")
         self._measure_rounding("trained", trained)
         return self._report(trained, adapter, digest_of(chosen))
@@ -125,12 +134,17 @@ class Run:
             state.latest_adapter, state.training = adapter.to_bytes(), training.state()
             if state.chosen_step == stop > 0:
                 state.chosen_adapter = state.latest_adapter
-            state.save(self.workspace.checkpoint)
+            self._save()
 
         self.paths["memory"] = f"at most {training.budget} tokens at a time in training"
         if self.engine.model.is_activation_checkpointing:
             self.paths["memory"] += ", with gradient checkpointing"
         return state.chosen_adapter
+
+    def _save(self) -> None:
+        group.require_agreement(self.state.digest())
+        if group.leads():
+            self.state.save(self.workspace.checkpoint)
 
     def _validate(self) -> float:
         with self.meter.phase("validation"):
@@ -179,7 +193,7 @@ class Run:
     ) -> Report:
         self.meter.finish()
         paths = self.paths | self.engine.notes()
-        return Report(
+        report = Report(
             job=job_digest(self.job),
             direct=self.state.direct,
             trained=trained,
@@ -195,3 +209,5 @@ class Run:
             environment=self.environment.model_copy(update={"paths": paths}),
             rounding=self.rounding or None,
         )
+        group.require_agreement(report.model_copy(update={"seconds": {}}).digest())
+        return report

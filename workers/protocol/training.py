@@ -14,10 +14,18 @@ from typing import Any
 import torch
 
 from consortium.spec.protocol import Optimiser, Protocol, Schedule
-from workers.protocol.budget import batches, release_memory, starting_budget, within_memory
+from workers.protocol.budget import (
+    batches,
+    release_memory,
+    shortages,
+    starting_budget,
+    within_memory,
+)
 from workers.protocol.encoding import Passage
 from workers.protocol.engine import Engine, require_finite
-from workers.protocol.faults import is_out_of_memory
+from workers.protocol.faults import is_out_of_memory, require_recoverable
+from workers.protocol.ranks import shards
+from workers.protocol.switches import MOST_SHORTAGES
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +72,9 @@ class Training:
         )
         self.budget = starting_budget(engine.model.device)
         self._unread: list[torch.Tensor] = []
+        self._partial = shards.partial_parameters(engine.model)
+        if shortages() == MOST_SHORTAGES and engine.model.supports_gradient_checkpointing:
+            engine.model.activation_checkpointing_enable()
 
     def step(self, done: int, examples: Sequence[Passage]) -> float:
         """Take the step that follows `done` earlier ones, and give its loss."""
@@ -75,6 +86,7 @@ class Training:
         if not self.engine.model.training:
             self.engine.model.train()
         loss = self._gradients_within_memory(done, examples)
+        shards.sum_gradients(self._partial)
         norm = torch.nn.utils.clip_grad_norm_(
             self.parameters, self.settings.max_gradient_norm, foreach=True
         )
@@ -105,6 +117,7 @@ class Training:
             spent = model.is_activation_checkpointing or not model.supports_gradient_checkpointing
             if spent or not is_out_of_memory(error):
                 raise
+            require_recoverable(error)
         log.warning("Out of memory on one example; going on with gradient checkpointing.")
         release_memory()
         model.activation_checkpointing_enable()
@@ -130,6 +143,6 @@ class Training:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.optimiser.load_state_dict(state["optimiser"])
-        self.budget = state["budget"]
+        self.budget = min(self.budget, state["budget"])
         if state["recomputes"]:
             self.engine.model.activation_checkpointing_enable()

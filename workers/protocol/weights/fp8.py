@@ -7,16 +7,17 @@ takes the size of a block from the number of blocks, which is wrong where the la
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from consortium.spec.hub.model_files import QUANTISED, scale_names
 from workers.protocol.faults import ModelFault
 
 USUAL_BLOCK = (128, 128)
 # DeepSeek packs its experts in FP4, two to a byte.
-QUANTISED = ("F8_E4M3", "F8_E5M2", "I8")
 FP4 = (0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6)
 
 
@@ -28,17 +29,23 @@ class Scaled:
     scales: Any
     block: tuple[int, int]
 
-    def __getitem__(self, index: Any) -> Tensor:
-        weight, scales = self.weight[...], self.scales[...]
+    def get_shape(self) -> list[int]:
+        return _unpacked_shape(self.weight)
+
+    def __getitem__(self, index: EllipsisType | tuple[slice, ...]) -> Tensor:
+        """All of it, or a slice of each dimension: a rank's share, which may cut through blocks."""
+        (*stack, rows, columns), (high, wide) = self.get_shape(), self.block
+        *leading, across = [slice(None)] * (len(stack) + 2) if index is ... else index
+        weight, scales = self.weight[...][*leading], self.scales[...]
         if weight.dtype == torch.int8:
             codes = weight.view(torch.uint8).long()
             weight = torch.tensor(FP4)[torch.stack([codes & 15, codes >> 4], -1).flatten(-2)]
         # A scale of one byte is a power of two.
         scales = (scales.float() - 127).exp2() if scales.dtype == torch.uint8 else scales.float()
-        (rows, columns), (high, wide) = weight.shape[-2:], self.block
-        grid = scales.reshape(-1, math.ceil(rows / high), math.ceil(columns / wide))
-        spread = grid[:, torch.arange(rows) // high][:, :, torch.arange(columns) // wide]
-        return (weight.float().reshape(-1, rows, columns) * spread).reshape(weight.shape)[index]
+        blocks = math.ceil(rows / high), math.ceil(columns / wide)
+        grid = scales.reshape(-1, *blocks).expand(math.prod(stack), *blocks)
+        by_row = grid.reshape(*stack, *blocks)[..., torch.arange(rows) // high, :][*leading]
+        return weight[..., across].float() * by_row[..., torch.arange(columns)[across] // wide]
 
 
 def expanded(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,17 +54,14 @@ def expanded(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str
     for name, weight in stored.items():
         if weight.get_dtype() not in QUANTISED:
             continue
-        owner = name.removesuffix(".weight")
-        names = f"{name}_scale_inv", f"{name}_scale", f"{owner}.scale", f"{owner}.qscale_weight"
+        names = scale_names(name)
         found = [each for each in names if each in stored]
         if len(found) != 1:
             raise ModelFault(
                 f"{name} is quantised, and needs one set of scales, such as {names[0]}. "
                 f"Its files hold {len(found)}."
             )
-        shape, scales = weight.get_shape(), tensors.pop(found[0])
-        if weight.get_dtype() == "I8":
-            shape[-1] *= 2
+        shape, scales = _unpacked_shape(weight), tensors.pop(found[0])
         block = _block(shape, scales.get_shape(), settings.get("weight_block_size") or USUAL_BLOCK)
         if block is None:
             raise ModelFault(
@@ -66,6 +70,11 @@ def expanded(stored: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str
             )
         tensors[name] = Scaled(weight, scales, block)
     return tensors
+
+
+def _unpacked_shape(weight: Any) -> list[int]:
+    shape: list[int] = weight.get_shape()
+    return [*shape[:-1], 2 * shape[-1]] if weight.get_dtype() == "I8" else shape
 
 
 def _block(shape: list[int], scales: list[int], stated: Sequence[int]) -> tuple[int, int] | None:

@@ -1,12 +1,13 @@
-"""This process's place among the ranks. One that has joined no group is a group of one.
+"""This process's place among the ranks. One that was started alone is a group of one.
 
 Ranks compare notes through a file, apart from the sums that they compute together. So a rank that
 has fallen out of step can never have its note taken for a share of some layer's output.
 """
 
 import os
-from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
+from itertools import count
 from typing import Any
 
 from workers.protocol.switches import MEETING_FILE, PATIENCE, RANK, RANKS
@@ -14,68 +15,63 @@ from workers.protocol.switches import MEETING_FILE, PATIENCE, RANK, RANKS
 # One rank may take far longer to read its weights than another. The parent stops any that hangs.
 LONGEST_WAIT = timedelta(hours=1)
 
+_meetings = count()
+
 
 class OutOfStep(RuntimeError):
     """The ranks no longer do the same thing, so none of their numbers can be trusted."""
 
 
-@dataclass
-class _Group:
-    rank: int = 0
-    size: int = 1
-    store: Any = None
-    meetings: int = 0
-
-
-_group = _Group()
-
-
-def join() -> None:
-    """Meet the other ranks, if the parent has started any."""
-    if MEETING_FILE not in os.environ:
-        return
-    import torch
-    import torch.distributed as dist
-
-    _group.rank, _group.size = int(os.environ[RANK]), int(os.environ[RANKS])
-    _group.store = dist.FileStore(os.environ[MEETING_FILE], _group.size)
-    _group.store.set_timeout(LONGEST_WAIT)
-    require_agreement("started")
-    if on_gpus := torch.cuda.is_available():
-        torch.cuda.set_device(_group.rank)
-    # Left to transformers, a rank would wait two hours for one that is lost.
-    dist.init_process_group(
-        "nccl" if on_gpus else "gloo",
-        store=dist.PrefixStore("sums", _group.store),
-        rank=_group.rank,
-        world_size=_group.size,
-        timeout=timedelta(seconds=float(os.environ[PATIENCE])),
-    )
+def size() -> int:
+    return int(os.environ.get(RANKS, 1))
 
 
 def rank() -> int:
-    return _group.rank
-
-
-def size() -> int:
-    return _group.size
+    return int(os.environ[RANK]) if size() > 1 else 0
 
 
 def leads() -> bool:
     """The first rank alone writes files."""
-    return _group.rank == 0
+    return rank() == 0
+
+
+def join() -> None:
+    if size() == 1:
+        return
+    import torch
+    import torch.distributed as dist
+
+    require_agreement("Started.")
+    if on_gpus := torch.cuda.is_available():
+        torch.cuda.set_device(rank())
+    # Left to transformers, a rank would wait two hours for one that is lost.
+    dist.init_process_group(
+        "nccl" if on_gpus else "gloo",
+        store=_store(),
+        rank=rank(),
+        world_size=size(),
+        timeout=timedelta(seconds=float(os.environ[PATIENCE])),
+    )
 
 
 def gather(note: str) -> list[str]:
     """Every rank's note, once each has come this far."""
-    if _group.size == 1:
+    if size() == 1:
         return [note]
-    _group.meetings += 1
-    keys = [f"{_group.meetings}/{each}" for each in range(_group.size)]
-    _group.store.set(keys[_group.rank], note)
-    return [_group.store.get(key).decode() for key in keys]
+    meeting = next(_meetings)
+    _store().set(f"{meeting}/{rank()}", note)
+    return [_store().get(f"{meeting}/{each}").decode() for each in range(size())]
 
 
 def require_agreement(note: str) -> None:
     if len(set(notes := gather(note))) > 1:
         raise OutOfStep(f"The ranks disagree: {notes}")
+
+
+@cache
+def _store() -> Any:
+    import torch.distributed as dist
+
+    store = dist.FileStore(os.environ[MEETING_FILE], size())  # type: ignore[attr-defined]
+    store.set_timeout(LONGEST_WAIT)
+    return store
