@@ -239,6 +239,7 @@ def three_ways(hub, tmp_path, monkeypatch):
             "sends transformers",
         ),
         ({"tokenizer.json": None, "tekken.json": {"vocab": []}}, "tekken.json of the old kind"),
+        ({"tokenizer.json": None, "tiktoken.model": b"IQ== 0"}, "a tiktoken.model, which"),
     ],
 )
 def test_what_would_run_as_another_model_is_refused_everywhere(three_ways, changes, cause):

@@ -16,6 +16,7 @@ NOT_FOR_TEXT = {
     "trocr",
     "xlnet",
 }
+MXFP8 = {"quant_method": "mxfp8", "weight_block_size": [1, 32]}
 
 
 def installed_model_types():
@@ -48,6 +49,7 @@ def test_the_list_of_model_types_is_that_of_the_installed_transformers(tmp_path)
         {"model_type": "mamba"},
         {"model_type": "t5", "is_encoder_decoder": True},
         {"model_type": "llama", "quantization_config": {"quant_method": "fp8"}},
+        {"model_type": "minimax_m3_vl", "quantization_config": MXFP8},
         {"model_type": "bert", "is_decoder": True},
         {"model_type": "phi3", "auto_map": {"AutoModelForCausalLM": "modeling_phi3.Phi3"}},
     ],
@@ -68,6 +70,7 @@ def test_a_language_model_that_transformers_implements_is_runnable(config):
         ({"model_type": ["gpt2"]}, "no causal language model"),
         ({}, "no model_type"),
         ({"model_type": "llama", "quantization_config": {"bits": 4}}, "quantised"),
+        ({"quantization_config": MXFP8 | {"moe_quant_algo": "NVFP4"}}, "quantised"),
         ({"model_type": "llama", "architectures": ["LlamaForSequenceClassification"]}, "saved as"),
     ],
 )

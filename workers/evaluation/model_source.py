@@ -12,13 +12,20 @@ from huggingface_hub import constants
 
 from consortium.spec.errors import Refusal
 from consortium.spec.hub import failures, model_files
-from consortium.spec.hub.model_files import ADAPTER, COMPANIONS, INDEX, VOCABULARIES, WEIGHTS
+from consortium.spec.hub.model_files import (
+    ADAPTER,
+    COMPANIONS,
+    INDEX,
+    TIKTOKEN,
+    VOCABULARIES,
+    WEIGHTS,
+)
 from consortium.spec.job import ModelFile, PinnedModel
 from consortium.spec.records import canonical_json, digest_of
 from workers.downloader.client import Downloader
 
 # Enough to choose the files, or to refuse the model, but for the shards that an index names.
-PATTERNS = (*COMPANIONS, *VOCABULARIES, ADAPTER, INDEX, WEIGHTS)
+PATTERNS = (*COMPANIONS, *VOCABULARIES, TIKTOKEN, ADAPTER, INDEX, WEIGHTS)
 
 
 def find_model(name: str) -> tuple[PinnedModel, Path]:

@@ -20,13 +20,17 @@ OTHER_HEADS = (
 # Models for images and text that transformers does not list as causal, though on text alone they
 # are. `benchmarks.architectures` runs each.
 WRAPPERS = (
-    *("aria", "aya_vision", "exaone4_5", "idefics3", "internvl", "kimi_k25", "lfm2_vl", "llava"),
-    *("llava_next", "llava_onevision", "minimax_m3_vl", "mistral3", "ovis2", "smolvlm"),
+    *("aria", "aya_vision", "cohere2_vision", "exaone4_5", "glm4v_moe", "glm5_next", "hy_v4_vl"),
+    *("idefics3", "inkling_mm_model", "internvl", "kimi_k25", "lfm2_vl", "lfm3_vl", "llava"),
+    *("llava_next", "llava_onevision", "minimax_m3_vl", "mistral3", "mistral4", "mistral_large4"),
+    *("muse_glimmer", "muse_spark", "ovis2", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "smolvlm"),
+    "step3p7",
 )
 # Those that were pre-trained to fill gaps in text, and that the harness's rules are tested on.
 ENCODER_DECODERS = ("t5", "mt5")
-# Ways of storing weights that can be expanded exactly, with no further library.
-EXPANDED = {"fp8": "FP8", "mxfp4": "MXFP4"}
+# Ways of storing weights that can be expanded exactly, with no further library. MXFP8 is FP8 in
+# blocks of 32, with powers of two for scales.
+EXPANDED = {"fp8": "FP8", "mxfp8": "FP8", "mxfp4": "MXFP4"}
 
 
 @cache
@@ -38,7 +42,10 @@ def model_types() -> dict[str, list[str]]:
 def expanded_from(config: Mapping[str, Any]) -> str:
     """The format in which the weights are stored, if they are expanded at load."""
     stated = _quantisation(config)
-    return EXPANDED.get(str(stated.get("quant_method")), "") if isinstance(stated, dict) else ""
+    # MiniMax states the method of its attention, and that of its experts beside it.
+    if not isinstance(stated, dict) or stated.get("moe_quant_algo") == "NVFP4":
+        return ""
+    return EXPANDED.get(str(stated.get("quant_method")), "")
 
 
 def _quantisation(config: Mapping[str, Any]) -> object:

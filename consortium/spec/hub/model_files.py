@@ -17,6 +17,7 @@ CONFIG = "config.json"
 ADAPTER = "adapter_config.json"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+TIKTOKEN = "tiktoken.model"
 VOCABULARIES = (
     "tokenizer.json",
     "tokenizer.model",
@@ -83,6 +84,11 @@ def choose(model: str, paths: Collection[str], read_json: ReadJson) -> Chosen:
             f"{weights[0]}. Save the model again with `save_pretrained`."
         )
     vocabularies = [path for path in VOCABULARIES if path in paths]
+    if not vocabularies and TIKTOKEN in paths:  # transformers would guess the rule.
+        raise Unrunnable(
+            f"The only tokenizer of {model} is a {TIKTOKEN}, which does not say how text is "
+            "split into words: that is in the repository's code. Add a tokenizer.json."
+        )
     if not vocabularies:
         raise Unrunnable(f"{model} has no tokenizer. Add one with `tokenizer.push_to_hub`.")
     if vocabularies == ["tekken.json"] and "special_tokens" not in read_json("tekken.json"):
