@@ -34,6 +34,11 @@ class Gpu:
     uuid: str
     name: str
     memory_bytes: int
+    capability: float | None = None
+
+    @property
+    def is_slice(self) -> bool:
+        return self.uuid.startswith("MIG-")
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,18 @@ class Device:
     """A device as the server knows it, and what its runs may use of this machine.
 
     `host_memory_bytes` is for all of a run's processes together, and the threads in `environment`
-    are for each. Only `like_parts` can hold equal shares of a model.
+    are for each. A share of the processor has no `cards`.
     """
 
     spec: DeviceSpec
     host_memory_bytes: int
     environment: dict[str, str]
-    like_parts: bool = True
+    cards: tuple[Gpu, ...] = ()
+
+    @property
+    def like_parts(self) -> bool:
+        """Only such can hold equal shares of a model."""
+        return len({(card.name, card.memory_bytes) for card in self.cards}) <= 1
 
 
 def choose_devices(
@@ -68,20 +78,33 @@ def choose_devices(
     for name in names:
         parts, cards = len(parts_of(name)), _cards(name, gpus)
         host_memory = memory_bytes or int(_host_memory() * USABLE_MEMORY / all_parts) * parts
-        environment = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)}
+        environment = {}
         if threads or all_parts > 1:
             share = threads // parts if threads else cores // all_parts
             environment["OMP_NUM_THREADS"] = str(max(1, share))
-        model = cards[0].name if cards else " ".join(processor_name().split())
-        spec = DeviceSpec(
-            name=name,
-            description=(f"{parts} × {model}" if parts > 1 else model)[:200],
-            memory_bytes=sum(card.memory_bytes for card in cards) or host_memory,
-            most_parameters=most_parameters or (None if cards else PROCESSOR_PARAMETERS),
-        )
-        like_parts = len({(card.name, card.memory_bytes) for card in cards}) <= 1
-        devices.append(Device(spec, host_memory, environment, like_parts))
+        most = most_parameters or (None if cards else PROCESSOR_PARAMETERS)
+        devices.append(make_device(name, cards, host_memory, environment, most))
     return devices
+
+
+def make_device(
+    name: str,
+    cards: Sequence[Gpu],
+    host_memory_bytes: int,
+    environment: dict[str, str],
+    most_parameters: int | None,
+) -> Device:
+    parts = len(parts_of(name))
+    model = cards[0].name if cards else " ".join(processor_name().split())
+    spec = DeviceSpec(
+        name=name,
+        description=(f"{parts} × {model}" if parts > 1 else model)[:200],
+        memory_bytes=sum(card.memory_bytes for card in cards) or host_memory_bytes,
+        most_parameters=most_parameters,
+        capability=min(filter(None, (card.capability for card in cards)), default=None),
+    )
+    visible = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)}
+    return Device(spec, host_memory_bytes, environment | visible, tuple(cards))
 
 
 def _count_parts(names: Sequence[str]) -> int:
@@ -103,7 +126,7 @@ def _cards(name: str, gpus: Sequence[Gpu]) -> list[Gpu]:
     if any(index >= len(gpus) for index in indices):
         raise Refusal(f"There is no {name}: torch can use {len(gpus)} GPUs on this machine.")
     cards = [gpus[index] for index in indices]
-    if len(cards) > 1 and any(card.uuid.startswith("MIG-") for card in cards):
+    if len(cards) > 1 and any(card.is_slice for card in cards):
         raise Refusal(f"{name} cannot be one device: a run can use only one MIG slice.")
     return cards
 
@@ -115,7 +138,9 @@ def find_gpus() -> list[Gpu]:
     if version("torch").endswith("+cpu"):
         logger.warning("This machine's GPUs go unused: the installed torch is built for the CPU.")
         return []
-    listing = _nvidia_smi("--query-gpu=uuid,name,memory.total", "--format=csv,noheader,nounits")
+    listing = _nvidia_smi(
+        "--query-gpu=uuid,name,memory.total,compute_cap", "--format=csv,noheader,nounits"
+    )
     return parse_gpus(listing, os.environ.get("CUDA_VISIBLE_DEVICES"), _nvidia_smi("-L"))
 
 
@@ -129,10 +154,11 @@ def _nvidia_smi(*options: str) -> str:
 def parse_gpus(listing: str, visible: str | None, tree: str = "") -> list[Gpu]:
     """`tree` is what `nvidia-smi -L` prints: each card, with its MIG slices beneath it."""
     cards = [[field.strip() for field in line.split(",")] for line in listing.splitlines()]
-    slices = {uuid: _slices(tree, uuid, name) for uuid, name, _ in cards}
+    slices = {uuid: _slices(tree, uuid, name) for uuid, name, *_ in cards}
 
-    def parts(uuid: str, name: str, mebibytes: str) -> list[Gpu]:
-        return slices[uuid] or [Gpu(uuid, name, _card_memory(name, mebibytes))]
+    def parts(uuid: str, name: str, mebibytes: str, capability: str = "") -> list[Gpu]:
+        known = float(capability) if re.fullmatch(r"\d+\.\d+", capability) else None
+        return slices[uuid] or [Gpu(uuid, name, _card_memory(name, mebibytes), known)]
 
     if visible is None:
         return [gpu for card in cards for gpu in parts(*card)]

@@ -22,6 +22,8 @@ Allowance = Annotated[bool, units.SWITCH, BeforeValidator(units.SWITCH.read)]
 Switch = Annotated[bool | None, units.SWITCH, BeforeValidator(units.SWITCH.read)]
 
 SHORTEST_VOTE_DAYS = 1 / (24 * 60)
+# With or without a limit, a larger count is a mistake.
+MOST_PARAMETERS = 10**14
 # Release 0.2 granted these with no vote, and results rest on them. Never add to it.
 GRANTED_WITHOUT_VOTE = ("held_results", "self_run_results")
 
@@ -55,7 +57,7 @@ class Bylaws(Record):
     )
     max_link_error: Share = Field(0.1, description="The largest leave-one-out error of a link.")
     # Models that are sold as 35B count up to 35.95 billion.
-    max_parameters: Annotated[Whole, Field(gt=0, le=10**14)] = Field(
+    max_parameters: Annotated[Whole, Field(gt=0, le=MOST_PARAMETERS)] = Field(
         36_000_000_000, description="The size of the largest model that is accepted."
     )
     submission_quota: Count = Field(10, description="Submissions per organisation in 30 days.")
@@ -78,6 +80,10 @@ class Bylaws(Record):
         """Stored rules. A right that a later release has added is off until the members vote."""
         on = {name for name, field in cls.model_fields.items() if field.default is True}
         return cls.model_validate({**dict.fromkeys(on - {*GRANTED_WITHOUT_VOTE}, False), **rules})
+
+    @property
+    def size_limit(self) -> int:
+        return self.max_parameters or MOST_PARAMETERS
 
     def values(self) -> dict[str, Any]:
         """Every rule. A switch that was never set is off."""

@@ -86,7 +86,10 @@ class Metrics(Collector):
                 "Age of the oldest queued run, audits aside.",
                 (now - oldest).total_seconds(),
             ),
-            "devices": ("Devices that are present.", routing.present_devices().count()),
+            "devices": (
+                "Devices that are present.",
+                routing.present_devices().filter(on_demand=False).count(),
+            ),
             "queue_paused": ("1 while it is paused.", QueueState.read().paused_at is not None),
             "unsent_letters": ("Mail that waits to be sent.", OutboxMail.objects.count()),
             "tick_timestamp_seconds": (

@@ -13,6 +13,7 @@ from consortium.core.row_views import From, RowView
 from consortium.members import roles
 from consortium.members.models import Delegate
 from consortium.runs.models import Device, Purpose, QueueState, Run, Submission
+from consortium.runs.models.workers import Part
 from consortium.runs.scheduler import forecast, queue_position, routing
 from consortium.runs.scheduler.forecast import Forecast
 from consortium.runs.scheduler.queue_position import QueuePosition
@@ -25,6 +26,7 @@ UNSHOWN = ("publish_after", "trained_on_suite", "model__files")
 class Work(RowView):
     purpose: Annotated[Purpose, From("run.purpose")]
     task: Annotated[str, From("run.task.name")]
+    device: Annotated[str, From("device.name")] = Field(description="All that the run is on.")
     phase: Annotated[str, From("doing")]
     progress: Annotated[float, From("fraction")]
     started_at: datetime
@@ -126,32 +128,39 @@ def _entries(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> Iterable[Q
 
 
 def _device_views(viewer: roles.Viewer, forecasts: dict[int, Forecast]) -> list[DeviceView]:
-    attempts = list(routing.open_attempts().select_related("run__task"))
-    busy = {each.device_id for each in attempts}
-    present = set(routing.present_devices().values_list("pk", flat=True))
-    work = {
-        each.device_id: Work.of(each, expected_finish=forecasts.get(each.run_id, Forecast()).finish)
-        for each in attempts
-        if each.run.secret_to_id is None or roles.acts_for(viewer, each.run.secret_to_id)
-    }
+    """The devices as their operators know them. A group on demand shows in each of its parts."""
 
-    def state(device: Device) -> Literal["working", "idle", "paused", "offline"]:
-        if device.pk not in present:
-            return "offline"
-        if device.pk in busy:
-            return "working"
-        return "paused" if routing.why_unavailable(device) else "idle"
+    def may_know(run: Run) -> bool:
+        return run.secret_to_id is None or roles.acts_for(viewer, run.secret_to_id)
 
-    return [
-        DeviceView.of(
-            device,
-            trusted=device.worker.trusted,
-            state=state(device),
-            note=_note(device) if device.pk in present else None,
-            work=work.get(device.pk),
+    attempts = routing.open_attempts().select_related("run__task", "device")
+    attempt_on = {part: each for each in attempts for part in each.device.parts}
+    present = set(routing.present_devices().select_related("booked_by"))
+    notes: dict[Part, str] = {}
+    for group in sorted((each for each in present if each.on_demand), key=lambda each: -each.size):
+        run = group.booked_by
+        if run and run.state == Run.State.QUEUED and may_know(run):
+            notes |= dict.fromkeys(group.parts, f"A run waits for all of {group.name}.")
+        elif note := _note(group):
+            notes |= dict.fromkeys(group.parts, f"As {group.name}: {note}")
+
+    def view(device: Device) -> DeviceView:
+        parts = sorted(device.parts)
+        attempt = next(filter(None, map(attempt_on.get, parts)), None)
+        state = "working" if attempt else "paused" if routing.why_unavailable(device) else "idle"
+        note = _note(device) or next(filter(None, map(notes.get, parts)), None)
+        work = None
+        if attempt and may_know(attempt.run):
+            finish = forecasts.get(attempt.run_id, Forecast()).finish
+            work = Work.of(attempt, expected_finish=finish)
+        if device not in present:
+            state, note = "offline", None
+        return DeviceView.of(
+            device, trusted=device.worker.trusted, state=state, note=note, work=work
         )
-        for device in routing.known_devices().order_by("worker__name", "machine", "name")
-    ]
+
+    named = routing.known_devices().filter(on_demand=False)
+    return [view(device) for device in named.order_by("worker__name", "machine", "name")]
 
 
 def _note(device: Device) -> str | None:

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat
 
 from consortium.spec.job import Job
-from consortium.spec.memory import least_memory
 from consortium.spec.records import Digest, Record
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE, Procedure, Release
 from consortium.spec.report import Progress
@@ -16,11 +15,12 @@ LOG_CHARACTERS = 64_000
 # For so long after a run, a device keeps its model loaded.
 WARM_SECONDS = 300
 MOST_REPOSITORIES = 1000
-# No machine has more GPUs than this in one group.
-MOST_PARTS = 16
+LONGEST_DEVICE_NAME = 60
 
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
-DeviceName = Annotated[str, Field(pattern=r"^(cpu|(cpu|cuda):\d+(,\d+)*)$", max_length=60)]
+DeviceName = Annotated[
+    str, Field(pattern=r"^(cpu|(cpu|cuda):\d+(,\d+)*)$", max_length=LONGEST_DEVICE_NAME)
+]
 Line = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Log = Annotated[str, Field(max_length=LOG_CHARACTERS)]
 
@@ -35,23 +35,11 @@ def parts_of(device: str) -> list[str]:
     return [f"{kind}:{int(number)}" for number in numbers.split(",")] if numbers else [kind]
 
 
-def memory_of_a_part(parameters: int, precision: str, parts: int) -> int:
-    """A split model's weights are shared out, but each part needs its own room to work in."""
-    return least_memory(-(-parameters // parts), precision)
-
-
-def parts_needed(parameters: int, precision: str, bytes_of_one_part: int) -> int:
-    """A power of two, since heads and experts divide by those. `MOST_PARTS` if none is enough."""
-    parts = 1
-    while parts < MOST_PARTS and memory_of_a_part(parameters, precision, parts) > bytes_of_one_part:
-        parts *= 2
-    return parts
-
-
 class DeviceSpec(Record):
     """What does one run at a time: a share of the processor, a GPU, or a group of either.
 
-    `memory_bytes` is that of all its parts together.
+    `memory_bytes` is that of all its parts together, and `capability` its oldest GPU's compute
+    capability. One that is `on_demand` is made of other devices' parts, which wait while it works.
     `unfit` says why it takes no new runs: its self-check has failed, or has yet to pass.
     """
 
@@ -59,6 +47,8 @@ class DeviceSpec(Record):
     description: Line
     memory_bytes: Annotated[int, Field(gt=0, lt=2**50)]
     most_parameters: Annotated[int, Field(gt=0, lt=2**50)] | None = None
+    capability: Annotated[float, Field(gt=0, lt=1000)] | None = None
+    on_demand: Literal[True] | None = None
     unfit: Line | None = None
 
     @property
@@ -83,7 +73,7 @@ class CheckIn(Record):
 
     machine: Identifier
     process: Identifier
-    devices: Annotated[tuple[DeviceSpec, ...], Field(max_length=64)]
+    devices: Annotated[tuple[DeviceSpec, ...], Field(max_length=128)]
     paused: Line | None = None
     release: Release = UNRECORDED_RELEASE
     procedure: Procedure = UNRECORDED_PROCEDURE

@@ -26,6 +26,13 @@ def test_gpus_named_together_pool_their_memory(two_gpus):
     assert device.spec.description == "2 × NVIDIA H100 80GB HBM3"
 
 
+@pytest.mark.parametrize(("said", "capability"), [("7.5", 7.5), ("[N/A]", None)])
+def test_a_card_says_its_compute_capability(monkeypatch, said, capability):
+    listing = f"GPU-aaaa, Tesla T4, 15360, {said}"
+    monkeypatch.setattr(devices, "find_gpus", lambda: parse_gpus(listing, None))
+    assert choose_devices([])[0].spec.capability == capability
+
+
 def test_shares_of_the_processor_named_together_divide_a_runs_threads():
     [device] = choose_devices(["cpu:0,1"], memory_bytes=2**32, threads=4)
     assert (device.spec.parts, device.spec.gpus) == (2, 0)

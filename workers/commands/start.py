@@ -23,6 +23,7 @@ from huggingface_hub.utils import disable_progress_bars
 from consortium.spec.errors import Refusal
 from workers.cache import GIB, ModelCache, default_home
 from workers.daemon.consumer import celery_app, consuming
+from workers.daemon.groups import on_demand
 from workers.daemon.logs import configure_logging
 from workers.daemon.machine import Machine
 from workers.daemon.server import Server
@@ -39,14 +40,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         help="cpu, cuda:0, or cuda:0,1 for one run across two GPUs; may be repeated "
-        "(default: each GPU, or else the processor)",
+        "(default: each GPU, or else the processor). Like GPUs join up for a model that needs it",
     )
     add("--threads", type=_count, help="processor threads for each run")
     add("--memory-gib", type=_amount, help="host memory for each run (default: an equal share)")
     add(
         "--max-parameters",
         type=_count,
-        help="the largest model to take (default: what fits a GPU; 500 million on a processor)",
+        help="the largest model to take (default: what fits the GPUs; 500 million on a processor)",
     )
     add("--cache-gib", type=_amount, default=200, help="disk for models (default: %(default)s)")
     add(
@@ -63,6 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     broker = _setting("CELERY_BROKER_URL", "the consortium's broker, such as redis://HOST:6379/0")
     memory = int(arguments.memory_gib * GIB) if arguments.memory_gib else None
     devices = choose_devices(arguments.device, memory, arguments.threads, arguments.max_parameters)
+    devices += on_demand(devices)
     home = arguments.home.resolve()
     configure_logging(arguments.log)
     disable_progress_bars()

@@ -22,18 +22,25 @@ FIRST_FAILURE_VALID_SECONDS = 15
 
 
 class Fitness:
-    """`unfit` says why the device takes no run. Setting `release` ends a check in hand."""
+    """`unfit` says why the device takes no run. Setting `release` ends a check in hand.
+
+    A device on demand is checked only after a failure, while the run still holds its parts.
+    """
 
     def __init__(self, device: Device, folder: Path, release: threading.Event) -> None:
         self.device, self.folder, self.release = device, folder, release
-        self.unfit: str | None = CHECKING
+        self.unfit: str | None = None if device.spec.on_demand else CHECKING
         self._checked_at, self._valid_for = -math.inf, math.inf
         self._checked_for: str | None = None
         self._checking = threading.Lock()
 
     def check_if_due(self) -> None:
         """In the background, at the start and for as long as the device fails."""
-        if self.unfit and self._is_stale() and not self._checking.locked():
+        if not (self.unfit and self._is_stale()) or self._checking.locked():
+            return
+        if self.device.spec.on_demand:
+            self.unfit = None  # Its parts may be at work. Its next run is its trial.
+        else:
             threading.Thread(target=self._check, daemon=True).start()
 
     def review(self, model: str, stop: Stopped) -> Stopped:

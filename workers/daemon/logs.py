@@ -2,11 +2,22 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from pythonjsonlogger.json import JsonFormatter
 
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
+
+
+@contextmanager
+def current_run_is(run: str) -> Iterator[None]:
+    naming = current_run.set(run)
+    try:
+        yield
+    finally:
+        current_run.reset(naming)
 
 
 def configure_logging(style: str) -> None:

@@ -17,11 +17,11 @@ from workers.cache import ModelCache
 from workers.daemon.access import Access
 from workers.daemon.attempt import Attempt, remove_secrets
 from workers.daemon.fitness import Fitness
-from workers.daemon.logs import current_run
+from workers.daemon.logs import current_run_is
+from workers.daemon.pool import Pool
 from workers.daemon.server import Server
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.warm_child import WarmChild
 from workers.workspace import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -53,8 +53,7 @@ class Machine:
         )
         self.devices = {device.spec.name: device for device in devices}
         self.heartbeat_seconds = 1.0
-        self._in_use = {name: threading.Lock() for name in self.devices}
-        self._children = {name: WarmChild(device) for name, device in self.devices.items()}
+        self._pool = Pool(devices)
         self._draining, self._release = threading.Event(), threading.Event()
         self.fitness = {
             name: Fitness(device, home / "checks" / name, self._release)
@@ -66,15 +65,17 @@ class Machine:
 
     @property
     def busy(self) -> bool:
-        return any(lock.locked() for lock in self._in_use.values())
+        return self._pool.busy
 
     def check_in(self) -> None:
         """Raises only what waiting would not mend, such as a revoked token."""
-        self._close_unused_children()
-        specs = []
+        self._pool.close_unused_children()
         for fitness in self.fitness.values():
             fitness.check_if_due()
-            specs.append(fitness.device.spec.model_copy(update={"unfit": fitness.unfit}))
+        specs = [
+            device.spec.model_copy(update={"unfit": self._why_unfit(name)})
+            for name, device in self.devices.items()
+        ]
         check_in = self._new_check_in(
             devices=tuple(specs), paused=self._why_paused(), reads=self.access.reads or None
         )
@@ -101,17 +102,12 @@ class Machine:
 
     def take(self, run: str, device_name: str) -> None:
         """The Celery task. A message is only a hint: the claim decides, so a repeat is harmless."""
-        lock = self._in_use.get(device_name)
-        if not (lock and run.isascii() and run.isdecimal()):
+        if not (device_name in self.devices and run.isascii() and run.isdecimal()):
             logger.warning("Ignored a message that names no run or no device of ours.")
-        elif lock.acquire(timeout=HANDOVER_SECONDS):
-            naming = current_run.set(run)
-            try:
-                if not (self._draining.is_set() or self.fitness[device_name].unfit):
-                    self._attempt(run, device_name)
-            finally:
-                current_run.reset(naming)
-                lock.release()
+            return
+        with self._pool.holding(device_name, HANDOVER_SECONDS) as held, current_run_is(run):
+            if held and not (self._draining.is_set() or self._why_unfit(device_name)):
+                self._attempt(run, device_name)
 
     def _attempt(self, run: str, device_name: str) -> None:
         claim = Claim(machine=self.id, process=self.process, device=device_name)
@@ -126,7 +122,9 @@ class Machine:
             self.access.forget(lease.job.model.id)
             return self.fitness[device_name].review(lease.job.model.digest(), stop)
 
-        attempt = Attempt(self.server, lease, self._release, review, self._children[device_name])
+        attempt = Attempt(
+            self.server, lease, self._release, review, self._pool.child_for(device_name)
+        )
         attempt.execute(run, self.home / "runs", self.cache)
 
     def drain(self, seconds: float, hurry: threading.Event) -> None:
@@ -144,8 +142,7 @@ class Machine:
                 with suppress(Refusal):
                     self.check_in()
             time.sleep(0.1)
-        for child in self._children.values():
-            child.close()
+        self._pool.close()
         with suppress(Refusal):  # With no devices, it has left.
             self.server.check_in(self._new_check_in(devices=()))
 
@@ -157,13 +154,11 @@ class Machine:
         except OSError as error:
             raise Refusal(f"Cannot remove {error.filename}: {error.strerror}.") from None
 
-    def _close_unused_children(self) -> None:
-        for name, lock in self._in_use.items():
-            if lock.acquire(blocking=False):
-                try:
-                    self._children[name].close_if_unused()
-                finally:
-                    lock.release()
+    def _why_unfit(self, name: str) -> str | None:
+        """A device on demand rests on the self-checks of those that it is made of."""
+        made_of = (self.fitness[other] for other in self._pool.sharing(name))
+        named = (each.unfit for each in made_of if not each.device.spec.on_demand)
+        return self.fitness[name].unfit or next(filter(None, named), None)
 
     def _why_paused(self) -> str | None:
         """A machine that cannot write would fail every run in the queue, one after another."""

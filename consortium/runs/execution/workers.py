@@ -11,7 +11,8 @@ from consortium.runs.scheduler import dispatch, leases, routing, timeouts
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.queue import MOST_REPOSITORIES, CheckIn, Pace
 
-MOST_DEVICES = 512
+# A machine has up to as many groups on demand as it has GPUs.
+MOST_DEVICES = 1024
 
 
 @global_lock()
@@ -94,7 +95,7 @@ def _register(worker: Worker, message: CheckIn) -> None:
     devices.update(process="", offer=None)
     for spec in message.devices:
         state = _machine_state(message) | {"seen_at": timezone.now()}
-        facts = spec.model_dump() | {"unfit": spec.unfit or ""}
+        facts = spec.model_dump() | {"unfit": spec.unfit or "", "on_demand": bool(spec.on_demand)}
         Device.objects.update_or_create(
             worker=worker, machine=message.machine, name=spec.name, defaults=facts | state
         )

@@ -1,11 +1,16 @@
 """Workers, their devices, and the state of the queue as a whole."""
 
+from functools import cached_property
 from typing import Any
 
 from django.db import models
 from django.utils import timezone
 
+from consortium.spec.queue import parts_of
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
+
+# One GPU or share of a processor: its worker, its machine and its name there.
+Part = tuple[int, str, str]
 
 
 class QueueState(models.Model):
@@ -42,7 +47,10 @@ class Worker(models.Model):
 
 
 class Device(models.Model):
-    """What does one run at a time, as its machine last described it."""
+    """What does one run at a time, as its machine last described it.
+
+    Devices that share a part, as cuda:0 and cuda:0,1 do, are never in use together.
+    """
 
     worker = models.ForeignKey(Worker, models.PROTECT, related_name="devices")
     machine = models.CharField(max_length=32)
@@ -50,6 +58,8 @@ class Device(models.Model):
     description = models.CharField(max_length=200)
     memory_bytes = models.PositiveBigIntegerField()
     most_parameters = models.PositiveBigIntegerField(null=True)
+    capability = models.FloatField(null=True, help_text="A GPU's compute capability.")
+    on_demand = models.BooleanField(default=False, help_text="It is made of other devices' parts.")
     release = models.CharField(max_length=40, default=UNRECORDED_RELEASE)
     procedure = models.PositiveIntegerField(default=UNRECORDED_PROCEDURE)
     unfit = models.CharField(max_length=200, blank=True, help_text="What its self-check says.")
@@ -60,6 +70,7 @@ class Device(models.Model):
     paused = models.CharField(max_length=200, blank=True, help_text="Why it takes no run.")
     offer = models.OneToOneField("Run", models.SET_NULL, null=True, related_name="offered_to")
     offered_at = models.DateTimeField(null=True)
+    booked_by = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")
     missed_offers = models.PositiveIntegerField(default=0)
     faults_in_a_row = models.PositiveIntegerField(default=0)
     rests_until = models.DateTimeField(null=True)
@@ -75,3 +86,11 @@ class Device(models.Model):
     @property
     def is_gpu(self) -> bool:
         return self.name.startswith("cuda")
+
+    @cached_property
+    def parts(self) -> frozenset[Part]:
+        return frozenset((self.worker_id, self.machine, part) for part in parts_of(self.name))
+
+    @property
+    def size(self) -> int:
+        return len(self.parts)

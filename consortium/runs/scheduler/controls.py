@@ -19,6 +19,7 @@ def pause(notice: str = "") -> None:
         raise Refusal(f"A notice holds at most {LONGEST_NOTICE} printable characters.")
     QueueState.write(paused_at=QueueState.read().paused_at or timezone.now(), notice=notice)
     Device.objects.exclude(offer=None).update(offer=None)
+    Device.objects.exclude(booked_by=None).update(booked_by=None)
     audit_log.record(None, "queue.paused", "queue", notice=notice)
 
 

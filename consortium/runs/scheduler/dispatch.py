@@ -7,7 +7,9 @@ offers, which are made again.
 
 import logging
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
+from functools import cache
 
 from django.db import transaction
 from django.db.models import Exists, F, Q, QuerySet
@@ -16,6 +18,8 @@ from django.utils import timezone
 from consortium.core.lock import global_lock
 from consortium.runs.models import Device, QueueState, Run
 from consortium.runs.scheduler import broker, routing, timeouts
+from consortium.runs.scheduler.speeds import UNMEASURED_SECONDS, Speeds
+from consortium.runs.scheduler.timetable import Slot, Timetable
 
 logger = logging.getLogger(__name__)
 
@@ -49,9 +53,12 @@ def offer_runs() -> None:
     """The plan is made without the lock, and what still holds of it is carried out under it."""
     _withdraw_missed_offers()
     for _ in range(MOST_PLANS):
-        if not (_ready().exists() and _free().exists() and (plan := _plan())):
+        if not (_ready().exists() and _free(_usable())):
             return
-        if len(_make_offers(plan)) == len(plan):
+        plan = _plan()
+        _keep_bookings({slot.device.pk: slot.run for slot in plan if slot.booked})
+        starts = [slot for slot in plan if not slot.booked]
+        if not starts or len(_make_offers(starts)) == len(starts):
             return
 
 
@@ -61,9 +68,17 @@ def _ready() -> QuerySet[Run]:
     return unoffered.exclude(not_before__gt=timezone.now())
 
 
-def _free() -> QuerySet[Device]:
-    idle = routing.available_devices().exclude(pk__in=routing.open_attempts().values("device"))
-    return idle.filter(offer=None).exclude(rests_until__gt=timezone.now())
+def _usable() -> QuerySet[Device]:
+    return routing.available_devices().exclude(rests_until__gt=timezone.now())
+
+
+def _free(devices: QuerySet[Device]) -> list[Device]:
+    """Those of which no part is at work or has an offer, under this name or another."""
+    at_work = Q(pk__in=routing.open_attempts().values("device")) | Q(offer__isnull=False)
+    idle = list(devices.exclude(at_work))
+    busy = Device.objects.filter(at_work, machine__in={device.machine for device in idle})
+    taken = {part for device in busy for part in device.parts}
+    return [device for device in idle if taken.isdisjoint(device.parts)]
 
 
 def _withdraw_missed_offers() -> None:
@@ -75,25 +90,60 @@ def _withdraw_missed_offers() -> None:
             missed.update(offer=None, missed_offers=F("missed_offers") + 1)
 
 
-def _plan() -> list[tuple[int, Device]]:
-    free = {device.pk: device for device in sorted(_free(), key=routing.preference)}
-    busy = Run.objects.filter(Q(state=Run.State.RUNNING) | Q(offered_to__isnull=False))
-    turns = routing.line_up(
-        _ready(), list(routing.available_devices()), routing.lanes(busy).values()
-    )
-    plan = []
-    while turn := turns.take(list(free)):
-        plan.append((turn[0].run, free.pop(turn[1])))
-    return plan
+def _plan() -> list[Slot]:
+    now, devices = timezone.now(), list(routing.available_devices())
+    # Offers are read first: one that is claimed meanwhile is then seen as an attempt.
+    under_way = {each.offer_id: (each, now) for each in devices if each.offer_id}
+    for attempt in routing.open_attempts().select_related("device"):
+        under_way[attempt.run_id] = attempt.device, attempt.started_at
+    lanes = routing.lanes(Run.objects.filter(pk__in=under_way))
+    running = [Slot(run, lanes[run], device) for run, (device, _) in under_way.items()]
+    elapsed = {run: (now - since).total_seconds() for run, (_, since) in under_way.items()}
+    usable = [each for each in devices if not each.rests_until or each.rests_until <= now]
+    timetable = Timetable(sorted(usable, key=routing.preference), running, _seconds_left(elapsed))
+    return list(timetable.fill(routing.line_up(_ready(), devices, running)))
+
+
+def _seconds_left(elapsed: dict[int, float]) -> Callable[[int, Device], float]:
+    """By the clock, not by progress: a run that falls behind must not make room for more.
+
+    Most plans book nothing, and never ask.
+    """
+
+    @cache
+    def read() -> tuple[Speeds, dict[int, Run]]:
+        unfinished = Run.objects.filter(state__in=Run.UNFINISHED)
+        return Speeds(), unfinished.prefetch_related("model", "protocol", "task").in_bulk()
+
+    def seconds(run: int, device: Device) -> float:
+        speeds, runs = read()
+        if run not in runs:  # It has ended meanwhile.
+            return 0
+        return max(
+            0, (speeds.seconds(runs[run], device) or UNMEASURED_SECONDS) - elapsed.get(run, 0)
+        )
+
+    return seconds
+
+
+def _keep_bookings(bookings: dict[int, int]) -> None:
+    """So that the next plan honours them, whoever's turn it is by then."""
+    earlier = Device.objects.exclude(booked_by=None)
+    if dict(earlier.values_list("pk", "booked_by")) != bookings:
+        with global_lock():
+            earlier.update(booked_by=None)
+            for device, run in bookings.items():
+                Device.objects.filter(pk=device).update(booked_by=run)
 
 
 @global_lock()
-def _make_offers(plan: list[tuple[int, Device]]) -> list[Device]:
-    ready = set(_ready().filter(pk__in=[run for run, _ in plan]).values_list("pk", flat=True))
-    free = set(_free().values_list("pk", flat=True))
+def _make_offers(plan: list[Slot]) -> list[Device]:
+    ready = set(_ready().filter(pk__in=[slot.run for slot in plan]).values_list("pk", flat=True))
+    free = set(_free(_usable().filter(pk__in=[slot.device.pk for slot in plan])))
     offered = []
-    for run, device in plan:
-        if run in ready and device.pk in free:
+    for slot in plan:
+        run, device = slot.run, slot.device
+        if run in ready and device in free:
             device.offer_id, device.offered_at = run, timezone.now()
             logger.info("run offered", extra={"run": run, "device": str(device)})
             offered.append(device)

@@ -1,9 +1,10 @@
 """Playing the queue forward, by dispatch's own rules, to say when each run will finish."""
 
+import functools
 import heapq
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -12,11 +13,10 @@ from django.utils import timezone
 
 from consortium.runs.models import Attempt, Device, QueueState, Run
 from consortium.runs.scheduler import routing
-from consortium.runs.scheduler.speeds import Speeds
+from consortium.runs.scheduler.speeds import UNMEASURED_SECONDS, Speeds
+from consortium.runs.scheduler.timetable import Slot, Timetable
 from consortium.spec.release import PROCEDURE
 
-# Where nothing is measured yet, runs are put in order as if each took this long.
-UNMEASURED_SECONDS = 3600
 LONG_QUEUE = 200
 FARTHEST = timedelta(days=3650)
 
@@ -55,6 +55,16 @@ class Forecast:
     finish: datetime | None = None
 
 
+@dataclass(frozen=True, order=True)
+class _End:
+    """When a device comes free, and whether that rests on measurements."""
+
+    seconds: float
+    device: int
+    measured: bool
+    slot: Slot = field(compare=False)
+
+
 def of_every_run() -> dict[int, Forecast]:
     """By unfinished run. A long queue's is kept a while, to use 5% of a process at most."""
     if (kept := cache.get("forecasts")) is not None:
@@ -78,37 +88,49 @@ def _play_forward() -> dict[int, Forecast]:
         return now + timedelta(seconds=seconds) if plausible else None
 
     attempts = routing.open_attempts().select_related("device", "run")
-    running = list(attempts.prefetch_related("run__task", "run__model", "run__protocol"))
-    lane_of = routing.lanes(Run.objects.filter(pk__in=[each.run_id for each in running]))
-    # Each entry: when a device comes free, whether that rests on measurements, and who had it.
-    ends: list[tuple[float, int, bool, str]] = []
-    for attempt in running:
-        left = _seconds_left(attempt, speeds, now)
-        seconds, measured = UNMEASURED_SECONDS if left is None else left, left is not None
-        heapq.heappush(ends, (seconds, attempt.device_id, measured, lane_of[attempt.run_id]))
-        found[attempt.run_id] = Forecast(finish=finish(seconds, measured))
+    attempts = attempts.prefetch_related("run__task", "run__model", "run__protocol")
+    left = {attempt.run_id: _seconds_left(attempt, speeds, now) for attempt in attempts}
+    lane_of = routing.lanes(Run.objects.filter(pk__in=left))
+    running = [Slot(each.run_id, lane_of[each.run_id], each.device) for each in attempts]
 
-    turns = routing.line_up(queued, devices, lane_of.values())
-    by_id = {device.pk: device for device in devices}
-    busy = {attempt.device_id for attempt in running}
-    clock, measured, place = 0.0, True, 0
+    @functools.cache
+    def expected(run: int, device: Device) -> float | None:
+        # A run may have been queued between two of the queries.
+        return speeds.seconds(runs[run], device) if run in runs else left.get(run)
+
+    def seconds(run: int, device: Device) -> float:
+        return UNMEASURED_SECONDS if (known := expected(run, device)) is None else known
+
+    timetable = Timetable(devices, running, seconds)
+    turns = routing.line_up(queued, devices, running)
+    ends: list[_End] = []
+    for slot in running:
+        end = _End(timetable.end_of(slot), slot.device.pk, left[slot.run] is not None, slot)
+        heapq.heappush(ends, end)
+        found[slot.run] = Forecast(finish=finish(end.seconds, end.measured))
+    measured, place = True, 0
     while True:
-        while turn := turns.take([pk for pk in by_id if pk not in busy]):
-            waiting, device = turn
-            if waiting.run not in runs:  # It was queued between two of the queries.
-                continue
-            expected = speeds.seconds(runs[waiting.run], by_id[device])
-            end = clock + (UNMEASURED_SECONDS if expected is None else expected)
-            sure = measured and expected is not None
-            heapq.heappush(ends, (end, device, sure, waiting.lane))
-            busy.add(device)
-            place, wait = place + 1, found[waiting.run].wait
-            found[waiting.run] = Forecast(wait, place, finish(end, sure and wait is Wait.TURN))
+        for slot in timetable.fill(turns):
+            awaited = (
+                [end for end in ends if end.slot.device.parts & slot.device.parts]
+                if slot.booked
+                else []
+            )
+            sure = measured and all(end.measured for end in awaited)
+            sure = sure and expected(slot.run, slot.device) is not None
+            end = _End(timetable.end_of(slot), slot.device.pk, sure, slot)
+            heapq.heappush(ends, end)
+            if slot.run in runs:
+                place, wait = place + 1, found[slot.run].wait
+                found[slot.run] = Forecast(
+                    wait, place, finish(end.seconds, sure and wait is Wait.TURN)
+                )
         if not ends:
             return found
-        clock, device, measured, lane = heapq.heappop(ends)
-        busy.remove(device)
-        turns.give_back(lane)
+        end = heapq.heappop(ends)
+        measured = end.measured
+        timetable.end(end.slot)
+        turns.give_back(end.slot.lane, end.slot.device.size)
 
 
 def _waits(

@@ -11,8 +11,10 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run
+from consortium.runs.models.workers import Part
 from consortium.runs.scheduler import timeouts
 from consortium.runs.scheduler.fair_share import FairShare, Lane, Waiting
+from consortium.runs.scheduler.timetable import Slot
 from consortium.spec.memory import least_memory
 from consortium.spec.queue import WARM_SECONDS
 from consortium.spec.release import PROCEDURE
@@ -21,6 +23,8 @@ from consortium.suites.models import Task
 GIB = 2**30
 # A device that has been seen this recently is expected back.
 REMEMBERED = timedelta(days=7)
+# Older GPUs emulate bfloat16, and lack the kernel for packed attention.
+MODERN_CAPABILITY = 8.0
 FAULTS = (Attempt.Outcome.INFRASTRUCTURE, Attempt.Outcome.MEMORY, Attempt.Outcome.LOST)
 INTERRUPTIONS = (*FAULTS, Attempt.Outcome.RELEASED)
 # The runs whose model only some Hub accounts can read. One that was public may have been hidden.
@@ -97,18 +101,27 @@ class Requirements(NamedTuple):
         """The least with which it can start. A run that runs out is sent to a larger device."""
         return max(least_memory(self.parameters, self.precision), self.outgrew_bytes + 1)
 
+    def is_held_by(self, device: Device) -> bool:
+        """A group shares the weights out, but each of its parts needs its own room to work in."""
+        share = least_memory(self.parameters // device.size, self.precision)
+        return (
+            share * device.size <= device.memory_bytes
+            and self.outgrew_bytes < device.memory_bytes
+            and self.parameters <= (device.most_parameters or self.parameters)
+        )
+
     def fitting(self, devices: Iterable[Device]) -> list[Device]:
         """One that has yet to try a private repository counts, or an audit would not be awaited."""
-        memory, parameters = self.memory, self.parameters
-        return [
-            device
-            for device in devices
-            if memory <= device.memory_bytes
-            and parameters <= (device.most_parameters or parameters)
-            and device.worker_id not in self.not_by
-            and (not self.is_secret or device.worker.trusted)
-            and (not self.private or device.reads.get(self.private, True))
-        ]
+        return _smallest(
+            [
+                device
+                for device in devices
+                if self.is_held_by(device)
+                and device.worker_id not in self.not_by
+                and (not self.is_secret or device.worker.trusted)
+                and (not self.private or device.reads.get(self.private, True))
+            ]
+        )
 
     def ready(self, devices: Iterable[Device]) -> list[Device]:
         """Those that fit, and have shown that they can read the model."""
@@ -116,14 +129,23 @@ class Requirements(NamedTuple):
         return [device for device in fitting if not self.private or self.private in device.reads]
 
 
+def _smallest(devices: list[Device]) -> list[Device]:
+    """Without any group of which a part would do."""
+    least: dict[Part, int] = {}
+    for device in sorted(devices, key=lambda device: -device.size):
+        least.update(dict.fromkeys(device.parts, device.size))
+    return [each for each in devices if all(least[part] == each.size for part in each.parts)]
+
+
 def can_be_taken(run: Run, devices: Iterable[Device]) -> bool:
     return bool(Requirements.of(run).fitting(devices))
 
 
-def preference(device: Device) -> tuple[int, bool, int, int]:
-    """Sound devices first, GPUs before processors, and large ones left for large models."""
+def preference(device: Device) -> tuple[int, bool, bool, int, int, int]:
+    """Sound devices first, then modern GPUs, and groups and large ones left for large models."""
     trouble = device.missed_offers + device.faults_in_a_row
-    return trouble, not device.is_gpu, device.memory_bytes, device.pk
+    is_old = (device.capability or MODERN_CAPABILITY) < MODERN_CAPABILITY
+    return trouble, not device.is_gpu, is_old, device.size, device.memory_bytes, device.pk
 
 
 def lane(purpose: str, bloc: int | None) -> Lane:
@@ -150,7 +172,7 @@ class Preferences(NamedTuple):
     interruptions: tuple[tuple[str, bool], ...]  # Each one's machine, and whether it was at fault.
 
 
-def line_up(runs: QuerySet[Run], devices: Sequence[Device], busy: Iterable[Lane]) -> FairShare:
+def line_up(runs: QuerySet[Run], devices: Sequence[Device], running: Iterable[Slot]) -> FairShare:
     """The turns of these runs on these devices, whether or not they are free just now."""
     history = defaultdict(list)
     gave_up: dict[int, frozenset[int]] = defaultdict(frozenset)
@@ -178,29 +200,33 @@ def line_up(runs: QuerySet[Run], devices: Sequence[Device], busy: Iterable[Lane]
         *("pk", "purpose", "bloc", "held_for", "model", "secret_to", repository, "not_by"),
         *("model__parameters", "protocol__record__precision", "outgrew_bytes", "task"),
     )
-    tasks, warm, waiting = Task.objects.in_bulk({row[-1] for row in rows}), _warm_devices(), []
+    tasks, warm = Task.objects.in_bulk({row[-1] for row in rows}), _warm_devices(devices)
+    booked = {each.booked_by_id: frozenset([each.pk]) for each in devices if each.booked_by_id}
+    waiting = []
     is_sealed = {pk: task.is_sealed for pk, task in tasks.items()}
     for pk, purpose, bloc, held_for, model, secret_to, private, not_by, *facts in rows:
         parameters, precision, outgrew_bytes, task = facts
         asks = is_sealed[task], tuple(not_by), secret_to is not None, private
         needs = Requirements(parameters, precision, outgrew_bytes, *asks)
         preferences = Preferences(needs, gave_up[pk], held_for, tuple(history.get(pk, ())))
-        waiting.append(
-            Waiting(pk, lane(purpose, bloc), *choices(preferences), warm[model, secret_to])
-        )
-    return FairShare(waiting, busy, _last_turns())
+        ties = warm[model, secret_to], booked.get(pk, frozenset())
+        waiting.append(Waiting(pk, lane(purpose, bloc), *choices(preferences), *ties))
+    busy = [slot.lane for slot in running for _ in slot.device.parts]
+    return FairShare(waiting, busy, _last_turns(), {each.pk: each.size for each in devices})
 
 
-def _warm_devices() -> dict[tuple[int, int | None], frozenset[int]]:
+def _warm_devices(devices: Sequence[Device]) -> dict[tuple[int, int | None], frozenset[int]]:
     """By model and secrecy, the devices that have just finished such a run, and have it loaded."""
     recent = Attempt.objects.filter(ended_at__gt=timezone.now() - timedelta(seconds=WARM_SECONDS))
     rows = recent.order_by("ended_at").values_list(
         "device", "run__model", "run__secret_to", "outcome"
     )
-    latest = {row[0]: row for row in rows}
+    parts = {device.pk: device.parts for device in devices}
+    latest = {part: row for row in rows for part in parts.get(row[0], ())}
     warm: dict[tuple[int, int | None], frozenset[int]] = defaultdict(frozenset)
-    for device, model, secret_to, outcome in latest.values():
-        if outcome == Attempt.Outcome.DONE:
+    for device, model, secret_to, outcome in set(latest.values()):
+        undisturbed = all(latest[part][0] == device for part in parts[device])
+        if outcome == Attempt.Outcome.DONE and undisturbed:
             warm[model, secret_to] |= {device}
     return warm
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from consortium.runs.models import Attempt, Device, Run
 
 SAMPLES = 300
+# Where nothing is measured yet, runs are planned as if each took this long.
+UNMEASURED_SECONDS = 3600
 # A training item goes forwards and backwards, which costs about three forward passes.
 PASSES_TO_TRAIN = 3
 

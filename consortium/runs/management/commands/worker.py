@@ -37,7 +37,10 @@ class Command(BaseCommand):
             self.stdout.write(f"{worker} is given {given} held models.")
 
     def _list(self) -> None:
-        known, present = list(routing.known_devices()), set(routing.present_devices())
+        known, present = (
+            list(routing.known_devices().order_by("pk")),
+            set(routing.present_devices()),
+        )
         for worker in Worker.objects.order_by("name"):
             remark = " (revoked)" if worker.revoked_at else " (trusted)" * worker.trusted
             if lost := worker.outvoted.count():
@@ -51,5 +54,6 @@ class Command(BaseCommand):
                 memory = f"{device.memory_bytes / routing.GIB:.0f} GiB"
                 if unread := list(device.reads.values()).count(False):
                     state += f"  (cannot read {unread} of the private models in the queue)"
+                state += "  (on demand)" * device.on_demand
                 line = f"  {device.name}  {device.description}  {memory}  {state}"
                 self.stdout.write(printable(line))
