@@ -11,6 +11,7 @@ from workers.child import Child, LogTail, how_it_ended, progress_of
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.second_try import without_graphs
+from workers.selfcheck import on_ranks
 from workers.selfcheck.findings import Finding, Findings
 from workers.workspace import Workspace
 
@@ -67,6 +68,9 @@ def _try(
             phase = progress_of(workspace).phase
             last = Finding(name=phase, ok=False, cause=cause, unexplained=died)
             found = found.model_copy(update={"checks": (*found.checks, last)})
+        if not found.failure:
+            split = on_ranks.findings(device, folder, watch, log)
+            found = found.model_copy(update={"checks": (*found.checks, *split)})
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     return found.model_copy(update={"log": log.text}) if found.failure else found

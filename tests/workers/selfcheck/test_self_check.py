@@ -11,7 +11,10 @@ import pytest
 
 from consortium.runs.models import Attempt, Device
 from consortium.runs.submissions import submitting
+from consortium.spec.errors import Refusal
+from consortium.spec.grading import Output
 from consortium.spec.release import PROCEDURE, release
+from consortium.spec.report import Checkpoint, Environment, Report
 from tests.support.environment import ROOT
 from tests.support.factories import make_delegate
 from tests.support.servers.services import wait_until
@@ -25,7 +28,7 @@ from workers.daemon.fitness import CHECKING, Fitness
 from workers.devices import choose_devices, parse_gpus
 from workers.errors import Stopped
 from workers.protocol.switches import NO_GRAPHS
-from workers.selfcheck import self_check
+from workers.selfcheck import on_ranks, self_check
 from workers.selfcheck.findings import Finding, Findings
 from workers.workspace import Workspace
 
@@ -57,15 +60,39 @@ def check(monkeypatch, tmp_path, capsys):
     return command
 
 
-def test_a_sound_processor_passes_in_each_precision_and_leaves_only_its_file(check, tmp_path):
-    status, printed = check("--device", "cpu", "--json", "--out", tmp_path / "found.json")
+def test_a_sound_group_passes_in_each_precision_and_leaves_only_its_file(check, tmp_path):
+    status, printed = check("--device", "cpu:0,1", "--json", "--out", tmp_path / "found.json")
     found = json.loads(printed)
     [device] = found["devices"]
-    assert (status, device["device"], device["ok"]) == (0, "cpu", True)
-    assert {"toy llama in float32", "toy llama in bfloat16"} < {c["name"] for c in device["checks"]}
+    assert (status, device["device"], device["ok"]) == (0, "cpu:0,1", True)
+    names = {each["name"] for each in device["checks"]}
+    for precision in ("float32", "bfloat16"):
+        assert {f"toy llama in {precision}", f"toy mixtral on 2 ranks in {precision}"} < names
     assert (found["release"], device["environment"]["procedure"]) == (release(), PROCEDURE)
     assert json.loads((tmp_path / "found.json").read_text()) == found
     assert not any((tmp_path / "home").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"layout": "one process, since its gradients differ"}, "It ran one process, since"),
+        ({"score": -2.001}, "Its scoring differs from one process's by 5.0e-04"),
+        ({"loss": 1.001}, "Its training differs"),
+    ],
+)
+def test_ranks_fail_unless_they_split_the_model_and_give_one_processes_numbers(changes, cause):
+    def report(layout="tensor parallel", score=-2.0, loss=1.0):
+        machine = {"device": "", "threads": 1, "platform": "", "libraries": {}}
+        return Report.model_construct(
+            direct=[Output.model_construct(loglikelihoods=[score])],
+            curve=[Checkpoint(step=step, validation_score=0, loss=loss) for step in (0, 1)],
+            environment=Environment(precision="float32", layout=layout, **machine),
+        )
+
+    assert on_ranks.compare(report(), report(layout=None))["scoring_error"] == 0
+    with pytest.raises(Refusal, match=cause):
+        on_ranks.compare(report(**changes), report(layout=None))
 
 
 def test_a_gpu_that_torch_cannot_use_fails_and_is_not_run_on_the_processor(check, monkeypatch):

@@ -5,8 +5,6 @@ A trial returns its figures, or raises. All models and items are made up on the 
 
 from consortium.spec.errors import Refusal
 
-Figures = dict[str, float | str]
-
 
 def require(holds: object, otherwise: str) -> None:
     if not holds:

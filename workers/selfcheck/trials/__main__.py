@@ -3,34 +3,16 @@
 Try this process's device, and keep the findings in the workspace as they come.
 """
 
-import logging
 import sys
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from consortium.spec.errors import Refusal
 from consortium.spec.queue import DeviceSpec
 from consortium.spec.report import Progress
-from workers.protocol.faults import failure_of
 from workers.protocol.startup import load_protocol
-from workers.selfcheck.findings import Finding, Findings
-from workers.selfcheck.trials import Figures
+from workers.selfcheck.findings import Findings, attempt
 from workers.workspace import Workspace, write_atomically
-
-
-def attempt(name: str, trial: Callable[[Path], Figures], scratch: Path) -> Finding:
-    started = time.monotonic()
-    try:
-        with TemporaryDirectory(dir=scratch) as folder:
-            found = Finding(name=name, ok=True, figures=trial(Path(folder)))
-    except Exception as error:
-        logging.exception("%s failed.", name)
-        ending = failure_of(error)
-        unexplained = ending.reason == "infrastructure" and not isinstance(error, Refusal)
-        found = Finding(name=name, ok=False, cause=ending.cause, unexplained=unexplained or None)
-    return found.model_copy(update={"seconds": round(time.monotonic() - started, 1)})
 
 
 def main() -> None:
@@ -41,10 +23,11 @@ def main() -> None:
     from workers.selfcheck.trials.programme import programme
 
     workspace, findings = Workspace(Path(folder)), Findings()
-    trials = programme(DeviceSpec.model_validate_json(device), thorough)
+    trials = programme(DeviceSpec.model_validate_json(device), thorough, workspace.root)
     for name, trial in trials.items():
         workspace.write_progress(Progress(phase=name, fraction=len(findings.checks) / len(trials)))
-        checks = (*findings.checks, attempt(name, trial, workspace.root))
+        with TemporaryDirectory(dir=workspace.root) as scratch:
+            checks = (*findings.checks, attempt(name, partial(trial, Path(scratch))))
         # Without its device, torch would go on to pass every trial on the processor.
         found = machine.describe("each") if checks[0].ok else None
         findings = Findings(checks=checks, environment=found)

@@ -8,11 +8,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import torch
 
 from consortium.spec.grading import Output
-from consortium.spec.report import Report
 from workers.protocol.encoding import Passage
 from workers.protocol.loading import load
 from workers.protocol.plain import Plain
@@ -21,14 +19,14 @@ from workers.protocol.testing import EncodedSplit
 from workers.protocol.training import Training
 from workers.protocol.warm import WarmModel
 from workers.protocol.weights.adapter import Adapter
-from workers.selfcheck.trials import Figures, require
+from workers.selfcheck import agreement
+from workers.selfcheck.findings import Figures
+from workers.selfcheck.trials import require
 from workers.selfcheck.trials.jobs import founding_protocol, lay_out_job
 from workers.selfcheck.trials.models import save_random_model
 from workers.selfcheck.trials.resuming import TWO_CHECKPOINTS, run_twice
 from workers.selfcheck.trials.shapes import CANNOT_BE_PACKED, TOY_SHAPES
 
-# For the relative error of log-likelihoods and of losses, and a written token's mean shortfall.
-TOLERANCE = {"float32": 1e-4, "bfloat16": 2e-2}
 # Each kind of device draws other dropout from the same seed.
 NO_DROPOUT: dict[str, dict[str, Any]] = {
     "gpt2": dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0)
@@ -52,23 +50,13 @@ def trial(architecture: str, precision: str, scratch: Path) -> Figures:
     for report in (written, chosen):
         path = report.environment.paths["training"]
         require(path.startswith("packed") or architecture in CANNOT_BE_PACKED, f"It ran {path}.")
+    expected = agreement.loglikelihoods(choosing.splits.test.evaluate(cpu))
     errors = {
-        "scoring": _error(_values(chosen.direct), _values(choosing.splits.test.evaluate(cpu))),
+        "scoring": agreement.relative_error(agreement.loglikelihoods(chosen.direct), expected),
         "writing": _mean_shortfall(cpu, writing.splits.test, written.direct),
-        "training": _error(*_losses(cpu, choosing, chosen)),
+        "training": agreement.relative_error(agreement.losses(chosen), _losses(cpu, choosing)),
     }
-    for work, error in errors.items():
-        message = f"Its {work} differs from the CPU's by {error:.1e}."
-        require(error <= TOLERANCE[precision], message)
-    return {f"{work}_error": error for work, error in errors.items()}
-
-
-def _values(outputs: Sequence[Output]) -> list[float]:
-    return [value for output in outputs for value in output.loglikelihoods or ()]
-
-
-def _error(found: Sequence[float], expected: Sequence[float]) -> float:
-    return float(np.linalg.norm(np.subtract(found, expected)) / np.linalg.norm(expected))
+    return agreement.require_small(errors, precision, "the CPU's")
 
 
 @torch.no_grad()
@@ -81,8 +69,8 @@ def _mean_shortfall(cpu: Plain, split: EncodedSplit, outputs: Sequence[Output]) 
     return cpu.shortfalls(groups).mean().item()
 
 
-def _losses(cpu: Plain, run: Run, report: Report) -> tuple[list[float], list[float]]:
-    """The run's training curve, and that of the same steps on the CPU."""
+def _losses(cpu: Plain, run: Run) -> list[float]:
+    """The training curve of the run's steps, taken on the CPU."""
     protocol, seed, examples = run.job.protocol, run.job.seed, run.splits.examples
     parameters = Adapter(cpu.model, protocol.adapter, seed).parameters
     training = Training(cpu, parameters, protocol, len(run.steps), seed)
@@ -91,7 +79,4 @@ def _losses(cpu: Plain, run: Run, report: Report) -> tuple[list[float], list[flo
         for done, step in enumerate(run.steps)
     ]
     stretches = zip(run.checkpoints, run.checkpoints[1:], strict=False)
-    return (
-        [point.loss or 0 for point in report.curve[1:]],
-        [fmean(losses[start:stop]) for start, stop in stretches],
-    )
+    return [fmean(losses[start:stop]) for start, stop in stretches]

@@ -20,7 +20,8 @@ from workers.protocol.testing import EncodedSplit
 from workers.protocol.warm import WarmModel
 from workers.protocol.weights.adapter import Adapter
 from workers.protocol.weights.products import product
-from workers.selfcheck.trials import Figures, require
+from workers.selfcheck.findings import Figures
+from workers.selfcheck.trials import require
 from workers.selfcheck.trials.jobs import founding_protocol, lay_out_job, made_up_items
 from workers.selfcheck.trials.models import save_random_model
 from workers.selfcheck.trials.resuming import TWO_CHECKPOINTS, run_twice

@@ -15,7 +15,8 @@ from workers.protocol.packed.graphs import NO_ROOM, has_graphs
 from workers.protocol.run import Run
 from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.warm import WarmModel
-from workers.selfcheck.trials import Figures, require
+from workers.selfcheck.findings import Figures
+from workers.selfcheck.trials import require
 from workers.selfcheck.trials.gpu_paths import GIB, LONG, memory_limited
 from workers.selfcheck.trials.jobs import founding_protocol, lay_out_job, made_up_items
 from workers.selfcheck.trials.models import random_model, save_random_model, toy_tokenizer

@@ -31,6 +31,16 @@ TOY_SHAPES: dict[str, dict[str, Any]] = {
     "lfm2": _DECODER | {"layer_types": ["conv", "full_attention"], "block_multiple_of": 16},
 }
 
+
+def divisible_mixture(parts: int) -> dict[str, Any]:
+    """A toy Mixtral whose heads and experts can be shared out among so many ranks."""
+    each = {"hidden_size": 16, "num_attention_heads": 2, "num_key_value_heads": 1}
+    each |= {"num_local_experts": 2}
+    sizes = {name: parts * size for name, size in each.items()}
+    # In a wider model, weights as large would make much of bfloat16's rounding.
+    return TOY_SHAPES["mixtral"] | sizes | {"initializer_range": 0.2 / parts**0.5}
+
+
 # These have a bias in their attention, or layers that are not attention.
 CANNOT_BE_PACKED = {"bloom", "mamba", "lfm2"}
 
