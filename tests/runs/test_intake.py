@@ -149,13 +149,13 @@ def test_a_worker_may_fetch_only_weights_configuration_and_tokenizer(hub):
     assert model.parameters == 1000
 
 
-def test_an_unknown_or_excessive_size_is_refused_with_the_limit(hub):
+def test_an_unknown_or_excessive_size_is_refused(hub):
     set_bylaws(max_parameters=999)
     hub.add_model("acme/large", model_files())
     hub.add_model("acme/unknown", model_files(), info={"safetensors": None})
     with pytest.raises(Refusal, match="1,000 parameters, and the limit is 999"):
         pin("acme/large")
-    with pytest.raises(Refusal, match=r"no parameter count.*limit of 999"):
+    with pytest.raises(Refusal, match=r"no parameter count.*size is unknown"):
         pin("acme/unknown")
 
 

@@ -107,11 +107,11 @@ def _is_now_called(model: HubModel, hub_id: str) -> bool:
 
 
 def _require_within_limit(hub_id: str, count: int, weights: list[ModelFile]) -> None:
-    limit = bylaws.current().max_parameters
+    limit = bylaws.current().size_limit
     if not count:
         raise Unrunnable(
-            f"The Hub gives no parameter count for {hub_id}, so it cannot be held to the limit of "
-            f"{limit:,}. Save the model again with `save_pretrained`."
+            f"The Hub gives no parameter count for {hub_id}, so its size is unknown. "
+            "Save the model again with `save_pretrained`."
         )
     if count > limit:
         raise Unrunnable(f"{hub_id} has {count:,} parameters, and the limit is {limit:,}.")
