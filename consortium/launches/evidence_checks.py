@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from hashlib import file_digest
 from typing import IO
 
+from consortium.members.bylaws import MOST_PARAMETERS
 from consortium.runs.execution.report_checks import Checker
 from consortium.runs.models import HubModel, Run
 from consortium.spec import bounded_json, grading
@@ -19,7 +20,6 @@ from consortium.suites.models import SuiteVersion
 
 LARGEST = 512 * archive.MIB
 LARGEST_UNPACKED = 2 * LARGEST
-MOST_PARAMETERS = 10**12
 ADVICE = "Send the evidence.zip that `consortium-worker evaluate --suite --site` wrote."
 
 

@@ -12,18 +12,21 @@ from consortium.members.models import BylawsVersion
 from consortium.spec.errors import Refusal
 from consortium.spec.records import Record
 
+# With or without a limit, a larger count is a mistake.
+MOST_PARAMETERS = 10**14
+
 Days = Annotated[float, Field(ge=0, le=3650), units.DAYS, BeforeValidator(units.DAYS.read)]
 Share = Annotated[float, Field(ge=0, le=1), units.SHARE, BeforeValidator(units.SHARE.read)]
 Whole = Annotated[int, units.COUNT, BeforeValidator(units.COUNT.read)]
 Count = Annotated[Whole, Field(ge=0, le=10**6)]
 # Kept as two integers so that exactly two thirds is never lost to rounding.
 Fraction = Annotated[str, units.FRACTION, BeforeValidator(units.FRACTION.read)]
+Size = Annotated[int, Field(gt=0, le=MOST_PARAMETERS)]
+Limit = Annotated[Size | None, units.LIMIT, BeforeValidator(units.read_limit)]
 Allowance = Annotated[bool, units.SWITCH, BeforeValidator(units.SWITCH.read)]
 Switch = Annotated[bool | None, units.SWITCH, BeforeValidator(units.SWITCH.read)]
 
 SHORTEST_VOTE_DAYS = 1 / (24 * 60)
-# With or without a limit, a larger count is a mistake.
-MOST_PARAMETERS = 10**14
 # Release 0.2 granted these with no vote, and results rest on them. Never add to it.
 GRANTED_WITHOUT_VOTE = ("held_results", "self_run_results")
 
@@ -56,9 +59,10 @@ class Bylaws(Record):
         5, description="The fewest models from which two suite versions are linked."
     )
     max_link_error: Share = Field(0.1, description="The largest leave-one-out error of a link.")
-    # Models that are sold as 35B count up to 35.95 billion.
-    max_parameters: Annotated[Whole, Field(gt=0, le=MOST_PARAMETERS)] = Field(
-        36_000_000_000, description="The size of the largest model that is accepted."
+    max_parameters: Limit = Field(
+        None,
+        description="The size of the largest model that is accepted. With none, it is the largest "
+        "that a worker can hold.",
     )
     submission_quota: Count = Field(10, description="Submissions per organisation in 30 days.")
     preview_quota: Count = Field(30, description="Previews per organisation in 30 days.")
@@ -87,7 +91,7 @@ class Bylaws(Record):
 
     def values(self) -> dict[str, Any]:
         """Every rule. A switch that was never set is off."""
-        return {name: False if value is None else value for name, value in self}
+        return {name: bool(value) if _unit(name) is units.SWITCH else value for name, value in self}
 
 
 def _unit(name: str) -> units.Unit:
@@ -159,7 +163,7 @@ def cautions(changes: Mapping[str, Any]) -> Iterator[str]:
         ("objection_days", rules.objection_days < 1, "Objections would lapse before a second."),
         ("panel_size", no_panel, "No panel would be large enough for a link."),
         ("min_panel_size", no_panel, "No panel would be large enough for a link."),
-        ("max_parameters", rules.max_parameters < 10**8, "Nearly every model would be too large."),
+        ("max_parameters", rules.size_limit < 10**8, "Nearly every model would be too large."),
         ("submission_quota", not rules.submission_quota, "Nobody could submit a model."),
         (
             "voters_need_second_factor",

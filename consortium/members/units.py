@@ -64,7 +64,13 @@ SHARE = Unit(
 COUNT = Unit(
     "{:,}".format,
     _quantity({"m": Fraction(10**6), "b": Fraction(10**9)}),
-    "a whole number, such as 12 or 36,000,000,000",
+    "a whole number, such as 12 or 1,000",
+)
+NO_LIMIT = "none"
+LIMIT = Unit(
+    lambda count: NO_LIMIT if count is None else COUNT.show(count),
+    COUNT.parse,
+    f"a whole number, such as 70B or 36,000,000,000, or {NO_LIMIT}",
 )
 FRACTION = Unit(str, _parse_fraction, "a fraction, such as 2/3")
 SWITCH = Unit(
@@ -72,3 +78,8 @@ SWITCH = Unit(
     {"yes": True, "true": True, "no": False, "false": False}.get,
     "yes or no",
 )
+
+
+def read_limit(value: Any) -> Any:
+    is_lifted = isinstance(value, str) and value.strip().lower() == NO_LIMIT
+    return None if is_lifted else LIMIT.read(value)

@@ -11,7 +11,7 @@ from consortium.previews.models import OPEN, Preview
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import Attempt, Run
-from consortium.runs.submissions import quota
+from consortium.runs.submissions import capacity, quota
 from consortium.spec.errors import Conflict, Forbidden
 from consortium.suites.models import SuiteVersion
 
@@ -32,6 +32,7 @@ def ask(
             suite=suite, model=pinned, state__in=OPEN
         ).first():
             return earlier, False
+        capacity.require_room(pinned, suite)
         if quota_left(organisation) <= 0:
             raise quota.OverQuota(
                 f"{organisation} has used its {bylaws.current().preview_quota} previews of the "

@@ -3,6 +3,7 @@ import zipfile
 
 import pytest
 
+from consortium.governance.motions.rules import AmendBylaws
 from consortium.members import bylaws
 from consortium.members.models import BylawsVersion
 from consortium.spec.errors import Refusal
@@ -43,10 +44,24 @@ def test_an_upgrade_puts_no_further_bylaw_in_force_without_a_vote():
     assert unvoted == {"held_results": True, "self_run_results": True, "self_run_days": 90}
 
 
+def test_a_stored_size_limit_stays_until_the_members_lift_it():
+    stored = bylaws.Bylaws().to_json() | {"max_parameters": 36 * 10**9}
+    BylawsVersion.objects.create(number=1, rules=stored)
+    assert bylaws.current().to_json() == stored
+    bylaws.adopt({"vote_days": 7})
+    assert bylaws.current().max_parameters == 36 * 10**9
+
+    motion = AmendBylaws.create(AmendBylaws.Terms(changes={"max_parameters": "none"}))
+    motion = AmendBylaws.model_validate(motion.to_json())
+    assert "36,000,000,000 → none" in next(motion.clauses()).text
+    motion.enact(bylaws.current())
+    assert bylaws.current().max_parameters is None
+
+
 def test_the_page_gives_each_rule_with_its_unit(client):
     bylaws.adopt({"vote_days": 1, "retest_share": 1})
     page = client.get("/bylaws/").text
-    for value in ("1 day", "180 days", "100%", "2%", "2/3", "36,000,000,000"):
+    for value in ("1 day", "180 days", "100%", "2%", "2/3", "none"):
         assert f">{value}</td>" in page
 
 
@@ -81,6 +96,7 @@ def test_the_form_takes_back_whatever_the_page_shows():
         ("retest_share", ".05", 0.05),
         ("max_parameters", "70B", 70 * 10**9),
         ("max_parameters", "1,500,000,000", 1_500_000_000),
+        ("max_parameters", " None", None),
         ("quorum", "2 / 5", "2/5"),
         ("voters_need_second_factor", "Yes", True),
     ],
@@ -98,6 +114,8 @@ def test_a_value_is_read_as_people_write_it(name, typed, value):
         ("supermajority", "1/99", "at least 1/2"),
         ("supermajority", "66%", "a fraction, such as 2/3"),
         ("retest_share", "10", "at most 100%"),
+        ("max_parameters", "0", "more than 0"),
+        ("max_parameters", "large", "or none"),
         ("panel_size", "2.5", "a whole number"),
     ],
 )

@@ -26,11 +26,11 @@ class AmendBylaws(Motion):
     needs_supermajority = True
     stored_as = {"changes": "after"}
 
-    before: dict[str, bool | int | float | str]
-    after: dict[str, bool | int | float | str]
+    before: dict[str, bool | int | float | str | None]
+    after: dict[str, bool | int | float | str | None]
 
     class Terms(MotionTerms):
-        changes: dict[Name, bool | int | float | Name] = Field(examples=[{"vote_days": 7}])
+        changes: dict[Name, bool | int | float | Name | None] = Field(examples=[{"vote_days": 7}])
 
     @classmethod
     def create(cls, terms: Terms) -> Self:

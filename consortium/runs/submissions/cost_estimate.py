@@ -6,7 +6,7 @@ from consortium.members.models import Organisation
 from consortium.runs.models import HubModel, Run
 from consortium.runs.scheduler import routing
 from consortium.runs.scheduler.speeds import Speeds
-from consortium.runs.submissions import planning, quota
+from consortium.runs.submissions import capacity, planning, quota
 from consortium.suites.models import SuiteVersion
 
 
@@ -33,6 +33,8 @@ def estimate(
     quote = quota.quote(
         organisation, suite, model, planning.rates_asked_for(suite, peak), hold=hold
     )
+    if quote.new:
+        capacity.require_room(model, suite)
     # Unsaved, to be weighed only. A run takes as long at any learning rate.
     secret_to = organisation if hold else None
     new = [

@@ -14,6 +14,7 @@ from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import HubModel, Run, Submission
 from consortium.runs.scheduler import leases
 from consortium.runs.submissions import (
+    capacity,
     completion,
     holds,
     planning,
@@ -65,6 +66,8 @@ def submit(
 
     with global_lock():
         quote = quota.quote(organisation, suite, known, rates, hold=hold, name=name)
+        if pinned and quote.new:
+            capacity.require_room(pinned, suite)
         quota.require(organisation, quote.cost)
         submission = Submission(
             suite=suite,
@@ -191,6 +194,12 @@ def _conclude_intake(submission: Submission, outcome: HubModel | Refusal) -> Non
         return
     quote = quota.quote(organisation, submission.suite, outcome, submission.rates, hold=hold)
     if quote.earlier is None:
+        try:
+            if quote.new:
+                capacity.require_room(outcome, submission.suite)
+        except Refusal as refusal:
+            _refuse(submission, str(refusal))
+            return
         submission.price = min(submission.price, quote.price)
         _queue(submission, outcome)
         return

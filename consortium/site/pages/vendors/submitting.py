@@ -15,7 +15,7 @@ from consortium.results import carry_over, visibility
 from consortium.runs.hub import intake
 from consortium.runs.hub.model_names import parse_name
 from consortium.runs.models import learning_rates
-from consortium.runs.submissions import quota, submitting, terms
+from consortium.runs.submissions import capacity, quota, submitting, terms
 from consortium.runs.submissions.cost_estimate import estimate
 from consortium.site.forms import PageForm
 from consortium.site.refusals import shown_on
@@ -85,13 +85,15 @@ class SubmissionForm(ModelAndSuiteForm):
 def submit(request: DelegateRequest) -> HttpResponse:
     roles.require_submitter(request.user)
     form = SubmissionForm.of(request, initial=request.GET.dict())
+    rules, suite = bylaws.current(), SuiteVersion.objects.open().first()
     context = {
         "form": form,
         "heading": "Submit a model",
         "button": "Submit",
-        "rules": bylaws.current(),
+        "rules": rules,
+        "largest": rules.max_parameters or (suite and capacity.largest_model(suite)),
         "ledger": quota.ledger(request.user.organisation),
-        "any_open": SuiteVersion.objects.open().exists(),
+        "any_open": suite is not None,
     }
     if form.is_valid():
         with shown_on(form):
