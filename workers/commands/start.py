@@ -6,12 +6,11 @@ Ctrl-C or a second signal hands them back to the queue at once.
 """
 
 import argparse
-import ctypes
 import fcntl
 import math
 import os
+import shutil
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,9 +26,10 @@ from workers.daemon.groups import on_demand
 from workers.daemon.logs import configure_logging
 from workers.daemon.machine import Machine
 from workers.daemon.server import Server
-from workers.devices import choose_devices
+from workers.devices import Device, choose_devices
+from workers.privacy import hide_this_process
 
-PR_SET_DUMPABLE = 4
+CACHE_GIB = 200
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_count,
         help="the largest model to take (default: what fits the GPUs; 500 million on a processor)",
     )
-    add("--cache-gib", type=_amount, default=200, help="disk for models (default: %(default)s)")
+    add(
+        "--cache-gib",
+        type=_amount,
+        help=f"disk for models (default: {CACHE_GIB}, or the GPUs' memory if that is more)",
+    )
     add(
         "--drain-seconds",
         type=_amount,
@@ -64,13 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
     broker = _setting("CELERY_BROKER_URL", "the consortium's broker, such as redis://HOST:6379/0")
     memory = int(arguments.memory_gib * GIB) if arguments.memory_gib else None
     devices = choose_devices(arguments.device, memory, arguments.threads, arguments.max_parameters)
-    devices += on_demand(devices)
     home = arguments.home.resolve()
     configure_logging(arguments.log)
     disable_progress_bars()
-    _hide_tokens_from_children()
+    hide_this_process()
     with _occupying(home):
-        cache = ModelCache(home / "models", int(arguments.cache_gib * GIB))
+        cache = ModelCache(home / "models", _cache_bytes(arguments.cache_gib, devices))
+        devices += on_demand(devices, min(cache.limit_bytes, shutil.disk_usage(home).total))
         machine = Machine(server, home, cache, devices)
         machine.remove_secrets()
         app = celery_app(broker, machine)
@@ -115,10 +119,11 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _hide_tokens_from_children() -> None:
-    """On Linux, stop other processes of this user from reading our environment and memory."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+def _cache_bytes(gibibytes: float | None, named: list[Device]) -> int:
+    """Unless told otherwise, it has room for any model that the GPUs have room for."""
+    if gibibytes is not None:
+        return int(gibibytes * GIB)
+    return max(CACHE_GIB * GIB, sum(card.memory_bytes for each in named for card in each.cards))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from workers.daemon.machine import Machine
 from workers.daemon.pool import Pool
 from workers.devices import Gpu, choose_devices
 from workers.errors import Stopped
+from workers.warm_child import WarmChild
 
 
 def cards(count, name="H100", prefix="GPU", memory=80):
@@ -61,6 +62,11 @@ def test_a_group_has_what_its_members_have_and_keeps_their_limit(offered):
     }
 
 
+def test_a_group_draws_no_model_that_the_disk_could_not_store(offered):
+    [group] = on_demand([offered(cards(2))[name] for name in ("cuda:0", "cuda:1")], 100 * 10**9)
+    assert group.spec.most_parameters == 50 * 10**9
+
+
 def test_a_device_is_held_whole_or_not_at_all(offered):
     pool = Pool(list(offered(cards(4)).values()))
     with pool.holding("cuda:1"):
@@ -69,6 +75,13 @@ def test_a_device_is_held_whole_or_not_at_all(offered):
         with pool.holding("cuda:2,3") as other_pair:
             assert other_pair
     assert not pool.busy
+
+
+def test_warm_children_leave_the_cards_that_another_device_takes(offered, monkeypatch):
+    pool, closed = Pool(list(offered(cards(4)).values())), set()
+    monkeypatch.setattr(WarmChild, "close", lambda child: closed.add(child.device.spec.name))
+    assert pool.child_for("cuda:2,3").device.spec.name == "cuda:2,3"
+    assert closed == {"cuda:2", "cuda:3", "cuda:0,1,2,3"}
 
 
 def test_a_group_waits_for_a_card_that_is_about_to_be_let_go(offered):

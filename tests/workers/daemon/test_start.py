@@ -9,8 +9,12 @@ from django.core.files.storage import default_storage
 
 from consortium.core import blobs
 from consortium.runs.execution import workers
-from consortium.runs.models import Attempt, Device, Purpose, Worker
+from consortium.runs.hub import intake
+from consortium.runs.hub.model_names import parse_name
+from consortium.runs.models import Attempt, Device, HubModel, Purpose, Worker
 from consortium.runs.submissions import completion, planning, submitting
+from consortium.spec.memory import least_memory
+from consortium.spec.report import Report
 from tests.support.environment import free_port
 from tests.support.factories import make_delegate, make_model, make_submission, make_task
 from tests.support.servers.services import gone, wait_until
@@ -102,3 +106,18 @@ def test_without_the_worker_extra_it_says_what_to_install(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["consortium-worker", "start"])
     assert main() == 1
     assert "torch is not installed. Install the worker extra" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_two_shares_join_for_a_model_that_fits_neither(stack):
+    suite = stack.make_suite()
+    stack.add_model("acme/large", architecture="llama")
+    # A share that a toy would overflow would have no room for torch, so its size is overstated.
+    HubModel.objects.filter(pk=intake.pin(parse_name("acme/large")).pk).update(parameters=10**8)
+    gibibytes = least_memory(6 * 10**7, "float32") / 2**30
+    submission = submitting.submit(make_delegate(), suite, "acme/large").submission
+    stack.start_worker("--device=cpu:0", "--device=cpu:1", f"--memory-gib={gibibytes}")
+    stack.finish(submission)
+    run = submission.runs.get()
+    assert run.attempts.get().device.name == "cpu:0,1"
+    assert "parallel" in Report.model_validate_json(blobs.read(run.report)).environment.layout
