@@ -29,6 +29,8 @@ class Trial:
     protocol: Protocol
     threads: int
     onednn: bool
+    # Where the baseline is tuned: the harness's batch size. Trainer then pads nothing.
+    tuned_batch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,11 @@ def baseline(trial: Trial) -> Timing:
     steps = [[data.train[index] for index in step] for step in _steps(trial, epochs)]
 
     def load() -> UsualStack:
-        return UsualStack(trial.model, trial.protocol, "cuda" if has_gpu() else "cpu")
+        tuning = {"batch_size": trial.tuned_batch, "padding_free": True}
+        device = "cuda" if has_gpu() else "cpu"
+        return UsualStack(
+            trial.model, trial.protocol, device, **tuning if trial.tuned_batch else {}
+        )
 
     def whole_run() -> tuple[Output, ...]:
         stack, stops, kept = load(), [0, *checkpoint_steps(len(steps), schedule)], []
@@ -131,6 +137,15 @@ def baseline(trial: Trial) -> Timing:
         return ()
 
     return _timed(train)
+
+
+def fastest_precision(_: None) -> str:
+    import torch
+
+    from workers.protocol.weights.products import emulates_bfloat16
+
+    emulates = not torch.cuda.is_available() and emulates_bfloat16(torch.device("cpu"))
+    return "float32" if emulates else "bfloat16"
 
 
 def matrix_rate(trial: Trial) -> tuple[float, str]:
@@ -178,8 +193,8 @@ def _timed(work: Callable[[], tuple[Output, ...]], operations: list[float] | Non
 
 
 def _count_operations(engine: Any, counts: list[float]) -> None:
-    """Gather the operations of the products with weights. Attention is not counted."""
-    if not hasattr(engine, "head"):
+    """Gather the operations of a dense transformer's products with weights, attention aside."""
+    if not hasattr(engine, "head") or any(w.dim() > 2 for w in engine.model.parameters()):
         return
     model, read, slices = engine.model, engine.read, engine.head.slices
     tables = {id(m.weight) for m in model.modules() if hasattr(m, "num_embeddings")}
@@ -189,9 +204,9 @@ def _count_operations(engine: Any, counts: list[float]) -> None:
         counts.append(2 * body * len(tokens) * (2 if model.training else 1))
         return read(tokens, *rest)
 
-    def counted_slices(hidden: Any) -> Iterator[Any]:
+    def counted_slices(hidden: Any, *rest: Any) -> Iterator[Any]:
         counts.append(2 * engine.head.weight.numel() * len(hidden) * (2 if model.training else 1))
-        return slices(hidden)
+        return slices(hidden, *rest)
 
     engine.read, engine.head.slices = counted_read, counted_slices
 

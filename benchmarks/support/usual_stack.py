@@ -18,7 +18,16 @@ BATCH_SIZE = 8
 
 
 class UsualStack:
-    def __init__(self, folder: Path, protocol: Protocol, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        protocol: Protocol,
+        device: str = "cpu",
+        *,
+        batch_size: int = BATCH_SIZE,
+        padding_free: bool = False,
+    ) -> None:
+        """`batch_size` is the harness's. That of training belongs to the protocol."""
         from lm_eval.models.huggingface import HFLM
         from transformers import (
             AutoConfig,
@@ -27,7 +36,7 @@ class UsualStack:
             AutoTokenizer,
         )
 
-        self.protocol = protocol
+        self.protocol, self.padding_free = protocol, padding_free
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.reads_apart = AutoConfig.from_pretrained(folder).is_encoder_decoder
         kind = AutoModelForSeq2SeqLM if self.reads_apart else AutoModelForCausalLM
@@ -37,7 +46,7 @@ class UsualStack:
         self.model.loss_type = "ForCausalLM"
         # The harness ties the output layer to the embedding, which Flan-T5's checkpoint does not.
         self.model.tie_weights = lambda *_, **__: None
-        self.harness = HFLM(self.model, tokenizer=self.tokenizer, batch_size=BATCH_SIZE)
+        self.harness = HFLM(self.model, tokenizer=self.tokenizer, batch_size=batch_size)
 
     def test(self, questions: Sequence[Question], scoring: Scoring) -> list[Output]:
         from lm_eval.api.instance import Instance
@@ -72,7 +81,7 @@ class UsualStack:
     def train(
         self, steps: Sequence[Sequence[Item]], after_step: Callable[[int], None] = lambda _: None
     ) -> list[float]:
-        """Take these steps, each a batch padded to its longest example. Gives their losses."""
+        """Take these steps, each as one batch. Gives their losses."""
         from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
         class AfterStep(TrainerCallback):
@@ -98,7 +107,7 @@ class UsualStack:
                 disable_tqdm=True,
                 use_cpu=self.model.device.type == "cpu",
             )
-            batches = [self._padded(items) for items in steps]
+            batches = [self._collated(items) for items in steps]
             trainer = InOrder(
                 self.adapted, arguments, train_dataset=batches, callbacks=[AfterStep()]
             )
@@ -106,7 +115,9 @@ class UsualStack:
             trainer.train()
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
-    def _padded(self, items: Sequence[Item]) -> dict[str, torch.Tensor]:
+    def _collated(self, items: Sequence[Item]) -> dict[str, Any]:
+        from transformers import DataCollatorWithFlattening
+
         if self.reads_apart:
             prompts, answers = map(list, zip(*(item.example() for item in items), strict=True))
             batch = self.tokenizer(prompts, text_target=answers, padding=True, return_tensors="pt")
@@ -114,6 +125,10 @@ class UsualStack:
             return dict(batch)
         eos = self.tokenizer.eos_token_id
         rows = [torch.tensor([*self.tokenizer.encode("".join(i.example())), eos]) for i in items]
+        if self.padding_free:
+            # With a cache, transformers would let each text see those before it.
+            flat = DataCollatorWithFlattening()([{"input_ids": row.tolist()} for row in rows])
+            return {**flat, "use_cache": False}
         labels = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
         return {
             "input_ids": labels.where(labels >= 0, eos),

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from consortium.spec.items import Question
 from tests.support.jobs import founding_protocol, made_up_items
 from tests.support.planted_errors import PLANTED, planted
-from tests.support.stand_ins.tiny_models import ARCHITECTURES, small_model
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, PADDED, small_model
 from workers.protocol import testing
 from workers.protocol.encoding import Ending
+from workers.protocol.fast.padded.engine import Padded
 from workers.protocol.loading import load
 from workers.protocol.packed import decoding, head
 from workers.protocol.packed.engine import Packed
@@ -19,9 +20,7 @@ from workers.protocol.packed.rows import Row
 from workers.protocol.plain import Plain
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.weights.adapter import Adapter
-from workers.selfcheck.trials.shapes import CANNOT_BE_PACKED
 
-PACKED = sorted(set(ARCHITECTURES) - CANNOT_BE_PACKED)
 ODD_QUESTIONS = [
     Question(prompt="The ", choices=("red water", "blue"), ending="is the light."),
     Question(prompt="", choices=("yes", "yes", "yes and no")),
@@ -43,7 +42,7 @@ def test_choices_score_as_in_the_models_own_forward_pass(engines, architecture):
     plain, chosen, encoder = engines(architecture)
     split = EncodedSplit([*made_up_items(8), *ODD_QUESTIONS], encoder, Ending(encoder, [], 8))
     expected = [one_at_a_time(plain.model, passage) for group in split.groups for passage in group]
-    assert isinstance(chosen, Plain if architecture in CANNOT_BE_PACKED else Packed)
+    assert isinstance(chosen, Padded if architecture in PADDED else Packed)
     assert values(split.evaluate(chosen)) == pytest.approx(expected, abs=1e-4)
 
 
@@ -66,7 +65,7 @@ def test_each_text_is_written_as_if_it_were_alone(engines, architecture, monkeyp
     assert [output.text for output in split.evaluate(chosen)] == list(map(ending.text, expected))
 
 
-@pytest.mark.parametrize("architecture", PACKED)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_gradients_are_those_of_the_models_own_forward_pass(engines, architecture):
     plain, packed, encoder = engines(architecture)
     groups = [[encoder.example(item, 1024)] for item in made_up_items(4)]
@@ -146,14 +145,14 @@ def test_a_small_difference_sends_a_model_down_the_plain_path_unchanged(tiny, pr
     model.lm_head.register_forward_hook(lambda _layer, _inputs, logits: logits * 1.01)
     engine, path = choose_engine(model, encoder, longest=40, writes=False)
     assert isinstance(engine, Plain)
-    assert path.startswith("plain: the packed path differs from the model's own by")
+    assert path.startswith("plain: the fast paths differ from the model's own by")
     assert model.config._attn_implementation == "sdpa"
     assert not any("forward" in vars(module) for module in model.transformer.modules())
 
 
 def test_the_proof_reaches_as_far_as_the_job_does(tiny):
     """Llama applies no window, so one that only the packed path is told of is a late difference."""
-    for longest, kind in ((20, Packed), (60, Plain)):
+    for longest, kind in ((20, Packed), (60, Padded)):
         model, encoder = load(tiny(), "float32")
         model.model.layers[0].self_attn.register_forward_pre_hook(
             lambda _layer, args, kwargs: (args, kwargs | {"sliding_window": 30}), with_kwargs=True
@@ -183,8 +182,7 @@ def test_the_proof_tells_a_real_models_rounding_from_an_error(pythia, error):
         if error:
             undo.enter_context(planted(error, window=140))
         engine, path = choose_engine(*pythia, longest=160, writes=False, undo=undo)
-    assert isinstance(engine, Plain if error else Packed), path
-    assert not error or "differs from the model's own" in path
+    assert isinstance(engine, Padded if error else Packed), path
 
 
 def test_a_proof_that_runs_out_of_memory_says_so(tiny, monkeypatch, caplog):
@@ -193,5 +191,5 @@ def test_a_proof_that_runs_out_of_memory_says_so(tiny, monkeypatch, caplog):
 
     monkeypatch.setattr(Packed, "log_probabilities", full)
     _, path = choose_engine(*load(tiny(), "float32"), longest=40, writes=False)
-    assert path == "plain: there was too little memory to try the packed path"
+    assert path == "plain: there was too little memory to try a fast path"
     assert "Taking the slower, plain path: there was too little memory" in caplog.text

@@ -1,6 +1,7 @@
 """Attention over a packed row, plugged into transformers in place of the model's own."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from transformers import AttentionInterface
 
 from workers.protocol.packed.rows import Row
@@ -24,6 +26,12 @@ class Layer:
     dropout: float = 0.0
     window: int | None = None
     softcap: float | None = None
+    # For each head, the score of a key that every token sees and that has no value.
+    sinks: Tensor | None = None
+
+    @property
+    def is_ordinary(self) -> bool:
+        return not self.softcap and self.sinks is None
 
 
 # Queries, keys and values as [token, head, feature], to the same for the output.
@@ -42,10 +50,11 @@ def _dispatch(
     dropout: float = 0.0,
     sliding_window: int | None = None,
     softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """transformers hands `attend` down from the call of the model to each of its layers."""
-    layer = Layer(scaling or query.shape[-1] ** -0.5, dropout, sliding_window, softcap)
+    layer = Layer(scaling or query.shape[-1] ** -0.5, dropout, sliding_window, softcap, s_aux)
     query, key, value = (part.squeeze(0).transpose(0, 1) for part in (query, key, value))
     return attend(query, key, value, layer).unsqueeze(0), None
 
@@ -53,28 +62,58 @@ def _dispatch(
 AttentionInterface.register(NAME, _dispatch)
 
 
+def install(model: Any, undo: ExitStack) -> None:
+    undo.callback(model.set_attn_implementation, model.config._attn_implementation)
+    model.set_attn_implementation(NAME)
+
+
 def masked_attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, layer: Layer
 ) -> Tensor:
-    """Over [block, head, token, feature]. `mask` says what is visible, or is `as_bias` of that."""
+    """Over [block, head, token, feature]. `mask` says what is visible, or is `as_bias` of that.
+
+    The query heads that share a key head stand in one run of tokens, so that no key is copied.
+    """
     if query.dtype == torch.bfloat16 and emulates_bfloat16(query.device):
         return masked_attention(query.float(), key.float(), value.float(), mask, layer).bfloat16()
-    bias = as_bias(mask, query.dtype)
-    if layer.softcap or not query.is_cpu:
-        key, value = _one_per_query_head(query, key, value)
-    if not layer.softcap:
-        shares = key.shape[1] < query.shape[1]
-        return torch.nn.functional.scaled_dot_product_attention(
-            query, key, value, bias, layer.dropout, scale=layer.scale, enable_gqa=shares
+    bias, groups = as_bias(mask, query.dtype), query.unflatten(1, (key.shape[1], -1))
+    sharing, tokens = groups.shape[2:4]
+    if not layer.is_ordinary:
+        output = _weights(groups, key, bias, layer).to(value.dtype).flatten(2, 3) @ value
+    else:
+        bias = bias.repeat(1, 1, sharing, 1) if min(sharing, tokens) > 1 else bias
+        output = functional.scaled_dot_product_attention(
+            groups.flatten(2, 3), key, value, bias, layer.dropout, scale=layer.scale
         )
-    scores = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
-    weights = (scores + bias).softmax(-1, dtype=torch.float32)
-    return torch.nn.functional.dropout(weights.to(value.dtype), layer.dropout) @ value
+    return output.unflatten(2, (sharing, tokens)).flatten(1, 2)
+
+
+def _weights(groups: Tensor, key: Tensor, bias: Tensor, layer: Layer) -> Tensor:
+    """Written out, for what torch's kernels lack. As [block, key head, query head, token, key]."""
+    scores = (groups.flatten(2, 3) @ key.mT).unflatten(2, groups.shape[2:4])
+    if layer.softcap:
+        scores = torch.tanh(scores * (layer.scale / layer.softcap)) * layer.softcap
+    scores = torch.add(bias.unsqueeze(1), scores, alpha=1 if layer.softcap else layer.scale)
+    if layer.sinks is not None:
+        sinks = layer.sinks.view(key.shape[1], -1, 1, 1).expand(*scores.shape[:-1], 1)
+        scores = torch.cat([scores, sinks.to(scores.dtype)], dim=-1)
+    weights = scores.softmax(-1, dtype=torch.float32)[..., : key.shape[2]]
+    return functional.dropout(weights, layer.dropout)
 
 
 def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
     """What torch would otherwise make of a mask in every layer."""
     return mask.to(dtype) if mask.is_floating_point() else mask.to(dtype).log_()
+
+
+def within(ages: Tensor, window: int | None) -> Tensor:
+    """Which keys a query may see, by how many tokens before it they stand."""
+    return (ages >= 0) & (ages < window) if window else ages >= 0
+
+
+def _in_fastest_precision(part: Tensor) -> Tensor:
+    """On a processor, attention's backward pass is several times as slow in bfloat16."""
+    return part.float() if part.is_cpu else part
 
 
 class RowAttention:
@@ -87,13 +126,14 @@ class RowAttention:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
         if self.row.consecutive and _suits_variable_length(query, value, layer):
             return self.variable_length(query, key, value, layer)
+        if self.row.consecutive and query.is_cpu:
+            return self.text_by_text(query, key, value, layer)
         return self.in_blocks(query, key, value, layer)
 
     def in_blocks(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
         parts = query, key, value
         joined = torch.cat([part.flatten(1) for part in parts], dim=1)
-        # On a processor, attention's backward pass is several times as slow in bfloat16.
-        joined = joined.float() if joined.is_cpu else joined
+        joined = _in_fastest_precision(joined)
         places, seats = self._seating(joined.device)
         seated = self._move(joined, places.flatten(), seats).unflatten(0, places.shape)
         blocks = seated.split([part.shape[1:].numel() for part in parts], dim=2)
@@ -104,6 +144,24 @@ class RowAttention:
         output = masked_attention(queries, keys, values, self._bias(joined, layer.window), layer)
         output = output.transpose(1, 2).flatten(0, 1)
         return self._move(output, seats, places.flatten()).to(query.dtype)
+
+    def text_by_text(self, query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
+        """A call costs a processor less than the padding of blocks does."""
+        lengths, outputs = [len(path) for path in self.row.paths], []
+        texts = (
+            _in_fastest_precision(part).transpose(0, 1)[None].split(lengths, dim=2)
+            for part in (query, key, value)
+        )
+        for length, *parts in zip(lengths, *texts, strict=True):
+            if layer.is_ordinary and length <= (layer.window or length):
+                output = functional.scaled_dot_product_attention(
+                    *parts, None, layer.dropout, True, scale=layer.scale, enable_gqa=True
+                )
+            else:
+                ages = torch.arange(length)[:, None] - torch.arange(length)
+                output = masked_attention(*parts, within(ages, layer.window)[None, None], layer)
+            outputs.append(output.squeeze(0).transpose(0, 1))
+        return torch.cat(outputs).to(query.dtype)
 
     def regroup(self, part: Tensor, layer: Layer) -> Tensor:
         """From [token, head, feature] to [block, head, token, feature]."""
@@ -133,7 +191,7 @@ class RowAttention:
             places, visible, _ = self.row.blocks
             if window:
                 positions = torch.tensor(self.row.positions)[places]
-                visible = visible & (positions[:, :, None] - positions[:, None, :] < window)
+                visible = visible & within(positions[:, :, None] - positions[:, None, :], window)
             self._kept[name] = as_bias(visible.unsqueeze(1).to(like.device), like.dtype)
         return self._kept[name]
 
@@ -167,7 +225,7 @@ class EndToEndAttention:
         if layer.window not in self._biases:
             places = torch.arange(self.size, dtype=self.bounds.dtype, device=query.device)
             texts, ages = torch.bucketize(places, self.bounds, right=True), places[:, None] - places
-            visible = (texts[:, None] == texts) & (ages >= 0) & (ages < (layer.window or self.size))
+            visible = (texts[:, None] == texts) & within(ages, layer.window)
             self._biases[layer.window] = as_bias(visible[None, None], query.dtype)
         query, key, value = (part.transpose(0, 1).unsqueeze(0) for part in (query, key, value))
         output = masked_attention(query, key, value, self._biases[layer.window], layer)
@@ -175,7 +233,7 @@ class EndToEndAttention:
 
 
 def _suits_variable_length(query: Tensor, value: Tensor, layer: Layer) -> bool:
-    if not query.is_cuda or layer.dropout or layer.softcap:
+    if not query.is_cuda or layer.dropout or not layer.is_ordinary:
         return False
     return has_variable_length(query.device, query.dtype, (query.shape[-1], value.shape[-1]), layer)
 
@@ -186,18 +244,13 @@ def _variable_length(
     """FlashAttention's kernel for texts that lie end to end, which needs no blocks or mask."""
     from torch.nn.attention.varlen import varlen_attn
 
-    key, value = _one_per_query_head(query, key, value)
     reach = layer.window - 1 if layer.window and layer.window < longest else -1
     extents = bounds, bounds, longest, longest
-    output = varlen_attn(query, key, value, *extents, scale=layer.scale, window_size=(reach, 0))
+    output = varlen_attn(
+        query, key, value, *extents, scale=layer.scale, window_size=(reach, 0), enable_gqa=True
+    )
     assert isinstance(output, Tensor)
     return output
-
-
-def _one_per_query_head(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    if (sharing := query.shape[1] // key.shape[1]) == 1:
-        return key, value
-    return key.repeat_interleave(sharing, dim=1), value.repeat_interleave(sharing, dim=1)
 
 
 @cache
@@ -209,7 +262,8 @@ def has_variable_length(
     attention = RowAttention(Row([[[0] * 12], [[0] * 7]], share=False))
     noise = torch.Generator().manual_seed(0)
     query, key, value = (
-        torch.randn(19, 2, size, generator=noise).to(device, dtype) for size in (sizes[0], *sizes)
+        torch.randn(19, heads, size, generator=noise).to(device, dtype)
+        for heads, size in ((4, sizes[0]), (2, sizes[0]), (2, sizes[1]))
     )
     try:
         found = attention.variable_length(query, key, value, layer)

@@ -9,7 +9,14 @@ from torch import Tensor
 
 from workers.protocol.budget import batches
 from workers.protocol.encoding import Ending, Tokens
-from workers.protocol.packed.attention import Attend, Layer, RowAttention, as_bias, masked_attention
+from workers.protocol.packed.attention import (
+    Attend,
+    Layer,
+    RowAttention,
+    as_bias,
+    masked_attention,
+    within,
+)
 from workers.protocol.packed.graphs import Graphs
 from workers.protocol.packed.head import Head, sound
 from workers.protocol.packed.rows import Row
@@ -98,7 +105,7 @@ class Slots:
         @cache
         def bias(device: torch.device, dtype: torch.dtype, window: int | None) -> Tensor:
             ages = (ends[:, None, None, None] - span).to(device)
-            return as_bias((ages >= 0) & (ages < (window or len(span))), dtype)
+            return as_bias(within(ages, window), dtype)
 
         def attend(query: Tensor, key: Tensor, value: Tensor, layer: Layer) -> Tensor:
             depth, seen = next(depths), []
@@ -106,10 +113,8 @@ class Slots:
                 store = self._store(depth, name, part)
                 _put(store.flatten(0, 2), places(part.device, part.shape[1]), part.flatten(0, 1))
                 seen.append(store[:used, :, : len(span)])
-            # Query heads that share keys stand in for a run of tokens, so no key is copied.
-            queries = query.unflatten(1, (key.shape[1], -1))
             mask = bias(query.device, query.dtype, layer.window)
-            return masked_attention(queries, seen[0], seen[1], mask, layer).flatten(1, 2)
+            return masked_attention(query.unsqueeze(2), seen[0], seen[1], mask, layer).squeeze(2)
 
         return self.read(tokens, ends, attend)
 

@@ -1,31 +1,40 @@
-"""The fast path as an `Engine`."""
+"""The packed path as an `Engine`."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.cache_utils import DynamicCache, LinearAttentionCacheLayerMixin
 
 from workers.protocol.encoding import Ending, Passage, Tokens
-from workers.protocol.engine import Engine, Group
-from workers.protocol.packed import decoding, layers
+from workers.protocol.engine import Group
+from workers.protocol.fast.engine import Fast, Paths, shared_length
+from workers.protocol.packed import attention, decoding
 from workers.protocol.packed.attention import Attend, RowAttention
 from workers.protocol.packed.fixed_steps import LONGEST_ROW, FixedSteps
 from workers.protocol.packed.graphs import Graphs, has_graphs
-from workers.protocol.packed.head import Head, sound
 from workers.protocol.packed.rows import Row
 
 
-class Packed(Engine):
+class Packed(Fast):
+    name = "packed"
+
     def __init__(self, model: Any) -> None:
-        self.model = model
-        self.head = Head(model)
+        super().__init__(model)
         self._decoding = Graphs() if has_graphs(model) else None
         self._steps: FixedSteps | None = None
 
+    def install(self, undo: ExitStack) -> None:
+        kept = DynamicCache(config=self.model.config).layers
+        if any(isinstance(layer, LinearAttentionCacheLayerMixin) for layer in kept):
+            raise NotImplementedError("A recurrent layer would carry one text into the next.")
+        attention.install(self.model, undo)
+        super().install(undo)
+
     def adapted(self, parameters: Sequence[Tensor]) -> None:
-        layers.fuse_adapter(self.model)
+        super().adapted(parameters)
         if has_graphs(self.model):
             self._steps = FixedSteps(self.read, self.head, parameters)
 
@@ -42,35 +51,17 @@ class Packed(Engine):
 
     def size(self, group: Group) -> int:
         texts = [passage.tokens for passage in group]
-        columns = zip(*texts, strict=False)
-        shared = sum(1 for _ in takewhile(lambda tokens: len(set(tokens)) == 1, columns))
-        return sum(map(len, texts)) - (len(texts) - 1) * shared
+        return sum(map(len, texts)) - (len(texts) - 1) * shared_length(texts)
 
-    def log_probabilities(self, groups: Sequence[Group]) -> Tensor:
-        return self.head.log_probabilities(*self._predicting(groups))
+    def read_groups(self, groups: Sequence[Sequence[Tokens]]) -> tuple[Tensor, Paths]:
+        row = Row(groups, share=not self.model.training)
+        return self.read(row.tokens, row.positions, RowAttention(row)), row.paths
 
-    def against_likeliest(self, groups: Sequence[Group]) -> Tensor:
-        hidden, places, targets = self._predicting(groups)
-        likeliest = torch.tensor(sound(self.head.next_tokens(hidden).tolist()))[places]
-        both = self.head.log_probabilities(
-            hidden, places.repeat(2), torch.cat([likeliest, targets])
-        )
-        return both.view(2, -1)
-
-    def _predicting(self, groups: Sequence[Group]) -> tuple[Tensor, Tensor, Tensor]:
-        """The hidden states that predict, the one for each scored token, and those tokens."""
-        texts = [[passage.tokens[:-1] for passage in group] for group in groups]
-        row = Row(texts, share=not self.model.training)
-        places, targets = [], []
-        passages = (passage for group in groups for passage in group)
-        for passage, path in zip(passages, row.paths, strict=True):
-            places += path[-passage.scored :]
-            targets += passage.tokens[-passage.scored :]
-        # Logits are computed only where a scored token is predicted, and there only once.
-        needed, among_needed = torch.tensor(places).unique(return_inverse=True)
-        hidden = self.read(row.tokens, row.positions, RowAttention(row))
-        hidden = hidden.index_select(0, needed.to(hidden.device, non_blocking=True))
-        return hidden, among_needed, torch.tensor(targets)
+    def read_as_in_writing(self, texts: Sequence[Tokens], written: int) -> list[Tensor]:
+        slots = decoding.Slots(self.read, len(texts), room=max(map(len, texts)))
+        first = torch.cat([slots.admit([text[:-written]]) for text in texts])
+        columns = ([text[place] for text in texts] for place in range(-written, -1))
+        return [first, *map(slots.advance, columns)]
 
     def generate(
         self, prompts: Sequence[Tokens], ending: Ending, budget: int
@@ -83,7 +74,7 @@ class Packed(Engine):
             torch.as_tensor(each).to(self.model.device, non_blocking=True).unsqueeze(0)
             for each in (tokens, positions)
         )
-        output = self.model.base_model(
+        hidden, _ = self._up_to_the_head(
             input_ids=input_ids, position_ids=position_ids, use_cache=False, attend=attend
         )
-        return output.last_hidden_state.squeeze(0)
+        return hidden.squeeze(0)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from workers.protocol.weights.products import rounded_product
+from workers.protocol.weights.products import emulates_bfloat16, rounded_product
 
 WHOLE = slice(None)
 
@@ -41,11 +41,14 @@ class _RmsNorm(torch.autograd.Function):
         return pull.addcmul_(unit, along, value=-1).div_(length), None, None
 
 
-def rotary(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
+def rotary(
+    query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, unsqueeze_dim: int = 1
+) -> tuple[Tensor, ...]:
     """Llama's `apply_rotary_pos_emb`, on the heads of queries and keys at once."""
-    heads = torch.cat([query.transpose(1, 2), key.transpose(1, 2)], dim=2)
-    turned = _Rotation.apply(heads, cos.unsqueeze(2), sin.unsqueeze(2))
-    return tuple(part.transpose(1, 2) for part in turned.split([query.shape[1], key.shape[1]], 2))
+    parts = [part.transpose(unsqueeze_dim, 2) for part in (query, key)]
+    turned = _Rotation.apply(torch.cat(parts, dim=2), cos.unsqueeze(2), sin.unsqueeze(2))
+    parts = turned.split([part.shape[2] for part in parts], dim=2)
+    return tuple(part.transpose(unsqueeze_dim, 2) for part in parts)
 
 
 class _Rotation(torch.autograd.Function):
@@ -82,34 +85,49 @@ def lora(
     dropout = getattr(layer.lora_dropout[name], "p", 0.0) if layer.training else 0.0
     kept = _kept(len(flat), down.shape[1], dropout, flat.device)[:, columns] if dropout else None
     frozen = weight, layer.base_layer.bias, layer.scaling[name] / (1 - dropout), kept
-    return _Lora.apply(flat, down[:, columns], up[rows], frozen).unflatten(0, inputs.shape[:-1])
+    pair = (down, up) if rows == columns == WHOLE else (down[:, columns], up[rows])
+    return _Lora.apply(flat, *pair, frozen).unflatten(0, inputs.shape[:-1])
 
 
 def _kept(rows: int, columns: int, dropout: float, device: torch.device) -> Tensor:
-    return torch.rand(rows, columns, device=device) >= dropout
+    """Ones and zeros. A draw is what costs, so each one decides four of them, by 16 bits each."""
+    draws = torch.randint(-(2**63), 2**63 - 1, (rows, -(-columns // 4)), device=device)
+    return draws.view(torch.int16)[:, :columns].ge_(round(dropout * 2**16) - 2**15)
 
 
 class _Lora(torch.autograd.Function):
+    """The adapter's weights are float32. Its products are in the model's precision, as under
+    autocast, so the wide activations on either side of it are never copied to float32.
+    """
+
     @staticmethod
     def forward(context: Any, inputs: Tensor, down: Tensor, up: Tensor, frozen: Any) -> Tensor:
-        weight, bias, scale, kept = context.frozen = frozen
-        seen = inputs.float() if kept is None else inputs.float() * kept
+        weight, bias, scale, kept = frozen
+        dtype = torch.float32 if emulates_bfloat16(weight.device) else weight.dtype
+        seen, down, up = inputs.to(dtype), down.to(dtype), up.to(dtype)
+        if kept is not None:
+            kept = kept.to(dtype)
+            seen = seen * kept
         narrow = seen @ down.T
-        context.save_for_backward(down, up, seen, narrow)
+        context.save_for_backward(down, up, seen, kept, narrow)
+        context.weight, context.scale = weight, scale
         outputs = rounded_product(inputs, weight, bias)
-        if outputs.dtype == up.dtype:
+        if outputs.dtype == dtype:
             return outputs.addmm_(narrow, up.T, alpha=scale)
         return outputs.add_(narrow @ up.T, alpha=scale)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        (weight, _, scale, kept), wide = context.frozen, gradient.float()
-        down, up, seen, narrow = context.saved_tensors
+        down, up, seen, kept, narrow = context.saved_tensors
+        pull = gradient.to(up.dtype)
         # With beta=0 the first operand gives only the shape, and the scale costs no step.
-        of_narrow = torch.addmm(narrow, wide, up, beta=0, alpha=scale)
-        of_up = torch.addmm(up, wide.T, narrow, beta=0, alpha=scale)
+        of_narrow = torch.addmm(narrow, pull, up, beta=0, alpha=context.scale)
+        of_up = torch.addmm(up, pull.T, narrow, beta=0, alpha=context.scale)
         of_inputs = None
         if context.needs_input_grad[0]:
-            of_inputs, of_seen = rounded_product(gradient, weight.T), of_narrow @ down
-            of_inputs.add_(of_seen if kept is None else of_seen.mul_(kept))
+            of_inputs, of_seen = rounded_product(gradient, context.weight.T), of_narrow @ down
+            if kept is None:
+                of_inputs.add_(of_seen)
+            else:
+                of_inputs.addcmul_(of_seen, kept)
         return of_inputs, of_narrow.T @ seen, of_up, None

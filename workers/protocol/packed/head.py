@@ -1,28 +1,46 @@
 """The output layer, a slice of the vocabulary at a time, so that no row holds all its logits."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from workers.protocol.engine import not_finite
-from workers.protocol.weights.products import has_tiles, product, rounded_product
+from workers.protocol.weights.products import FEW_ROWS, emulates_bfloat16, product, rounded_product
 
 # The most logits held at once: on a CPU what stays in cache, on a GPU what keeps it busy.
 LOGITS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
 # A processor widens a slice's weights, and those should stay in its cache too.
 WIDEST_SLICE = {"cpu": 2048, "cuda": 1 << 30}
+# The settings by which a model multiplies or divides its logits, and caps them.
+SCALES = {"logit_scale": 1, "lm_head_multiplier": 1, "logits_scaling": -1}
+SOFT_CAPS = "final_logit_softcapping", "logits_soft_cap"
 
 
+@dataclass
 class Head:
-    def __init__(self, model: Any) -> None:
+    weight: Tensor
+    bias: Tensor | None
+    scale: float
+    softcap: float | None
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
         layer, config = model.get_output_embeddings(), model.config.get_text_config()
-        self.weight: Tensor = layer.weight
-        self.bias: Tensor | None = layer.bias
-        self.softcap: float | None = getattr(config, "final_logit_softcapping", None)
-        multiplier = getattr(config, "logit_scale", None) or 1.0
-        self.scale: float = multiplier / (getattr(config, "logits_scaling", None) or 1.0)
+        scale = math.prod(
+            (getattr(config, name, None) or 1.0) ** power for name, power in SCALES.items()
+        )
+        caps = (getattr(config, name, None) for name in SOFT_CAPS)
+        return cls(layer.weight, layer.bias, scale, next(filter(None, caps), None))
+
+    @property
+    def rounds_faster(self) -> bool:
+        """A processor gives bfloat16 logits at least twice as fast as float32 ones."""
+        native = self.weight.is_cpu and not emulates_bfloat16(self.weight.device)
+        return native and self.weight.dtype == torch.bfloat16
 
     def log_probabilities(self, hidden: Tensor, places: Tensor | None, targets: Tensor) -> Tensor:
         """Of each target, as predicted from the row of `hidden` at its place, or else its own."""
@@ -34,25 +52,44 @@ class Head:
 
     def next_tokens(self, hidden: Tensor) -> Tensor:
         """The likeliest for each row, the first of equals. It is -1 where a logit is not finite."""
+        hidden = hidden.to(self.weight.device)
+        if not self.rounds_faster or self.scale < 0 or len(hidden) > FEW_ROWS:
+            return self._likeliest(hidden)
+        # Rounding keeps the order, so only the tokens that it leaves at the top need float32.
+        rounded = rounded_product(hidden, self.weight, self.bias)
+        rivals = (~(rounded < rounded.amax(-1, keepdim=True)).all(0)).nonzero()[:, 0]
+        bias = None if self.bias is None else self.bias[rivals]
+        best = replace(self, weight=self.weight[rivals], bias=bias)._likeliest(hidden)
+        return rivals[best].masked_fill_(best < 0, -1)
+
+    def _likeliest(self, hidden: Tensor) -> Tensor:
         peaks, tokens = [], []
-        for start, _, logits in self.slices(hidden.to(self.weight.device)):
+        for start, _, logits in self.slices(hidden):
             peak, token = logits.max(-1)
             peaks.append(peak)
             tokens.append(token + start)
         best, where = torch.stack(peaks).max(0)
         return torch.stack(tokens).gather(0, where[None])[0].masked_fill_(~best.isfinite(), -1)
 
-    def slices(self, hidden: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """For each slice of the vocabulary: its first token, its weights and its logits."""
+    def slices(
+        self, hidden: Tensor, centres: Tensor | None = None
+    ) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """For each slice of the vocabulary: its first token, its weights and its logits.
+
+        With `centres`, a logit's distance from that of its row is rounded to bfloat16.
+        """
         device = self.weight.device
         width = min(LOGITS_AT_ONCE[device.type] // len(hidden), WIDEST_SLICE[device.type])
         width = max(width // 512, 1) * 512
-        hidden = hidden.float() if hidden.is_cpu else hidden
+        hidden = hidden.float() if hidden.is_cpu and centres is None else hidden
         for index, weight in enumerate(self.weight.split(width)):
             start = index * width
-            weight = weight.float() if weight.is_cpu and not has_tiles(device) else weight
             bias = None if self.bias is None else self.bias[start : start + width]
-            logits = product(hidden, weight, bias)
+            if centres is None:
+                logits = product(hidden, weight, bias)
+            else:
+                logits = torch.addmm(centres, hidden, weight.T, beta=-1).float().add_(centres)
+                logits = logits if bias is None else logits.add_(bias)
             if self.scale != 1:
                 logits.mul_(self.scale)
             if self.softcap:
@@ -87,13 +124,19 @@ class _LogProbabilities(torch.autograd.Function):
         expected = torch.zeros(hidden.shape if learning else 0, device=hidden.device)
         picked = torch.zeros(len(targets), device=hidden.device)
         rows = torch.arange(len(hidden), device=hidden.device)[places]
-        backwards = rounded_product if has_tiles(hidden.device) else product
-        for start, weight, logits in head.slices(hidden):
+        centres, backwards = None, product
+        if learning and head.rounds_faster:
+            # A gradient can bear rounding, once the logits that matter are near zero.
+            hidden, backwards = hidden.to(head.weight.dtype), rounded_product
+            centres = hidden.new_zeros(len(hidden), 1)
+            centres[rows] = (hidden[rows].float() * head.weight[targets]).sum(1, True).to(centres)
+        for start, weight, logits in head.slices(hidden, centres):
             columns = (targets - start).clamp(0, len(weight) - 1)
             picked = torch.where(columns + start == targets, logits[rows, columns], picked)
             slope = head.slope(logits) if learning and head.softcap else None
             earlier, peak = peak, torch.maximum(peak, logits.amax(-1, keepdim=True))
-            odds, rescale = logits.sub_(peak).exp_(), (earlier - peak).exp()
+            # On an AMD, exp2 is four times as fast as exp.
+            odds, rescale = logits.sub_(peak).mul_(math.log2(math.e)).exp2_(), (earlier - peak).exp()
             total = total * rescale + odds.sum(-1, keepdim=True)
             if learning:
                 pull = odds if slope is None else odds.mul_(slope)

@@ -14,16 +14,14 @@ from transformers.activations import NewGELUActivation
 from transformers.models.llama import modeling_llama as llama
 from transformers.pytorch_utils import Conv1D
 
-from workers.protocol.packed import attention, fused
+from workers.protocol.packed import fused
 from workers.protocol.weights.products import frozen_linear
 
 LINEAR = (torch.nn.Linear, Conv1D)
 
 
 def install(model: Any, undo: ExitStack) -> None:
-    """Put packed attention and the faster kernels into a model. Closing `undo` takes them out."""
-    undo.callback(model.set_attn_implementation, model.config._attn_implementation)
-    model.set_attn_implementation(attention.NAME)
+    """Put the faster kernels into a model. Closing `undo` takes them out."""
     for module in model.modules():
         # A module that has a forward of its own already is being moved between devices by it.
         if "forward" not in vars(module) and (forward := _faster(module)):

@@ -1,11 +1,14 @@
-"""The fast path is used for a model only after it has given that model's own numbers.
+"""A fast path is used for a model only after it has given that model's own numbers.
 
 No list of architectures is trusted for this. A recurrent layer, an attention bias or an unusual
 output layer all show up the same way: as a difference, or as an error.
 """
 
 import logging
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -15,15 +18,18 @@ from workers.protocol import encoder_decoder, probes
 from workers.protocol.budget import release_memory
 from workers.protocol.encoding import Encoder, Passage
 from workers.protocol.engine import Engine, Group
-from workers.protocol.faults import is_out_of_memory
-from workers.protocol.packed import layers
-from workers.protocol.packed.decoding import Slots
+from workers.protocol.fast.engine import Fast
+from workers.protocol.fast.padded.engine import Padded
+from workers.protocol.faults import is_out_of_memory, require_recoverable
 from workers.protocol.packed.engine import Packed
 from workers.protocol.plain import OneByOne, Plain
 from workers.protocol.probes import SCORED, TOLERANCE
 from workers.protocol.weights.widening import widened
 
 log = logging.getLogger(__name__)
+
+# No rounding in float32 moves a log-probability so far.
+BEYOND_ROUNDING = 0.3
 
 
 def choose_engine(
@@ -36,8 +42,8 @@ def choose_engine(
 ) -> tuple[Engine, str]:
     """The engine for a job whose texts reach `longest` tokens, and its name for the report.
 
-    Closing `undo` leaves the model as it was. `proofs` keeps the gap of each proof that the model
-    has passed, by its length and whether it wrote, and spares a job one that reaches no further.
+    Closing `undo` leaves the model as it was. `proofs` keeps the gap of each proof that the packed
+    path has passed, by its length and whether it wrote. A job that reaches no further needs none.
     """
     proofs = {} if proofs is None else proofs
     known = [gap for (reach, wrote), gap in proofs.items() if reach >= longest and wrote >= writes]
@@ -46,13 +52,14 @@ def choose_engine(
         engine, path = encoder_decoder.EncoderDecoder(model), encoder_decoder.PATH
     else:
         try:
-            gap = known[0] if known else _prove(model, _probe(encoder, longest), writes)
+            engine, gap = (
+                (Packed(model), known[0]) if known else _prove(model, encoder, longest, writes)
+            )
         except _Unproved as why:
             engine, path = _plain(model, encoder, longest, str(why))
         else:
-            layers.install(model, ExitStack() if undo is None else undo)
-            engine = Packed(model)
-            path = f"packed: within {gap:.0e} of the model's own forward pass"
+            engine.install(ExitStack() if undo is None else undo)
+            path = f"{engine.name}: within {gap:.0e} of the model's own forward pass"
     if not known:
         probes.require_causal(engine, encoder, probes.made_up_texts(encoder, longest))
     if isinstance(engine, Packed):
@@ -61,58 +68,62 @@ def choose_engine(
 
 
 class _Unproved(Exception):
-    """Why the packed path cannot be taken."""
+    """Why no fast path can be taken."""
 
 
-def _prove(model: Any, groups: list[Group], writes: bool) -> float:
-    try:
-        if (gap := _least_gap(model, groups, writes)) <= TOLERANCE:
-            return gap
-        why = f"the packed path differs from the model's own by {gap:.1e}"
-    except Exception as error:
-        log.debug("The packed path failed.", exc_info=True)
-        why = f"this model cannot take the packed path ({type(error).__name__})"
-        if is_out_of_memory(error):
-            why = "there was too little memory to try the packed path"
-    raise _Unproved(why)
-
-
-def _plain(model: Any, encoder: Encoder, longest: int, why: str) -> tuple[Engine, str]:
-    release_memory()
-    engine = Plain(model)
-    try:
-        alone = probes.depends_on_neighbours(engine, encoder, longest)
-    except (RuntimeError, MemoryError):
-        log.debug("Could not show that a text is independent of its batch.", exc_info=True)
-        alone = True
-    if alone:
-        engine, why = OneByOne(model), f"{why}; one text at a time, so that none affects another"
-    log.warning("Taking the slower, plain path: %s.", why)
-    return engine, f"plain: {why}"
-
-
-def _least_gap(model: Any, groups: list[Group], writes: bool) -> float:
-    """In bfloat16, rounding would hide a real difference. In float32 it can still pass for one, in
-    a model with logits in the thousands. In float64 only the real one is left.
-    """
-    gap = _gap(model, groups, writes, torch.float32)
-    return gap if gap <= TOLERANCE else _gap(model, groups, writes, torch.float64)
+def _fastest_first(model: Any, encoder: Encoder, writes: bool) -> Iterator[Fast]:
+    yield Packed(model)
+    for together, forks in product((True, False) if writes else (False,), (True, False)):
+        yield Padded(model, encoder.window, forks=forks, writes=together)
 
 
 @torch.no_grad()
-def _gap(model: Any, groups: list[Group], writes: bool, dtype: torch.dtype) -> float:
-    """The largest difference between the two paths, with all arithmetic in `dtype`."""
-    plain = Plain(model)
-    with widened(model, dtype):
-        expected = torch.cat([plain.log_probabilities([group]) for group in groups])
-    with ExitStack() as undo:
-        layers.install(model, undo)
+def _prove(model: Any, encoder: Encoder, longest: int, writes: bool) -> tuple[Fast, float]:
+    groups = _probe(encoder, longest)
+
+    @cache
+    def own(dtype: torch.dtype) -> Tensor:
         with widened(model, dtype):
-            packed = Packed(model)
-            found = [packed.log_probabilities(groups)]
-            if writes:
-                found.append(_token_by_token(packed, groups))
-    return (torch.stack(found).cpu() - expected.cpu()).abs().max().item()
+            return torch.cat([Plain(model).log_probabilities([group]) for group in groups])
+
+    for engine in _fastest_first(model, encoder, writes):
+        try:
+            # In bfloat16, rounding would hide a real difference. In float32 it can still pass for
+            # one, in a model with logits in the thousands. In float64 only the real one is left.
+            gap = _gap(engine, groups, writes, own, torch.float32)
+            if TOLERANCE < gap < BEYOND_ROUNDING:
+                gap = _gap(engine, groups, writes, own, torch.float64)
+            if gap <= TOLERANCE:
+                return engine, gap
+            why = f"the fast paths differ from the model's own by {gap:.1e}"
+        except Exception as error:
+            require_recoverable(error)
+            log.debug("The %s path failed.", engine.name, exc_info=True)
+            if is_out_of_memory(error):
+                why = "there was too little memory to try a fast path"
+                break
+            why = f"this model cannot take a fast path ({type(error).__name__})"
+    raise _Unproved(why)
+
+
+def _gap(
+    engine: Fast,
+    groups: list[Group],
+    writes: bool,
+    own: Callable[[torch.dtype], Tensor],
+    dtype: torch.dtype,
+) -> float:
+    """The largest difference from the model's `own` numbers, with all arithmetic in `dtype`."""
+    expected = own(dtype)
+    with ExitStack() as undo:
+        engine.install(undo)
+        with widened(engine.model, dtype):
+            gaps = [engine.log_probabilities(groups) - expected]
+            if writes and engine.writes:
+                # Each text gets room for the keys of the longest, so two must do.
+                written = _token_by_token(engine, [group[0] for group in groups[-2:]])
+                gaps.append(written - expected[-len(written) :])
+    return torch.cat(gaps).abs().max().item()
 
 
 def _probe(encoder: Encoder, longest: int) -> list[Group]:
@@ -129,12 +140,24 @@ def _probe(encoder: Encoder, longest: int) -> list[Group]:
     ]
 
 
-def _token_by_token(packed: Packed, groups: list[Group]) -> Tensor:
-    """The same log-probabilities, reached as in writing: through stored keys and values."""
-    texts = [passage.tokens for group in groups for passage in group]
-    slots = Slots(packed.read, len(texts), room=max(map(len, texts)))
-    hidden = [torch.cat([slots.admit([text[:-SCORED]]) for text in texts])]
-    hidden += [slots.advance([text[place] for text in texts]) for place in range(-SCORED, -1)]
+def _token_by_token(engine: Fast, passages: list[Passage]) -> Tensor:
+    """Their log-probabilities, reached as in writing: through stored keys and states."""
+    texts = [passage.tokens for passage in passages]
+    states = torch.stack(engine.read_as_in_writing(texts, SCORED), dim=1).flatten(0, 1)
     targets = torch.tensor([token for text in texts for token in text[-SCORED:]])
-    states = torch.stack(hidden, dim=1).flatten(0, 1)
-    return packed.head.log_probabilities(states, torch.arange(len(states)), targets)
+    return engine.head.log_probabilities(states, None, targets)
+
+
+def _plain(model: Any, encoder: Encoder, longest: int, why: str) -> tuple[Engine, str]:
+    release_memory()
+    engine = Plain(model)
+    try:
+        alone = probes.depends_on_neighbours(engine, encoder, longest)
+    except (RuntimeError, MemoryError) as error:
+        require_recoverable(error)
+        log.debug("Could not show that a text is independent of its batch.", exc_info=True)
+        alone = True
+    if alone:
+        engine, why = OneByOne(model), f"{why}; one text at a time, so that none affects another"
+    log.warning("Taking the slower, plain path: %s.", why)
+    return engine, f"plain: {why}"

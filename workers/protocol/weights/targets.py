@@ -37,8 +37,8 @@ def complete(model: Any) -> list[str] | str:
     if isinstance(named, str):  # All linear layers, or a pattern for each attention of one model.
         return named
     added: set[str] = set()
-    for number, layer in enumerate(_layers(model)):
-        mixers = [part for part in layer.children() if not _is_token_by_token(part)]
+    for number, layer in enumerate(layers(model)):
+        mixers = [part for part in layer.children() if not is_token_by_token(part)]
         linear = {name for mixer in mixers for name in _linear(mixer)}
         if mixers and _linear(layer).isdisjoint(named):
             if not linear:
@@ -48,20 +48,20 @@ def complete(model: Any) -> list[str] | str:
 
 
 def count_layers(model: Any) -> Layers:
-    has = [any(isinstance(each, LoraLayer) for each in layer.modules()) for layer in _layers(model)]
+    has = [any(isinstance(each, LoraLayer) for each in layer.modules()) for layer in layers(model)]
     return Layers(adapted=sum(has), total=len(has))
 
 
-def _layers(module: nn.Module) -> Iterator[nn.Module]:
+def layers(module: nn.Module) -> Iterator[nn.Module]:
     """Those that a text passes through: the members of the outermost lists of modules."""
     for name, part in module.named_children():
         if isinstance(part, nn.ModuleList):
             yield from (each for each in part if any(True for _ in each.children()))
         elif not NOT_FOR_TEXT.search(f"{name}."):
-            yield from _layers(part)
+            yield from layers(part)
 
 
-def _is_token_by_token(module: nn.Module) -> bool:
+def is_token_by_token(module: nn.Module) -> bool:
     return bool(TOKEN_BY_TOKEN.search(type(module).__name__))
 
 
