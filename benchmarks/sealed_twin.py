@@ -81,7 +81,8 @@ def main() -> None:
                 (t, local_runs.job_for(t.task, "train", pinned, PROTOCOL, 0))
                 for t in tasks.values()
             ]
-            done = local_runs.run_all(run_job, jobs, folder, Path(scratch, "runs"))
+            here = local_runs.in_this_process(run_job)
+            done = local_runs.run_all(here, jobs, folder, Path(scratch, "runs"))
             scores = {
                 twin: grade(each.job.scoring, each.frozen.test, each.report.trained or ()).score
                 for twin, each in zip(tasks, done, strict=True)

@@ -7,8 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -91,6 +91,7 @@ class Child:
             with os.fdopen(printed, "wb") as sink:
                 started = (_tethered(command, shared | place, sink) for place in places)
                 self._processes = list(map(undo.enter_context, started))
+            undo.callback(self._kill)
             self._undo = undo.pop_all()
 
     @property
@@ -141,6 +142,11 @@ class Child:
     def close(self) -> None:
         self._undo.close()
 
+    def _kill(self) -> None:
+        for process in self._processes:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
     def _let_all_end(self) -> None:
         """The rank that ends first need not be the one that failed first."""
         deadline = time.monotonic() + ENDING_SECONDS
@@ -155,11 +161,10 @@ class Child:
                 self.log.write(decoder.decode(chunk))
 
 
-@contextmanager
 def _tethered(
     command: Sequence[str], environment: dict[str, str], output: IO[bytes]
-) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
         # -P keeps the present folder off the import path.
         [sys.executable, "-P", "-u", "-m", "workers.tether", *command],
         stdin=subprocess.PIPE,
@@ -168,12 +173,7 @@ def _tethered(
         bufsize=0,
         env=environment,
         start_new_session=True,
-    ) as process:
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+    )
 
 
 def _memory(pid: int) -> int:

@@ -8,6 +8,7 @@ import json
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +22,9 @@ from consortium.spec.terminal import printable
 from consortium.taskdata import fixtures, hub_data, task_data
 from consortium.taskdata.checks import check_frozen
 from consortium.taskdata.freezing import Frozen, freeze
+from workers.devices import Device, choose_devices, find_gpus
 from workers.evaluation import local_runs, output_files, printout, suite_source
+from workers.evaluation.local_device import fitting_device
 from workers.evaluation.local_runs import job_for
 from workers.evaluation.model_source import find_model
 from workers.evaluation.suite_source import Suite
@@ -63,21 +66,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("float32", "bfloat16"),
         help="default: the protocol's on a GPU and with --site, else float32",
     )
+    add("--device", help="cpu, cuda:0, or cuda:0,1 to split it (default: the GPUs that it needs)")
     add("--json", action="store_true", help="print the report instead of a summary")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    device = choose_devices([arguments.device])[0] if arguments.device else None
     suite, out = _suite(arguments), arguments.out
     rates = _peak_rates(arguments, suite)
     model, folder = find_model(arguments.model)
+    if not device and len(find_gpus()) > 1:
+        name = fitting_device(folder, arguments.precision or suite.protocol.precision)
+        device = choose_devices([name])[0]
     unfinished = out / ".unfinished"
     try:
         unfinished.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Refusal(f"Cannot write into {out}: {error.strerror}.") from error
     try:
-        run_job = load_protocol()
-        jobs = list(_jobs(arguments, suite, model))
+        runner, on_gpu = _runner(device)
+        jobs = list(_jobs(arguments, suite, model, on_gpu))
         if arguments.reference:
             name, scores = output_files.read_reference(arguments.reference, [j for _, j in jobs])
             suite = replace(suite, reference=name, reference_scores=scores)
@@ -86,7 +94,8 @@ def run(arguments: argparse.Namespace) -> int:
             for rate in rates
             for frozen, job in jobs
         ]
-        done = local_runs.run_all(run_job, jobs + more, folder, unfinished)
+        with runner as run_job:
+            done = local_runs.run_all(run_job, jobs + more, folder, unfinished)
         runs, at_peak = done[: len(jobs)], done[len(jobs) :]
         earlier_files.move_results_aside(out, output_files.RESULTS)
         if arguments.task:
@@ -106,6 +115,16 @@ def run(arguments: argparse.Namespace) -> int:
         unfinished.rmdir()
     print(json.dumps(summary) if arguments.json else "\n".join(words))
     return 0
+
+
+def _runner(device: Device | None) -> tuple[AbstractContextManager[local_runs.RunJob], bool]:
+    """What does the jobs, and whether on a GPU. With no device to choose, this process will do."""
+    if device:
+        return local_runs.on_device(device), device.spec.kind == "cuda"
+    run_job = load_protocol()
+    from workers.protocol.machine import has_gpu
+
+    return nullcontext(local_runs.in_this_process(run_job)), has_gpu()
 
 
 def _say(note: str) -> None:
@@ -172,17 +191,15 @@ def _released(arguments: argparse.Namespace) -> Suite:
 
 
 def _jobs(
-    arguments: argparse.Namespace, suite: Suite, model: PinnedModel
+    arguments: argparse.Namespace, suite: Suite, model: PinnedModel, on_gpu: bool
 ) -> Iterator[tuple[Frozen, Job]]:
-    from workers.protocol.machine import has_gpu
-
     protocol = suite.protocol
     schedules = dict(protocol.schedules)
     for name in {frozen.task.definition.schedule for frozen in suite.tasks}:
         if (epochs := arguments.epochs) and epochs != schedules[name].epochs:
             named = (each for each in protocol.schedules.values() if each.epochs == epochs)
             schedules[name] = next(named, Schedule(epochs=epochs, checkpoints=epochs))
-    usual = protocol.precision if arguments.site or has_gpu() else "float32"
+    usual = protocol.precision if arguments.site or on_gpu else "float32"
     changes = {"schedules": schedules, "precision": arguments.precision or usual}
     protocol = protocol.model_copy(update=changes)
     seeds = protocol.seeds[:1] if arguments.task else sorted(set(protocol.seeds))

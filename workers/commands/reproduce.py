@@ -5,7 +5,6 @@ The exit status is 0 if every run is identical or within the protocol's toleranc
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -17,10 +16,9 @@ from consortium.spec.bundle import reading
 from consortium.spec.bundle.manifest import Manifest, TaskEntry
 from consortium.spec.errors import Refusal
 from consortium.spec.repetition import BEST_FIRST
-from consortium.spec.report import Environment
 from consortium.spec.terminal import printable
 from workers.cache import GIB, ModelCache, default_home
-from workers.devices import Device, choose_devices
+from workers.devices import choose_devices
 from workers.evaluation.progress_bar import progress_bar
 from workers.evaluation.reproduction import Outcome, Reproduction
 
@@ -39,13 +37,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--test-only", action="store_true", help="test the stored adapter, without training")
     add("--opening", type=Path, metavar="FILE", help="its sealed items and answers, once opened")
     add("--site", metavar="URL", help="where to fetch training data (default: the bundle's site)")
-    add("--device", help="cpu, cuda:0 or cuda:0,1 (default: the first GPU, or else the processor)")
+    add("--device", help="cpu, cuda:0, or cuda:0,1 to split it (default: the GPUs that it needs)")
     add("--home", type=Path, default=default_home(), metavar="DIR", help="where models are kept")
     add("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:
     disable_progress_bars()
+    if arguments.device:  # To be refused now, and not after the download.
+        choose_devices([arguments.device])
     outcomes = []
     with reading.opened(arguments.bundle, arguments.opening) as opened:
         if problems := opened.problems():
@@ -78,11 +78,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _repeat(opened: reading.Bundle, arguments: argparse.Namespace) -> Iterator[Outcome]:
+    room = max(CACHE_BYTES, sum(file.size for file in opened.manifest.model.files))
     reproduction = Reproduction(
         opened,
         site=arguments.site or opened.manifest.site,
-        cache=ModelCache(arguments.home.resolve() / "models", CACHE_BYTES),
+        cache=ModelCache(arguments.home.resolve() / "models", room),
         retrain=not arguments.test_only,
+        device=arguments.device,
     )
     chosen = _chosen(opened.manifest, arguments.task)
     if sealed := [task.name for task in chosen if opened.still_sealed(task)]:
@@ -92,9 +94,8 @@ def _repeat(opened: reading.Bundle, arguments: argparse.Namespace) -> Iterator[O
         print(advice, file=sys.stderr)
     for task in (each for each in chosen if each.name not in sealed):
         for entry in task.every_run():
-            device = _device(arguments.device, opened.report(task, entry).environment)
             with progress_bar() as watch:
-                outcome = reproduction.repeat(task, entry, device, watch)
+                outcome = reproduction.repeat(task, entry, watch)
             yield outcome
 
 
@@ -103,9 +104,3 @@ def _chosen(manifest: Manifest, names: list[str]) -> list[TaskEntry]:
     if unknown := sorted(set(names) - set(known)):
         raise Refusal(f"This bundle has no task {unknown[0]!r}. It has: {', '.join(known)}.")
     return [task for task in manifest.tasks if not names or task.name in names]
-
-
-def _device(name: str | None, original: Environment) -> Device:
-    """With as many threads as the original had, since their number decides the order of sums."""
-    threads = min(original.threads, os.cpu_count() or 1)
-    return choose_devices([name or choose_devices([])[0].spec.name], threads=threads)[0]

@@ -1,6 +1,7 @@
-"""Doing one model's jobs in this process: one load of the model, one progress bar, and resuming."""
+"""Doing one model's jobs by hand: one load of the model, one progress bar, and resuming."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,18 @@ from consortium.spec.protocol import Protocol
 from consortium.spec.release import PROCEDURE
 from consortium.spec.report import Progress, Report
 from consortium.spec.task import FrozenTask
+from consortium.spec.terminal import printable
 from consortium.taskdata.freezing import Frozen
+from workers.child import LogTail
+from workers.devices import Device
+from workers.errors import Stopped
 from workers.evaluation.progress_bar import progress_bar
 from workers.protocol.faults import failure_of, is_out_of_memory
 from workers.protocol.progress import Meter
+from workers.warm_child import WarmChild
 from workers.workspace import Workspace, write_atomically
+
+RunJob = Callable[[Workspace, Path, Callable[[Progress], None]], Report]
 
 
 @dataclass(frozen=True)
@@ -43,13 +51,43 @@ def job_for(task: FrozenTask, mode: Mode, model: PinnedModel, protocol: Protocol
     )
 
 
-def run_all(
-    run_job: Callable[..., Report], jobs: Sequence[tuple[Frozen, Job]], model: Path, folder: Path
-) -> list[Done]:
-    """Each job keeps its checkpoint and its report in `folder`, so a second call carries on."""
+def in_this_process(run_job: Callable[..., Report]) -> RunJob:
     from workers.protocol.warm import WarmModel
 
-    warm, finished, works = WarmModel(), list[Done](), [_work(*each) for each in jobs]
+    warm = WarmModel()
+
+    def run(workspace: Workspace, model: Path, notify: Callable[[Progress], None]) -> Report:
+        try:
+            return run_job(workspace, model, notify, warm)
+        except (RuntimeError, MemoryError) as error:
+            if is_out_of_memory(error):
+                raise Refusal(failure_of(error).cause) from error
+            raise
+
+    return run
+
+
+@contextmanager
+def on_device(device: Device) -> Iterator[RunJob]:
+    """In processes of their own, as on a worker."""
+
+    def run(workspace: Workspace, model: Path, notify: Callable[[Progress], None]) -> Report:
+        log = LogTail()
+        try:
+            return child.run_job(workspace, model, notify, log)
+        except Stopped as stop:
+            lines = [str(stop), *([] if stop.reason == "model" else log.text.splitlines()[-10:])]
+            raise Stopped(stop.reason, "\n".join(map(printable, lines))) from stop
+
+    with closing(WarmChild(device)) as child:
+        yield run
+
+
+def run_all(
+    run_job: RunJob, jobs: Sequence[tuple[Frozen, Job]], model: Path, folder: Path
+) -> list[Done]:
+    """Each job keeps its checkpoint and its report in `folder`, so a second call carries on."""
+    finished, works = list[Done](), [_work(*each) for each in jobs]
     with progress_bar() as draw:
 
         def notify(job: Job, progress: Progress) -> None:
@@ -61,12 +99,7 @@ def run_all(
             workspace = Workspace(folder / job.digest())
             if not (report := _earlier_report(workspace)):
                 workspace.prepare(job, frozen.snapshots.__getitem__)
-                try:
-                    report = run_job(workspace, model, partial(notify, job), warm)
-                except (RuntimeError, MemoryError) as error:
-                    if is_out_of_memory(error):
-                        raise Refusal(failure_of(error).cause) from error
-                    raise
+                report = run_job(workspace, model, partial(notify, job))
                 write_atomically(workspace.report, report.to_bytes())
             finished.append(Done(frozen, job, workspace, report))
     return finished

@@ -21,6 +21,8 @@ def task(summary: dict[str, Any], out: Path) -> Iterator[str]:
         yield f"{truncated:,} items were too long and lost the start of their prompt."
     yield from _unspelled(summary["task"], summary["unspelled"])
     yield from _fallbacks(summary["environment"]["paths"].values())
+    if layout := summary["environment"].get("layout"):
+        yield f"Layout: {layout}."
     yield f"Wrote report.json and items.jsonl in {out}"
 
 

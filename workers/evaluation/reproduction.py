@@ -1,7 +1,7 @@
 """Doing a bundle's runs again on this machine."""
 
+import os
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,16 +11,16 @@ from consortium.spec.bundle.manifest import RunEntry, TaskEntry
 from consortium.spec.bundle.reading import Bundle, questions_of
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.job import Job, Mode, Repeat
+from consortium.spec.queue import parts_of
 from consortium.spec.records import digest_of
-from consortium.spec.report import Progress, Report
+from consortium.spec.report import Environment, Progress, Report
 from consortium.spec.terminal import printable
 from workers.cache import ModelCache
-from workers.child import LogTail
-from workers.devices import Device
+from workers.devices import Device, choose_devices
 from workers.errors import Stopped
 from workers.evaluation.downloads import NotDelivered, download
-from workers.evaluation.local_runs import job_for
-from workers.warm_child import WarmChild
+from workers.evaluation.local_device import fitting_device
+from workers.evaluation.local_runs import job_for, on_device
 from workers.workspace import Workspace
 
 
@@ -40,10 +40,9 @@ class Reproduction:
     site: str
     cache: ModelCache
     retrain: bool
+    device: str | None = None
 
-    def repeat(
-        self, task: TaskEntry, run: RunEntry, device: Device, watch: Callable[[Progress], None]
-    ) -> Outcome:
+    def repeat(self, task: TaskEntry, run: RunEntry, watch: Callable[[Progress], None]) -> Outcome:
         original, items = self.bundle.report(task, run), self.bundle.test_items(task)
         job = self._job(task, run, original)
         enclosed = {digest: path for path, digest in self.bundle.manifest.files().items()}
@@ -57,15 +56,17 @@ class Reproduction:
                 return self.bundle.files.read(enclosed[digest])
             return download_snapshot(self.site, digest)
 
-        log, child = LogTail(), WarmChild(device)
         with TemporaryDirectory(prefix="consortium-reproduce-") as folder:
             workspace = Workspace(Path(folder))
             workspace.prepare(job, fetch)
             try:
-                with self.cache.use(job.model, watch) as model, closing(child):
-                    report = child.run_job(workspace, model, watch, log)
+                with (
+                    self.cache.use(job.model, watch) as model,
+                    on_device(self._device(model, original.environment)) as run_job,
+                ):
+                    report = run_job(workspace, model, watch)
             except Stopped as stop:
-                lines = [f"{task.name} could not be run: {stop}", *log.text.splitlines()[-10:]]
+                lines = f"{task.name} could not be run: {stop}".splitlines()
                 raise Refusal("\n".join(map(printable, lines))) from stop
 
         found = repetition.compare(
@@ -78,6 +79,12 @@ class Reproduction:
         )
         changes = repetition.environment_changes(original.environment, report.environment)
         return Outcome(task.name, run, found, changes)
+
+    def _device(self, model: Path, original: Environment) -> Device:
+        """Each process has the original's threads, since their number decides the order of sums."""
+        name = self.device or fitting_device(model, self.bundle.protocol().precision)
+        threads = min(original.threads, os.cpu_count() or 1) * len(parts_of(name))
+        return choose_devices([name], threads=threads)[0]
 
     def _job(self, task: TaskEntry, run: RunEntry, original: Report) -> Job:
         frozen, protocol = self.bundle.frozen(task), self.bundle.protocol()

@@ -14,7 +14,7 @@ from pathlib import Path
 from consortium.spec.errors import Refusal
 from consortium.spec.report import Progress, Report
 from workers.protocol import group
-from workers.protocol.faults import CannotSplit, failure_of, is_out_of_memory
+from workers.protocol.faults import CannotSplit, failure_of, is_out_of_memory, lies_with_the_machine
 from workers.protocol.startup import load_protocol
 from workers.protocol.switches import CANNOT_SPLIT, OUT_OF_MEMORY
 from workers.workspace import Workspace, write_atomically
@@ -42,7 +42,10 @@ def _do(workspace: Workspace, model: Path) -> None:
 def _fail(workspace: Workspace, error: Exception) -> int:
     """Ranks give a verdict only together. Whatever else stops one leaves the checkpoint sound."""
     if group.size() > 1 and not isinstance(error, Refusal):
-        return OUT_OF_MEMORY if is_out_of_memory(error) else 1
+        if lies_with_the_machine(error):
+            return OUT_OF_MEMORY if is_out_of_memory(error) else 1
+        # Some of the model's code that no proof reached may count on its whole weights.
+        error = CannotSplit(f"running it in shares failed ({type(error).__name__})")
     group.require_agreement(str(error))
     if group.leads():
         write_atomically(workspace.failure, failure_of(error).to_bytes())

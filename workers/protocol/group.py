@@ -13,7 +13,7 @@ from typing import Any
 from workers.protocol.switches import MEETING_FILE, PATIENCE, RANK, RANKS
 
 # One rank may take far longer to read its weights than another. The parent stops any that hangs.
-LONGEST_WAIT = timedelta(hours=1)
+LONGEST_WAIT = timedelta(minutes=30)
 
 _meetings = count()
 

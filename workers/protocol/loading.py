@@ -19,7 +19,7 @@ from transformers import (
     core_model_loading,
 )
 
-from consortium.spec.hub.architectures import ENCODER_DECODERS, WRAPPERS, why_not_runnable
+from consortium.spec.hub.architectures import ENCODER_DECODERS, EXPANDED, WRAPPERS, why_not_runnable
 from workers.protocol.encoder_decoder import PairEncoder
 from workers.protocol.encoding import Encoder
 from workers.protocol.faults import ModelFault, lies_with_the_machine
@@ -141,7 +141,7 @@ def _weights(
     dtype, stored = getattr(torch, precision), stored_weights.read(folder)
     kind, quantised = auto_class(config.model_type), _take_quantisation(config)
     read = partial(kind.from_pretrained, folder, config=config)
-    if quantised.get("quant_method") == "fp8":
+    if EXPANDED.get(quantised.get("quant_method", "")) == "FP8":
         empty = _empty(config)  # Only a model's own class takes tensors in place of a folder.
         tensors = fp8.expanded(stored, quantised)
         read = partial(type(empty).from_pretrained, None, config=empty.config, state_dict=tensors)

@@ -5,6 +5,7 @@ kind. They are read from the model's own files, once whole and once by the plan,
 be read wrongly as well as used wrongly.
 """
 
+import gc
 import json
 import logging
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ class Splitting:
     proof: str
 
     def load(self, folder: Path, precision: str) -> tuple[Any, Encoder]:
-        release_memory()
+        _forget_earlier_models()
         with _on_every_rank("loading it in shares"):
             return loading.load(folder, precision, plan=self.plan)
 
@@ -74,7 +75,7 @@ def choose_splitting(folder: Path) -> Splitting:
 
 def _prove(folder: Path, plan: Plan, layers: int, expected: list[Tensor], weights: int) -> float:
     """The largest difference in a log-probability."""
-    release_memory()
+    _forget_earlier_models()
     with _on_every_rank("loading its first layers in shares"):
         model, encoder = loading.load(folder, "float32", plan=plan, layers=layers)
     if _weights_in(model, layers) / weights > 1 / plan.ranks + MOST_EXCESS:
@@ -88,6 +89,11 @@ def _prove(folder: Path, plan: Plan, layers: int, expected: list[Tensor], weight
     if not gradient_gap <= GRADIENT_TOLERANCE:
         raise CannotSplit(f"in shares its gradients differ by {gradient_gap:.0%}")
     return float(gap)
+
+
+def _forget_earlier_models() -> None:
+    gc.collect()  # A cut layer and its forward refer to each other.
+    release_memory()
 
 
 @contextmanager

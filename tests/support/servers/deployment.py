@@ -23,12 +23,14 @@ class WorkerProcess(Service):
 
     stop_signal = signal.SIGINT
 
-    def __init__(self, home, site, token, broker, *flags, module="workers", **settings):
+    def __init__(
+        self, home, site, token, broker, *flags, module="workers", device="cpu", **settings
+    ):
         self.home = home
         settings |= {"CONSORTIUM_URL": site, "CONSORTIUM_WORKER_TOKEN": token}
         settings |= {"CELERY_BROKER_URL": broker, "OPENBLAS_NUM_THREADS": 1}
         command = [sys.executable, "-m", module, "start", "--home", home]
-        command += ["--device", "cpu", "--threads", "1", *flags]
+        command += ["--device", device, "--threads", "1", *flags]
         log, environment = home.with_suffix(".log"), clean_environment(**settings)
         super().__init__(home.name, command, log, env=environment, cwd=ROOT)
 

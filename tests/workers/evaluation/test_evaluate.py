@@ -2,10 +2,15 @@ import json
 import sys
 
 import pytest
+import torch
 
+from consortium.spec.memory import least_memory
 from tests.support.jobs import founding_protocol, made_up_items
 from tests.support.stand_ins.tiny_models import save_tiny_model
 from workers.commands import main
+from workers.devices import Gpu
+from workers.evaluation import local_device
+from workers.protocol.plain import Plain
 
 TASK = """
 name: colours
@@ -75,6 +80,39 @@ def test_it_writes_scores_items_and_an_adapter_that_peft_loads(evaluate, given, 
     assert all(weight.any() for name, weight in adapted.named_parameters() if "lora_B" in name)
 
 
+@pytest.mark.slow
+def test_on_a_group_it_splits_the_model_and_writes_an_ordinary_adapter(evaluate, given, tmp_path):
+    from safetensors.torch import load_file
+
+    def adapter(out):
+        return load_file(out / "adapter" / "adapter_model.safetensors")
+
+    flags, one, two = ["--protocol", given / "eager.yaml"], tmp_path / "one", tmp_path / "two"
+    assert evaluate(*flags, out=one) == evaluate(*flags, "--device", "cpu:0,1", out=two) == 0
+    (alone, _), (split, _) = written(one), written(two)
+    assert "parallel" in split["environment"]["layout"] and split["score"] == alone["score"]
+    torch.testing.assert_close(adapter(two), adapter(one), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [
+        ([], "cpu"),
+        ([0.4, 1.1, 1.1], "cuda:1"),
+        ([0.6] * 4, "cuda:0,1"),
+        ([0.4] * 8, "cuda:0,1,2,3"),
+        ([0.2] * 3, "cuda:0,1,2"),
+    ],
+)
+def test_a_model_takes_the_gpus_that_it_needs(given, monkeypatch, shares, expected):
+    """Each GPU has room for such a share of the weights."""
+    weights = (given / "model" / "model.safetensors").stat().st_size // 4
+    sizes = (least_memory(int(share * weights), "bfloat16") for share in shares)
+    gpus = [Gpu(f"GPU-{number}", "card", size) for number, size in enumerate(sizes)]
+    monkeypatch.setattr(local_device, "find_gpus", lambda: gpus)
+    assert local_device.fitting_device(given / "model", "bfloat16") == expected
+
+
 def test_earlier_results_are_moved_aside_whole_and_other_files_stay(
     evaluate, given, tmp_path, capsys
 ):
@@ -105,7 +143,14 @@ def test_a_capped_direct_test_takes_the_first_rows_in_file_order(evaluate, tmp_p
     printed = capsys.readouterr()
     assert f"direct   {report['score']:.4f}" in printed.out
     assert "100%" in printed.err
-    assert "The slower, plain path was taken: " in printed.out
+
+
+def test_it_says_why_a_model_took_the_plain_path(evaluate, monkeypatch, capsys):
+    monkeypatch.setattr(
+        "workers.protocol.run.choose_engine", lambda model, *_: (Plain(model), "plain: it is odd")
+    )
+    assert evaluate("--direct", "--max-test", 2) == 0
+    assert "The slower, plain path was taken: it is odd." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("epochs", "steps"), [(1, [0, 1, 2]), (3, [0, 2, 4, 6])])

@@ -38,10 +38,10 @@ def learnable_task():
     return store.store_task(frozen, [])
 
 
-def submit(stack):
+def submit(stack, retest_share=1):
     suite = stack.make_suite([learnable_task()])
     stack.add_model("acme/tiny", architecture="llama")
-    factories.set_bylaws(retest_share=1)
+    factories.set_bylaws(retest_share=retest_share)
     return submitting.submit(factories.make_delegate(), suite, "acme/tiny").submission
 
 
@@ -71,6 +71,21 @@ def test_a_real_result_verifies_reproduces_identically_and_passes_its_audit(
     assert (found["verdict"], found["environment"]) == ("identical", [])
     tested = reproduce(stack, path, "--test-only", "--task", result.runs().get().task.name)
     assert tested.stdout.endswith("repeated: identical.\n"), tested.stderr
+
+
+def test_a_result_of_two_ranks_verifies_and_one_device_reproduces_it(stack, capsys):
+    submission = submit(stack, retest_share=0)
+    stack.start_worker(device="cpu:0,1")
+    stack.finish(submission)
+    result = submission.results.get()
+    assert result.runs().get().adapter
+    path = fetch_bundle(stack, result)
+    assert bundles.verify(capsys, path)[0] == 0
+
+    repeated = reproduce(stack, path, "--site", stack.site, "--json")
+    assert repeated.returncode == 0, repeated.stderr
+    changes = json.loads(repeated.stdout)["environment"]
+    assert changes == ["devices: 2, now 1", "layout: tensor parallel, now none"]
 
 
 def test_a_worker_that_falsifies_its_report_is_caught_by_an_audit_and_by_a_stranger(stack):

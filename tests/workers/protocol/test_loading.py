@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 from huggingface_hub.errors import OfflineModeIsEnabled
+from transformers import core_model_loading
 
 from tests.support.jobs import lay_out_job, made_up_items
 from tests.support.stand_ins.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
@@ -113,6 +114,17 @@ def test_a_fault_of_the_machine_is_not_the_models_however_it_is_wrapped(tiny, mo
     with pytest.raises(ValueError) as raised:
         loading.load(folder, "float32")
     assert failure_of(raised.value).reason == "infrastructure"
+
+
+def test_running_out_of_memory_while_converting_a_weight_is_not_the_models_fault(tiny, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    folder = tiny("mixtral")
+    monkeypatch.setattr(core_model_loading.MergeModulelist, "convert", full)
+    with pytest.raises(RuntimeError) as raised:
+        loading.load(folder, "float32")
+    assert failure_of(raised.value).reason == "memory"
 
 
 def test_an_operation_that_the_device_lacks_is_not_the_models_fault(tiny, tmp_path, monkeypatch):

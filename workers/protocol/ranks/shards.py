@@ -121,8 +121,8 @@ def _cut_block(block: Any, styles: dict[nn.Linear, str]) -> None:
             copies = max(copies, holders)
         else:
             linear.cut = Cut(style, outputs, inputs, columns=_span(group.rank(), wide))
-            if not group.leads():  # The sum must count it once.
-                linear.bias = None
+            if linear.bias is not None and not group.leads():  # The sum must count it once.
+                linear.bias.data = torch.zeros_like(linear.bias)
         linear.forward = partial(linear.cut.forward, partial(type(linear).forward, linear))
     if linears:
         block.register_forward_hook(inputs.forget)

@@ -24,14 +24,14 @@ NOT_FOR_TEXT = re.compile(
 DRAFTING = re.compile(r"(\.layers\.\d+\.)eh_proj\.weight$")
 
 
-def read(folder: Path) -> dict[str, Any]:
+def read(folder: Path, framework: str = "pt") -> dict[str, Any]:
     """Each tensor as a slice, which is read when it is indexed."""
     paths = [WEIGHTS]
     if (folder / INDEX).exists() and not (folder / WEIGHTS).exists():
         paths = sorted(set(json.loads((folder / INDEX).read_bytes())["weight_map"].values()))
     tensors = {}
     for path in paths:
-        file = safe_open(folder / path, framework="pt")
+        file = safe_open(folder / path, framework=framework)
         for name in file.keys():  # noqa: SIM118
             if name in tensors:
                 raise ModelFault(f"{name} is stored twice, the second time in {path}.")

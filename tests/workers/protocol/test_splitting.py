@@ -1,0 +1,171 @@
+"""Ranks on gloo against one process. `benchmarks.splitting` does so for every architecture."""
+
+import json
+import shutil
+from functools import cache
+from unittest.mock import patch
+
+import psutil
+import pytest
+import torch
+
+from tests.support.split_models import ranks, work
+from tests.support.stand_ins.quantised_models import blocks, in_fp8, in_mxfp4, stored_and_twin
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, edited_copy, save_tiny_model
+from workers.protocol import group
+from workers.protocol.faults import require_recoverable
+from workers.protocol.ranks import shards
+
+pytestmark = pytest.mark.slow
+
+DECODER = ARCHITECTURES["llama"] | {"head_dim": 8, "num_key_value_heads": 4}
+EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+HYBRID = {"layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2}
+HYBRID |= {"linear_num_value_heads": 4, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+# The architecture and its sizes; and for a quantised one, how it is stored.
+MODELS = {
+    "dense": ("llama", {"tie_word_embeddings": True}),
+    # Its second MLP layer is cut by its inputs, and has both a bias and an adapter.
+    "biased": ("phi", {}),
+    "one key head": ("qwen3", {"num_key_value_heads": 1}),
+    "heads that do not divide": ("llama", {"num_attention_heads": 2, "num_key_value_heads": 2}),
+    "FP8 cut through its blocks": ("llama", {}, in_fp8((24, 24)), blocks(24)),
+    "experts in FP8": ("mixtral", EXPERTS, in_fp8((24, 24)), blocks(24)),
+    "sinks and MXFP4": ("gpt_oss", EXPERTS, in_mxfp4, {"quant_method": "mxfp4"}),
+    "hybrid": ("qwen3_5_text", HYBRID),
+}
+
+
+def with_biases(weights):
+    """transformers starts them at zero, where one that is added twice would not show."""
+    draw = torch.Generator().manual_seed(0)
+    for name in weights:
+        if name.endswith("bias"):
+            weights[name] = torch.randn(weights[name].shape, generator=draw) / 8
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    @cache
+    def folder(name):
+        (architecture, sizes, *stored), home = MODELS[name], tmp_path_factory.mktemp("model")
+        if stored:
+            made = stored_and_twin(home, architecture, DECODER | sizes, *stored)[0]
+        else:
+            made = save_tiny_model(home / "plain", architecture, **DECODER | sizes)
+        return edited_copy(made, home / "biased", with_biases)
+
+    return folder
+
+
+@pytest.fixture(scope="module")
+def groups():
+    with ranks(2) as two, ranks(4) as four:
+        yield {2: two, 4: four}
+
+
+alone = cache(work)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("count", [2, 4])
+def test_ranks_give_the_numbers_and_texts_of_one_process(groups, model, count, name):
+    expected, (first, *others) = alone(model(name)), groups[count](work, model(name))
+    assert all(other == first for other in others)
+    assert first.gap(expected) < 1e-4
+    assert (first.texts, first.path) == (expected.texts, expected.path) and first.path != "plain"
+    assert first.weights / expected.weights <= {2: 0.55, 4: 0.31}[count]
+    assert ("expert parallel" in first.splitting) == (MODELS[name][1] is EXPERTS)
+    by_heads = count <= (DECODER | MODELS[name][1])["num_attention_heads"]
+    assert ("by its own plan" in first.splitting) == by_heads
+
+
+def test_they_still_do_when_they_recompute_activations(groups, model):
+    folder = model("experts in FP8")
+    assert groups[2](work, folder, recomputes=True)[0].gap(alone(folder)) < 1e-4
+
+
+def test_in_bfloat16_they_agree_to_the_bit_and_with_one_process_to_its_rounding(groups, model):
+    first, second = groups[2](work, model("dense"), "bfloat16")
+    exact, rounded = alone(model("dense")), alone(model("dense"), "bfloat16")
+    assert first == second and first.gap(exact) < 3 * rounded.gap(exact)
+
+
+def with_torch_built_for_gpus(folder):
+    with patch("torch._C._get_accelerator", lambda: torch.device("cuda")):
+        return work(folder)
+
+
+def test_shares_of_a_processor_work_where_torch_was_built_for_gpus(groups, model):
+    assert groups[2](with_torch_built_for_gpus, model("dense"))[0].gap(alone(model("dense"))) < 1e-4
+
+
+def without_the_sum_of_gradients(folder):
+    with patch.object(shards.Inputs, "__call__", lambda _, whole: whole):
+        return work(folder)
+
+
+def with_shares_from_the_wrong_place(folder):
+    """On the second rank alone."""
+    ordinary = shards._make_ordinary
+
+    def turned(module):
+        ordinary(module)
+        if isinstance(module, torch.nn.Linear) and len(module.weight) < module.out_features:
+            module.weight.data = module.weight.roll(group.rank(), 0)
+
+    with patch.object(shards, "_make_ordinary", turned):
+        return work(folder)
+
+
+@pytest.mark.parametrize(
+    ("wrongly", "why"),
+    [
+        (without_the_sum_of_gradients, "its gradients differ"),
+        (with_shares_from_the_wrong_place, "its log-probabilities differ"),
+    ],
+)
+def test_a_way_of_splitting_that_is_silently_wrong_fails_its_proof(groups, model, wrongly, why):
+    assert all(why in each for each in groups[2](wrongly, model("dense")))
+
+
+def test_ranks_leave_a_model_without_a_plan_or_with_bad_files_to_one_process(
+    groups, model, tiny, tmp_path
+):
+    assert groups[2](work, tiny("gpt2")) == ["transformers has no plan for splitting it"] * 2
+    shutil.copytree(model("dense"), deeper := tmp_path / "deeper")
+    config = json.loads((deeper / "config.json").read_text())
+    (deeper / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
+    assert groups[2](work, deeper) == ["loading it in shares failed (ModelFault)"] * 2
+
+
+def after(errors):
+    try:
+        try:
+            raise errors[group.rank()]
+        except Exception as error:
+            require_recoverable(error)
+    except Exception as error:
+        return type(error)
+    return "goes on"
+
+
+@pytest.mark.parametrize(
+    ("errors", "outcome"),
+    [
+        ([KeyError("same")] * 2, "goes on"),
+        ([KeyError("one"), ValueError("another")], group.OutOfStep),
+        ([MemoryError()] * 2, MemoryError),
+        ([RuntimeError("[gloo/transport/tcp/pair.cc] Connection closed")] * 2, RuntimeError),
+    ],
+)
+def test_ranks_get_over_only_an_error_of_the_model_that_all_have_met(groups, errors, outcome):
+    assert groups[2](after, errors) == [outcome] * 2
+
+
+def addresses():
+    return {each.laddr.ip for each in psutil.Process().net_connections("inet")}
+
+
+def test_ranks_listen_on_loopback_only(groups):
+    assert all(found and found <= {"127.0.0.1", "::1"} for found in groups[2](addresses))
