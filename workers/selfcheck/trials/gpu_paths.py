@@ -30,21 +30,24 @@ from workers.selfcheck.trials.shapes import AS_RELEASED, TOY_SHAPES
 GIB = 2**30
 # Each is cut to the protocol's 1,024 tokens.
 LONG = made_up_items(16, words=(900, 1000))
+# Such a model's step fits the first limit whole, the second in parts, and the third checkpointed.
+WIDE: tuple[str, dict[str, Any]] = (
+    "llama",
+    TOY_SHAPES["llama"] | {"hidden_size": 512, "intermediate_size": 8192, "num_hidden_layers": 16},
+)
+LIMITS_GIB = (16, 3.5, 1.1)
 
 
 @contextmanager
-def memory_limited(bytes_each: float) -> Iterator[None]:
-    """This process's allocator behaves as if each GPU had so much."""
+def memory_limited(size: float) -> Iterator[None]:
+    """This process's allocator behaves as if its GPU had so many bytes."""
     release_memory()
-    gpus = range(torch.cuda.device_count())
-    for index in gpus:
-        total = torch.cuda.get_device_properties(index).total_memory
-        torch.cuda.set_per_process_memory_fraction(min(bytes_each / total, 1.0), index)
+    total = torch.cuda.get_device_properties().total_memory
+    torch.cuda.set_per_process_memory_fraction(min(size / total, 1.0))
     try:
         yield
     finally:
-        for index in gpus:
-            torch.cuda.set_per_process_memory_fraction(1.0, index)
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def _error(found: Tensor, expected: Tensor) -> float:
@@ -94,17 +97,17 @@ def _long_examples(scratch: Path) -> Figures:
 
 
 def _a_full_gpu(scratch: Path) -> Figures:
-    sizes: dict[str, Any] = {"hidden_size": 512, "intermediate_size": 8192, "num_hidden_layers": 16}
-    settings = TOY_SHAPES["llama"] | sizes | AS_RELEASED
+    if torch.cuda.device_count() > 1:
+        return {"skipped": "it is tried on single GPUs"}
     with torch.device("cuda"):
-        model = save_random_model(scratch / "model", "llama", **settings)
+        model = save_random_model(scratch / "model", WIDE[0], **WIDE[1] | AS_RELEASED)
     protocol = founding_protocol(
         precision="bfloat16", adapter={"dropout": 0}, schedules=TWO_CHECKPOINTS
     )
     ways, losses = [], []
-    for gibibytes in (16, 3.5, 1.1):
+    for gibibytes in LIMITS_GIB:
         workspace = lay_out_job(scratch / str(gibibytes), protocol=protocol, train=LONG)
-        with memory_limited(gibibytes * GIB / torch.cuda.device_count()):
+        with memory_limited(gibibytes * GIB):
             report = run_job(workspace, model, lambda _: None)
         ways.append(report.environment.paths["memory"])
         losses.append(torch.tensor([point.loss for point in report.curve[1:]]))

@@ -37,19 +37,20 @@ def trial(name: str, device: DeviceSpec, scratch: Path) -> Figures:
     settings = sizes | AS_RELEASED
     with torch.device("meta"):
         parameters = random_model(architecture, toy_tokenizer(), **settings).num_parameters()
-    assumed = least_memory(parameters, PROTOCOL.precision)
-    if assumed > device.memory_bytes or parameters > (device.most_parameters or parameters):
+    assumed = least_memory(parameters, PROTOCOL.precision, device.parts)
+    part = device.memory_bytes / device.parts
+    if assumed > part or parameters > (device.most_parameters or parameters):
         return {"skipped": "no model of this size is sent to this device"}
     release_memory()
-    fits_one = device.gpus and assumed <= device.memory_bytes / device.gpus
+    fits_one = device.gpus and least_memory(parameters, PROTOCOL.precision) <= part
     with torch.device("cuda" if fits_one else "cpu"):
         model = save_random_model(scratch / "model", architecture, **settings)
 
     warm = WarmModel()
     figures: Figures = {"parameters": parameters, "assumed_gib": assumed / GIB}
     figures |= _speed(scratch, model, warm, ITEMS[device.kind])
-    if device.gpus:
-        with memory_limited((assumed - CONTEXT_BYTES) / device.gpus):
+    if device.gpus == 1:  # This one process would use a group layer by layer, as routing does not.
+        with memory_limited(assumed - CONTEXT_BYTES):
             figures["peak_within_assumed_gib"] = _peak_gib(_longest(scratch, model, warm))
     return figures
 
