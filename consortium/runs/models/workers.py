@@ -91,6 +91,6 @@ class Device(models.Model):
     def parts(self) -> frozenset[Part]:
         return frozenset((self.worker_id, self.machine, part) for part in parts_of(self.name))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.parts)

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
-from functools import cache
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from django.db.models import Case, F, Max, Q, QuerySet, Value, When
@@ -102,12 +103,11 @@ class Requirements(NamedTuple):
         return max(least_memory(self.parameters, self.precision), self.outgrew_bytes + 1)
 
     def is_held_by(self, device: Device) -> bool:
-        """A group shares the weights out, but each of its parts needs its own room to work in."""
-        share = least_memory(self.parameters // device.size, self.precision)
+        parameters = self.parameters
         return (
-            share * device.size <= device.memory_bytes
+            _memory_needed(parameters, self.precision, device.size) <= device.memory_bytes
             and self.outgrew_bytes < device.memory_bytes
-            and self.parameters <= (device.most_parameters or self.parameters)
+            and parameters <= (device.most_parameters or parameters)
         )
 
     def fitting(self, devices: Iterable[Device]) -> list[Device]:
@@ -129,12 +129,22 @@ class Requirements(NamedTuple):
         return [device for device in fitting if not self.private or self.private in device.reads]
 
 
+@lru_cache
+def _memory_needed(parameters: int, precision: str, parts: int) -> int:
+    """A group shares the weights out, but each of its parts needs its own room to work in."""
+    return parts * least_memory(parameters // parts, precision)
+
+
 def _smallest(devices: list[Device]) -> list[Device]:
-    """Without any group of which a part would do."""
-    least: dict[Part, int] = {}
-    for device in sorted(devices, key=lambda device: -device.size):
-        least.update(dict.fromkeys(device.parts, device.size))
-    return [each for each in devices if all(least[part] == each.size for part in each.parts)]
+    """Without any group of which a part would do. Of two that overlap, one lies in the other."""
+    if all(device.size == 1 for device in devices):
+        return devices
+    smallest, covered = [], set[Part]()
+    for device in sorted(devices, key=attrgetter("size")):
+        if covered.isdisjoint(device.parts):
+            smallest.append(device)
+            covered |= device.parts
+    return smallest
 
 
 def can_be_taken(run: Run, devices: Iterable[Device]) -> bool:
