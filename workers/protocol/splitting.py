@@ -60,17 +60,17 @@ def choose_splitting(folder: Path) -> Splitting:
     with _on_every_rank("running its first layers"):
         if group.leads():  # In main memory, where there is room for whole layers.
             expected = _numbers(*loading.load(folder, "float32", on_cpu=True, layers=layers))
+    refusals = []
     for plan in plans:
         try:
             gap = _prove(folder, plan, layers, expected, _weights_in(empty, layers))
         except CannotSplit as error:
             log.info("A plan does not hold: %s.", error)
-            refusal = str(error)
+            refusals.append(str(error))
             continue
-        heads = "by its own plan" if plan is plans[0] else "with its heads whole on each rank"
-        proof = f"{heads}: within {gap:.0e} of one process, on {layers} of its layers"
+        proof = f"{plan.title}: within {gap:.0e} of one process, on {layers} of its layers"
         return Splitting(plan, proof)
-    raise CannotSplit(refusal)
+    raise CannotSplit(refusals[0])
 
 
 def _prove(folder: Path, plan: Plan, layers: int, expected: list[Tensor], weights: int) -> float:

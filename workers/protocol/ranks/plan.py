@@ -26,6 +26,7 @@ WORTH_A_SUM = 0.02
 
 @dataclass(frozen=True)
 class Plan:
+    title: str
     ranks: int
     styles: dict[str, str]
     by_experts: bool
@@ -50,9 +51,9 @@ class Plan:
 
 
 def candidates(model: Any, ranks: int) -> list[Plan]:
-    """The fastest first. The second asks nothing of the heads: neither their number nor their code.
+    """In the order in which to try them. There is none where transformers plans no layer.
 
-    `model` needs no weights. There is no candidate where transformers plans none of its layers.
+    `model` needs no weights. Large layers that its plan leaves whole are gathered.
     """
     layers = _named_layers(model)
     inside = tuple({f"{wildcard(name)}." for name in layers})
@@ -70,12 +71,18 @@ def candidates(model: Any, ranks: int) -> list[Plan]:
     by_heads = own | _few_heads(own, model.config.get_text_config(decoder=True), ranks)
     uneven = {name for name, block in _blocks(layers) if not _divides(name, block, by_heads, ranks)}
     mixers = {name for name, block in _blocks(layers) if not targets.is_token_by_token(block)}
-    plans: list[Plan] = []
-    for blocks in (uneven, uneven | mixers):
+    large, plans = set(_large(layers, ranks)), list[Plan]()
+    for title, blocks, gathered in (
+        ("by its own plan", uneven, large),
+        # This asks nothing of the heads: neither of their number nor of their code.
+        ("with all heads on each rank", uneven | mixers, large),
+        # A weight that is converted as it is read, say transposed, cannot be cut just anyhow.
+        ("by its own plan and no further", uneven, set()),
+    ):
         styles = {name: WHOLE if _is_in(name, blocks) else each for name, each in by_heads.items()}
-        styles |= {name: GATHERED for name in _large(layers, ranks) if _is_whole(name, styles)}
-        if (plan := Plan(ranks, styles, by_experts)) not in plans:
-            plans.append(plan)
+        styles |= {name: GATHERED for name in sorted(gathered) if styles.get(name, WHOLE) == WHOLE}
+        if all(styles != earlier.styles for earlier in plans):
+            plans.append(Plan(title, ranks, styles, by_experts))
     return plans
 
 
@@ -93,7 +100,7 @@ def _blocks(layers: dict[str, nn.Module]) -> Iterator[tuple[str, nn.Module]]:
 
 
 def _few_heads(styles: dict[str, str], config: Any, ranks: int) -> dict[str, str]:
-    heads = getattr(config, "num_key_value_heads", None)
+    heads = vars(config).get("num_key_value_heads")  # As an attribute, it raises if layers differ.
     if not isinstance(heads, int) or not 0 < heads < ranks or ranks % heads:
         return {}
     cut = (name for name, style in styles.items() if style == "colwise")
@@ -122,7 +129,3 @@ def _large(layers: dict[str, nn.Module], ranks: int) -> Iterator[str]:
 
 def _is_in(name: str, blocks: set[str]) -> bool:
     return name in blocks or name.rpartition(".")[0] in blocks
-
-
-def _is_whole(name: str, styles: dict[str, str]) -> bool:
-    return styles.get(name, WHOLE) == WHOLE
