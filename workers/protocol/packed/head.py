@@ -16,7 +16,7 @@ LOGITS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
 # A processor widens a slice's weights, and those should stay in its cache too.
 WIDEST_SLICE = {"cpu": 2048, "cuda": 1 << 30}
 # The settings by which a model multiplies or divides its logits, and caps them.
-SCALES = {"logit_scale": 1, "lm_head_multiplier": 1, "logits_scaling": -1}
+SCALES = {"logit_scale": 1, "lm_head_multiplier": 1, "output_multiplier": 1, "logits_scaling": -1}
 SOFT_CAPS = "final_logit_softcapping", "logits_soft_cap"
 
 
@@ -136,7 +136,10 @@ class _LogProbabilities(torch.autograd.Function):
             slope = head.slope(logits) if learning and head.softcap else None
             earlier, peak = peak, torch.maximum(peak, logits.amax(-1, keepdim=True))
             # On an AMD, exp2 is four times as fast as exp.
-            odds, rescale = logits.sub_(peak).mul_(math.log2(math.e)).exp2_(), (earlier - peak).exp()
+            odds, rescale = (
+                logits.sub_(peak).mul_(math.log2(math.e)).exp2_(),
+                (earlier - peak).exp(),
+            )
             total = total * rescale + odds.sum(-1, keepdim=True)
             if learning:
                 pull = odds if slope is None else odds.mul_(slope)

@@ -14,10 +14,19 @@ from transformers.activations import NewGELUActivation
 from transformers.models.llama import modeling_llama as llama
 from transformers.pytorch_utils import Conv1D
 
+from workers.protocol.fast import recurrences
 from workers.protocol.packed import fused
 from workers.protocol.weights.products import frozen_linear
 
 LINEAR = (torch.nn.Linear, Conv1D)
+ROTARY = "apply_rotary_pos_emb"
+# transformers has these under one name in every architecture, for compiled kernels to replace.
+RECURRENCES: dict[str, Callable[..., Any]] = {
+    "causal_conv1d_forward": recurrences.convolution,
+    "mamba2_scan_forward": recurrences.mamba2,
+    "torch_chunk_gated_delta_rule": recurrences.delta_rule,
+    "torch_recurrent_gated_delta_rule": recurrences.delta_rule,
+}
 
 
 def install(model: Any, undo: ExitStack) -> None:
@@ -43,7 +52,7 @@ def _faster(module: Any) -> Callable[..., Any] | None:
         return partial(torch.nn.functional.gelu, approximate="tanh")  # one pass instead of eight
     if _is_llamas_norm(kind):
         return fused.RmsNorm(module.weight, module.variance_epsilon)
-    if forward := _with_fused_rotary(kind):
+    if forward := _with_our_functions(kind):
         return MethodType(forward, module)
     if kind not in LINEAR or not module.weight.is_cpu:
         return None
@@ -66,19 +75,20 @@ def _is_llamas_norm(kind: Any) -> bool:
 
 
 @cache
-def _with_fused_rotary(kind: Any) -> FunctionType | None:
-    """An attention layer's own code, calling our rotation where it would call Llama's.
+def _with_our_functions(kind: Any) -> FunctionType | None:
+    """A layer's own code, calling our functions where it would call those of transformers.
 
-    Replacing the function in its module instead would change the plain path too.
+    Replacing them in its module instead would change the plain path too.
     """
-    forward, name = inspect.unwrap(kind.forward), "apply_rotary_pos_emb"
-    if name not in forward.__code__.co_names:
+    forward = inspect.unwrap(kind.forward)
+    names, ours = forward.__globals__, dict(RECURRENCES)
+    if all(_is_copy(names.get(each), getattr(llama, each)) for each in (ROTARY, "rotate_half")):
+        ours[ROTARY] = fused.rotary
+    if ours.keys().isdisjoint(forward.__code__.co_names):
         return None
-    names = forward.__globals__
-    if not all(_is_copy(names.get(each), getattr(llama, each)) for each in (name, "rotate_half")):
-        return None
-    names = names | {name: fused.rotary}
-    return FunctionType(forward.__code__, names, None, forward.__defaults__, forward.__closure__)
+    return FunctionType(
+        forward.__code__, names | ours, None, forward.__defaults__, forward.__closure__
+    )
 
 
 def _is_copy(function: Any, original: Any) -> bool:
