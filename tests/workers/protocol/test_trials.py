@@ -8,6 +8,7 @@ from consortium.spec.queue import DeviceSpec
 from workers.protocol.packed.engine import Packed
 from workers.protocol.packed.head import Head
 from workers.protocol.training import Training
+from workers.selfcheck.agreement import TOLERANCE
 from workers.selfcheck.trials import against_cpu, real_shapes
 from workers.selfcheck.trials.shapes import REAL_SHAPES, TOY_SHAPES
 
@@ -51,6 +52,19 @@ def test_a_faulty_device_is_found_out(fault, precision, cause, monkeypatch, tmp_
     fault(monkeypatch)
     with pytest.raises(Refusal, match=cause):
         against_cpu.trial("llama", precision, tmp_path)
+
+
+@pytest.mark.parametrize("architecture", ["gpt_oss", "qwen3_5_text"])
+def test_a_sound_device_passes_with_sinks_and_with_a_hybrid(architecture, tmp_path):
+    """By a wide margin, since another device rounds otherwise."""
+    figures = against_cpu.trial(architecture, "bfloat16", tmp_path)
+    assert 0 < max(figures.values()) < TOLERANCE["bfloat16"] / 5
+
+
+def test_a_toy_that_leaves_its_fast_path_is_found_out(monkeypatch, tmp_path):
+    monkeypatch.setattr(Packed, "read", None)
+    with pytest.raises(Refusal, match="It ran padded"):
+        against_cpu.trial("llama", "float32", tmp_path)
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ from workers.selfcheck.trials import require
 from workers.selfcheck.trials.jobs import founding_protocol, lay_out_job
 from workers.selfcheck.trials.models import save_random_model
 from workers.selfcheck.trials.resuming import TWO_CHECKPOINTS, run_twice
-from workers.selfcheck.trials.shapes import CANNOT_BE_PACKED, TOY_SHAPES
+from workers.selfcheck.trials.shapes import PADDED, TOY_SHAPES, with_every_expert
 
 # Each kind of device draws other dropout from the same seed.
 NO_DROPOUT: dict[str, dict[str, Any]] = {
@@ -35,6 +35,7 @@ NO_DROPOUT: dict[str, dict[str, Any]] = {
 
 def trial(architecture: str, precision: str, scratch: Path) -> Figures:
     settings = TOY_SHAPES[architecture] | NO_DROPOUT.get(architecture, {})
+    settings = settings if precision == "float32" else with_every_expert(settings)
     model = save_random_model(scratch / "model", architecture, dtype="bfloat16", **settings)
     brief = {"precision": precision, "schedules": TWO_CHECKPOINTS, "max_new_tokens": 6}
     brief |= {"optimiser": {"learning_rate": 0.01}}
@@ -49,7 +50,8 @@ def trial(architecture: str, precision: str, scratch: Path) -> Figures:
 
     for report in (written, chosen):
         path = report.environment.paths["training"]
-        require(path.startswith("packed") or architecture in CANNOT_BE_PACKED, f"It ran {path}.")
+        fastest = "padded" if architecture in PADDED else "packed"
+        require(path.startswith(fastest), f"It ran {path}.")
     expected = agreement.loglikelihoods(choosing.splits.test.evaluate(cpu))
     errors = {
         "scoring": agreement.relative_error(agreement.loglikelihoods(chosen.direct), expected),

@@ -89,7 +89,7 @@ def _float32_logits(_scratch: Path) -> Figures:
 def _long_examples(scratch: Path) -> Figures:
     """Kernels that add in any order do so only once a row fills many blocks of threads."""
     protocol = founding_protocol(precision="bfloat16", schedules=TWO_CHECKPOINTS)
-    architectures = ("gpt2", "llama", "gemma2", "mixtral", "lfm2")
+    architectures = ("gpt2", "llama", "gemma2", "mixtral", "gpt_oss", "lfm2", "qwen3_5_text")
     for name in architectures:
         model = save_random_model(scratch / name / "model", name, **TOY_SHAPES[name])
         run_twice(scratch / name, model, WarmModel(), protocol=protocol, train=LONG)

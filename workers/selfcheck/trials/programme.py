@@ -14,8 +14,11 @@ from workers.selfcheck.findings import Figures
 from workers.selfcheck.trials import against_cpu, for_ranks, gpu_paths, real_shapes, require
 from workers.selfcheck.trials.shapes import REAL_SHAPES, TOY_SHAPES
 
-# A GPU has kernels of its own for mixtures and for state-space layers.
-AT_EVERY_START = {"cpu": ("gpt2", "llama"), "cuda": ("gpt2", "llama", "mixtral", "mamba")}
+# A GPU has kernels of its own for mixtures, for attention with sinks and for recurrent layers.
+AT_EVERY_START = {
+    "cpu": ("gpt2", "llama"),
+    "cuda": ("gpt2", "llama", "mixtral", "gpt_oss", "mamba", "qwen3_5_text"),
+}
 
 
 def programme(

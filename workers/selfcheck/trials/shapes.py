@@ -29,7 +29,33 @@ TOY_SHAPES: dict[str, dict[str, Any]] = {
     "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
     "mamba": _MAMBA,
     "lfm2": _DECODER | {"layer_types": ["conv", "full_attention"], "block_multiple_of": 16},
+    "gpt_oss": _DECODER
+    | {"head_dim": 8, "num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 12},
+    "qwen3_5_text": _DECODER
+    | {
+        "head_dim": 16,
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 12,
+    },
+    "granitemoehybrid": _DECODER
+    | {
+        "layer_types": ["mamba", "attention"],
+        "num_local_experts": 4,
+        "shared_intermediate_size": 32,
+        "mamba_n_heads": 8,
+        "mamba_n_groups": 2,
+        "mamba_d_state": 4,
+    },
 }
+
+
+def with_every_expert(shape: dict[str, Any]) -> dict[str, Any]:
+    """In bfloat16, a near-tie between two experts can move a sound device's scores by 4%."""
+    experts = shape.get("num_local_experts")
+    return shape | {"num_experts_per_tok": experts} if experts else shape
 
 
 def divisible_mixture(parts: int) -> dict[str, Any]:
@@ -38,11 +64,13 @@ def divisible_mixture(parts: int) -> dict[str, Any]:
     each |= {"num_local_experts": 2}
     sizes = {name: parts * size for name, size in each.items()}
     # In a wider model, weights as large would make much of bfloat16's rounding.
-    return TOY_SHAPES["mixtral"] | sizes | {"initializer_range": 0.2 / parts**0.5}
+    return with_every_expert(TOY_SHAPES["mixtral"] | sizes) | {
+        "initializer_range": 0.2 / parts**0.5
+    }
 
 
-# These have a bias in their attention, or layers that are not attention.
-CANNOT_BE_PACKED = {"bloom", "mamba", "lfm2"}
+# These have a bias in their attention, or layers that are not attention. The others are packed.
+PADDED = {"bloom", "mamba", "lfm2", "qwen3_5_text", "granitemoehybrid"}
 
 # A deep model with a toy's wide weights would overflow.
 AS_RELEASED: dict[str, Any] = {"initializer_range": 0.02, "dtype": "bfloat16"}
