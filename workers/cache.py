@@ -124,6 +124,12 @@ class ModelCache:
                     del sizes[path]
             except BlockingIOError:
                 continue
+        if (free := shutil.disk_usage(self.folder).free) < size - already:
+            raise Stopped(
+                "infrastructure",
+                f"The model's {size / GIB:.1f} GiB exceed the {free / GIB:.1f} GiB that this "
+                "worker's disk has free.",
+            )
 
 
 def _blame(model: PinnedModel, file: ModelFile, failure: Refusal) -> Stopped:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from pydantic import ValidationError
 
@@ -128,6 +130,13 @@ def test_a_model_in_use_is_never_removed(hub, cache):
 def test_a_model_larger_than_the_cache_is_not_fetched(hub, cache):
     model = pin(hub.add_model("acme/a", FILES | {"model.safetensors": fake_weights(5000)}))
     assert "exceed this worker's model cache" in str(refusal(cache, model))
+    assert not hub.requests
+
+
+def test_a_model_larger_than_the_disk_is_not_fetched(hub, cache, monkeypatch):
+    model = pin(hub.add_model("acme/a", FILES))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=4000))
+    assert "disk has free" in str(refusal(cache, model))
     assert not hub.requests
 
 
