@@ -11,14 +11,16 @@ import torch
 from peft.tuners import lora
 from torch import Tensor
 from transformers.activations import NewGELUActivation
+from transformers.integrations import moe
 from transformers.models.llama import modeling_llama as llama
 from transformers.pytorch_utils import Conv1D
 
-from workers.protocol.fast import recurrences
+from workers.protocol.fast import experts, recurrences
 from workers.protocol.packed import fused
 from workers.protocol.weights.products import frozen_linear
 
 LINEAR = (torch.nn.Linear, Conv1D)
+EXPERTS = "consortium_experts"
 ROTARY = "apply_rotary_pos_emb"
 # transformers has these under one name in every architecture, for compiled kernels to replace.
 RECURRENCES: dict[str, Callable[..., Any]] = {
@@ -31,6 +33,12 @@ RECURRENCES: dict[str, Callable[..., Any]] = {
 
 def install(model: Any, undo: ExitStack) -> None:
     """Put the faster kernels into a model. Closing `undo` takes them out."""
+    usual = model.get_experts_implementation()
+    if model.device.type == "cpu":
+        undo.callback(model.set_experts_implementation, usual)
+        model.set_experts_implementation(
+            {part: EXPERTS if each == "auto" else each for part, each in usual.items()}
+        )
     for module in model.modules():
         # A module that has a forward of its own already is being moved between devices by it.
         if "forward" not in vars(module) and (forward := _faster(module)):
@@ -86,9 +94,17 @@ def _with_our_functions(kind: Any) -> FunctionType | None:
         ours[ROTARY] = fused.rotary
     if ours.keys().isdisjoint(forward.__code__.co_names):
         return None
-    return FunctionType(
-        forward.__code__, names | ours, None, forward.__defaults__, forward.__closure__
-    )
+    return _calling(forward, ours)
+
+
+def _calling(function: Any, others: dict[str, Any]) -> FunctionType:
+    names = function.__globals__ | others
+    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+
+
+moe.ExpertsInterface.register(
+    EXPERTS, _calling(moe.grouped_mm_experts_forward, {"_grouped_linear": experts.grouped_linear})
+)
 
 
 def _is_copy(function: Any, original: Any) -> bool:

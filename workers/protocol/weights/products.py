@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# A wider copy of a whole output layer would take gigabytes.
-WIDENED_AT_ONCE = 1 << 26
-# Up to so many inputs, MKL is faster with the weights on the left.
+# A wider copy of a whole output layer would take gigabytes, all of them fresh pages.
+WIDENED_AT_ONCE = 1 << 22
+# Up to so many inputs, a processor is faster with the weights on the left.
 FEW_ROWS = 128
+# With fewer, oneDNN is not: they would not fill a vector.
+VECTOR = 16
 # Widening fewer weights than this costs more than it saves.
 FEW_WEIGHTS = 1 << 14
 
@@ -63,10 +65,9 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     if weight.dtype == torch.bfloat16 and multiplies_into_float32(weight.device):
         result = torch.mm(inputs.to(weight.dtype), weight.T, out_dtype=torch.float32)
         return result if bias is None else result.add_(bias)
-    if weight.numel() > WIDENED_AT_ONCE and len(weight) > 1:
-        biases = (None, None) if bias is None else bias.chunk(2)
-        halves = zip(weight.chunk(2), biases, strict=True)
-        return torch.cat([product(inputs, *half) for half in halves], dim=1)
+    if len(weight) > (rows := max(WIDENED_AT_ONCE // weight.shape[1], 1)):
+        result = torch.cat([product(inputs, part) for part in weight.split(rows)], dim=1)
+        return result if bias is None else result.add_(bias)
     if weight.dtype == torch.bfloat16 and has_tiles(weight.device) and len(inputs) > FEW_ROWS:
         with _on_tiles():
             return product(inputs, weight.float(), bias)
@@ -74,8 +75,7 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     if weight.is_cpu and has_onednn() and inputs.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
     if weight.is_cpu and len(inputs) <= FEW_ROWS and weight.numel() > FEW_WEIGHTS:
-        result = (weight @ inputs.T).T.contiguous()
-        return result if bias is None else result.add_(bias)
+        return _weights_first(inputs, weight, bias)
     return torch.nn.functional.linear(inputs, weight, bias)
 
 
@@ -83,8 +83,16 @@ def rounded_product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) 
     """The same in the weights' own precision. Either way the terms are summed in float32."""
     widens = emulates_bfloat16(weight.device) and weight.numel() > FEW_WEIGHTS
     if weight.dtype == torch.bfloat16 and not widens:
+        if weight.is_cpu and weight.is_contiguous() and VECTOR <= len(inputs) <= FEW_ROWS:
+            return _weights_first(inputs.to(weight.dtype), weight, bias)
         return torch.nn.functional.linear(inputs.to(weight.dtype), weight, bias)
     return product(inputs, weight, bias).to(weight.dtype)
+
+
+def _weights_first(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The library copies its second operand into blocks, and that should be the small one."""
+    turned = weight @ inputs.T if bias is None else torch.addmm(bias[:, None], weight, inputs.T)
+    return turned.T.contiguous()
 
 
 class _FrozenLinear(torch.autograd.Function):
