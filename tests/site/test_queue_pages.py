@@ -18,7 +18,7 @@ def test_the_page_says_when_no_worker_fits_and_what_would(client):
     client.force_login(submission.delegate)
     own = client.get(f"/submissions/{submission.pk}/").text
     assert "No worker fits this model." in public and "billion" not in public
-    assert "30.0 billion parameters" in own and "123.9\xa0GB" in own
+    assert "30.0 billion parameters" in own and "125.9\xa0GB" in own
     assert "No worker fits this model." in client.get("/queue/").text
 
 

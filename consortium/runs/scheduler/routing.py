@@ -131,8 +131,7 @@ class Requirements(NamedTuple):
 
 @lru_cache
 def _memory_needed(parameters: int, precision: str, parts: int) -> int:
-    """A group shares the weights out, but each of its parts needs its own room to work in."""
-    return parts * least_memory(parameters // parts, precision)
+    return parts * least_memory(parameters, precision, parts)
 
 
 def _smallest(devices: list[Device]) -> list[Device]:

@@ -114,7 +114,7 @@ def test_two_shares_join_for_a_model_that_fits_neither(stack):
     stack.add_model("acme/large", architecture="llama")
     # A share that a toy would overflow would have no room for torch, so its size is overstated.
     HubModel.objects.filter(pk=intake.pin(parse_name("acme/large")).pk).update(parameters=10**8)
-    gibibytes = least_memory(6 * 10**7, "float32") / 2**30
+    gibibytes = least_memory(10**8, "float32", parts=2) / 2**30
     submission = submitting.submit(make_delegate(), suite, "acme/large").submission
     stack.start_worker("--device=cpu:0", "--device=cpu:1", f"--memory-gib={gibibytes}")
     stack.finish(submission)
