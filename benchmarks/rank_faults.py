@@ -50,12 +50,13 @@ def suffer(workspace: Workspace, model: Path) -> tuple[float, str, Report]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", nargs="+", default=list(failing_rank.FAULTS))
+    parser.add_argument("--moments", nargs="+", default=list(failing_rank.MOMENTS))
     arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = str(ROOT)
     with tempfile.TemporaryDirectory() as scratch:
         run_job, model = load_protocol(), save_tiny_model(Path(scratch, "model"), "llama")
         expected = run_job(lay_out_job(Path(scratch, "alone")), model, lambda _: None)
-        for number, (fault, moment) in enumerate(product(arguments.faults, failing_rank.MOMENTS)):
+        for number, (fault, moment) in enumerate(product(arguments.faults, arguments.moments)):
             if (fault, moment) == ("spins", "reading"):  # It looks like work, for half an hour.
                 continue
             workspace, rank = lay_out_job(Path(scratch, str(number))), number % 2

@@ -9,11 +9,10 @@ import argparse
 import tempfile
 import warnings
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from benchmarks.architectures import build
+from benchmarks.support.shrinking import build
 from consortium.spec.hub.architectures import WRAPPERS, model_types
 from workers.evaluation.model_source import find_model
 from workers.protocol.startup import load_protocol
@@ -41,7 +40,7 @@ def main() -> None:
 
     tally: Counter[tuple[int, str]] = Counter()
     for name in arguments.architectures:
-        with tempfile.TemporaryDirectory() as scratch, ExitStack() as groups:
+        with tempfile.TemporaryDirectory() as scratch:
             try:
                 folder = find_model(name)[1] if "/" in name else Path(scratch)
                 if "/" not in name:
@@ -51,7 +50,8 @@ def main() -> None:
             alone = None
             for count in arguments.ranks:
                 try:
-                    shares = groups.enter_context(ranks(count))(work, folder)
+                    with ranks(count) as on_every_rank:
+                        shares = on_every_rank(work, folder)
                     alone = alone or (None if isinstance(shares[0], str) else work(folder))
                     outcome, remark = judge(alone, shares)
                 except Exception as error:

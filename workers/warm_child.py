@@ -12,7 +12,7 @@ from consortium.spec.report import Progress, Report
 from workers.child import Child, LogTail, outcome, progress_of
 from workers.devices import Device
 from workers.errors import Stopped
-from workers.protocol.switches import CANNOT_SPLIT, MOST_SHORTAGES, NO_SPLIT, SHORTAGES
+from workers.protocol.switches import CANNOT_SPLIT, MOST_SHORTAGES, NO_SPLIT, SHORTAGES, UNSPLIT
 from workers.second_try import without_graphs
 from workers.workspace import Workspace
 
@@ -44,8 +44,8 @@ class WarmChild:
         Some failures get another try at once, in new processes that go on from the checkpoint.
         """
         deadline, device = time.monotonic() + time_limit_seconds, _at_first(self.device)
-        if self._child and self._child.is_alive and self._model == model:
-            device = self._child.device
+        if warm := self._holding(model):
+            device = warm.device
         while True:
             child = self._start(device, workspace, model, log)
             try:
@@ -71,17 +71,21 @@ class WarmChild:
         if time.monotonic() > self._used_at + WARM_SECONDS:
             self.close()
 
+    def _holding(self, model: Path) -> Child | None:
+        return (
+            self._child if self._model == model and self._child and self._child.is_alive else None
+        )
+
     def _start(self, device: Device, workspace: Workspace, model: Path, log: LogTail) -> Child:
         workspace.remove_outcome()
-        if self._child and self._child.is_alive and self._model == model:
+        if warm := self._holding(model):
             log.write("The model is still loaded.\n")
-            self._child.log = log
-            self._child.tell(str(workspace.root))
-        else:
-            self.close()
-            command = [self.module, str(workspace.root), str(model)]
-            self._child = Child(command, workspace, device, log, _ranks(device))
-            self._model = model
+            warm.log = log
+            warm.tell(str(workspace.root))
+            return warm
+        self.close()
+        command = [self.module, str(workspace.root), str(model)]
+        self._child, self._model = Child(command, workspace, device, log, _ranks(device)), model
         return self._child
 
     def _follow(
@@ -96,7 +100,7 @@ class WarmChild:
 
 
 def _ranks(device: Device) -> int:
-    return 1 if NO_SPLIT in device.environment else device.spec.parts
+    return 1 if UNSPLIT in device.environment else device.spec.parts
 
 
 def _shortages(device: Device) -> int:
@@ -105,8 +109,8 @@ def _shortages(device: Device) -> int:
 
 def _at_first(device: Device) -> Device:
     if device.spec.parts > 1 and os.environ.get(NO_SPLIT):
-        return _with(device, {NO_SPLIT: f"{NO_SPLIT} is set"})
-    return device if device.like_parts else _with(device, {NO_SPLIT: "the GPUs are not alike"})
+        return _with(device, {UNSPLIT: f"{NO_SPLIT} is set"})
+    return device if device.like_parts else _with(device, {UNSPLIT: "the GPUs are not alike"})
 
 
 def _another_try(
@@ -127,7 +131,7 @@ def _another_try(
 
 
 def _unsplit(device: Device, why: str) -> tuple[Device, str]:
-    return _with(device, {NO_SPLIT: why, SHORTAGES: "0"}), "in one process"
+    return _with(device, {UNSPLIT: why}), "in one process"
 
 
 def _with(device: Device, switches: dict[str, str]) -> Device:

@@ -14,6 +14,7 @@ from tests.support.jobs import founding_protocol, made_up_items
 from workers.protocol import group
 from workers.protocol.encoding import Ending
 from workers.protocol.faults import CannotSplit
+from workers.protocol.plain import Plain
 from workers.protocol.ranks import shards
 from workers.protocol.run import choose_engine
 from workers.protocol.startup import load_protocol
@@ -41,7 +42,7 @@ class Work:
         return max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
 
 
-def work(folder, precision="float32", recomputes=False):
+def work(folder, precision="float32", recomputes=False, plain=False):
     """Train with the adapter's dropout on, then score and write. Or say why it cannot be split."""
     warm = WarmModel()
     try:
@@ -49,11 +50,11 @@ def work(folder, precision="float32", recomputes=False):
     except CannotSplit as why:
         return str(why)
     held = sum(weight.numel() for layer in targets.layers(model) for weight in layer.parameters())
-    engine, path = choose_engine(model, encoder, longest=64, writes=True)
+    engine, path = (Plain(model), "plain") if plain else choose_engine(model, encoder, 64, True)
     protocol = founding_protocol(optimiser={"learning_rate": 1e-3, "warmup_steps": 0})
     assert protocol.adapter.dropout
     adapter = Adapter(model, protocol.adapter, seed=0)
-    shards.adapt(model)
+    shards.adapt(model, plain=isinstance(engine, Plain))
     if recomputes:
         model.activation_checkpointing_enable()
     training = Training(engine, adapter.parameters, protocol, STEPS, seed=0)

@@ -19,7 +19,7 @@ from workers import ranks
 from workers.child import LogTail
 from workers.devices import Gpu, choose_devices
 from workers.errors import Stopped
-from workers.protocol.switches import CANNOT_SPLIT, NO_SPLIT, OUT_OF_MEMORY, SHORTAGES
+from workers.protocol.switches import CANNOT_SPLIT, NO_SPLIT, OUT_OF_MEMORY, SHORTAGES, UNSPLIT
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
@@ -100,7 +100,7 @@ def test_the_memory_limit_is_for_all_ranks_together(child, run):
         "held = b'x' * 2**27; (work / 'progress.json').unlink(missing_ok=True)\n"
         "time.sleep(600 if ranks else 0.3)"
     )
-    assert stop is None and starts[-1][NO_SPLIT] == "its shares ran out of memory"
+    assert stop is None and starts[-1][UNSPLIT] == "its shares ran out of memory"
 
 
 def test_short_of_memory_all_start_again_with_less_and_at_last_as_one_process(run):
@@ -120,11 +120,11 @@ def test_a_model_that_cannot_be_split_is_tried_only_once_and_then_stays_warm(run
 def test_unlike_cards_and_an_operators_word_keep_a_model_in_one_process(child, run, monkeypatch):
     alike = child.device
     child.device = replace(alike, cards=(Gpu("a", "L4", 1), Gpu("b", "H100", 2)))
-    assert [each[NO_SPLIT] for each in run()[1]] == ["the GPUs are not alike"]
+    assert [each[UNSPLIT] for each in run()[1]] == ["the GPUs are not alike"]
     child.close()
     child.device = alike
     monkeypatch.setenv(NO_SPLIT, "1")
-    assert [each[NO_SPLIT] for each in run(job="next")[1]] == [f"{NO_SPLIT} is set"]
+    assert [each[UNSPLIT] for each in run(job="next")[1]] == [f"{NO_SPLIT} is set"]
 
 
 def test_a_run_goes_on_after_a_kill_and_a_shortage_to_the_numbers_of_one_process(

@@ -23,7 +23,7 @@ def fitting_device(model: Path, precision: str) -> str:
         return f"cuda:{order[0]}"
     parameters, count = _parameters(model), 1
     while count < len(gpus):
-        if least_memory(parameters // count, precision) <= gpus[order[count - 1]].memory_bytes:
+        if least_memory(parameters, precision, count) <= gpus[order[count - 1]].memory_bytes:
             break
         count *= 2  # Heads and experts divide by powers of two.
     return f"cuda:{','.join(map(str, sorted(order[:count])))}"

@@ -12,8 +12,8 @@ from typing import Any
 
 from workers.protocol.switches import MEETING_FILE, PATIENCE, RANK, RANKS
 
-# One rank may take far longer to read its weights than another. The parent stops any that hangs.
-LONGEST_WAIT = timedelta(minutes=30)
+# One rank may take far longer to read its files than another. The parent stops one that is idle.
+WAIT_AFTER_READING = timedelta(minutes=30)
 
 _meetings = count()
 
@@ -41,7 +41,7 @@ def join() -> None:
     import torch
     import torch.distributed as dist
 
-    require_agreement("Started.")
+    require_agreement("Started.", after_reading=True)
     if on_gpus := torch.cuda.is_available():
         torch.cuda.set_device(rank())
     # Left to transformers, a rank would wait two hours for one that is lost.
@@ -50,28 +50,35 @@ def join() -> None:
         store=_store(),
         rank=rank(),
         world_size=size(),
-        timeout=timedelta(seconds=float(os.environ[PATIENCE])),
+        timeout=_patience(),
     )
 
 
-def gather(note: str) -> list[str]:
+def gather(note: str, *, after_reading: bool = False) -> list[str]:
     """Every rank's note, once each has come this far."""
     if size() == 1:
         return [note]
     meeting = next(_meetings)
-    _store().set(f"{meeting}/{rank()}", note)
-    return [_store().get(f"{meeting}/{each}").decode() for each in range(size())]
+    keys = [f"{meeting}/{each}" for each in range(size())]
+    _store().set(keys[rank()], note)
+    try:
+        _store().wait(keys, WAIT_AFTER_READING if after_reading else _patience())
+    except RuntimeError as error:
+        raise OutOfStep("Another rank has not come this far in time.") from error
+    return [_store().get(key).decode() for key in keys]
 
 
-def require_agreement(note: str) -> None:
-    if len(set(notes := gather(note))) > 1:
+def require_agreement(note: str, *, after_reading: bool = False) -> None:
+    if len(set(notes := gather(note, after_reading=after_reading))) > 1:
         raise OutOfStep(f"The ranks disagree: {notes}")
+
+
+def _patience() -> timedelta:
+    return timedelta(seconds=float(os.environ[PATIENCE]))
 
 
 @cache
 def _store() -> Any:
     import torch.distributed as dist
 
-    store = dist.FileStore(os.environ[MEETING_FILE], size())  # type: ignore[attr-defined]
-    store.set_timeout(LONGEST_WAIT)
-    return store
+    return dist.FileStore(os.environ[MEETING_FILE], size())  # type: ignore[attr-defined]

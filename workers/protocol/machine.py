@@ -12,7 +12,7 @@ from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Environment
 from workers.devices import processor_name
 from workers.protocol import group
-from workers.protocol.switches import NO_SPLIT
+from workers.protocol.switches import UNSPLIT
 
 LIBRARIES = ("torch", "transformers", "peft", "tokenizers")
 
@@ -49,7 +49,7 @@ def describe(precision: str) -> Environment:
 
 
 def _unsplit_layout(gpus: int) -> str | None:
-    if why := os.environ.get(NO_SPLIT):
+    if why := os.environ.get(UNSPLIT):
         return f"{'layer by layer' if gpus > 1 else 'one process'}, since {why}"[:300]
     return None
 

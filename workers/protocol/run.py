@@ -23,6 +23,7 @@ from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding,
 from workers.protocol import group, machine, probes
 from workers.protocol.checkpoint import resume
 from workers.protocol.packed.proof import choose_engine
+from workers.protocol.plain import Plain
 from workers.protocol.progress import Meter
 from workers.protocol.ranks import shards
 from workers.protocol.repeating import measure_rounding
@@ -66,7 +67,7 @@ class Run:
             encoder = encoder.as_earlier() if self.earlier else encoder
             machine.forget_peak_memory()
             self.splits = splits = Splits(workspace, job, encoder)
-            group.require_agreement(self.state.digest())
+            group.require_agreement(self.state.digest(), after_reading=True)
             self.engine, path = choose_engine(
                 model, encoder, splits.longest(), splits.test.written, self.undo, warm.proofs
             )
@@ -99,7 +100,7 @@ class Run:
 
         adapter = Adapter(self.engine.model, job.protocol.adapter, job.seed, earlier=self.earlier)
         self.undo.callback(adapter.remove)
-        shards.adapt(self.engine.model)
+        shards.adapt(self.engine.model, plain=isinstance(self.engine, Plain))
         chosen = self._train(adapter) if job.mode == "train" else self._stored(adapter)
         if chosen is None:
             adapter.remove()

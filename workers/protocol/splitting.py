@@ -107,7 +107,7 @@ def _on_every_rank(doing: str) -> Iterator[None]:
             raise
         log.warning("Rank %d failed in %s: %r", group.rank(), doing, error)
         failure = f"{doing} failed ({type(error).__name__})"
-    if failures := list(filter(None, group.gather(failure))):
+    if failures := list(filter(None, group.gather(failure, after_reading=True))):
         raise CannotSplit(failures[0])
 
 

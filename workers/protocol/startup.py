@@ -19,9 +19,10 @@ def load_protocol() -> Callable[..., Report]:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only so
     os.environ.update(NO_NEW_KERNELS)
     # oneDNN and torch each keep a kernel for the last 1,024 shapes. Packed rows rarely repeat a
-    # length, and the stale kernels, strewn over the heap, would make it grow by gigabytes.
+    # length, and the stale kernels, strewn over the heap, would make it grow by gigabytes. A
+    # mixture's experts need about 100 shapes.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "32")
+        os.environ.setdefault(name, "128")
     _keep_freed_memory()
     # The libraries create a million objects that live for good. Searching those for garbage
     # would take a good part of the start-up, and again at exit.

@@ -66,7 +66,13 @@ def _strike(listed):
     setattr(owner, name, failing)
 
 
+def _forbid_writing(event, arguments):
+    assert event != "open" or not str(arguments[0]).endswith(".draft"), "Only one rank writes."
+
+
 if __name__ == "__main__":
     load_protocol()
+    if not group.leads():
+        sys.addaudithook(_forbid_writing)
     _strike(Path(sys.argv[1], "faults.json"))
     runpy.run_module("workers.protocol", run_name="__main__")

@@ -95,19 +95,19 @@ def test_on_a_group_it_splits_the_model_and_writes_an_ordinary_adapter(evaluate,
 
 
 @pytest.mark.parametrize(
-    ("shares", "expected"),
+    ("fractions", "expected"),
     [
         ([], "cpu"),
-        ([0.4, 1.1, 1.1], "cuda:1"),
-        ([0.6] * 4, "cuda:0,1"),
-        ([0.4] * 8, "cuda:0,1,2,3"),
-        ([0.2] * 3, "cuda:0,1,2"),
+        ([2, 1, 1], "cuda:1"),
+        ([2] * 4, "cuda:0,1"),
+        ([3] * 8, "cuda:0,1,2,3"),
+        ([8] * 3, "cuda:0,1,2"),
     ],
 )
-def test_a_model_takes_the_gpus_that_it_needs(given, monkeypatch, shares, expected):
-    """Each GPU has room for such a share of the weights."""
+def test_a_model_takes_the_gpus_that_it_needs(given, monkeypatch, fractions, expected):
+    """Each GPU has room for the model split in so many parts."""
     weights = (given / "model" / "model.safetensors").stat().st_size // 4
-    sizes = (least_memory(int(share * weights), "bfloat16") for share in shares)
+    sizes = (least_memory(weights, "bfloat16", parts) for parts in fractions)
     gpus = [Gpu(f"GPU-{number}", "card", size) for number, size in enumerate(sizes)]
     monkeypatch.setattr(local_device, "find_gpus", lambda: gpus)
     assert local_device.fitting_device(given / "model", "bfloat16") == expected

@@ -1,8 +1,12 @@
 """Ranks on gloo against one process. `benchmarks.splitting` does so for every architecture."""
 
 import json
+import os
 import shutil
+import time
+from contextlib import suppress
 from functools import cache
+from operator import call
 from unittest.mock import patch
 
 import psutil
@@ -15,6 +19,7 @@ from tests.support.stand_ins.tiny_models import ARCHITECTURES, edited_copy, save
 from workers.protocol import group
 from workers.protocol.faults import require_recoverable
 from workers.protocol.ranks import shards
+from workers.protocol.switches import PATIENCE
 
 pytestmark = pytest.mark.slow
 
@@ -80,9 +85,10 @@ def test_ranks_give_the_numbers_and_texts_of_one_process(groups, model, count, n
     assert ("by its own plan" in first.splitting) == by_heads
 
 
-def test_they_still_do_when_they_recompute_activations(groups, model):
-    folder = model("experts in FP8")
-    assert groups[2](work, folder, recomputes=True)[0].gap(alone(folder)) < 1e-4
+@pytest.mark.parametrize(("name", "way"), [("experts in FP8", "recomputes"), ("biased", "plain")])
+def test_they_still_do_with_checkpointing_and_on_the_plain_path(groups, model, name, way):
+    found, expected = (run(work, model(name), **{way: True}) for run in (groups[2], call))
+    assert found[0].gap(expected) < 1e-4 and found[0].texts == expected.texts
 
 
 def test_in_bfloat16_they_agree_to_the_bit_and_with_one_process_to_its_rounding(groups, model):
@@ -161,6 +167,16 @@ def after(errors):
 )
 def test_ranks_get_over_only_an_error_of_the_model_that_all_have_met(groups, errors, outcome):
     assert groups[2](after, errors) == [outcome] * 2
+
+
+def meet_late():
+    with patch.dict(os.environ, {PATIENCE: "0.1"}), suppress(group.OutOfStep):
+        time.sleep(1.5 * group.rank())
+        return group.gather("Here.")
+
+
+def test_no_rank_waits_long_for_one_that_stays_busy(groups):
+    assert groups[2](meet_late) == [None, ["Here."] * 2]
 
 
 def addresses():

@@ -77,12 +77,11 @@ def install(model: Any, plan: Plan) -> None:
         _cut_block(block, {each: s for each, s in styles.items() if isinstance(each, nn.Linear)})
 
 
-def adapt(model: Any) -> None:
+def adapt(model: Any, *, plain: bool = False) -> None:
     """The adapter's layers go round the cut ones, and are cut in the same places."""
+    forward = _as_peft if plain else fused.lora
     for layer, cut in _adapted(model):
-        share = partial(
-            fused.lora, layer, layer.base_layer.weight, rows=cut.rows, columns=cut.columns
-        )
+        share = partial(forward, layer, layer.base_layer.weight, rows=cut.rows, columns=cut.columns)
         layer.forward = partial(cut.forward, share)
 
 
@@ -102,6 +101,16 @@ def sum_gradients(parameters: list[Tensor]) -> None:
 
 def local(weight: Tensor) -> Tensor:
     return weight.to_local() if isinstance(weight, DTensor) else weight
+
+
+def _as_peft(layer: Any, weight: Tensor, inputs: Tensor, rows: slice, columns: slice) -> Tensor:
+    """On the plain path one process leaves the adapter to PEFT, which draws its own dropout."""
+    (name,) = layer.active_adapters
+    down, up = layer.lora_A[name].weight, layer.lora_B[name].weight
+    kept = layer.lora_dropout[name](down.new_ones(*inputs.shape[:-1], layer.in_features))
+    update = (inputs * kept[..., columns]) @ down[:, columns].T @ up[rows].T
+    frozen = nn.functional.linear(inputs, weight, layer.base_layer.bias)
+    return (frozen + update * layer.scaling[name]).to(frozen.dtype)
 
 
 def _make_ordinary(module: nn.Module) -> None:
