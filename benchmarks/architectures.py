@@ -1,95 +1,97 @@
-"""Put a toy-sized random model of every causal architecture through the whole protocol.
+"""Put a toy of every causal architecture through the whole protocol, and time the path it takes.
 
-An architecture counts as unbuilt where shrinking its default configuration gives no model whose own
-forward pass runs. That is a limit of this script, and says nothing about the protocol.
+The figures are how many times as fast as the plain path it scores, trains and writes, by CPU time.
+A toy's products are tiny, so they mostly count passes and operations. An architecture is unbuilt
+where shrinking its default configuration gives no model whose own forward pass runs. That is a
+limit of this script, and says nothing about the protocol.
 """
 
 import argparse
 import multiprocessing
 import tempfile
+import time
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from tqdm import tqdm
+
+from benchmarks.support.shrinking import build
 from consortium.spec.hub.architectures import WRAPPERS, model_types
-from tests.support.jobs import founding_protocol, lay_out_job
-from tests.support.stand_ins.tiny_models import ARCHITECTURES, save_tiny_model
+from consortium.spec.protocol import Protocol
+from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
 from workers.protocol.startup import load_protocol
 
-SMALL = {
-    4: "num_hidden_layers n_layer n_layers num_layers num_attention_heads n_head n_heads "
-    "attention_heads num_key_value_heads num_experts num_local_experts n_routed_experts "
-    "moe_num_experts linear_num_key_heads linear_num_value_heads",
-    2: "num_experts_per_tok moe_k moe_topk",
-    1: "n_group topk_group first_k_dense_replace n_groups mamba_n_groups",
-    8: "qk_rope_head_dim qk_nope_head_dim rotary_dim mamba_n_heads mamba_num_heads num_heads",
-    16: "head_dim v_head_dim kv_lora_rank q_lora_rank state_size mamba_d_state ssm_state_size "
-    "mamba_d_head mamba_head_dim mamba_chunk_size chunk_size sliding_window "
-    "linear_key_head_dim linear_value_head_dim",
-    64: "hidden_size n_embd d_model word_embed_proj_dim moe_intermediate_size",
-    128: "intermediate_size ffn_dim ffn_hidden_size shared_expert_intermediate_size mamba_d_ssm",
-}
-# With four layers, these would have no attention layer left.
-HYBRIDS = {
-    "bamba": {"attn_layer_indices": [1]},
-    "granitemoehybrid": {"layer_types": ["mamba", "attention"] * 2},
-    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
-}
-MOST_PARAMETERS = 50_000_000
+ITEMS, WORDS, NEW_TOKENS, STEPS = 32, (5, 40), 16, 2
 
 
-def shrunk(default: dict[str, Any]) -> dict[str, Any]:
-    """Small values for the sizes that a configuration has, and for those of its parts."""
-    small: dict[str, Any] = {
-        name: size for size, names in SMALL.items() for name in names.split() if name in default
-    }
-    if "qk_rope_head_dim" in small:
-        small.pop("head_dim", None)
-    if "vocab_size" in default:
-        small |= {"vocab_size": 400, "bos_token_id": 1, "pad_token_id": 1}
-    parts = [name for name in ("text_config", "vision_config") if default.get(name)]
-    kinds = {name: {"model_type": default[name]["model_type"]} for name in parts}
-    return small | {name: shrunk(default[name]) | kinds[name] for name in parts}
+class Outcome(NamedTuple):
+    architecture: str
+    path: str
+    remark: str
+    ratios: tuple[float, ...] = ()
+
+    def worst_first(self) -> tuple[bool, bool, float]:
+        return self.path != "failed", self.path == "unbuilt", min(self.ratios, default=0)
 
 
-def build(architecture: str, folder: Path) -> None:
-    import torch
-    from transformers import AutoConfig
-
-    from workers.protocol.loading import auto_class
-
-    default = AutoConfig.for_model(architecture).to_dict()
-    settings = ARCHITECTURES.get(architecture) or shrunk(default) | HYBRIDS.get(architecture, {})
-    settings = settings | {"initializer_range": 0.05, "vocab_size": 400}
-    with torch.device("meta"):
-        config = AutoConfig.for_model(architecture, **settings)
-        if auto_class(architecture).from_config(config).num_parameters() > MOST_PARAMETERS:
-            raise ValueError("it stays large")
-    save_tiny_model(folder, architecture, **settings)
-    model = auto_class(architecture).from_pretrained(folder)
-    model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=2)
-
-
-def attempt(architecture: str, precision: str) -> tuple[str, str]:
+def attempt(architecture: str, precision: str) -> Outcome:
     warnings.simplefilter("ignore")
     run_job = load_protocol()
     protocol = founding_protocol(precision=precision, max_new_tokens=4)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+        folder = Path(scratch, "model")
         try:
-            build(architecture, folder / "model")
+            build(architecture, folder)
         except Exception as error:
-            return "unbuilt", repr(error)
+            return Outcome(architecture, "unbuilt", repr(error))
         try:
             for written, mode in ((False, "train"), (True, "direct")):
                 job = {"written": written, "mode": mode, "schedule": "one_epoch"}
-                workspace = lay_out_job(folder / mode, protocol=protocol, **job)
-                report = run_job(workspace, folder / "model", lambda _: None)
+                workspace = lay_out_job(Path(scratch, mode), protocol=protocol, **job)
+                report = run_job(workspace, folder, lambda _: None)
+            plain, own = (seconds(folder, protocol, plain=each) for each in (True, False))
         except Exception as error:
-            return "failed", repr(error)
+            return Outcome(architecture, "failed", repr(error))
     path, _, remark = report.environment.paths["generation"].partition(": ")
-    return path, remark
+    ratios = tuple(slow / fast for slow, fast in zip(plain, own, strict=True))
+    return Outcome(architecture, path, remark, ratios)
+
+
+def seconds(folder: Path, protocol: Protocol, *, plain: bool) -> list[float]:
+    """To score, to train and to write."""
+    from workers.protocol.encoding import Ending
+    from workers.protocol.fast.proof import choose_engine
+    from workers.protocol.loading import load
+    from workers.protocol.plain import Plain
+    from workers.protocol.testing import EncodedSplit
+    from workers.protocol.training import Training
+    from workers.protocol.weights.adapter import Adapter
+
+    model, encoder = load(folder, protocol.precision)
+    engine = Plain(model) if plain else choose_engine(model, encoder, 128, writes=True)[0]
+    choices, prompts = (made_up_items(ITEMS, written=each, words=WORDS) for each in (False, True))
+    ending = Ending(encoder, [], NEW_TOKENS)
+    score, write = (EncodedSplit(items, encoder, ending).evaluate for items in (choices, prompts))
+    scoring, writing = timed(partial(score, engine)), timed(partial(write, engine))
+
+    examples = [encoder.example(item, protocol.max_example_tokens) for item in choices]
+    training = Training(engine, Adapter(model, protocol.adapter, 0).parameters, protocol, STEPS, 0)
+    steps = [examples[done :: ITEMS // protocol.batch_size] for done in range(STEPS)]
+    return [scoring, timed(lambda: [training.step(*step) for step in enumerate(steps)]), writing]
+
+
+def timed(work: Callable[[], Any]) -> float:
+    """The better of two, since the first may have kernels to make."""
+    times = []
+    for _ in range(2):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return min(times)
 
 
 def main() -> None:
@@ -98,17 +100,15 @@ def main() -> None:
     parser.add_argument("--precision", default="float32", choices=("float32", "bfloat16"))
     parser.add_argument("--processes", type=int, default=1)
     arguments = parser.parse_args()
-    tally: Counter[str] = Counter()
+    work = partial(attempt, precision=arguments.precision)
     with multiprocessing.get_context("spawn").Pool(arguments.processes) as pool:
-        pending = {
-            name: pool.apply_async(attempt, (name, arguments.precision))
-            for name in arguments.architectures
-        }
-        for name, result in pending.items():
-            outcome, remark = result.get()
-            tally[outcome] += 1
-            print(f"{name:24} {outcome:8} {remark[:200]}", flush=True)
-    print(dict(tally))
+        found = tqdm(pool.imap(work, arguments.architectures), total=len(arguments.architectures))
+        outcomes = sorted(found, key=Outcome.worst_first)
+    print(f"{'Type':24} {'Path':8} Scoring Training Writing")
+    for each in outcomes:
+        ratios = " ".join(f"{ratio:6.1f}x" for ratio in each.ratios)
+        print(f"{each.architecture:24} {each.path:8} {ratios}  {each.remark[:200]}")
+    print(dict(Counter(each.path for each in outcomes)))
 
 
 if __name__ == "__main__":

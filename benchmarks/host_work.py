@@ -44,8 +44,8 @@ def measure(folder: Path, precision: str) -> str:
     import torch
 
     from workers.protocol.encoding import Ending
+    from workers.protocol.fast.proof import choose_engine
     from workers.protocol.loading import load
-    from workers.protocol.packed.proof import choose_engine
     from workers.protocol.training import Training
     from workers.protocol.weights.adapter import Adapter
     from workers.selfcheck.trials.jobs import founding_protocol, made_up_items

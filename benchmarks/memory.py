@@ -15,7 +15,7 @@ import torch
 from consortium.spec.memory import least_memory
 from tests.support.stand_ins.meta_card import meta_card
 from workers.protocol.encoding import Encoder, Ending
-from workers.protocol.packed.proof import choose_engine
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.startup import load_protocol
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.training import Training

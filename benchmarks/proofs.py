@@ -31,8 +31,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     from tests.support.planted_errors import PLANTED, planted
     from workers.protocol.encoding import Ending
+    from workers.protocol.fast.proof import choose_engine
     from workers.protocol.loading import load
-    from workers.protocol.packed.proof import choose_engine
     from workers.protocol.testing import EncodedSplit
 
     def prove(model: Any, encoder: Any, longest: int, writes: bool) -> str:

@@ -9,7 +9,7 @@ Release = Annotated[str, Field(pattern=r"^[0-9][0-9A-Za-z.+!-]*$", max_length=40
 Procedure = Annotated[int, Field(ge=1, lt=2**31)]
 
 # Raised whenever the same job, on the same machine and libraries, could give other outputs.
-PROCEDURE = 3
+PROCEDURE = 4
 # The first to hold tokens to their text, and to adapt every layer that mixes tokens.
 CHECKS_SPELLING = 3
 # Release 0.1.0 recorded neither its release nor its procedure.

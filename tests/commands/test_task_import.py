@@ -95,8 +95,8 @@ def test_log_likelihoods_are_the_harness_s(real, name):
     from benchmarks.support.usual_stack import UsualStack
     from tests.support.stand_ins.tiny_models import small_model
     from workers.protocol.encoding import Ending
+    from workers.protocol.fast.proof import choose_engine
     from workers.protocol.loading import load
-    from workers.protocol.packed.proof import choose_engine
     from workers.protocol.testing import EncodedSplit
 
     _, _, pairs = real(name, 4)

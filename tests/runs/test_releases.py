@@ -196,7 +196,7 @@ def test_a_worker_cannot_claim_an_older_procedure_than_it_checked_in_with(suite)
     worker = SimulatedWorker()
     worker.take()
     worker.software = {}
-    assert "followed procedure 1, and 3 is required" in worker.report().text
+    assert "followed procedure 1, and 4 is required" in worker.report().text
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import torch
 
-from workers.protocol.packed.attention import RowAttention
-from workers.protocol.packed.rows import Row
+from workers.protocol.fast.packed.attention import RowAttention
+from workers.protocol.fast.packed.rows import Row
 
 PLANTED = ("mask", "window", "position")
 

@@ -2,5 +2,5 @@
 
 Start at `run`, which is the whole procedure. `encoding`, `adapter`, `training` and `testing` are
 its steps. They reach the model through an `Engine`: `plain` is the model's own forward pass, and
-`packed` is a faster way to the same numbers, used only once it has been shown to give them.
+`fast` has quicker ways to the same numbers, used only once they have been shown to give them.
 """

@@ -15,6 +15,10 @@ from workers.protocol.switches import SHORTAGES
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
+# In writing, the past is kept for this many budgets of tokens. More are faster on any device, but
+# a CPU is held to one and a half times the memory that an ordinary batch of eight takes.
+BUDGETS_STORED = {"cpu": 6, "cuda": 8}
+
 
 class Spare(Protocol):
     """Holds memory only for the sake of speed."""

@@ -5,8 +5,12 @@ import platform
 import resource
 import sys
 from importlib.metadata import version
+from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.functional import scaled_dot_product_attention
 
 from consortium.spec.release import PROCEDURE, release
 from consortium.spec.report import Environment
@@ -22,7 +26,7 @@ def has_gpu() -> bool:
 
 
 def make_repeatable() -> None:
-    """Some GPU kernels add in whatever order their threads finish, unless told not to."""
+    """Left to themselves, GPU kernels add in whatever order their threads finish, or round."""
     if has_gpu():
         torch.use_deterministic_algorithms(True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -31,6 +35,22 @@ def make_repeatable() -> None:
         torch.backends.cudnn.allow_tf32 = False  # It would round a float32 convolution to 10 bits.
         # cuBLAS would add the parts of a long product in bfloat16.
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+        functional.scaled_dot_product_attention = attention_with_own_keys
+
+
+def attention_with_own_keys(
+    query: Tensor, key: Tensor, value: Tensor, *more: Any, **options: Any
+) -> Tensor:
+    """torch's attention, where no two heads read their keys from the same memory.
+
+    If they do, its efficient kernel can misread the mask of the last of 32n + 1 tokens, and say
+    nothing: https://github.com/pytorch/pytorch/issues/191937.
+    """
+    if key.dim() == 4:
+        heads = (key if options.get("enable_gqa") else query).shape[1]
+        key, value = (each.expand(-1, heads, -1, -1) for each in (key, value))
+        key = key if key.stride(1) else key.contiguous()
+    return scaled_dot_product_attention(query, key, value, *more, **options)
 
 
 def describe(precision: str) -> Environment:

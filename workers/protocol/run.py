@@ -22,7 +22,7 @@ from consortium.spec.release import CHECKS_SPELLING
 from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding, job_digest
 from workers.protocol import group, machine, probes
 from workers.protocol.checkpoint import resume
-from workers.protocol.packed.proof import choose_engine
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.plain import Plain
 from workers.protocol.progress import Meter
 from workers.protocol.ranks import shards

@@ -9,30 +9,7 @@ import pytest
 from tests.support.environment import absent, require_slow
 from workers.selfcheck.trials.shapes import TOY_SHAPES
 
-_DECODER = TOY_SHAPES["llama"]
-ARCHITECTURES = {
-    "gpt_oss": _DECODER
-    | {"head_dim": 8, "num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 12},
-    "qwen3_5_text": _DECODER
-    | {
-        "head_dim": 16,
-        "layer_types": ["linear_attention", "full_attention"],
-        "linear_num_key_heads": 2,
-        "linear_num_value_heads": 4,
-        "linear_key_head_dim": 8,
-        "linear_value_head_dim": 12,
-    },
-    "granitemoehybrid": _DECODER
-    | {
-        "layer_types": ["mamba", "attention"],
-        "num_local_experts": 4,
-        "shared_intermediate_size": 32,
-        "mamba_n_heads": 8,
-        "mamba_n_groups": 2,
-        "mamba_d_state": 4,
-    },
-} | TOY_SHAPES
-PADDED = {"bloom", "mamba", "lfm2", "qwen3_5_text", "granitemoehybrid"}
+ARCHITECTURES = TOY_SHAPES
 
 
 def small_model(hub_id):

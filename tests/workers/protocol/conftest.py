@@ -19,8 +19,8 @@ def tiny(tmp_path_factory):
 @pytest.fixture
 def engines(tiny):
     """The plain engine and the one that the proof chooses, each on its own copy of a model."""
+    from workers.protocol.fast.proof import choose_engine
     from workers.protocol.loading import load
-    from workers.protocol.packed.proof import choose_engine
     from workers.protocol.plain import Plain
 
     def both(architecture="llama", precision="float32", **settings):

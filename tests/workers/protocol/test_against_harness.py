@@ -14,9 +14,9 @@ from tests.support.jobs import founding_protocol
 from tests.support.stand_ins.tiny_models import small_model
 from tests.support.stand_ins.toy_tokenizers import FAMILIES, save_family_model
 from workers.protocol.encoding import Ending
+from workers.protocol.fast.packed.engine import Packed
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.loading import load
-from workers.protocol.packed.engine import Packed
-from workers.protocol.packed.proof import choose_engine
 from workers.protocol.testing import EncodedSplit
 
 pytestmark = pytest.mark.slow

@@ -19,9 +19,9 @@ from workers.cache import GIB
 from workers.protocol import testing
 from workers.protocol.budget import within_memory
 from workers.protocol.encoding import Ending, Passage
+from workers.protocol.fast.packed import decoding, fixed_steps, graphs
+from workers.protocol.fast.packed.engine import Packed
 from workers.protocol.faults import ModelFault
-from workers.protocol.packed import decoding, fixed_steps, graphs
-from workers.protocol.packed.engine import Packed
 from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.training import Training

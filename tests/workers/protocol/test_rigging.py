@@ -28,9 +28,9 @@ from tests.support.stand_ins.toy_tokenizers import (
     splitting,
 )
 from workers.protocol.encoding import Encoder, Ending
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.faults import ModelFault, failure_of
 from workers.protocol.loading import load
-from workers.protocol.packed.proof import choose_engine
 from workers.protocol.run import run_job
 
 BITS = Scoring(metric="bits_per_byte")

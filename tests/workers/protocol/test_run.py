@@ -16,8 +16,8 @@ from consortium.spec.report import Progress, Report
 from tests.support.environment import ROOT
 from tests.support.jobs import founding_protocol, lay_out_job, made_up_items
 from tests.support.stand_ins.tiny_models import edited_copy
+from workers.protocol.fast.packed.engine import Packed
 from workers.protocol.faults import ModelFault, failure_of
-from workers.protocol.packed.engine import Packed
 from workers.protocol.run import run_job
 from workers.protocol.training import Training
 from workers.protocol.warm import WarmModel

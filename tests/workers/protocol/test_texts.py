@@ -13,9 +13,9 @@ from tests.support import harness
 from tests.support.jobs import WORDS, founding_protocol, lay_out_job
 from tests.support.stand_ins.tiny_models import small_model
 from workers.protocol.encoding import Ending
+from workers.protocol.fast.packed.engine import Packed
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.loading import load
-from workers.protocol.packed.engine import Packed
-from workers.protocol.packed.proof import choose_engine
 from workers.protocol.plain import Plain
 from workers.protocol.run import run_job
 from workers.protocol.testing import EncodedSplit

@@ -5,8 +5,8 @@ import torch
 
 from consortium.spec.errors import Refusal
 from consortium.spec.queue import DeviceSpec
-from workers.protocol.packed.engine import Packed
-from workers.protocol.packed.head import Head
+from workers.protocol.fast.head import Head
+from workers.protocol.fast.packed.engine import Packed
 from workers.protocol.training import Training
 from workers.selfcheck.agreement import TOLERANCE
 from workers.selfcheck.trials import against_cpu, real_shapes

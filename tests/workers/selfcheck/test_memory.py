@@ -8,8 +8,8 @@ import torch
 from benchmarks.memory import LONGEST, SHAPES, allowed, needs, room_to_work, without_weights
 from tests.support.stand_ins.meta_card import meta_card
 from workers.protocol.budget import starting_budget
-from workers.protocol.packed.engine import Packed
-from workers.protocol.packed.graphs import NO_ROOM
+from workers.protocol.fast.packed.engine import Packed
+from workers.protocol.fast.packed.graphs import NO_ROOM
 from workers.protocol.training import Training
 from workers.protocol.weights.adapter import Adapter
 from workers.selfcheck.trials import gpu_paths

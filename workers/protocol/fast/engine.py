@@ -10,8 +10,8 @@ from torch import Tensor
 
 from workers.protocol.encoding import Tokens
 from workers.protocol.engine import Engine, Group
-from workers.protocol.packed import layers
-from workers.protocol.packed.head import Head, sound
+from workers.protocol.fast.head import Head, sound
+from workers.protocol.fast.kernels import layers
 
 # For each text, the rows of its tokens in a matrix of hidden states.
 Paths = Sequence[Sequence[int]]
@@ -29,6 +29,10 @@ class Fast(Engine):
     def install(self, undo: ExitStack) -> None:
         """Put its kernels into the model, which it needs first. Closing `undo` takes them out."""
         layers.install(self.model, undo)
+
+    def ways(self) -> list["Fast"]:
+        """An engine for each way in which it may treat a batch, since each must be proved."""
+        return [self]
 
     def read_groups(self, groups: Sequence[Sequence[Tokens]]) -> tuple[Tensor, Paths]:
         """The last hidden state at each token of each text."""

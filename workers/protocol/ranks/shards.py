@@ -17,7 +17,7 @@ from torch.distributed.tensor import DTensor
 from transformers.distributed.parallel_utils import _AllReduceBackward, _AllReduceForward
 
 from workers.protocol import group
-from workers.protocol.packed import fused
+from workers.protocol.fast.kernels import fused
 from workers.protocol.ranks.plan import GATHERED, SHARED_HEADS, Plan
 
 Forward = Callable[[Tensor], Tensor]

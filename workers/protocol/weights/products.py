@@ -14,7 +14,7 @@ WIDENED_AT_ONCE = 1 << 22
 FEW_ROWS = 128
 # With fewer, oneDNN is not: they would not fill a vector.
 VECTOR = 16
-# Widening fewer weights than this costs more than it saves.
+# With fewer weights than this, any way round torch's own costs more than it saves.
 FEW_WEIGHTS = 1 << 14
 
 
@@ -72,9 +72,10 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
         with _on_tiles():
             return product(inputs, weight.float(), bias)
     inputs, weight, bias = inputs.float(), weight.float(), None if bias is None else bias.float()
-    if weight.is_cpu and has_onednn() and inputs.dtype == torch.float32:
+    worthwhile = weight.is_cpu and weight.numel() > FEW_WEIGHTS
+    if worthwhile and has_onednn() and inputs.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
-    if weight.is_cpu and len(inputs) <= FEW_ROWS and weight.numel() > FEW_WEIGHTS:
+    if worthwhile and len(inputs) <= FEW_ROWS:
         return _weights_first(inputs, weight, bias)
     return torch.nn.functional.linear(inputs, weight, bias)
 

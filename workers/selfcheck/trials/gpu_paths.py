@@ -11,10 +11,10 @@ from torch import Tensor
 
 from workers.protocol.budget import release_memory
 from workers.protocol.encoding import Ending
+from workers.protocol.fast.packed.attention import Layer, RowAttention, has_variable_length
+from workers.protocol.fast.packed.rows import Row
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.loading import load
-from workers.protocol.packed.attention import Layer, RowAttention, has_variable_length
-from workers.protocol.packed.proof import choose_engine
-from workers.protocol.packed.rows import Row
 from workers.protocol.run import run_job
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.warm import WarmModel

@@ -11,7 +11,7 @@ from consortium.spec.memory import least_memory
 from consortium.spec.queue import DeviceSpec
 from consortium.spec.report import Report
 from workers.protocol.budget import release_memory
-from workers.protocol.packed.graphs import NO_ROOM, has_graphs
+from workers.protocol.fast.packed.graphs import NO_ROOM, has_graphs
 from workers.protocol.run import Run
 from workers.protocol.switches import NO_GRAPHS
 from workers.protocol.warm import WarmModel

@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,13 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from workers.protocol.budget import batches
+from workers.protocol.budget import BUDGETS_STORED, batches
 from workers.protocol.encoding import Ending, Tokens
 from workers.protocol.engine import Group
 from workers.protocol.fast.engine import Fast, Paths, shared_length
+from workers.protocol.fast.head import sound
 from workers.protocol.fast.padded.unpadding import skipping_padding
-from workers.protocol.packed.decoding import BUDGETS_STORED
-from workers.protocol.packed.head import sound
 from workers.protocol.plain import Plain
 
 # A copy of a prompt's state counts in the budget as so many tokens.
@@ -50,7 +51,14 @@ class Padded(Fast):
     def __init__(self, model: Any, window: int, *, forks: bool, writes: bool) -> None:
         super().__init__(model)
         self.window, self.forks, self.writes = window, forks, writes
+        self._skips_padding = True
         self._takes_positions = "position_ids" in inspect.signature(model.forward).parameters
+
+    def ways(self) -> list[Fast]:
+        """Skipping padding on the left could hide that the model would take it in."""
+        unskipping = copy(self)
+        unskipping._skips_padding = False
+        return [self, unskipping] if self.forks or self.writes else [self]
 
     def size(self, group: Group) -> int:
         texts = [passage.tokens[:-1] for passage in group]
@@ -156,7 +164,7 @@ class Padded(Fast):
             if self._takes_positions:
                 # Padding gets position 0, which every model has.
                 inputs["position_ids"] = (mask.cumsum(1) - 1)[:, -tokens.shape[1] :] * real
-        with skipping_padding(self.model, real):
+        with skipping_padding(self.model, real) if self._skips_padding else nullcontext():
             on_device = {name: each.to(self.model.device) for name, each in inputs.items()}
             return self._up_to_the_head(**on_device, **caching)
 

@@ -11,7 +11,7 @@ from peft.tuners import lora
 from torch import Tensor
 
 from workers.protocol.fast.engine import overriding
-from workers.protocol.packed.layers import LINEAR
+from workers.protocol.fast.kernels.layers import LINEAR
 from workers.protocol.weights import targets
 
 FEED_FORWARD = re.compile("(mlp|moe|moeblock)$", re.IGNORECASE)

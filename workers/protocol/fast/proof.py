@@ -19,9 +19,9 @@ from workers.protocol.budget import release_memory
 from workers.protocol.encoding import Encoder, Passage
 from workers.protocol.engine import Engine, Group
 from workers.protocol.fast.engine import Fast
+from workers.protocol.fast.packed.engine import Packed
 from workers.protocol.fast.padded.engine import Padded
 from workers.protocol.faults import is_out_of_memory, require_recoverable
-from workers.protocol.packed.engine import Packed
 from workers.protocol.plain import OneByOne, Plain
 from workers.protocol.probes import SCORED, TOLERANCE
 from workers.protocol.weights.widening import widened
@@ -114,14 +114,15 @@ def _gap(
     dtype: torch.dtype,
 ) -> float:
     """The largest difference from the model's `own` numbers, with all arithmetic in `dtype`."""
-    expected = own(dtype)
+    expected, gaps = own(dtype), []
     with ExitStack() as undo:
         engine.install(undo)
-        with widened(engine.model, dtype):
-            gaps = [engine.log_probabilities(groups) - expected]
-            if writes and engine.writes:
+        undo.enter_context(widened(engine.model, dtype))
+        for way in engine.ways():
+            gaps.append(way.log_probabilities(groups) - expected)
+            if writes and way.writes:
                 # Each text gets room for the keys of the longest, so two must do.
-                written = _token_by_token(engine, [group[0] for group in groups[-2:]])
+                written = _token_by_token(way, [group[0] for group in groups[-2:]])
                 gaps.append(written - expected[-len(written) :])
     return torch.cat(gaps).abs().max().item()
 

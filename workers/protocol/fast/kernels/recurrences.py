@@ -5,8 +5,10 @@ are both linear attention that forgets. Each head keeps a matrix S, and at each 
 
     S ← exp(decay) S + key updateᵀ        output = Sᵀ query
 
-In Mamba-2 the update is the value. In the delta rule it is β (value − what S already holds for the
-key). A chunk of tokens is done at once, as attention is, and S is formed only between chunks.
+In Mamba-2 the update is the value. In the delta rule it is β (value - what S already holds for the
+key), and Kimi's form of it has a decay for each row of S.
+
+A chunk of tokens is done at once, as attention is, and S is formed only between chunks.
 """
 
 import math
@@ -18,6 +20,8 @@ from torch.nn import functional
 from transformers.activations import ACT2FN
 
 LONGEST_CHUNK = 64
+# With a decay for each feature, every pair of a chunk's tokens takes as much memory as a key.
+LONGEST_CHUNK_BY_FEATURE = 8
 # A smaller power of two is zero. Numbers near the end of float32's range are slow on a processor.
 FORGOTTEN = -60.0
 
@@ -94,18 +98,21 @@ def _scan(
     keeps_state: bool,
 ) -> tuple[Tensor, Tensor | None]:
     """From [text, token, head, ...]. Heads that share their keys form a group, with one S."""
-    groups, chunks = key.shape[2], math.ceil(key.shape[1] / LONGEST_CHUNK)
+    by_feature = decay.dim() == key.dim()
+    advance: Any = _chunk_by_feature if by_feature else _chunk
+    chunks = math.ceil(key.shape[1] / (LONGEST_CHUNK_BY_FEATURE if by_feature else LONGEST_CHUNK))
+    groups = key.shape[2]
 
     def cut(part: Tensor) -> list[Tensor]:
         """As [text, group, head, token, feature]."""
         pieces = part.unflatten(2, (groups, -1)).movedim(1, 3).tensor_split(chunks, dim=3)
         return [each.to(torch.float32, memory_format=torch.contiguous_format) for each in pieces]
 
-    rates = decay.float().unsqueeze(-1) * math.log2(math.e)
+    rates = (decay if by_feature else decay.unsqueeze(-1)).float() * math.log2(math.e)
     betas = [None] * chunks if beta is None else cut(beta.unsqueeze(-1))
     outputs: list[Tensor] = []
     for chunk in zip(*map(cut, (query, key, value, rates)), betas, strict=True):
-        output, state = _chunk(*chunk, state, keeps_state or len(outputs) + 1 < chunks)
+        output, state = advance(*chunk, state, keeps_state or len(outputs) + 1 < chunks)
         outputs.append(output.flatten(1, 2).transpose(1, 2))
     return torch.cat(outputs, dim=1), state
 
@@ -122,9 +129,8 @@ def _chunk(
     """`state` is [text, group, key feature, head and value feature]."""
     heads, tokens = value.shape[2:4]
     elapsed = rates.cumsum(3)
-    hidden_future = elapsed.new_full((tokens, tokens), -math.inf).triu(1)
     # How much is left of the state, and of each token's update, when each token comes.
-    of_state, of_updates = _left(elapsed), _left(elapsed - elapsed.mT + hidden_future)
+    of_state, of_updates = _left(elapsed), _left(elapsed - elapsed.mT + _future(elapsed))
 
     def recalled(probe: Tensor) -> Tensor:
         assert state is not None
@@ -133,11 +139,8 @@ def _chunk(
     update = value
     if beta is not None:
         update = beta * (value if state is None else value - recalled(key))
-        if tokens > 1:  # Each update depends on those before it. LAPACK wants the transposes.
-            overlaps = (key @ key.mT) * of_updates * beta
-            update = torch.linalg.solve_triangular(
-                overlaps.mT, update.mT, upper=True, left=False, unitriangular=True
-            ).mT
+        if tokens > 1:
+            update = _corrected(update, (key @ key.mT) * of_updates * beta)
     output = ((query @ key.mT) * of_updates) @ update
     if state is not None:
         output = output + recalled(query)
@@ -145,16 +148,60 @@ def _chunk(
         return output, None
 
     added = (update * of_updates[..., -1:, :].mT).transpose(2, 3).flatten(3)
+    return output, _next_state(state, of_state[..., -1, :].unsqueeze(2), key, added)
+
+
+def _chunk_by_feature(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    rates: Tensor,
+    beta: Tensor,
+    state: Tensor | None,
+    keeps_state: bool,
+) -> tuple[Tensor, Tensor | None]:
+    """The same for groups of one head. Here it is the keys that fade, each feature at its rate."""
+    elapsed = rates.cumsum(3)
+    pairs = elapsed.unsqueeze(4) - elapsed.unsqueeze(3) + _future(elapsed).unsqueeze(-1)
+    of_state, faded = _left(elapsed), _left(pairs) * key.unsqueeze(3)
+    probes = torch.stack([query, key], dim=4)
+    scores, overlaps = (probes @ faded.mT).unbind(4)
+    recalled = held = value.new_zeros(())
+    if state is not None:
+        both = (probes * of_state.unsqueeze(4)).flatten(3, 4) @ state.unsqueeze(2)
+        recalled, held = both.unflatten(3, (-1, 2)).unbind(4)
+    update = _corrected(beta * (value - held), overlaps * beta)
+    output = scores @ update + recalled
+    if not keeps_state:
+        return output, None
+    left = of_state[..., -1, :].mT.unsqueeze(-1)
+    return output, _next_state(state, left, faded[:, :, :, -1], update.squeeze(2))
+
+
+def _corrected(updates: Tensor, overlaps: Tensor) -> Tensor:
+    """Each update less what those before it have stored for its key. LAPACK wants transposes."""
+    return torch.linalg.solve_triangular(
+        overlaps.mT, updates.mT, upper=True, left=False, unitriangular=True
+    ).mT
+
+
+def _next_state(state: Tensor | None, left: Tensor, key: Tensor, updates: Tensor) -> Tensor:
+    """`left` is how much remains of it, as [text, group, key feature, head, 1]."""
     keys = key.squeeze(2).mT
     if state is None:
-        return output, keys @ added
-    if torch.is_grad_enabled():  # Otherwise it changes in place, which spares writing a copy.
-        state = state.clone()
-    state.unflatten(3, (heads, -1)).mul_(of_state[..., -1, :].unsqueeze(2))
-    if tokens == 1:
-        return output, state.addcmul_(keys, added)
-    state.flatten(0, 1).baddbmm_(keys.flatten(0, 1), added.flatten(0, 1))
-    return output, state
+        return keys @ updates
+    if torch.is_grad_enabled():
+        return (state.unflatten(3, (left.shape[3], -1)) * left).flatten(3) + keys @ updates
+    state.unflatten(3, (left.shape[3], -1)).mul_(left)
+    if keys.shape[-1] == 1:
+        return state.addcmul_(keys, updates)
+    state.flatten(0, 1).baddbmm_(keys.flatten(0, 1), updates.flatten(0, 1))
+    return state
+
+
+def _future(elapsed: Tensor) -> Tensor:
+    """To be added to the powers for [token, earlier token]: nothing is left of a later one."""
+    return elapsed.new_full((elapsed.shape[3],) * 2, -math.inf).triu(1)
 
 
 def _left(powers: Tensor) -> Tensor:

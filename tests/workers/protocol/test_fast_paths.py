@@ -8,18 +8,20 @@ from hypothesis import strategies as st
 from consortium.spec.items import Question
 from tests.support.jobs import founding_protocol, made_up_items
 from tests.support.planted_errors import PLANTED, planted
-from tests.support.stand_ins.tiny_models import ARCHITECTURES, PADDED, small_model
+from tests.support.stand_ins.tiny_models import ARCHITECTURES, small_model
 from workers.protocol import testing
 from workers.protocol.encoding import Ending
+from workers.protocol.fast import head
+from workers.protocol.fast.packed import decoding
+from workers.protocol.fast.packed.engine import Packed
+from workers.protocol.fast.packed.rows import Row
 from workers.protocol.fast.padded.engine import Padded
+from workers.protocol.fast.proof import choose_engine
 from workers.protocol.loading import load
-from workers.protocol.packed import decoding, head
-from workers.protocol.packed.engine import Packed
-from workers.protocol.packed.proof import choose_engine
-from workers.protocol.packed.rows import Row
 from workers.protocol.plain import Plain
 from workers.protocol.testing import EncodedSplit
 from workers.protocol.weights.adapter import Adapter
+from workers.selfcheck.trials.shapes import PADDED
 
 ODD_QUESTIONS = [
     Question(prompt="The ", choices=("red water", "blue"), ending="is the light."),

@@ -11,11 +11,11 @@ from transformers.cache_utils import DynamicCache, LinearAttentionCacheLayerMixi
 from workers.protocol.encoding import Ending, Passage, Tokens
 from workers.protocol.engine import Group
 from workers.protocol.fast.engine import Fast, Paths, shared_length
-from workers.protocol.packed import attention, decoding
-from workers.protocol.packed.attention import Attend, RowAttention
-from workers.protocol.packed.fixed_steps import LONGEST_ROW, FixedSteps
-from workers.protocol.packed.graphs import Graphs, has_graphs
-from workers.protocol.packed.rows import Row
+from workers.protocol.fast.packed import attention, decoding
+from workers.protocol.fast.packed.attention import Attend, RowAttention
+from workers.protocol.fast.packed.fixed_steps import LONGEST_ROW, FixedSteps
+from workers.protocol.fast.packed.graphs import Graphs, has_graphs
+from workers.protocol.fast.packed.rows import Row
 
 
 class Packed(Fast):

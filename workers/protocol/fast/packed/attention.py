@@ -12,10 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from workers.protocol.packed.rows import Row
+from workers.protocol.fast.packed.rows import Row
 from workers.protocol.weights.products import emulates_bfloat16
 
 NAME = "consortium_packed"
+# Where attention is written out, it holds several copies of so many scores.
+SCORES_AT_ONCE = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -79,17 +81,19 @@ def masked_attention(
     bias, groups = as_bias(mask, query.dtype), query.unflatten(1, (key.shape[1], -1))
     sharing, tokens = groups.shape[2:4]
     if not layer.is_ordinary:
-        output = _weights(groups, key, bias, layer).to(value.dtype).flatten(2, 3) @ value
-    else:
-        bias = bias.repeat(1, 1, sharing, 1) if min(sharing, tokens) > 1 else bias
-        output = functional.scaled_dot_product_attention(
-            groups.flatten(2, 3), key, value, bias, layer.dropout, scale=layer.scale
-        )
+        at_once = max(SCORES_AT_ONCE // (query.shape[:2].numel() * key.shape[2]), 1)
+        parts = zip(groups.split(at_once, dim=3), bias.split(at_once, dim=2), strict=True)
+        outputs = [_written_out(some, key, value, their, layer) for some, their in parts]
+        return torch.cat(outputs, dim=3).flatten(1, 2)
+    bias = bias.repeat(1, 1, sharing, 1) if min(sharing, tokens) > 1 else bias
+    output = functional.scaled_dot_product_attention(
+        groups.flatten(2, 3), key, value, bias, layer.dropout, scale=layer.scale
+    )
     return output.unflatten(2, (sharing, tokens)).flatten(1, 2)
 
 
-def _weights(groups: Tensor, key: Tensor, bias: Tensor, layer: Layer) -> Tensor:
-    """Written out, for what torch's kernels lack. As [block, key head, query head, token, key]."""
+def _written_out(groups: Tensor, key: Tensor, value: Tensor, bias: Tensor, layer: Layer) -> Tensor:
+    """For what torch's kernels lack. Over [block, key head, query head, token, feature]."""
     scores = (groups.flatten(2, 3) @ key.mT).unflatten(2, groups.shape[2:4])
     if layer.softcap:
         scores = torch.tanh(scores * (layer.scale / layer.softcap)) * layer.softcap
@@ -98,7 +102,8 @@ def _weights(groups: Tensor, key: Tensor, bias: Tensor, layer: Layer) -> Tensor:
         sinks = layer.sinks.view(key.shape[1], -1, 1, 1).expand(*scores.shape[:-1], 1)
         scores = torch.cat([scores, sinks.to(scores.dtype)], dim=-1)
     weights = scores.softmax(-1, dtype=torch.float32)[..., : key.shape[2]]
-    return functional.dropout(weights, layer.dropout)
+    weights = functional.dropout(weights, layer.dropout).to(value.dtype)
+    return (weights.flatten(2, 3) @ value).unflatten(2, groups.shape[2:4])
 
 
 def as_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
@@ -152,7 +157,8 @@ class RowAttention:
             _in_fastest_precision(part).transpose(0, 1)[None].split(lengths, dim=2)
             for part in (query, key, value)
         )
-        for length, *parts in zip(lengths, *texts, strict=True):
+        for length, queries, keys, values in zip(lengths, *texts, strict=True):
+            parts = queries, keys, values
             if layer.is_ordinary and length <= (layer.window or length):
                 output = functional.scaled_dot_product_attention(
                     *parts, None, layer.dropout, True, scale=layer.scale, enable_gqa=True

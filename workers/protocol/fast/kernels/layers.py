@@ -15,8 +15,7 @@ from transformers.integrations import moe
 from transformers.models.llama import modeling_llama as llama
 from transformers.pytorch_utils import Conv1D
 
-from workers.protocol.fast import experts, recurrences
-from workers.protocol.packed import fused
+from workers.protocol.fast.kernels import experts, fused, recurrences
 from workers.protocol.weights.products import frozen_linear
 
 LINEAR = (torch.nn.Linear, Conv1D)
@@ -28,6 +27,8 @@ RECURRENCES: dict[str, Callable[..., Any]] = {
     "mamba2_scan_forward": recurrences.mamba2,
     "torch_chunk_gated_delta_rule": recurrences.delta_rule,
     "torch_recurrent_gated_delta_rule": recurrences.delta_rule,
+    "chunk_kimi_delta_attention": recurrences.delta_rule,
+    "recurrent_kimi_delta_attention": recurrences.delta_rule,
 }
 
 

@@ -7,9 +7,10 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from workers.protocol.budget import batches
+from workers.protocol.budget import BUDGETS_STORED, batches
 from workers.protocol.encoding import Ending, Tokens
-from workers.protocol.packed.attention import (
+from workers.protocol.fast.head import Head, sound
+from workers.protocol.fast.packed.attention import (
     Attend,
     Layer,
     RowAttention,
@@ -17,16 +18,12 @@ from workers.protocol.packed.attention import (
     masked_attention,
     within,
 )
-from workers.protocol.packed.graphs import Graphs
-from workers.protocol.packed.head import Head, sound
-from workers.protocol.packed.rows import Row
+from workers.protocol.fast.packed.graphs import Graphs
+from workers.protocol.fast.packed.rows import Row
 
 # Tokens, their positions and their attention, to the model's last hidden states.
 Read = Callable[[Tokens | Tensor, Tokens | Tensor, Attend], Tensor]
 
-# Keys and values are kept for this many budgets of tokens. More slots are faster on any device,
-# but a CPU is held to one and a half times the memory that an ordinary batch of eight takes.
-BUDGETS_STORED = {"cpu": 6, "cuda": 8}
 # However long the longest text, there is a slot for each so many tokens of the budget.
 BUDGET_PER_SLOT = 256
 # With graphs, so many tokens are written before the host looks at them, in rows of slots and of

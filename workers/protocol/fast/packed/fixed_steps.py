@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from workers.protocol.encoding import Passage
-from workers.protocol.packed.attention import EndToEndAttention
-from workers.protocol.packed.decoding import Read
-from workers.protocol.packed.graphs import Graphs
-from workers.protocol.packed.head import Head
+from workers.protocol.fast.head import Head
+from workers.protocol.fast.packed.attention import EndToEndAttention
+from workers.protocol.fast.packed.decoding import Read
+from workers.protocol.fast.packed.graphs import Graphs
 
 # A longer row keeps the device busy by itself, and its graph would hold much memory.
 LONGEST_ROW = 2048
