@@ -1,8 +1,11 @@
 """A real worker's result, checked by a stranger and by an audit."""
 
 import json
+import os
+from itertools import product
 from urllib.request import urlretrieve
 
+import psutil
 import pytest
 
 from consortium.console.commandline import run_subcommand
@@ -11,16 +14,26 @@ from consortium.results import audits
 from consortium.results.signing import disclosure
 from consortium.runs import evidence
 from consortium.runs.models import Run
-from consortium.runs.submissions import submitting
+from consortium.runs.submissions import planning, submitting
 from consortium.spec.errors import Refusal, Unavailable
 from consortium.spec.items import write_snapshot
+from consortium.spec.report import Report
 from consortium.spec.task import FrozenTask
 from consortium.suites import store
 from tests.support import bundles, factories
 from tests.support.bundles import reproduce
 from tests.support.environment import free_port
 from tests.support.jobs import made_up_items
+from tests.support.servers.services import wait_until
+from tests.support.servers.stack import tiny_files
+from tests.support.stand_ins.awkward_to_split import MODELS, save_model
+from tests.support.stand_ins.failing_rank import numbers
+from tests.support.stand_ins.hub import read_files
 from workers.evaluation.reproduction import download_snapshot
+from workers.workspace import Workspace
+
+EVERY_SPLIT = os.environ.get("CONSORTIUM_TEST_EVERY_SPLIT")
+SPLITS = list(product(MODELS, (2, 4), [True])) if EVERY_SPLIT else [("dense", 2, False)]
 
 
 def learnable_task():
@@ -38,9 +51,9 @@ def learnable_task():
     return store.store_task(frozen, [])
 
 
-def submit(stack, retest_share=1):
+def submit(stack, files=None, retest_share=1):
     suite = stack.make_suite([learnable_task()])
-    stack.add_model("acme/tiny", architecture="llama")
+    stack.hub.add_model("acme/tiny", files or tiny_files(architecture="llama"))
     factories.set_bylaws(retest_share=retest_share)
     return submitting.submit(factories.make_delegate(), suite, "acme/tiny").submission
 
@@ -73,19 +86,43 @@ def test_a_real_result_verifies_reproduces_identically_and_passes_its_audit(
     assert tested.stdout.endswith("repeated: identical.\n"), tested.stderr
 
 
-def test_a_result_of_two_ranks_verifies_and_one_device_reproduces_it(stack, capsys):
-    submission = submit(stack, retest_share=0)
-    stack.start_worker(device="cpu:0,1")
+def kill_a_rank_at_a_checkpoint(stack, worker):
+    stack.wait(Run.objects.filter(state="running").exists)
+    wait_until(lambda: any(worker.home.rglob("checkpoint.pt")), "a checkpoint", pause=0.01)
+    children = psutil.Process(worker.process.pid).children()
+    [each for each in children if "workers.protocol" in each.cmdline()][-1].kill()
+
+
+@pytest.mark.parametrize(("name", "ranks", "killed"), SPLITS)
+def test_a_result_of_several_ranks_verifies_and_one_device_reproduces_it(
+    stack, capsys, name, ranks, killed
+):
+    from workers.protocol.run import run_job
+
+    model = save_model(name, stack.folder / "model")
+    submission = submit(stack, read_files(model), retest_share=0)
+    worker = stack.start_worker(device="cpu:" + ",".join(map(str, range(ranks))))
+    if killed:
+        kill_a_rank_at_a_checkpoint(stack, worker)
     stack.finish(submission)
     result = submission.results.get()
-    assert result.runs().get().adapter
+    run = result.runs().get()
+    *earlier, last = run.attempts.order_by("pk")
+    assert [each.outcome for each in earlier] == ["infrastructure"] * killed
+    assert ("Resuming from step" in last.log) == killed
+
+    alone = Workspace(stack.folder / "alone")
+    alone.prepare(planning.job_for(run), blobs.read)
+    expected = run_job(alone, model, lambda _: None)
+    found = Report.model_validate_json(blobs.read(run.report))
+    assert numbers(found) == pytest.approx(numbers(expected), abs=1e-4)
+
     path = fetch_bundle(stack, result)
     assert bundles.verify(capsys, path)[0] == 0
-
     repeated = reproduce(stack, path, "--site", stack.site, "--json")
     assert repeated.returncode == 0, repeated.stderr
     changes = json.loads(repeated.stdout)["environment"]
-    assert changes == ["devices: 2, now 1", "layout: tensor parallel, now none"]
+    assert changes == [f"devices: {ranks}, now 1", f"layout: {found.environment.layout}, now none"]
 
 
 def test_a_worker_that_falsifies_its_report_is_caught_by_an_audit_and_by_a_stranger(stack):

@@ -139,7 +139,7 @@ def test_a_retest_of_the_stored_adapter_gives_the_same_answers(finished, tiny, t
 @pytest.mark.parametrize("architecture", ["gpt_neox", "mixtral", "mamba"])
 def test_a_generation_task_goes_through_the_whole_protocol(tiny, tmp_path, architecture):
     report = run(lay_out_job(tmp_path, written=True, schedule="one_epoch"), tiny(architecture))
-    path = "plain" if architecture == "mamba" else "packed"
+    path = "padded" if architecture == "mamba" else "packed"
     assert all(output.text is not None for output in (*report.direct, *report.trained))
     assert report.environment.paths["generation"].startswith(path)
 
