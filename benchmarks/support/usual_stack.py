@@ -67,12 +67,16 @@ class UsualStack:
     def add_adapter(self, seed: int) -> Any:
         from peft import LoraConfig, get_peft_model
 
+        from workers.protocol.weights import targets
+
         lora = self.protocol.adapter
+        has_default = self.model.config.model_type in targets.PEFT_DEFAULTS
         config = LoraConfig(
             task_type="SEQ_2_SEQ_LM" if self.reads_apart else "CAUSAL_LM",
             r=lora.rank,
             lora_alpha=lora.alpha,
             lora_dropout=lora.dropout,
+            target_modules=None if has_default else targets.complete(self.model),
         )
         torch.manual_seed(seed)
         self.adapted = get_peft_model(self.model, config)
