@@ -46,6 +46,8 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed --cases run --precision fastest --tuned
+	$(BIN)/python -m benchmarks.speed --cases run gsm8k --precision fastest --models qwen3_5_text gpt_oss
 
 faults: install
 	$(BIN)/python -m benchmarks.faults

@@ -85,7 +85,9 @@ def test_dropout_drops_its_share_of_each_column_and_each_by_itself(dropout):
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
-def test_experts_in_fixed_shapes_give_the_grouped_product(is_transposed):
+@pytest.mark.parametrize("fixed_shapes", [False, True])
+def test_experts_one_by_one_give_the_grouped_product(monkeypatch, is_transposed, fixed_shapes):
+    monkeypatch.setattr(experts, "has_onednn", lambda: fixed_shapes)
     ends, weights = torch.tensor([9, 9, 10, 47, 64], dtype=torch.int32), torch.randn(5, 16, 16)
     inputs, bias = torch.randn(70, 16, requires_grad=True), torch.randn(70, 16)
     pull = torch.randn(64, 16)  # The last rows are another rank's.

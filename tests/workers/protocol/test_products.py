@@ -5,6 +5,8 @@ import torch
 
 from workers.protocol.weights import products
 
+TRAITS = ("_mkl_holds_back", "_is_intel", "has_tiles", "emulates_bfloat16")
+
 
 @pytest.mark.parametrize(
     ("name", "instructions", "expected"),
@@ -13,14 +15,15 @@ from workers.protocol.weights import products
 def test_mkl_is_left_only_where_it_is_the_slower(monkeypatch, name, instructions, expected):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name})
+    monkeypatch.setattr(products, "_is_intel", products._is_intel.__wrapped__)
     assert products._mkl_holds_back.__wrapped__() == expected
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("rows", [3, products.FEW_ROWS + 1])
-@pytest.mark.parametrize("trait", [None, "_mkl_holds_back", "has_tiles", "emulates_bfloat16"])
+@pytest.mark.parametrize("trait", [None, *TRAITS])
 def test_every_way_gives_the_product_and_its_gradient(monkeypatch, trait, rows, dtype):
-    for each in ("_mkl_holds_back", "has_tiles", "emulates_bfloat16"):
+    for each in TRAITS:
         monkeypatch.setattr(products, each, lambda *_, has=each == trait: has)
     torch.manual_seed(0)
     inputs, weight, bias, pull = (

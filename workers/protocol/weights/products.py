@@ -10,9 +10,9 @@ from torch import Tensor
 
 # A wider copy of a whole output layer would take gigabytes, all of them fresh pages.
 WIDENED_AT_ONCE = 1 << 22
-# Up to so many inputs, a processor is faster with the weights on the left.
+# Up to so many inputs, oneDNN, and MKL on Intel's processors, prefer the weights on the left.
 FEW_ROWS = 128
-# With fewer, oneDNN is not: they would not fill a vector.
+# With fewer, oneDNN does not: they would not fill a vector.
 VECTOR = 16
 # With fewer weights than this, any way round torch's own costs more than it saves.
 FEW_WEIGHTS = 1 << 14
@@ -27,8 +27,12 @@ def has_onednn() -> bool:
 @cache
 def _mkl_holds_back() -> bool:
     """It is half as fast as oneDNN where the AVX-512 is not Intel's, and the faster elsewhere."""
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return wide and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and not _is_intel()
+
+
+@cache
+def _is_intel() -> bool:
+    return "Intel" in torch.cpu.get_capabilities()["cpu_name"]
 
 
 @cache
@@ -75,7 +79,7 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     worthwhile = weight.is_cpu and weight.numel() > FEW_WEIGHTS
     if worthwhile and has_onednn() and inputs.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
-    if worthwhile and len(inputs) <= FEW_ROWS:
+    if worthwhile and _is_intel() and weight.is_contiguous() and len(inputs) <= FEW_ROWS:
         return _weights_first(inputs, weight, bias)
     return torch.nn.functional.linear(inputs, weight, bias)
 

@@ -1,8 +1,4 @@
-"""A mixture's products on a processor: expert by expert, in a few fixed numbers of rows.
-
-oneDNN makes a kernel for each shape, which takes longer than an expert's product does, and each
-expert gets another number of tokens.
-"""
+"""A mixture's products on a processor, expert by expert."""
 
 from itertools import pairwise
 from typing import Any
@@ -11,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workers.protocol.weights.products import rounded_product
+from workers.protocol.weights.products import has_onednn, rounded_product
 
 
 def grouped_linear(
@@ -19,7 +15,7 @@ def grouped_linear(
 ) -> Tensor:
     """The rows of `inputs` are sorted by expert, and `ends` says where those of each end."""
     outputs = _Grouped.apply(inputs, weights.mT if is_transposed else weights, ends.tolist())
-    return outputs if bias is None else outputs + bias
+    return outputs if bias is None else outputs.add_(bias)
 
 
 class _Grouped(torch.autograd.Function):
@@ -34,18 +30,27 @@ class _Grouped(torch.autograd.Function):
 
 
 def _products(inputs: Tensor, weights: Tensor, ends: list[int]) -> Tensor:
-    """An expert fills up its rows with those that follow, and their results are dropped."""
-    rows = functional.pad(inputs, (0, 0, 0, _fixed_rows(len(inputs)) // 2))
-    results = [
-        rounded_product(rows[start:][: _fixed_rows(end - start)], weights[expert])[: end - start]
-        for expert, (start, end) in enumerate(pairwise([0, *ends]))
-        if end > start
+    results = weights.new_empty(len(inputs), weights.shape[1])
+    results[ends[-1] :] = 0  # These are for the experts of other ranks.
+    spans = [
+        (expert, *span) for expert, span in enumerate(pairwise([0, *ends])) if span[1] > span[0]
     ]
-    # Those after the last end are for the experts of other ranks.
-    return torch.cat([*results, weights.new_zeros(len(inputs) - ends[-1], weights.shape[1])])
+    if inputs.dtype == weights.dtype == torch.float32 and not has_onednn():
+        for expert, start, end in spans:
+            torch.mm(inputs[start:end], weights[expert].T, out=results[start:end])
+        return results
+    # An expert fills up its rows with those that follow, and their results are dropped.
+    rows = functional.pad(inputs, (0, 0, 0, _fixed_rows(len(inputs)) // 2))
+    for expert, start, end in spans:
+        filled = rows[start:][: _fixed_rows(end - start)]
+        results[start:end] = rounded_product(filled, weights[expert])[: end - start]
+    return results
 
 
 def _fixed_rows(rows: int) -> int:
-    """1 to 8, 12, 16, 24, 32, and then four to each doubling."""
+    """1 to 8, 12, 16, 24, 32, and then four to each doubling.
+
+    oneDNN makes a kernel for each shape, which takes longer than an expert's product does.
+    """
     grain = 1 if rows <= 8 else 4 if rows <= 16 else max(8, 1 << (rows - 1).bit_length() - 3)
     return -(-rows // grain) * grain
