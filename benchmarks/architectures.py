@@ -53,10 +53,14 @@ def attempt(architecture: str, precision: str) -> Outcome:
                 job = {"written": written, "mode": mode, "schedule": "one_epoch"}
                 workspace = lay_out_job(Path(scratch, mode), protocol=protocol, **job)
                 report = run_job(workspace, folder, lambda _: None)
-            plain, own = (seconds(folder, protocol, plain=each) for each in (True, False))
+            own = seconds(folder, protocol, plain=False)
         except Exception as error:
             return Outcome(architecture, "failed", repr(error))
-    path, _, remark = report.environment.paths["generation"].partition(": ")
+        path, _, remark = report.environment.paths["generation"].partition(": ")
+        try:
+            plain = seconds(folder, protocol, plain=True)
+        except Exception as error:
+            return Outcome(architecture, path, f"its plain path fails: {error!r}")
     ratios = tuple(slow / fast for slow, fast in zip(plain, own, strict=True))
     return Outcome(architecture, path, remark, ratios)
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+from functools import partial
+from glob import glob
 from itertools import product
 from urllib.request import urlretrieve
 
@@ -88,7 +90,9 @@ def test_a_real_result_verifies_reproduces_identically_and_passes_its_audit(
 
 def kill_a_rank_at_a_checkpoint(stack, worker):
     stack.wait(Run.objects.filter(state="running").exists)
-    wait_until(lambda: any(worker.home.rglob("checkpoint.pt")), "a checkpoint", pause=0.01)
+    # Unlike `rglob`, this passes over a folder that is renamed meanwhile.
+    saved = partial(glob, "**/checkpoint.pt", root_dir=worker.home, recursive=True)
+    wait_until(saved, "a checkpoint", pause=0.01)
     children = psutil.Process(worker.process.pid).children()
     [each for each in children if "workers.protocol" in each.cmdline()][-1].kill()
 

@@ -13,7 +13,7 @@ from workers.protocol import testing
 from workers.protocol.encoding import Ending
 from workers.protocol.fast import head
 from workers.protocol.fast.packed import decoding
-from workers.protocol.fast.packed.engine import Packed
+from workers.protocol.fast.packed.engine import Packed, _first_key
 from workers.protocol.fast.packed.rows import Row
 from workers.protocol.fast.padded.engine import Padded
 from workers.protocol.fast.proof import choose_engine
@@ -195,3 +195,25 @@ def test_a_proof_that_runs_out_of_memory_says_so(tiny, monkeypatch, caplog):
     _, path = choose_engine(*load(tiny(), "float32"), longest=40, writes=False)
     assert path == "plain: there was too little memory to try a fast path"
     assert "Taking the slower, plain path: there was too little memory" in caplog.text
+
+
+LATENT = {"kv_lora_rank": 16, "q_lora_rank": 16, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8}
+LATENT |= {"v_head_dim": 8, "head_dim": 8, "num_key_value_heads": 4}
+
+
+def test_a_scale_that_comes_before_the_output_layer_is_not_applied_again(engines):
+    _, chosen, _ = engines("minicpm3", **ARCHITECTURES["llama"] | LATENT)
+    assert chosen.model.config.logits_scaling != 1
+    assert isinstance(chosen, Packed) and chosen.head.scale == 1
+
+
+@pytest.mark.parametrize(("kept_keys", "packed"), [(512, True), (8, False)])
+def test_an_indexer_is_spared_only_while_it_would_keep_every_key(engines, kept_keys, packed):
+    indexer = {"index_topk": kept_keys, "index_n_heads": 2, "index_head_dim": 16}
+    plain, chosen, encoder = engines("deepseek_v32", **ARCHITECTURES["llama"] | LATENT | indexer)
+    assert isinstance(chosen, Packed) == packed
+    assert (chosen.model.model.layers[0].self_attn.indexer.forward is _first_key) == packed
+    if packed:
+        split = EncodedSplit(made_up_items(8), encoder, Ending(encoder, [], 8))
+        found, expected = (values(split.evaluate(each)) for each in (chosen, plain))
+        assert found == pytest.approx(expected, abs=1e-4)

@@ -33,6 +33,8 @@ class Head:
         scale = math.prod(
             (getattr(config, name, None) or 1.0) ** power for name, power in SCALES.items()
         )
+        if scale != 1 and _leaves_logits_alone(model):
+            scale = 1.0
         caps = (getattr(config, name, None) for name in SOFT_CAPS)
         return cls(layer.weight, layer.bias, scale, next(filter(None, caps), None))
 
@@ -99,6 +101,14 @@ class Head:
     def slope(self, logits: Tensor) -> Tensor | float:
         """The derivative of the soft cap, from its result."""
         return 1 - (logits / self.softcap).square() if self.softcap else 1.0
+
+
+@torch.no_grad()
+def _leaves_logits_alone(model: Any) -> bool:
+    """Some apply their scale before the output layer, and some not at all."""
+    layer, token = model.get_output_embeddings(), torch.ones(1, 1, dtype=torch.long)
+    with layer.register_forward_hook(lambda _, __, logits: torch.ones_like(logits)):
+        return bool((model(input_ids=token.to(model.device)).logits == 1).all())
 
 
 def sound(tokens: list[int]) -> list[int]:

@@ -1,5 +1,6 @@
 """The packed path as an `Engine`."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -31,6 +32,9 @@ class Packed(Fast):
         if any(isinstance(layer, LinearAttentionCacheLayerMixin) for layer in kept):
             raise NotImplementedError("A recurrent layer would carry one text into the next.")
         attention.install(self.model, undo)
+        for module in filter(_picks_keys, self.model.modules()):
+            module.forward = _first_key
+            undo.callback(delattr, module, "forward")
         super().install(undo)
 
     def adapted(self, parameters: Sequence[Tensor]) -> None:
@@ -78,3 +82,17 @@ class Packed(Fast):
             input_ids=input_ids, position_ids=position_ids, use_cache=False, attend=attend
         )
         return hidden.squeeze(0)
+
+
+def _picks_keys(module: Any) -> bool:
+    """A sparse attention's indexer. It would compare all of a row's tokens with each other.
+
+    We attend to every earlier token of a text, which is the same while there are too few for it to
+    leave any out. A job with longer texts fails the proof.
+    """
+    is_indexer = type(module).__name__.endswith("Indexer") and "forward" not in vars(module)
+    return is_indexer and inspect.signature(module.forward).return_annotation is Tensor
+
+
+def _first_key(hidden_states: Tensor, *_: Any, **__: Any) -> Tensor:
+    return hidden_states.new_zeros((*hidden_states.shape[:2], 1), dtype=torch.int32)
