@@ -26,7 +26,7 @@ def test_a_workers_token_is_printed_once_and_works_until_it_is_revoked():
     assert listing == [
         "gpu-1 (revoked)",
         "gpu-2",
-        "  cuda:0  A GPU  80 GiB  release 0.3.0, procedure 4  online",
+        "  cuda:0  A GPU  80 GiB  release 0.4.0, procedure 4  online",
     ]
 
 
