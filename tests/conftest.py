@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -136,6 +137,19 @@ def pytest_runtest_setup(item):
     running_test["is_quick"] = not item.get_closest_marker("slow")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection goes through all that torch and transformers define.
+
+
+ON_BOTH_DATABASES = (
+    "test_audit_log",
+    "test_dispatch",
+    "test_outages",
+    "test_retries",
+    "test_upgrade",
+)
+
+
 def pytest_collection_modifyitems(items):
     # The slowest file goes first, so that no process is left to run it alone at the end.
     items.sort(key=lambda item: item.path.name != "test_faults.py")
@@ -149,5 +163,5 @@ def pytest_collection_modifyitems(items):
         second = on_database and not uses & {"stack", "browser"}
         if second:
             item.add_marker("on_postgresql")
-        if not second or item.path.parent.name in ("members", "runs"):
+        if not second or item.path.stem in ON_BOTH_DATABASES:
             item.add_marker("on_sqlite")
