@@ -4,6 +4,7 @@ With none set, this is an embedded consortium on loopback: SQLite and a file bro
 Naming a database server or a public address makes it production, which must be fully configured.
 """
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,19 @@ def _named_file(variable: str, *suffixes: str) -> Path | None:
             f"{variable} must name a file that ends in {' or '.join(suffixes)}. {path} is none."
         )
     return path
+
+
+def _prices(variable: str) -> dict[str, float]:
+    """By a part of a device's name. The empty one stands for every other device."""
+    text = env.str(variable, "").strip()
+    entries = text.split(",") if "=" in text else [f"*={text}"] * bool(text)
+    found = [re.fullmatch(r"\s*([^=]+?)\s*=\s*(\d{1,9}(?:\.\d+)?)\s*", each) for each in entries]
+    if not all(found):
+        raise ImproperlyConfigured(
+            f"{variable} must be a price such as 2.50, or a list such as "
+            f"H100=2.50,A100=1.40,*=0.10, and not {text!r}."
+        )
+    return {each[1].strip("*"): float(each[2]) for each in found if each}
 
 
 CONSORTIUM_NAME = env.str("CONSORTIUM_NAME", "LM Consortium")
@@ -171,6 +185,11 @@ TICK_SECONDS = env.float("CONSORTIUM_TICK_SECONDS", 15)
 LEASE_SECONDS = env.float("CONSORTIUM_LEASE_SECONDS", 120)
 MAX_ATTEMPTS = env.int("CONSORTIUM_MAX_ATTEMPTS", 3)
 RUN_TIME_LIMIT_SECONDS = env.float("CONSORTIUM_RUN_HOURS", 48) * 3600
+CHECKPOINT_SECONDS = env.float("CONSORTIUM_CHECKPOINT_MINUTES", 10) * 60
+if not CHECKPOINT_SECONDS > 0:
+    raise ImproperlyConfigured("CONSORTIUM_CHECKPOINT_MINUTES must be more than 0.")
+HOUR_PRICES = _prices("CONSORTIUM_HOUR_PRICE")
+CURRENCY = env.str("CONSORTIUM_CURRENCY", "").strip() or "USD"
 HUB_ENDPOINT = env.str("HF_ENDPOINT", "") or None
 HUB_TOKEN = env.str("HF_TOKEN", "") or None
 

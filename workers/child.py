@@ -214,10 +214,10 @@ def outcome(workspace: Workspace, status: int) -> Report:
             return Report.model_validate_json(workspace.report.read_bytes())
         if workspace.failure.exists():
             failure = Ending.model_validate_json(workspace.failure.read_bytes())
-            raise Stopped(failure.reason, failure.cause)
+            raise Stopped(failure.reason, failure.cause, spoilt=bool(failure.spoilt))
     except ValidationError as error:
         cause = f"The training process wrote a malformed record: {explain(error)}"
-        raise Stopped("infrastructure", cause) from None
+        raise Stopped("infrastructure", cause, spoilt=True) from None
     if status == OUT_OF_MEMORY:
         raise Stopped("memory", "One of the ranks ran out of memory.")
     raise Stopped("infrastructure", f"The training process {how_it_ended(status)}.")

@@ -22,6 +22,8 @@ def _die_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    # Slurm and systemd signal every process of a job. The parent ends this one, once it has saved.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(OSError):  # When Linux runs out of memory, it should pick us, not the parent.
         Path("/proc/self/oom_score_adj").write_text("1000")

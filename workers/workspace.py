@@ -36,7 +36,9 @@ class Workspace:
         # The input of a retest; the output of training, unless the untrained model was chosen.
         self.adapter = root / "adapter.safetensors"
         # The child's own record of how far it has come.
-        self.checkpoint = root / "checkpoint.pt"
+        self.checkpoint = root / "checkpoint.zip"
+        # The parent makes this to have that written after the present step. The child removes it.
+        self.save_request = root / "save"
 
     def prepare(self, job: Job, fetch: Callable[[str], bytes]) -> None:
         """Lay out the job and its files, which `fetch` gives by digest. A checkpoint stays."""

@@ -1,14 +1,14 @@
 """The queue behind `benchmarks.burst`. Import it only once Django is set up."""
 
+import asyncio
 import itertools
 import json
+import random
 import time
 import uuid
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import httpx2
 from django.core.cache import cache
 from django.core.files.base import ContentFile
 from django.db import connection, transaction
@@ -16,12 +16,13 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from benchmarks.support.polling_fleet import Fleet, Machine
 from benchmarks.support.slow_readers import large_bundle, slow_readers
 from consortium.core.lock import global_lock
 from consortium.operations.models import TickStatus
 from consortium.runs.execution import attempts, workers
-from consortium.runs.models import Device, Run, Worker
-from consortium.runs.scheduler import dispatch
+from consortium.runs.models import Attempt, Device, Run, Worker
+from consortium.runs.scheduler import dispatch, timeouts
 from consortium.runs.submissions import planning
 from consortium.spec.queue import CheckIn, Claim, DeviceSpec
 from consortium.spec.release import PROCEDURE
@@ -32,7 +33,6 @@ from tests.support.servers.services import wait_until
 from tests.support.stand_ins.simulated_workers import ADAPTER, sound_report
 
 TASKS, TEST_ITEMS, VENDORS = 10, 1000, 40
-HEARTBEAT = {"progress": {"phase": "training", "fraction": 0.5}}
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Busy:
 
     worker: Worker
     token: str
+    check_in: CheckIn
     claim: Claim
     attempt: int = 0
 
@@ -114,43 +115,32 @@ class Crowd:
         self.site.tick.start()
         wait_until(ticked.exists, "a tick")
 
-    def burst(self, reports: int, downloads: int) -> tuple[float, list[float]]:
-        """How long the reports took, and each heartbeat that the other devices sent meanwhile."""
-        ending, beating = (
-            list(self.devices)[:reports],
-            itertools.cycle(list(self.devices)[reports:]),
-        )
-        uploads = [{"report": device.report(), "adapter": ADAPTER} for device in ending]
-        # Devices share no connection.
-        client = httpx2.Client(
-            base_url=f"{self.site.url}/api/v1/worker/attempts/",
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-            timeout=300,
-        )
-
-        def post(device: Busy, route: str, **body: object) -> float:
-            started, headers = time.perf_counter(), {"Authorization": f"Bearer {device.token}"}
-            client.post(f"{device.attempt}/{route}", headers=headers, **body).raise_for_status()
-            return time.perf_counter() - started
-
-        with slow_readers(self.site.port, self.bundle, downloads), ThreadPoolExecutor(200) as pool:
-            post(next(beating), "heartbeat", json=HEARTBEAT)
+    def work(self, seconds: float, ends: int, burst: int, downloads: int) -> dict[str, list[float]]:
+        """How long each call took, and each device waited for its next run, by the server's clock."""
+        draw = random.Random(0)
+        moments = [draw.uniform(0, seconds) for _ in range(ends)] + [seconds / 2] * burst
+        machines = [Machine(each.token, each.check_in, each.attempt) for each in self.devices]
+        for moment, device, machine in zip(moments, self.devices, machines, strict=False):
+            machine.ending = moment, {"report": device.report(), "adapter": ADAPTER}
+        fleet = Fleet(self.site.port, machines, timeouts.pace())
+        with slow_readers(self.site.port, self.bundle, downloads):
             self._all_present()
-            pairs = zip(ending, uploads, strict=True)
-            sent = [pool.submit(post, device, "report", files=files) for device, files in pairs]
-            beats = []
-            while not all(report.done() for report in sent):
-                beats.append(pool.submit(post, next(beating), "heartbeat", json=HEARTBEAT))
-                time.sleep(5 / len(self.devices))  # Each device's comes every five seconds.
-        return max(each.result() for each in sent), sorted(each.result() for each in beats)
+            started = timezone.now()
+            asyncio.run(fleet.work(seconds))
+        ended = dict(Attempt.objects.filter(ended_at__gt=started).values_list("device", "ended_at"))
+        begun = Attempt.objects.filter(started_at__gt=started).values_list("device", "started_at")
+        gaps = [(at - ended[device]).total_seconds() for device, at in begun]
+        assert len(gaps) == len(ended) == len(moments)
+        return fleet.waits | {"from a run's end to the next": gaps}
 
     def _join(self, number: int) -> Busy:
         worker, token = workers.enrol(f"gpu-{number}")
         identity = {"machine": uuid.uuid4().hex, "process": uuid.uuid4().hex}
         gib = (24, 48, 80)[number % 3]
         spec = DeviceSpec(name="cuda:0", description=f"{gib} GiB", memory_bytes=gib * 2**30)
-        workers.check_in(worker, CheckIn(**identity, devices=(spec,), procedure=PROCEDURE))
-        return Busy(worker, token, Claim(**identity, device=spec.name))
+        word = CheckIn(**identity, devices=(spec,), procedure=PROCEDURE, polls=True)
+        workers.check_in(worker, word)
+        return Busy(worker, token, word, Claim(**identity, device=spec.name))
 
     def _all_present(self) -> None:
         Device.objects.update(seen_at=timezone.now(), offered_at=timezone.now())

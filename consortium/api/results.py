@@ -39,8 +39,10 @@ class ListedResult(Schema):
     exposure: Exposure | None
 
     @staticmethod
-    def resolve_exposure(result: Result) -> Exposure | None:
-        return exposure.of(result)
+    def resolve_exposure(result: Result, context: dict[str, Any]) -> Exposure | None:
+        if "exposures" not in context:
+            context["exposures"] = exposure.Exposures()
+        return context["exposures"].of(result)
 
     @staticmethod
     def resolve_status(result: Result) -> Status:
@@ -65,9 +67,8 @@ def list_results(request: HttpRequest, under_review: bool = False) -> QuerySet[R
     """Published results, newest first; or those under review that your token may see."""
     viewer = viewer_of(request)
     if under_review:
-        return visibility.to_review(viewer)
-    published = visibility.published().select_related("model", "suite", "correction", "mark")
-    return published.order_by("-published_at", "pk")
+        return visibility.for_a_list(visibility.to_review(viewer))
+    return visibility.for_a_list(visibility.published()).order_by("-published_at", "pk")
 
 
 @router.get("/results/{id}", response=FullResult)

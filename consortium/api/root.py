@@ -10,6 +10,7 @@ from consortium.api import (
     directory,
     exports,
     launches,
+    ledger,
     members,
     previews,
     proposals,
@@ -48,6 +49,7 @@ for routes in (
     review,
     proposals,
     members,
+    ledger,
     worker,
 ):
     api.add_router("", routes.router)

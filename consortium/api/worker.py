@@ -1,9 +1,11 @@
 """The only routes that a worker's token opens."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from django.core.files.uploadedfile import UploadedFile
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
 from ninja import Path, Router, Status
 from ninja.security import HttpBearer
 
@@ -21,6 +23,8 @@ PARTS = {
     "adapter": adapter_checks.LARGEST_ADAPTER,
     "log": 4 * LOG_CHARACTERS,
 }
+# The routes that take files, by the end of their address, and the most that those can hold.
+UPLOADS = {"report": sum(PARTS.values()), "checkpoint": report_checks.LARGEST_CHECKPOINT}
 Id = Annotated[int, Path(ge=1, lt=2**63)]
 
 
@@ -34,9 +38,8 @@ class WorkerToken(HttpBearer):
         """This runs before the body is read, which makes it the place to refuse a large one."""
         if worker := workers.authenticate(token):
             outages.note()
-        upload = request.path.endswith("/report")
-        if worker:
-            _require_at_most(LARGEST_MESSAGE + (sum(PARTS.values()) if upload else 0), request)
+            files = UPLOADS.get(request.path.rpartition("/")[2], 0)
+            _require_at_most(LARGEST_MESSAGE + files, request)
         return worker
 
 
@@ -51,7 +54,7 @@ class WorkerRequest(HttpRequest):
 
 @router.post("/worker/check-in", response=Pace)
 def check_in(request: WorkerRequest, word: CheckIn) -> Pace:
-    """Say that a machine is there, and with which devices."""
+    """Say that a machine is there, and with which devices. The reply has its offers."""
     return workers.check_in(request.auth, word)
 
 
@@ -81,11 +84,27 @@ def heartbeat(request: WorkerRequest, attempt: Id, beat: Heartbeat) -> None:
     attempts.heartbeat(request.auth, attempt, beat)
 
 
+@router.get("/worker/attempts/{attempt}/checkpoint")
+def read_checkpoint(request: WorkerRequest, attempt: Id) -> HttpResponseBase:
+    """What the attempt may go on from; 204 if there is nothing."""
+    if (pieces := attempts.read_checkpoint(request.auth, attempt)) is None:
+        return HttpResponse(status=204)
+    return StreamingHttpResponse(pieces, content_type="application/zip")
+
+
+@router.post("/worker/attempts/{attempt}/checkpoint", response={204: None})
+def keep_checkpoint(request: WorkerRequest, attempt: Id) -> None:
+    """Leave the run's work so far with the server: a multipart upload of the file `checkpoint`."""
+    _require_room(request, attempt, report_checks.largest_checkpoint)
+    if (sent := request.FILES.get("checkpoint")) is None:
+        raise Refusal("The upload has no file called checkpoint.")
+    attempts.keep_checkpoint(request.auth, attempt, sent)
+
+
 @router.post("/worker/attempts/{attempt}/report", response={204: None})
 def report(request: WorkerRequest, attempt: Id) -> None:
     """Finish the run with a multipart upload of the files `report`, `adapter` and `log`."""
-    if run := Run.objects.filter(attempts=attempt, attempts__device__worker=request.auth).first():
-        _require_at_most(LARGEST_MESSAGE + report_checks.largest_upload(run), request)
+    _require_room(request, attempt, report_checks.largest_upload)
     parts = {name: _part(name, request.FILES.get(name)) for name in PARTS}
     if parts["report"] is None:
         raise Refusal("The upload has no file called report.")
@@ -97,6 +116,11 @@ def report(request: WorkerRequest, attempt: Id) -> None:
 def give_up(request: WorkerRequest, attempt: Id, ending: Ending) -> None:
     """End the attempt without a report, and say why."""
     attempts.give_up(request.auth, attempt, ending)
+
+
+def _require_room(request: WorkerRequest, attempt: int, largest: Callable[[Run], int]) -> None:
+    if run := Run.objects.filter(attempts=attempt, attempts__device__worker=request.auth).first():
+        _require_at_most(LARGEST_MESSAGE + largest(run), request)
 
 
 def _require_at_most(limit: int, request: HttpRequest) -> None:

@@ -18,6 +18,7 @@ from consortium.boards import catalogue
 from consortium.boards.records import Entry
 from consortium.results import exposure, status, visibility
 from consortium.results.exports import citing
+from consortium.results.exposure import Exposure
 from consortium.results.models import Result
 from consortium.spec.errors import Conflict
 from consortium.spec.records import digest_of
@@ -34,18 +35,20 @@ def of_result(result: Result) -> Json:
     if result.published_at is None:
         raise Conflict("A result can be exported once it is published.")
     releases = _releases(Result.objects.filter(pk=result.pk))[result.pk]
-    return _record(result, result.suite.ordered_tasks(), catalogue.entry_of(result), releases)
+    tasks, entry = result.suite.ordered_tasks(), catalogue.entry_of(result)
+    return _record(result, tasks, entry, releases, exposure.of(result))
 
 
 def write_folder(suite: SuiteVersion, file: IO[bytes]) -> None:
     """A ZIP of the version's board, laid out as that project's repository is."""
     results, tasks = visibility.ranked(suite), suite.ordered_tasks()
     board, releases = catalogue.contents(catalogue.find(suite.slug)), _releases(results)
+    exposures = exposure.Exposures()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as folder:
         for result in results.select_related("model", "organisation").order_by("pk").iterator():
             result.suite = suite
             entry = board.entries.get(result.pk) if board else None
-            record = _record(result, tasks, entry, releases[result.pk])
+            record = _record(result, tasks, entry, releases[result.pk], exposures.of(result))
             folder.writestr(_path(result), json.dumps(record, indent=2))
 
 
@@ -68,7 +71,13 @@ def _releases(results: QuerySet[Result]) -> dict[str, list[str]]:
     return found
 
 
-def _record(result: Result, tasks: list[Task], entry: Entry | None, releases: list[str]) -> Json:
+def _record(
+    result: Result,
+    tasks: list[Task],
+    entry: Entry | None,
+    releases: list[str],
+    seen: Exposure | None,
+) -> Json:
     assert result.published_at
     suite, model, now = result.suite, result.model, status.of(result)
     published = f"{result.published_at.timestamp():.6f}"
@@ -93,7 +102,7 @@ def _record(result: Result, tasks: list[Task], entry: Entry | None, releases: li
                 "suite_digest": suite.digest,
                 "protocol_digest": suite.protocol.digest,
                 "demonstration": json.dumps(suite.is_demonstration),
-                **_remarks(result),
+                **_remarks(result, seen),
             },
         },
         "eval_library": {"name": "lm-consortium", "version": ", ".join(releases) or "unknown"},
@@ -117,10 +126,10 @@ def _record(result: Result, tasks: list[Task], entry: Entry | None, releases: li
     }
 
 
-def _remarks(result: Result) -> dict[str, str]:
+def _remarks(result: Result, seen: Exposure | None) -> dict[str, str]:
     remarks = {
         "peak_ratio": result.peak_ratio,
-        "exposure": exposure.of(result),
+        "exposure": seen,
         "expanded_from": result.model.expanded_from,
     }
     return {name: str(value) for name, value in remarks.items() if value}

@@ -1,13 +1,11 @@
 """A board as CSV. Each line holds all that its ratio is computed from, to the last digit."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
 
 from consortium.boards.catalogue import Contents
 from consortium.boards.index import SCORE
 from consortium.boards.records import Basis, Entry
+from consortium.core import csv_text
 
 _FIRST = ("rank", "model", "revision", "result_id", "ratio", "low", "high")
 _OWN = ("own_ratio", "own_rank")
@@ -26,7 +24,7 @@ def write(entries: Sequence[Entry], basis: Basis | None) -> str:
     columns = (*_COLUMNS, *(_OWN if entries and entries[0].own_ratio else ()))
     tasks = basis.tasks if basis else ()
     rows = (_row(entry, basis, columns, tasks) for entry in entries if basis)
-    return _text(_header(columns, tasks), rows)
+    return csv_text.write(_header(columns, tasks), rows)
 
 
 def write_all(boards: Mapping[str, Contents]) -> str:
@@ -37,7 +35,7 @@ def write_all(boards: Mapping[str, Contents]) -> str:
         for slug, board in boards.items()
         for entry in board.entries.values()
     )
-    return _text(["suite", *_header(_COLUMNS, tasks)], rows)
+    return csv_text.write(["suite", *_header(_COLUMNS, tasks)], rows)
 
 
 def _header(columns: Sequence[str], tasks: Sequence[str]) -> list[str]:
@@ -47,22 +45,10 @@ def _header(columns: Sequence[str], tasks: Sequence[str]) -> list[str]:
 
 
 def _row(entry: Entry, basis: Basis, columns: Sequence[str], tasks: Sequence[str]) -> list[object]:
-    facts = [_inert(getattr(entry, name)) for name in columns]
+    facts = [csv_text.inert(getattr(entry, name)) for name in columns]
     tables = (entry.scores, entry.direct_scores or {}, basis.reference_scores)
     scores = [table.get(task) for table in tables for task in tasks]
     last = [entry.status and entry.status.standing, *(getattr(entry, name) for name in _LAST)]
     seen = entry.exposure
     exposure = [" ".join(seen.tasks), seen.ratio_without] if seen else [None, None]
     return [*facts, basis.floor, *scores, *last, *exposure, entry.audit_state]
-
-
-def _text(header: list[str], rows: Iterable[list[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(chain([header], rows))
-    return text.getvalue()
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that begins as a formula does."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value

@@ -21,6 +21,10 @@ def checked(model: Answer) -> str:
             lines.append("Device time is unknown until a device that fits has finished some run.")
         else:
             lines.append(f"Expected device time: {timedelta(seconds=round(seconds))}.")
+            if expected["price"] is not None:
+                lines.append(
+                    "That costs the consortium about {price:,.2f} {currency}.".format(**expected)
+                )
     return "\n".join(lines)
 
 

@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import Case, Exists, F, OuterRef, QuerySet, Value, When
+from django.utils import timezone
 
 from consortium.core.lock import global_lock
 from consortium.governance import next_version
 from consortium.governance.models import Pilot, PilotPanel, Proposal
 from consortium.members import audit_log, roles
-from consortium.runs import redaction
+from consortium.runs import prices, redaction
 from consortium.runs.models import Attempt, HubModel, Purpose, Run
+from consortium.runs.prices import DeviceTime
+from consortium.runs.scheduler import device_time, speeds
 from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Forbidden
 from consortium.suites.models import SuiteVersion, Task
@@ -38,11 +41,20 @@ class PilotProgress:
     runs: int
     done: int
     failures: list[str]
+    used: DeviceTime  # By the runs that it has added, and not by those that it found.
+    still_needed: DeviceTime | None
 
 
 def progress(pilot: Pilot) -> PilotProgress:
     failed = pilot.runs.filter(state=Run.State.FAILED).select_related("model", "task")
+    proposal, unfinished = pilot.proposal, pilot.runs.filter(state__in=Run.UNFINISHED)
+    added = pilot.runs.filter(purpose=Purpose.PILOT, organisation=proposal.organisation)
+    attempts = Attempt.objects.filter(run__in=added)
+    used = device_time.seconds_by(attempts, proposal.created_at, timezone.now(), "kind")
+    left = list(unfinished.select_related("model", "task", "protocol"))
     return PilotProgress(
+        used=prices.of((kind, seconds) for (kind,), seconds in used),
+        still_needed=speeds.expected_time(left) if left else prices.of([]),
         runs=pilot.runs.count(),
         done=pilot.runs.filter(state=Run.State.DONE).count(),
         failures=[f"{run.model} failed on {run.task}: {run.cause}" for run in failed],

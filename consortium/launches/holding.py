@@ -97,6 +97,7 @@ def release(
             _record(delegate, "hold.released" if present.released_at else "hold.kept", present)
         if present.public_name == planned.public_name:
             present.cause = cause
+        present.looked_at = None
         present.save()
 
 
@@ -113,7 +114,9 @@ def _change(hold: Hold, name: str | None, timing: terms.Timing) -> bool:
 
 
 def look_again(hold: Hold) -> None:
-    Hold.objects.filter(pk=hold.pk, public_name=hold.public_name).update(cause=_hub_problem(hold))
+    Hold.objects.filter(pk=hold.pk, public_name=hold.public_name).update(
+        cause=_hub_problem(hold), looked_at=None
+    )
 
 
 def _hub_problem(hold: Hold) -> str:

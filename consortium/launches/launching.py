@@ -19,6 +19,8 @@ from consortium.runs.submissions import holds
 from consortium.spec.errors import Refusal, Unavailable
 
 State = Submission.State
+# The Hub is asked again after this share of the wait so far, and at least this often.
+PAUSE_SHARE, LONGEST_PAUSE = 0.1, timedelta(minutes=5)
 
 
 def advance() -> None:
@@ -50,6 +52,9 @@ def _try_launch(hold: Hold) -> None:
     if waits := holding.blockers(hold.submission):
         _report_delay(hold, waits)
         return
+    if _was_just_looked_at(hold):
+        return
+    _unchanged(hold).update(looked_at=timezone.now())
     try:
         public = public_commits.find(hold)
     except Unavailable:
@@ -73,6 +78,14 @@ def _try_launch(hold: Hold) -> None:
             _move(ready, public)
         issuing.publish(ready)
     rankings.advance()
+
+
+def _was_just_looked_at(hold: Hold) -> bool:
+    """A repository is most likely to become public in the minutes after its release."""
+    if not (hold.looked_at and hold.released_at):
+        return False
+    pause = min(PAUSE_SHARE * (hold.looked_at - hold.released_at), LONGEST_PAUSE)
+    return timezone.now() < hold.looked_at + pause
 
 
 def _unchanged(hold: Hold) -> QuerySet[Hold]:

@@ -1,5 +1,6 @@
 """Whether the parts of a consortium answer, and the numbers that an operator watches."""
 
+import math
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
@@ -18,11 +19,13 @@ from consortium.members.models import OutboxMail, Retry
 from consortium.operations.models import TickStatus
 from consortium.results import visibility
 from consortium.results.models import Outvoted
-from consortium.runs.models import Attempt, QueueState, Run, Submission
-from consortium.runs.scheduler import routing
+from consortium.runs.models import Attempt, QueueState, Run, Submission, Worker
+from consortium.runs.scheduler import demand, routing
 
 # Without the others the site still serves, and takes submissions that run when they are back.
 ESSENTIAL = ("database", "storage")
+# The memory of common GPUs, and of two, four, eight or sixteen of those.
+MEMORY_GIB = (16, 24, 32, 40, 48, 80, 96, 140, 160, 192, 320, 640, 1128, 2256, math.inf)
 
 
 def _database() -> bool:
@@ -66,10 +69,37 @@ def _counted(name: str, meaning: str, rows: QuerySet[Any], by: str) -> Metric:
     return family
 
 
+def _demand(worker: Worker | None) -> Iterator[Metric]:
+    """Like a histogram's buckets, each size includes the smaller ones."""
+    waiting = list(demand.waiting(worker))
+    hours, runs = (
+        GaugeMetricFamily(f"consortium_waiting_{name}", meaning, labels=["memory_gib"])
+        for name, meaning in {
+            "device_hours": "Work that waits, and fits a device or group with this much memory.",
+            "runs": "The runs that this work is made of.",
+        }.items()
+    )
+    for size in MEMORY_GIB:
+        fitting = [
+            each for each in waiting if (each.memory_bytes or math.inf) <= size * routing.GIB
+        ]
+        label = [str(size) if size < math.inf else "+Inf"]
+        hours.add_metric(label, sum(each.device_seconds for each in fitting) / 3600)
+        runs.add_metric(label, len(fitting))
+    yield from (hours, runs)
+
+
 class Metrics(Collector):
-    """Read from the database at each scrape, so that every web process gives the same answer."""
+    """Read from the database at each scrape, so that every web process gives the same answer.
+
+    For a `worker`, the waiting work is only what it would be given.
+    """
+
+    def __init__(self, worker: Worker | None = None) -> None:
+        self.worker = worker
 
     def collect(self) -> Iterator[Metric]:
+        yield from _demand(self.worker)
         outvoted = Outvoted.objects.filter(worker__revoked_at=None)
         yield _counted("runs", "Runs.", Run.objects.all(), "state")
         yield _counted("submissions", "Submissions.", Submission.objects.all(), "state")

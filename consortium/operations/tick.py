@@ -21,7 +21,7 @@ from consortium.operations import garbage_collection
 from consortium.operations.models import TickStatus
 from consortium.previews import progress as previews
 from consortium.results.review import publication
-from consortium.runs.execution import attempts
+from consortium.runs.execution import attempts, checkpoints
 from consortium.runs.hub import availability, intake
 from consortium.runs.scheduler import dispatch
 from consortium.runs.submissions import completion, submitting
@@ -44,7 +44,7 @@ ASIDE: dict[str, list[Step]] = {
     "links": [links.advance],
     "previews": [previews.advance],
     "uploads": [fingerprinting.advance, uploads.advance],
-    "storage": [garbage_collection.collect],
+    "storage": [checkpoints.remove_spent, garbage_collection.collect],
     "mail": [mail.deliver],
     "Hub": [submitting.retry_intake, availability.check_some, intake.recount_some],
 }

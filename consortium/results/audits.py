@@ -38,7 +38,7 @@ def of_runs(runs: Iterable[Run]) -> QuerySet[Audit]:
 
 @global_lock()
 def order(original: Run, mode: Mode, reason: Reason, not_by: Collection[int] = ()) -> Audit:
-    """It goes to neither the original's worker nor those in `not_by`."""
+    """It goes to a worker that is independent of the original's, and of those in `not_by`."""
     return Audit.objects.create(run=planning.replicate(original, mode, not_by), reason=reason)
 
 
@@ -53,7 +53,8 @@ def draw(submission: Submission) -> None:
     else:
         drawn = sorted(base, key=lambda run: _lot(run, "one of a result"))
         _order_once(drawn[0], Mode.TRAIN, Reason.RANDOM)
-        for run in {run.worker_id: run for run in reversed(drawn)}.values():  # Each one's first.
+        each_ones_first = {hand: run for run in reversed(drawn) for hand in run.hands()}
+        for run in each_ones_first.values():
             _order_once(run, Mode.RETEST, Reason.RANDOM)
     for run in runs:
         for mode, share in ((Mode.RETEST, rules.retest_share), (Mode.TRAIN, rules.retrain_share)):

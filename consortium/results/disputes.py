@@ -9,6 +9,7 @@ from consortium.results import audits
 from consortium.results.models import Audit
 from consortium.runs.models import Run
 from consortium.runs.scheduler import routing
+from consortium.runs.submissions import planning
 
 Worker = int | None  # Earlier releases did not note whose run had failed.
 
@@ -53,9 +54,11 @@ class Dispute:
 
     def has_a_third_worker(self) -> bool:
         """Whether one that has had no part in it is there to repeat the run."""
-        return routing.can_be_taken(
-            self.run, routing.known_devices().exclude(worker__in=self.parties)
+        barred = planning.independent_of(self.run, self.parties)
+        needs = routing.Requirements.of(self.run)._replace(
+            not_by=(*self.run.not_by, *barred["not_by"]), not_by_blocs=tuple(barred["not_by_blocs"])
         )
+        return bool(needs.fitting(routing.known_devices()))
 
     @property
     def parties(self) -> list[int]:

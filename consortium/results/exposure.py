@@ -27,9 +27,19 @@ def of_scores(
     return Exposure(tasks=tasks, ratio_without=ratios.ratio(scores, rest, floor) if rest else None)
 
 
+class Exposures:
+    """Who has seen what, read once for any number of results."""
+
+    def __init__(self) -> None:
+        self._seen = exposure.by_version()
+
+    def of(self, result: Result) -> Exposure | None:
+        seen = self._seen.get(result.suite_id)
+        if not (seen and result.organisation):
+            return None
+        tasks, suite = seen.get(result.organisation.slug, ()), result.suite
+        return of_scores(tasks, result.scores, suite.reference.scores, suite.floor)
+
+
 def of(result: Result) -> Exposure | None:
-    seen = exposure.by_version().get(result.suite_id)
-    if not (seen and result.organisation):
-        return None
-    tasks, suite = seen.get(result.organisation.slug, ()), result.suite
-    return of_scores(tasks, result.scores, suite.reference.scores, suite.floor)
+    return Exposures().of(result)

@@ -27,6 +27,12 @@ def ranked(suite: SuiteVersion, as_of: datetime | None = None) -> QuerySet[Resul
     )
 
 
+def for_a_list(results: QuerySet[Result]) -> QuerySet[Result]:
+    """With all that is read to give each one's status and exposure."""
+    rows = "model", "organisation", "suite__reference", "correction", "mark", "rerun"
+    return results.select_related(*rows)
+
+
 def under_review() -> QuerySet[Result]:
     return Result.objects.filter(~HELD, published_at=None, withdrawn_at=None)
 

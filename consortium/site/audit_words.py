@@ -105,6 +105,7 @@ WORDS = {
     "vote.abandoned": "abandoned the vote on {}",
     "vote.closed": "counted the vote on {}",
     "vote.opened": "opened the vote on {}",
+    "worker.assigned": "named who gives the worker {}",
     "worker.distrusted": "ceased to trust the worker {} with sealed tasks",
     "worker.trusted": "trusted the worker {} with sealed tasks",
     "worker.enrolled": "enrolled the worker {}",

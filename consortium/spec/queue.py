@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from consortium.spec.job import Job
 from consortium.spec.records import Digest, Record
@@ -16,6 +16,8 @@ LOG_CHARACTERS = 64_000
 WARM_SECONDS = 300
 MOST_REPOSITORIES = 1000
 LONGEST_DEVICE_NAME = 60
+# Why a machine pauses itself until its operator does something.
+DISK_FULL, DISK_UNWRITABLE = "Its disk is full.", "It cannot write to its disk."
 
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 DeviceName = Annotated[
@@ -68,7 +70,8 @@ class CheckIn(Record):
     """A machine keeps its id with its checkpoints; `process` is new each time its worker starts.
 
     `paused` says why the machine takes no new runs. `reads` says, of each private repository that
-    it was asked about and has tried, whether its Hub account can read it.
+    it was asked about and has tried, whether its Hub account can read it. One that `polls` has no
+    broker. One with a time limit hands its runs back in `seconds_left`.
     """
 
     machine: Identifier
@@ -78,17 +81,37 @@ class CheckIn(Record):
     release: Release = UNRECORDED_RELEASE
     procedure: Procedure = UNRECORDED_PROCEDURE
     reads: Annotated[dict[Line, bool], Field(max_length=MOST_REPOSITORIES)] | None = None
+    polls: Literal[True] | None = None
+    seconds_left: Annotated[float, Field(ge=0, le=10**9)] | None = None
+
+
+class Offer(Record):
+    run: str
+    device: DeviceName
 
 
 class Pace(Record):
     """How often to check in and send heartbeats, and how long a silence costs a lease.
 
-    In reply to a trusted worker's check-in, `try_to_read` names the private repositories in demand.
+    The rest answers a check-in. `offers` are the runs that the machine should claim, and while it
+    has a free device it asks again within `poll_seconds`. For a trusted worker, `try_to_read` names
+    the private repositories in demand.
     """
 
     heartbeat_seconds: PositiveFloat
     lease_seconds: PositiveFloat
+    offers: tuple[Offer, ...] | None = None
+    poll_seconds: PositiveFloat | None = None
     try_to_read: tuple[Line, ...] | None = None
+
+    def seconds_to_check_in(self, free_for: float | None) -> float:
+        """For a machine that has had a free device for so long, or has none.
+
+        The next offer follows a run's end within moments, so it asks often at first.
+        """
+        if free_for is None:
+            return 2 * self.heartbeat_seconds
+        return min(max(0.25, free_for / 4), self.poll_seconds or self.heartbeat_seconds)
 
 
 class Claim(Record):
@@ -100,6 +123,9 @@ class Claim(Record):
 class Lease(Record):
     """`sealed` is said of the task. `secret` is set for a held or private model, and stands for its
     submitter: only runs with the same one may share a copy of the model.
+
+    The server's checkpoint is at `checkpoint_step`, if it has one, and is to be never more than
+    `checkpoint_seconds` old. The work of the run's first `void_attempts` must not be used.
     """
 
     attempt: str
@@ -108,6 +134,9 @@ class Lease(Record):
     time_limit_seconds: PositiveFloat
     sealed: Literal[True] | None = None
     secret: Digest | None = None
+    checkpoint_seconds: PositiveFloat = 600
+    checkpoint_step: NonNegativeInt | None = None
+    void_attempts: NonNegativeInt = 0
 
 
 class Heartbeat(Record):
@@ -128,8 +157,9 @@ TOKEN_REFUSED = "The Hub refuses this worker's token. Renew its HF_TOKEN."
 
 
 class Ending(Record):
-    """Why an attempt ended without a report."""
+    """Why an attempt ended without a report. If `spoilt`, its checkpoint may be the cause."""
 
     reason: Reason
     cause: Annotated[str, Field(max_length=2000)]
     log: Log = ""
+    spoilt: Literal[True] | None = None

@@ -9,7 +9,7 @@ from consortium.spec.grading import Scoring, grade
 from consortium.spec.items import Item
 from consortium.spec.protocol import Tolerances
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
-from consortium.spec.report import Environment, Pass, Report
+from consortium.spec.report import MOVED, Environment, Pass, Report
 
 Verdict = Literal["identical", "within_tolerance", "different"]
 BEST_FIRST: tuple[Verdict, ...] = ("identical", "within_tolerance", "different")
@@ -103,6 +103,8 @@ def environment_changes(original: Environment, repeated: Environment) -> list[st
         # A retest trains nothing, so only the work that both did is compared.
         shared = original.paths.keys() & repeated.paths.keys()
         paths = {f"{work} path": _without_gap(environment.paths[work]) for work in shared}
+        if MOVED in environment.paths:
+            paths[MOVED] = environment.paths[MOVED]
         unrecorded = {"release": UNRECORDED_RELEASE, "procedure": UNRECORDED_PROCEDURE}
         general = environment.model_dump(exclude={"libraries", "paths"}, exclude_none=True)
         return unrecorded | general | environment.libraries | paths

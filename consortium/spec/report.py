@@ -14,6 +14,8 @@ Label = Annotated[str, Field(max_length=300)]
 Pass = Literal["direct", "trained"]
 # The first procedure whose reports have a `job`.
 NAMES_ITS_JOB = 3
+# Among an environment's `paths` if the run was begun on an unlike machine.
+MOVED = "moved"
 
 
 class Checkpoint(Record):
@@ -82,7 +84,8 @@ class Report(Record):
 
     An adapter is one safetensors file, named by its digest. `truncated` counts items by split,
     and `seconds` times the phases. Only a repeat has `rounding`. Procedure 3 added `layers`,
-    `unspelled`, which also goes by split, and `job`, which is a `job_digest`.
+    `unspelled`, which also goes by split, and `job`, which is a `job_digest`. The server fills in
+    `workers`, with their names, where several have had a hand in the run.
     """
 
     direct: tuple[Output, ...]
@@ -99,6 +102,7 @@ class Report(Record):
     layers: Layers | None = None
     unspelled: dict[Label, Unspelled] | None = None
     job: Digest | None = None
+    workers: tuple[Label, ...] | None = None
 
 
 def job_digest(job: Job) -> str:

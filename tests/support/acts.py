@@ -155,6 +155,7 @@ ACTS = [
     Act(None, "worker/check-in", WORKERS, then=422),
     Act(None, "worker/runs/{run}/claim", WORKERS, then=422),
     Act(None, "worker/attempts/{attempt}/heartbeat", WORKERS, then=422),
+    Act(None, "worker/attempts/{attempt}/checkpoint", WORKERS, then=422),
     Act(None, "worker/attempts/{attempt}/report", WORKERS, then=422),
     Act(None, "worker/attempts/{attempt}/ending", WORKERS, then=422),
 ]

@@ -1,19 +1,22 @@
 """Join a consortium and work on its queue.
 
-The environment gives CONSORTIUM_URL, CONSORTIUM_WORKER_TOKEN and CELERY_BROKER_URL, and HF_TOKEN
-if gated or private models are to run here. SIGTERM lets the runs in hand finish, for a while;
-Ctrl-C or a second signal hands them back to the queue at once.
+The environment gives CONSORTIUM_URL and CONSORTIUM_WORKER_TOKEN, and HF_TOKEN if gated or private
+models are to run here. A machine on the consortium's own network can set CELERY_BROKER_URL too.
+
+SIGTERM lets the runs in hand finish, for a while; Ctrl-C or a second signal hands them back at
+once. Either way another worker goes on from their checkpoints. At a limit, it exits with status 0.
 """
 
 import argparse
 import fcntl
+import logging
 import math
 import os
 import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import httpx2
@@ -23,13 +26,17 @@ from consortium.spec.errors import Refusal
 from workers.cache import GIB, ModelCache, default_home
 from workers.daemon.consumer import celery_app, consuming
 from workers.daemon.groups import on_demand
+from workers.daemon.limits import Limits
 from workers.daemon.logs import configure_logging
 from workers.daemon.machine import Machine
 from workers.daemon.server import Server
 from workers.devices import Device, choose_devices
 from workers.privacy import hide_this_process
 
+logger = logging.getLogger(__name__)
+
 CACHE_GIB = 200
+MOST_HOURS = 100_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,12 +67,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=30,
         help="how long runs may go on after SIGTERM (default: %(default)s)",
     )
+    add(
+        "--exit-when-idle",
+        type=_amount,
+        metavar="SECONDS",
+        help="leave after so long without a run",
+    )
+    add("--max-runs", type=_count, metavar="N", help="leave after so many runs")
+    add(
+        "--max-hours",
+        type=_hours,
+        metavar="H",
+        help="be gone by then, and take only runs that can be finished or handed on",
+    )
     add("--log", choices=["auto", "json", "text"], default="auto", help="auto: text on a terminal")
 
 
 def run(arguments: argparse.Namespace) -> int:
     server = Server(_site(), _setting("CONSORTIUM_WORKER_TOKEN", "the token made for this worker"))
-    broker = _setting("CELERY_BROKER_URL", "the consortium's broker, such as redis://HOST:6379/0")
+    broker = os.environ.get("CELERY_BROKER_URL", "").strip()
+    limits = Limits(arguments.exit_when_idle, arguments.max_runs, arguments.max_hours)
     memory = int(arguments.memory_gib * GIB) if arguments.memory_gib else None
     devices = choose_devices(arguments.device, memory, arguments.threads, arguments.max_parameters)
     home = arguments.home.resolve()
@@ -75,21 +96,29 @@ def run(arguments: argparse.Namespace) -> int:
     with _occupying(home):
         cache = ModelCache(home / "models", _cache_bytes(arguments.cache_gib, devices))
         devices += on_demand(devices, min(cache.limit_bytes, shutil.disk_usage(home).total))
-        machine = Machine(server, home, cache, devices)
+        machine = Machine(server, home, cache, devices, limits, has_broker=bool(broker))
         machine.remove_secrets()
-        app = celery_app(broker, machine)
-        stop, hurry = _catch_signals()
-        machine.check_in()
-        with consuming(app, len(devices)) as consumer:
+        app = celery_app(broker, machine) if broker else None
+        stop, hurry = _catch_signals(machine.wake)
+        with consuming(app, len(devices)) if app else nullcontext() as consumer:
             try:
-                while not stop.wait(machine.heartbeat_seconds):
-                    if not consumer.is_alive():
-                        raise Refusal("Celery has stopped; the log above says why.")
-                    machine.check_in()
+                _work(machine, stop, consumer)
             finally:
                 machine.drain(arguments.drain_seconds, hurry)
                 machine.remove_secrets()
     return 0
+
+
+def _work(machine: Machine, stop: threading.Event, consumer: threading.Thread | None) -> None:
+    while not stop.is_set():
+        if consumer and not consumer.is_alive():
+            raise Refusal("Celery has stopped; the log above says why.")
+        machine.check_in()
+        if reason := machine.limit_reached():
+            logger.info("Leaving. %s", reason)
+            return
+        machine.wake.wait(machine.seconds_to_check_in)
+        machine.wake.clear()
 
 
 def _setting(name: str, meaning: str) -> str:
@@ -110,6 +139,12 @@ def _site() -> str:
 def _amount(text: str) -> float:
     if not 0 <= float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be zero or more")
+    return float(text)
+
+
+def _hours(text: str) -> float:
+    if not 0 < float(text) <= MOST_HOURS:
+        raise argparse.ArgumentTypeError(f"must be more than 0, and at most {MOST_HOURS:,}")
     return float(text)
 
 
@@ -142,14 +177,18 @@ def _occupying(home: Path) -> Iterator[None]:
         yield
 
 
-def _catch_signals() -> tuple[threading.Event, threading.Event]:
+def _catch_signals(wake: threading.Event) -> tuple[threading.Event, threading.Event]:
     stop, hurry = threading.Event(), threading.Event()
+
+    def begin_to_stop() -> None:
+        stop.set()
+        wake.set()
 
     def catch(number: int, _frame: object) -> None:
         if stop.is_set() or number != signal.SIGTERM:
             hurry.set()
-        # The main thread may hold this event's lock, in `wait`, at the moment it is interrupted.
-        threading.Thread(target=stop.set).start()
+        # The main thread may hold an event's lock, in `wait`, at the moment it is interrupted.
+        threading.Thread(target=begin_to_stop).start()
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, catch)

@@ -19,7 +19,9 @@ from consortium.spec.report import Progress
 from consortium.spec.terminal import printable
 from workers.cache import FETCHING, SECRET, ModelCache
 from workers.child import LogTail
+from workers.daemon.checkpoints import Checkpoints
 from workers.daemon.server import Intercepted, Rejected, Server
+from workers.daemon.shutdown import Shutdown
 from workers.errors import Stopped
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
@@ -37,7 +39,7 @@ def workspace_for(runs: Path, run: str, lease: Lease) -> Workspace:
     """The same folder for each attempt at a run, so that a later one finds the checkpoint.
 
     An audit has the same job as its original, but is another run and starts from nothing. So does
-    a run that another procedure began.
+    a run that another procedure began, or whose earlier work the server has thrown away.
     """
     runs.mkdir(parents=True, exist_ok=True)
     for folder in runs.iterdir():
@@ -46,14 +48,14 @@ def workspace_for(runs: Path, run: str, lease: Lease) -> Workspace:
         with suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - kept_for:
                 shutil.rmtree(folder, ignore_errors=True)
-    name = digest_of(f"{run} {PROCEDURE}".encode() + lease.job.to_bytes())
+    name = digest_of(f"{run} {PROCEDURE} {lease.void_attempts}".encode() + lease.job.to_bytes())
     # What a model writes can quote the items, and is in the checkpoint and the report.
     may_quote = lease.sealed and lease.job.scoring.written
-    return Workspace(runs / (SECRET + name if may_quote else name))
+    return Workspace(runs / (SECRET + name if may_quote or lease.secret else name))
 
 
 def remove_secrets(runs: Path) -> None:
-    """Whatever a process that was killed may have left of sealed items. Other work is kept."""
+    """Whatever a process that was killed may have left of sealed items and held models."""
     for folder in runs.glob("*/"):
         if folder.name.startswith(SECRET):
             shutil.rmtree(folder)
@@ -74,23 +76,21 @@ def _in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
 
 
 class Attempt:
-    """`release` is set when the worker must stop: the run then goes back to the queue.
-
-    `review` has the last word on whose fault a stop was, and may take a minute over it.
-    """
+    """`review` has the last word on whose fault a stop was, and may take a minute over it."""
 
     def __init__(
         self,
         server: Server,
         lease: Lease,
-        release: threading.Event,
+        shutdown: Shutdown,
         review: Callable[[Stopped], Stopped],
         child: WarmChild,
     ) -> None:
-        self.server, self.lease, self.release, self.review = server, lease, release, review
+        self.server, self.lease, self.shutdown, self.review = server, lease, shutdown, review
         self.child, self.log = child, LogTail()
         self.progress = FETCHING
         self.withdrawn: Refusal | None = None
+        self.spoilt = False
 
     def execute(self, run: str, runs: Path, cache: ModelCache) -> None:
         job = self.lease.job
@@ -118,28 +118,43 @@ class Attempt:
         if workspace.report.exists():
             self._note("Found the report of an earlier attempt.")
         else:
-            if workspace.checkpoint.exists():
-                self._note("Resuming from a checkpoint.")
+            checkpoints = Checkpoints(self.server, self.lease, workspace, lambda: self.progress)
             try:
                 workspace.prepare(job, self._fetch)
-                fetched = cache.use(job.model, self._watch, self.lease.secret)
-                with fetched as model, _in_background(partial(self._fetch_ahead, cache)):
-                    self._train(workspace, model)
+                self._retry(checkpoints.fetch)
+                if workspace.checkpoint.exists():
+                    self._note("Resuming from a checkpoint.")
+                with (
+                    cache.use(job.model, self._watch, self.lease.secret) as model,
+                    _in_background(partial(self._fetch_ahead, cache)),
+                    _in_background(partial(checkpoints.keep_sending, self.shutdown)),
+                ):
+                    self._train(workspace, model, checkpoints)
             finally:
                 workspace.remove_snapshots()  # They may be sealed. Each attempt fetches its own.
         self._send_report(workspace)
         self._note("Reported.")
 
-    def _train(self, workspace: Workspace, model: Path) -> None:
-        limit = self.lease.time_limit_seconds
+    def _train(self, workspace: Workspace, model: Path, checkpoints: Checkpoints) -> None:
+        def watch(progress: Progress) -> None:
+            self.progress = progress
+            if self.shutdown.release.is_set():
+                checkpoints.save()
+            if not workspace.report.exists():
+                self._watch(progress)
+
         try:
-            self.child.run_job(workspace, model, self._watch, self.log, limit)
+            self.child.run_job(workspace, model, watch, self.log, self.lease.time_limit_seconds)
         except Stopped as stop:
-            # What an interrupted child leaves is sound; what a failed one leaves may be the cause.
-            ended_badly = workspace.failure.exists() or workspace.report.exists()
-            if ended_badly and stop.reason not in ("released", "time"):
-                shutil.rmtree(workspace.root, ignore_errors=True)
+            if stop.spoilt:
+                self._discard(workspace)
+            elif checkpoints.send():
+                self._note("Handed its checkpoint on.")
             raise
+
+    def _discard(self, workspace: Workspace) -> None:
+        self.spoilt = True
+        shutil.rmtree(workspace.root, ignore_errors=True)
 
     def _fetch_ahead(self, cache: ModelCache, over: threading.Event) -> None:
         """Once a run has lasted a while, the model that is likely to follow it is downloaded."""
@@ -161,7 +176,7 @@ class Attempt:
                 lambda: self.server.report(self.lease.attempt, report, adapter, self.log.text)
             )
         except Rejected as refusal:
-            shutil.rmtree(workspace.root, ignore_errors=True)
+            self._discard(workspace)
             raise Refusal(f"The server refused the report: {refusal}") from refusal
         # On any other error the report is kept: should the run come back here, it is not redone.
         shutil.rmtree(workspace.root, ignore_errors=True)
@@ -176,19 +191,20 @@ class Attempt:
                 return request()
             except (Unavailable, Intercepted) as error:
                 logger.warning("%s The work is kept until it answers.", error)
-            self.release.wait(self.lease.pace.heartbeat_seconds)
+            self.shutdown.release.wait(self.lease.pace.heartbeat_seconds)
             self._watch(self.progress)
 
     def _watch(self, progress: Progress) -> None:
         self.progress = progress
         if self.withdrawn:
             raise self.withdrawn
-        if self.release.is_set():
+        if self.shutdown.release.is_set():
             raise Stopped("released", "The worker was shut down.")
 
     def _end(self, stop: Stopped) -> None:
         self._note(str(stop))
-        ending = Ending(reason=stop.reason, cause=str(stop)[:2000], log=self.log.text)
+        cause, spoilt = str(stop)[:2000], self.spoilt or None
+        ending = Ending(reason=stop.reason, cause=cause, log=self.log.text, spoilt=spoilt)
         try:
             self._retry(lambda: self.server.end(self.lease.attempt, ending))
         except Refusal as error:

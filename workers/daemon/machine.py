@@ -1,4 +1,4 @@
-"""A machine at work: it checks in, takes the runs that Celery delivers, and drains."""
+"""A machine at work: it checks in, takes the runs that it hears of, and drains."""
 
 import logging
 import shutil
@@ -11,15 +11,17 @@ from functools import partial
 from pathlib import Path
 
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
-from consortium.spec.queue import CheckIn, Claim
+from consortium.spec.queue import DISK_FULL, DISK_UNWRITABLE, CheckIn, Claim, Pace
 from consortium.spec.release import PROCEDURE, release
 from workers.cache import ModelCache
 from workers.daemon.access import Access
 from workers.daemon.attempt import Attempt, remove_secrets
-from workers.daemon.fitness import Fitness
+from workers.daemon.fitness import CHECKING, Fitness
+from workers.daemon.limits import Limits
 from workers.daemon.logs import current_run_is
 from workers.daemon.pool import Pool
 from workers.daemon.server import Server
+from workers.daemon.shutdown import Shutdown
 from workers.devices import Device
 from workers.errors import Stopped
 from workers.workspace import write_atomically
@@ -43,20 +45,40 @@ def machine_id(home: Path) -> str:
 
 
 class Machine:
+    """It hears of an offer in the reply to a check-in, and sooner through a broker if it has one.
+
+    Setting `wake` brings the next check-in forward.
+    """
+
     def __init__(
-        self, server: Server, home: Path, cache: ModelCache, devices: Sequence[Device]
+        self,
+        server: Server,
+        home: Path,
+        cache: ModelCache,
+        devices: Sequence[Device],
+        limits: Limits,
+        *,
+        has_broker: bool,
     ) -> None:
-        self.server, self.home, self.cache = server, home, cache
+        self.server, self.home, self.cache, self.limits = server, home, cache, limits
         self.id, self.process = machine_id(home), uuid.uuid4().hex
         self._new_check_in = partial(
-            CheckIn, machine=self.id, process=self.process, release=release(), procedure=PROCEDURE
+            CheckIn,
+            machine=self.id,
+            process=self.process,
+            release=release(),
+            procedure=PROCEDURE,
+            polls=None if has_broker else True,
         )
         self.devices = {device.spec.name: device for device in devices}
-        self.heartbeat_seconds = 1.0
-        self._pool = Pool(devices)
-        self._draining, self._release = threading.Event(), threading.Event()
+        self.wake = threading.Event()
+        self._pace = Pace(heartbeat_seconds=1, lease_seconds=server.patience)
+        self._pool, self._shutdown = Pool(devices), Shutdown()
+        self._offers: set[tuple[str, str]] = set()
+        self._taking = threading.Lock()
+        self._freed_at = self._active_at = time.monotonic()
         self.fitness = {
-            name: Fitness(device, home / "checks" / name, self._release)
+            name: Fitness(device, home / "checks" / name, self._shutdown.release)
             for name, device in self.devices.items()
         }
         self.access = Access(cache.endpoint)
@@ -67,6 +89,11 @@ class Machine:
     def busy(self) -> bool:
         return self._pool.busy
 
+    @property
+    def seconds_to_check_in(self) -> float:
+        free_for = None if self._pool.is_full else time.monotonic() - self._freed_at
+        return min(self._pace.seconds_to_check_in(free_for), self.limits.seconds_left)
+
     def check_in(self) -> None:
         """Raises only what waiting would not mend, such as a revoked token."""
         self._pool.close_unused_children()
@@ -76,8 +103,13 @@ class Machine:
             device.spec.model_copy(update={"unfit": self._why_unfit(name)})
             for name, device in self.devices.items()
         ]
+        if any(spec.unfit == CHECKING for spec in specs):
+            self._freed_at = self._active_at = time.monotonic()
         check_in = self._new_check_in(
-            devices=tuple(specs), paused=self._why_paused(), reads=self.access.reads or None
+            devices=tuple(specs),
+            paused=self._why_paused(),
+            reads=self.access.reads or None,
+            seconds_left=self.limits.seconds_left if self.limits.hours else None,
         )
         try:
             pace = self.server.check_in(check_in)
@@ -93,52 +125,82 @@ class Machine:
         if not self._connected:
             logger.info("Checked in at %s with %s.", self.server.url, ", ".join(self.devices))
         self._connected = self._has_joined = True
-        self.heartbeat_seconds = pace.heartbeat_seconds
+        self._pace = pace
+        for offer in pace.offers or ():
+            self._active_at = time.monotonic()
+            threading.Thread(target=self.take, args=(offer.run, offer.device), daemon=True).start()
         self.access.want(pace.try_to_read or ())
-        if not self._release.is_set():
+        if not self._shutdown.release.is_set():
             self.server.patience = pace.lease_seconds
         with suppress(OSError):
             (self.home / "alive").touch()
 
+    def limit_reached(self) -> str | None:
+        """Why it should leave now. If it could never have had a run, that is raised instead."""
+        idle_for = None if self.busy else time.monotonic() - self._active_at
+        if reason := self.limits.reached(idle_for):
+            if not self._has_joined:
+                raise Refusal(f"{self.server.url} has not answered. {reason}")
+            unfit = list(map(self._why_unfit, self.devices))
+            if all(unfit) and CHECKING not in unfit:
+                raise Refusal(f"No device here can take a run. {unfit[0]}")
+        return reason
+
     def take(self, run: str, device_name: str) -> None:
-        """The Celery task. A message is only a hint: the claim decides, so a repeat is harmless."""
+        """Word of an offer is only a hint: the claim decides, so a repeat is harmless."""
         if not (device_name in self.devices and run.isascii() and run.isdecimal()):
             logger.warning("Ignored a message that names no run or no device of ours.")
             return
-        with self._pool.holding(device_name, HANDOVER_SECONDS) as held, current_run_is(run):
-            if held and not (self._draining.is_set() or self._why_unfit(device_name)):
-                self._attempt(run, device_name)
+        with self._taking:
+            if (run, device_name) in self._offers:
+                return
+            self._offers.add((run, device_name))
+        try:
+            with self._pool.holding(device_name, HANDOVER_SECONDS) as held, current_run_is(run):
+                refuses = self._shutdown.warning.is_set() or self._why_unfit(device_name)
+                if not held or refuses or not self._attempt(run, device_name):
+                    return
+                self._freed_at = self._active_at = time.monotonic()
+        finally:
+            self._offers.remove((run, device_name))
+        self.wake.set()
 
-    def _attempt(self, run: str, device_name: str) -> None:
+    def _attempt(self, run: str, device_name: str) -> bool:
+        """Whether it got the run."""
         claim = Claim(machine=self.id, process=self.process, device=device_name)
         try:
-            lease = self.server.claim(run, claim)
+            with self.limits.counting_a_run():
+                lease = self.server.claim(run, claim)
         except Refusal as error:
             level = logging.DEBUG if isinstance(error, Conflict) else logging.WARNING
             logger.log(level, "Did not get the run: %s", error)
-            return
+            return False
+        if self.limits.has_taken_its_runs:
+            self.wake.set()
 
         def review(stop: Stopped) -> Stopped:
             self.access.forget(lease.job.model.id)
             return self.fitness[device_name].review(lease.job.model.digest(), stop)
 
         attempt = Attempt(
-            self.server, lease, self._release, review, self._pool.child_for(device_name)
+            self.server, lease, self._shutdown, review, self._pool.child_for(device_name)
         )
         attempt.execute(run, self.home / "runs", self.cache)
+        return True
 
     def drain(self, seconds: float, hurry: threading.Event) -> None:
         """Take nothing new, give the runs in hand so long to finish, then hand them back."""
-        self._draining.set()
-        deadline, next_check_in = time.monotonic() + seconds, 0.0
-        if self.busy and not hurry.is_set():
+        self._shutdown.warning.set()
+        deadline = time.monotonic() + min(seconds, self.limits.seconds_left)
+        next_check_in = 0.0
+        if self.busy and time.monotonic() < deadline and not hurry.is_set():
             logger.info("Stopping: runs in hand have %g s to finish.", seconds)
         while self.busy:
             if hurry.is_set() or time.monotonic() >= deadline:
                 self.server.patience = 0
-                self._release.set()
+                self._shutdown.release.set()
             elif time.monotonic() >= next_check_in:
-                next_check_in = time.monotonic() + self.heartbeat_seconds
+                next_check_in = time.monotonic() + self._pace.heartbeat_seconds
                 with suppress(Refusal):
                     self.check_in()
             time.sleep(0.1)
@@ -162,12 +224,14 @@ class Machine:
 
     def _why_paused(self) -> str | None:
         """A machine that cannot write would fail every run in the queue, one after another."""
-        if self._draining.is_set():
+        if self._shutdown.warning.is_set():
             return "It is shutting down."
+        if self.limits.has_taken_its_runs:
+            return "It has taken its last run."
         try:
             (self.home / "probe").write_bytes(bytes(4096))
             if shutil.disk_usage(self.home).free < LEAST_FREE_BYTES:
-                return "Its disk is full."
+                return DISK_FULL
         except OSError:
-            return "It cannot write to its disk."
+            return DISK_UNWRITABLE
         return None

@@ -22,6 +22,11 @@ class Pool:
     def busy(self) -> bool:
         return bool(self._in_use)
 
+    @property
+    def is_full(self) -> bool:
+        with self._changed:
+            return all(parts & self._in_use for parts in self._parts.values())
+
     def sharing(self, name: str) -> list[str]:
         """The other devices that have a part of this one."""
         own = self._parts[name]

@@ -2,7 +2,10 @@
 
 import logging
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 import httpx2
 from pydantic import ValidationError
@@ -66,6 +69,19 @@ class Server:
         files = {"report": report, "log": log.encode()} | ({"adapter": adapter} if adapter else {})
         self._request("POST", f"attempts/{attempt}/report", files=files, timeout=300)
 
+    def send_checkpoint(self, attempt: str, checkpoint: IO[bytes]) -> None:
+        files = {"checkpoint": checkpoint}
+        self._once("POST", f"attempts/{attempt}/checkpoint", files=files, timeout=60)
+
+    def fetch_checkpoint(self, attempt: str, path: Path) -> None:
+        """Once it has all arrived, it replaces the file. The server may have none after all."""
+        draft = path.with_suffix(".download")
+        with self._answer("GET", f"attempts/{attempt}/checkpoint") as response:
+            if response.status_code == 200:
+                with draft.open("wb") as file:
+                    file.writelines(response.iter_bytes())
+                draft.replace(path)
+
     def end(self, attempt: str, ending: Ending) -> None:
         self._request("POST", f"attempts/{attempt}/ending", json=ending.to_json())
 
@@ -83,19 +99,26 @@ class Server:
                 pause = min(2 * pause, 5)
 
     def _once(self, method: str, path: str, **options: Any) -> bytes:
+        with self._answer(method, path, **options) as response:
+            return response.read()
+
+    @contextmanager
+    def _answer(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        """A good one, whose body is yet to be read."""
         try:
-            response = self._client.request(method, path, **options)
+            with self._client.stream(method, path, **options) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._refusal(response)
+                yield response
         except httpx2.RequestError as error:
             raise Unavailable(f"{self.url} is not answering ({type(error).__name__}).") from error
-        if response.is_success:
-            return response.content
-        if response.is_server_error or response.status_code in (408, 429):
-            raise Unavailable(f"{self.url} answered {response.status_code}.")
-        if response.status_code == 401:
-            raise Forbidden(f"{self.url} does not accept this worker's token. Was it revoked?")
-        raise self._refusal(response)
 
     def _refusal(self, response: httpx2.Response) -> Refusal:
+        if response.is_server_error or response.status_code in (408, 429):
+            return Unavailable(f"{self.url} answered {response.status_code}.")
+        if response.status_code == 401:
+            return Forbidden(f"{self.url} does not accept this worker's token. Was it revoked?")
         try:
             error = response.json()["error"]
             code, message = error["code"], error["message"]

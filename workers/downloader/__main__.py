@@ -6,6 +6,7 @@ bytes and log records as they come, and last with a path or an error. It ends wh
 
 import logging
 import os
+import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,6 +69,7 @@ def _remove_unfinished_files() -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm signals every process of a job.
     hide_this_process()
     _send(None)
     with suppress(EOFError, ConnectionError):

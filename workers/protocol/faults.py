@@ -65,4 +65,5 @@ def failure_of(error: Exception) -> Ending:
         reason, cause = "memory", f"This machine has too little memory for the model: {error}"
     else:
         cause = f"{type(error).__name__}: {error}"
-    return Ending(reason=reason, cause=cause[:2000])
+    spoilt = None if lies_with_the_machine(error) else True
+    return Ending(reason=reason, cause=cause[:2000], spoilt=spoilt)

@@ -19,14 +19,20 @@ class Meter:
         self.seconds = seconds
         self.done, self.total = 0, 1
         self._phase = ""
-        self._noticed = 0.0
+        self._noticed = self._counted = 0.0
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        self._phase, started = name, time.monotonic()
+        self._phase, self._counted = name, time.monotonic()
         self._notice()
         yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 3)
+        self.count_time()
+
+    def count_time(self) -> None:
+        """Bring the present phase's seconds up to date."""
+        since, self._counted = self._counted, time.monotonic()
+        spent = self.seconds.get(self._phase, 0) + self._counted - since
+        self.seconds[self._phase] = round(spent, 3)
 
     def advance(self, work: int = 1) -> None:
         self.done += work

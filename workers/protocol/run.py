@@ -19,7 +19,7 @@ from consortium.spec.grading import GRADER_VERSION, Output, grade
 from consortium.spec.job import Job
 from consortium.spec.records import digest_of
 from consortium.spec.release import CHECKS_SPELLING
-from consortium.spec.report import Checkpoint, Pass, Progress, Report, Rounding, job_digest
+from consortium.spec.report import MOVED, Checkpoint, Pass, Progress, Report, Rounding, job_digest
 from workers.protocol import group, machine, probes
 from workers.protocol.checkpoint import resume
 from workers.protocol.fast.proof import choose_engine
@@ -60,7 +60,7 @@ class Run:
         self.job = job = Job.model_validate_json(workspace.job.read_bytes())
         self.earlier = job.repeat is not None and job.repeat.procedure < CHECKS_SPELLING
         self.environment = machine.describe(job.protocol.precision)
-        self.state = resume(workspace.checkpoint, job.digest() + self.environment.digest())
+        self.state = resume(workspace.checkpoint, job.digest(), self.environment)
         self.meter = Meter(notify, self.state.seconds)
         with self.meter.phase("loading"):
             model, encoder = warm.take(folder, job.protocol.precision)
@@ -78,6 +78,8 @@ class Run:
         self.paths = {"generation" if splits.test.written else "scoring": path}
         if job.mode == "train":
             self.paths["training"] = path
+        if self.state.moved:
+            self.paths[MOVED] = self.state.moved
         if splitting := warm.splitting:
             log.info("Split over %d ranks, %s.", group.size(), splitting.proof)
             self.paths["splitting"] = splitting.proof
@@ -117,35 +119,58 @@ class Run:
         """The adapter of the chosen checkpoint, or None where no training helped."""
         job, state, steps = self.job, self.state, len(self.steps)
         training = Training(self.engine, adapter.parameters, job.protocol, steps, job.seed)
-        if state.latest_adapter and state.training:
+        if state.step:
             adapter.load(state.latest_adapter)
-            training.restore(state.training)
+            training.restore(state)
 
         for stop in self.checkpoints[len(state.curve) :]:
-            with self.meter.phase("training"):
-                for done in range(state.step, stop):
-                    items = [self.splits.train[index] for index in self.steps[done]]
-                    training.begin_step(done, list(chain.from_iterable(items)))
-                    self.meter.advance(Meter.EXAMPLE * len(items))
-                losses = training.losses()
-            score, loss = self._validate(), fmean(losses) if losses else None
+            if state.step < stop:
+                self._take_steps(training, adapter, stop)
+                self._save()
+            score, loss = self._validate(), fmean(state.losses) if state.losses else None
             log.info("Step %d of %d: %.4f on validation.", stop, steps, score)
 
             state.curve.append(Checkpoint(step=stop, validation_score=score, loss=loss))
-            state.latest_adapter, state.training = adapter.to_bytes(), training.state()
+            state.losses = ()
             if state.chosen_step == stop > 0:
                 state.chosen_adapter = state.latest_adapter
-            self._save()
+        self._save()
 
         self.paths["memory"] = f"at most {training.budget} tokens at a time in training"
         if self.engine.model.is_activation_checkpointing:
             self.paths["memory"] += ", with gradient checkpointing"
-        return state.chosen_adapter
+        return state.chosen_adapter or None
+
+    def _take_steps(self, training: Training, adapter: Adapter, stop: int) -> None:
+        def note(step: int) -> None:
+            training.record(self.state)
+            self.state.step, self.state.latest_adapter = step, adapter.to_bytes()
+            self.meter.count_time()
+
+        with self.meter.phase("training"):
+            for done in range(self.state.step, stop):
+                # Every rank has the whole state, so the first can save it without the others. But
+                # they must all find a loss that is not finite together, at the next validation.
+                if done > self.state.step and self._is_asked_to_save() and training.is_sound():
+                    note(done)
+                    self._write_checkpoint()
+                items = [self.splits.train[index] for index in self.steps[done]]
+                training.begin_step(done, list(chain.from_iterable(items)))
+                self.meter.advance(Meter.EXAMPLE * len(items))
+            note(stop)
+
+    def _is_asked_to_save(self) -> bool:
+        return group.leads() and self.workspace.save_request.exists()
 
     def _save(self) -> None:
+        """Before each pass over items, since that cannot be cut in two."""
         group.require_agreement(self.state.digest())
         if group.leads():
-            self.state.save(self.workspace.checkpoint)
+            self._write_checkpoint()
+
+    def _write_checkpoint(self) -> None:
+        self.state.save(self.workspace.checkpoint)
+        self.workspace.save_request.unlink(missing_ok=True)
 
     def _validate(self) -> float:
         with self.meter.phase("validation"):

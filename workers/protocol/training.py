@@ -7,12 +7,14 @@ run that resumes needs only the adapter and the optimiser's state to go on as if
 import logging
 import math
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
+import safetensors.torch
 import torch
 
+from consortium.spec.errors import Refusal
 from consortium.spec.protocol import Optimiser, Protocol, Schedule
 from workers.protocol.budget import (
     batches,
@@ -21,6 +23,7 @@ from workers.protocol.budget import (
     starting_budget,
     within_memory,
 )
+from workers.protocol.checkpoint import RunState
 from workers.protocol.encoding import Passage
 from workers.protocol.engine import Engine, require_finite
 from workers.protocol.faults import is_out_of_memory, require_recoverable
@@ -95,6 +98,10 @@ class Training:
         self.optimiser.step()
         self._unread.append(torch.stack([loss, norm.to(loss.device)]))
 
+    def is_sound(self) -> bool:
+        """Whether `losses` would find nothing wrong."""
+        return not self._unread or bool(torch.stack(self._unread).isfinite().all())
+
     def losses(self) -> list[float]:
         """Of the steps since this was last asked, once they are done and known to be sound."""
         if not self._unread:
@@ -134,15 +141,36 @@ class Training:
         ]
         return torch.stack(shares).sum()
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "optimiser": self.optimiser.state_dict(),
-            "budget": self.budget,
-            "recomputes": self.engine.model.is_activation_checkpointing,
-        }
+    def record(self, state: RunState) -> None:
+        state.losses += tuple(self.losses())
+        state.budget, state.recomputes = self.budget, self.engine.model.is_activation_checkpointing
+        by_parameter = self.optimiser.state_dict()["state"]
+        state.optimiser = safetensors.torch.save(
+            {
+                f"{index}.{key}": tensor.contiguous()
+                for index, tensors in by_parameter.items()
+                for key, tensor in tensors.items()
+            }
+        )
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.optimiser.load_state_dict(state["optimiser"])
-        self.budget = min(self.budget, state["budget"])
-        if state["recomputes"]:
+    def restore(self, state: RunState) -> None:
+        self.optimiser.load_state_dict(
+            self.optimiser.state_dict() | {"state": self._by_parameter(state.optimiser)}
+        )
+        self.budget = min(self.budget, state.budget or self.budget)
+        if state.recomputes:
             self.engine.model.activation_checkpointing_enable()
+
+    def _by_parameter(self, content: bytes) -> dict[int, dict[str, torch.Tensor]]:
+        """Another worker may have written it, and the fused optimiser checks no shapes."""
+        saved = safetensors.torch.load(content)
+        found: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+        for index, weight in enumerate(self.parameters):
+            shapes = {"step": (), "exp_avg": weight.shape, "exp_avg_sq": weight.shape}
+            # A weight that has had no gradient yet, such as an unused expert's, has no state.
+            for key, shape in shapes.items() if f"{index}.step" in saved else ():
+                tensor = saved.get(f"{index}.{key}")
+                if tensor is None or tensor.shape != shape:
+                    raise Refusal("The checkpoint was not made for this model.")
+                found[index][key] = tensor.clone()
+        return found

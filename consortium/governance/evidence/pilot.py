@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 from consortium.governance.evidence.health_flags import Flag, flags
 from consortium.governance.evidence.measures import TaskMeasures, measure
 from consortium.governance.models import Pilot
-from consortium.runs.models import Grading, HubModel, Run
+from consortium.runs import prices
+from consortium.runs.models import Attempt, Grading, HubModel, Run
+from consortium.runs.prices import DeviceTime
 from consortium.stats import ratios
 from consortium.suites.models import Task
 
@@ -41,6 +43,7 @@ class PilotMeasures(BaseModel):
     seconds: float
     suite_seconds_before: float
     suite_seconds_after: float
+    cost: DeviceTime = Field(description="Of the task for one model, on the devices that ran it.")
 
 
 class ReferenceScore(BaseModel):
@@ -122,7 +125,10 @@ def pilot_measures(pilot: Pilot) -> PilotMeasures:
     others = {each.name: np.array(outcomes.column(each)) for each in kept}
     gradings = Grading.objects.filter(run__pilots=pilot)
     measures = measure(task, np.array(outcomes.column(task)), others, pilot.floor, gradings)
+    done = Attempt.objects.filter(run__pilots=pilot, run__task=task, outcome=Attempt.Outcome.DONE)
+    times = done.values_list("kind", "parts", "run__seconds")
     return PilotMeasures(
+        cost=prices.of((kind, parts * (took or 0) / len(models)) for kind, parts, took in times),
         measures=measures,
         flags=flags(measures),
         models=sorted(models, key=lambda row: (row.rank_after, row.model)),

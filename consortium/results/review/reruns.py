@@ -10,7 +10,7 @@ from consortium.members import audit_log
 from consortium.results import audits, issuing, visibility
 from consortium.results.models import Audit, Rerun, Result
 from consortium.results.review import corrections, objections, statements
-from consortium.runs.models import Purpose, Run, Submission, Worker
+from consortium.runs.models import Attempt, Purpose, Run, Submission, Worker
 from consortium.runs.scheduler import routing
 from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Conflict
@@ -19,8 +19,17 @@ from consortium.spec.errors import Conflict
 Software = dict[str, str | int]
 
 
+def had_a_hand(workers: Collection[int]) -> Q:
+    """Selects the finished runs that one of these has ended, or has handed on."""
+    handed_on = Attempt.objects.filter(Attempt.HANDED_ON, device__worker__in=workers)
+    begun = Q(pk__in=handed_on.values("run"), original=None)
+    return Q(state=Run.State.DONE) & (Q(worker__in=workers) | begun)
+
+
 def runs_by(worker: Worker) -> QuerySet[Run]:
-    return worker.runs.filter(state=Run.State.DONE).select_related("model", "task").order_by("pk")
+    return (
+        Run.objects.filter(had_a_hand([worker.pk])).select_related("model", "task").order_by("pk")
+    )
 
 
 def results_from(worker: Worker) -> QuerySet[Result]:

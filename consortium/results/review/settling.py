@@ -44,18 +44,23 @@ def _settle(dispute: Dispute) -> None:
     if dispute.run_stands:
         _tell_operators(dispute.opponents, dispute.run, "an audit of")
     elif dispute.run_is_disproved:
-        _tell_operators(dispute.supporters, dispute.run, "its report on")
+        _tell_operators(_behind(dispute), dispute.run, "its part in")
         _overturn(dispute)
     elif not dispute.pending and dispute.has_a_third_worker():
         audits.order(dispute.run, dispute.mode, Audit.Reason.DISPUTE, not_by=dispute.parties)
 
 
+def _behind(dispute: Dispute) -> set[int]:
+    """Of several that have shared a run, nobody can tell which made it wrong."""
+    return dispute.run.hands().union(filter(None, dispute.supporters))
+
+
 def _overturn(dispute: Dispute) -> None:
     """Whatever rests on the run leaves the board now, and is corrected when it has been redone."""
     run = dispute.run
-    beside = Run.objects.filter(submissions__runs=run, worker=run.worker_id, state=Run.State.DONE)
+    beside = Run.objects.filter(reruns.had_a_hand(run.hands()), submissions__runs=run)
     audits.check(beside.exclude(pk=run.pk).distinct(), Audit.Reason.SUSPECT)
-    reruns.redo(Run.objects.filter(pk=run.pk), DISPROVED, list(filter(None, dispute.supporters)))
+    reruns.redo(Run.objects.filter(pk=run.pk), DISPROVED, _behind(dispute))
     for rerun in Rerun.objects.filter(result__gradings__run=run):
         reruns.disprove(rerun, DISPROVED)
 

@@ -9,7 +9,7 @@ from consortium.core import blobs
 from consortium.results import audits, exposure
 from consortium.results.models import Audit, Disclosure, Result
 from consortium.results.signing import keys
-from consortium.runs.models import Grading
+from consortium.runs.models import Grading, Run, Worker
 from consortium.spec import peak
 from consortium.spec.bundle import manifest
 from consortium.spec.bundle.commitments import Commitments
@@ -116,6 +116,13 @@ def _commitments(grading: Grading) -> str:
     return blobs.store(whole.without_sizes().to_bytes())
 
 
+def _workers(run: Run) -> str:
+    names = (
+        Worker.objects.filter(pk__in=run.hands()).order_by("name").values_list("name", flat=True)
+    )
+    return " and ".join(names) or str(run.worker)
+
+
 def _describe_run(
     grading: Grading, suite: SuiteVersion, concluded: list[Audit], sealed: bool
 ) -> manifest.RunEntry:
@@ -129,7 +136,7 @@ def _describe_run(
         adapter=run.adapter or None,
         rate=run.peak_rate(suite),
         commitments=_commitments(grading) if sealed else None,
-        worker=str(run.worker),
+        worker=_workers(run),
         attempts=tuple(
             manifest.AttemptEntry(
                 worker=attempt.device.worker.name,

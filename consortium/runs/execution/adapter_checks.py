@@ -13,7 +13,7 @@ from consortium.spec.errors import Refusal
 
 LARGEST_ADAPTER = 512 * MIB
 LARGEST_HEADER = 4 * MIB
-NOT_SAFETENSORS = "The adapter is not a safetensors file of float32 tensors."
+NOT_SAFETENSORS = "The {} is not a safetensors file of float32 tensors."
 
 
 def most_weights(parameters: int, rank: int) -> int:
@@ -24,36 +24,36 @@ def most_weights(parameters: int, rank: int) -> int:
     return min(64 * rank * math.isqrt(parameters), LARGEST_ADAPTER // 4)
 
 
-def checked_digest(adapter: IO[bytes], most: int) -> str:
+def checked_digest(adapter: IO[bytes], most: int, name: str = "adapter") -> str:
     """A safetensors file is a length, a JSON header, and then the tensors back to back."""
     opening = adapter.read(8)
     if (length := int.from_bytes(opening, "little")) > LARGEST_HEADER:
-        raise Refusal(NOT_SAFETENSORS)
+        raise Refusal(NOT_SAFETENSORS.format(name))
     header = adapter.read(length)
-    if (weights := _declared_weights(header)) > most:
-        raise Refusal(f"An adapter for this model and protocol holds at most {most:,} numbers.")
+    if (weights := _declared_weights(header, name)) > most:
+        raise Refusal(f"An {name} for this model and protocol holds at most {most:,} numbers.")
     digest = hashlib.sha256(opening + header)
     for start in range(0, 4 * weights, MIB):
         due = min(MIB, 4 * weights - start)
         if len(piece := adapter.read(due)) < due:
-            raise Refusal(NOT_SAFETENSORS)
+            raise Refusal(NOT_SAFETENSORS.format(name))
         if not np.isfinite(np.frombuffer(piece, "<f4")).all():
-            raise Refusal("The adapter holds a number that is not finite.")
+            raise Refusal(f"The {name} holds a number that is not finite.")
         digest.update(piece)
     if adapter.read(1):
-        raise Refusal(NOT_SAFETENSORS)
+        raise Refusal(NOT_SAFETENSORS.format(name))
     return digest.hexdigest()
 
 
-def _declared_weights(header: bytes) -> int:
+def _declared_weights(header: bytes, name: str) -> int:
     # A tensor's entry has fewer than 20 pieces, and over 150 bytes.
-    bounded_json.require_few_values(header, "The adapter's header", LARGEST_HEADER // 8)
+    bounded_json.require_few_values(header, f"The {name}'s header", LARGEST_HEADER // 8)
     try:
         entries = json.loads(header.decode())
-        tensors = [tensor for name, tensor in entries.items() if name != "__metadata__"]
+        tensors = [tensor for key, tensor in entries.items() if key != "__metadata__"]
         declared = sum(math.prod(map(int, tensor["shape"][:8])) for tensor in tensors)
         if {tensor["dtype"] for tensor in tensors} == {"F32"} and declared >= 0:
             return declared
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         pass
-    raise Refusal(NOT_SAFETENSORS)
+    raise Refusal(NOT_SAFETENSORS.format(name))

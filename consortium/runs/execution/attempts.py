@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import IO
 
 from django.conf import settings
 from django.core.files import File
 from django.db import Error as DatabaseError
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -16,7 +18,7 @@ from consortium.core import blobs
 from consortium.core.lock import Busy, global_lock
 from consortium.members import retries
 from consortium.runs import evidence, redaction
-from consortium.runs.execution import failures, report_checks
+from consortium.runs.execution import checkpoints, failures, report_checks
 from consortium.runs.models import Attempt, Device, Run, Worker
 from consortium.runs.scheduler import dispatch, leases, outages, routing, timeouts
 from consortium.runs.scheduler.leases import storable
@@ -48,7 +50,7 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
         raise Conflict("This run is not on offer to this device.")
     with _server_faults_excused(attempt, reserve=False):
         job = planning.job_for(attempt.run)
-    owner = attempt.run.secret_to_id
+    owner, source = attempt.run.secret_to_id, checkpoints.to_resume_from(attempt)
     return Lease(
         attempt=str(attempt.pk),
         job=job,
@@ -56,6 +58,9 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
         time_limit_seconds=settings.RUN_TIME_LIMIT_SECONDS,
         sealed=attempt.run.task.is_sealed or None,
         secret=salted_hmac("hold", str(owner), algorithm="sha256").hexdigest() if owner else None,
+        checkpoint_seconds=settings.CHECKPOINT_SECONDS,
+        checkpoint_step=source.checkpoint_step if source else None,
+        void_attempts=attempt.run.void_attempts,
     )
 
 
@@ -63,10 +68,24 @@ def read_file(worker: Worker, attempt_id: int, digest: str) -> bytes:
     attempt = leased(worker, attempt_id)
     if digest not in planning.job_for(attempt.run).files():
         raise Forbidden("This file is no part of the job.")
-    reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
-    sealing.admit(reader, attempt.run.task, "a job's files")
+    _admit(worker, attempt, "a job's files")
     with _server_faults_excused(attempt, reserve=False):
         return blobs.read(digest)
+
+
+def read_checkpoint(worker: Worker, attempt_id: int) -> Iterator[bytes] | None:
+    attempt = leased(worker, attempt_id)
+    _admit(worker, attempt, "a run's checkpoint")
+    with _server_faults_excused(attempt, reserve=False):
+        return checkpoints.read(attempt)
+
+
+def keep_checkpoint(worker: Worker, attempt_id: int, sent: IO[bytes]) -> None:
+    """The run goes on whether or not this fails."""
+    attempt = leased(worker, attempt_id)
+    position = report_checks.Checker(attempt.run).check_checkpoint(sent)
+    sent.seek(0)
+    checkpoints.keep(attempt, position.step, sent)
 
 
 def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
@@ -79,13 +98,16 @@ def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
 
 
 def heartbeat(worker: Worker, attempt_id: int, beat: Heartbeat) -> None:
-    phase = beat.progress.phase
+    phase, fraction, now = beat.progress.phase, beat.progress.fraction, timezone.now()
     changes = {
-        "lease_until": timezone.now() + timeouts.lease(),
+        "heard_at": now,
+        "lease_until": now + timeouts.lease(),
         # Only a trusted worker can have a sealed run, and this spares the heartbeat a query.
         "phase": redaction.phase(phase) if worker.trusted else storable(phase),
-        "fraction": beat.progress.fraction,
+        "fraction": fraction,
     }
+    if fraction:
+        changes["first_fraction"] = Coalesce("first_fraction", fraction)
     if beat.log is not None:
         changes["log"] = storable(beat.log)
     if not _live(worker).filter(pk=attempt_id).update(**changes):
@@ -109,14 +131,15 @@ def report(
         if (followed := checked.description.environment.followed) != PROCEDURE:
             cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
             raise Refusal(f"{cause} Upgrade this worker.")
-        graded = evidence.prepare(attempt.run, checked.whole())
+        named = {"workers": _several_hands(attempt.run, worker)}
+        graded = evidence.prepare(attempt.run, checked.whole().model_copy(update=named))
         if adapter is not None and graded.report.adapter:
             blobs.store_file(graded.report.adapter, adapter.open())
     with global_lock():
         attempt = leased(worker, attempt_id)
         evidence.keep(attempt.run, graded, worker)
         Device.objects.filter(pk=attempt.device_id).update(faults_in_a_row=0, rests_until=None)
-        leases.close(attempt, Outcome.DONE, "", log)
+        leases.close(attempt, Outcome.DONE, "", log, heard=True)
     retries.clear(SERVING, str(attempt.run))
     retries.clear(failures.FETCHING, worker.name)
     completion.settle(attempt.run_id)
@@ -128,7 +151,7 @@ def give_up(worker: Worker, attempt_id: int, ending: Ending) -> None:
     with global_lock():
         attempt = leased(worker, attempt_id)
         ending = redaction.ending(attempt.run.task, ending)
-        failures.end(attempt, Outcome(ending.reason), storable(ending.cause), ending.log)
+        failures.give_up(attempt, ending.model_copy(update={"cause": storable(ending.cause)}))
 
 
 def expire_leases() -> None:
@@ -138,7 +161,7 @@ def expire_leases() -> None:
     # starts after the download, which is what the extra half is for.
     longest = timeouts.lease() + timedelta(seconds=1.5 * settings.RUN_TIME_LIMIT_SECONDS)
     cause = "The worker kept the run far beyond its time limit."
-    endless = open_attempts.filter(started_at__lt=now - longest)
+    endless = open_attempts.filter(started_at__lt=now - longest - F("outages"))
     retries.each_act("Ending a lease", endless, lambda it: failures.end(it, Outcome.LOST, cause))
 
 
@@ -160,9 +183,22 @@ def _start(claimant: QuerySet[Device], run_id: int) -> None:
             run_id=run_id,
             number=Attempt.objects.filter(run=run_id).count() + 1,
             process=device.process,
+            kind=device.kind,
+            parts=device.size,
             lease_until=timezone.now() + timeouts.lease(),
         )
         logger.info("run claimed", extra={"run": run_id, "device": str(device)})
+
+
+def _admit(worker: Worker, attempt: Attempt, what: str) -> None:
+    reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
+    sealing.admit(reader, attempt.run.task, what)
+
+
+def _several_hands(run: Run, last: Worker) -> tuple[str, ...] | None:
+    """Their names, with the one that finishes the run at the end. None if that has done it all."""
+    earlier = Worker.objects.filter(pk__in=run.hands() - {last.pk}).order_by("name")
+    return (*names, last.name) if (names := [each.name for each in earlier]) else None
 
 
 def _own(worker: Worker) -> QuerySet[Attempt]:

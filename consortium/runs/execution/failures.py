@@ -3,15 +3,19 @@
 The callers hold the lock.
 """
 
+from datetime import datetime
+
 from django.conf import settings
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from consortium.members import retries
-from consortium.runs.models import Attempt, Device, Run
-from consortium.runs.scheduler import dispatch, leases, routing, timeouts
+from consortium.runs.execution import checkpoints
+from consortium.runs.models import Attempt, Device, Run, Submission
+from consortium.runs.scheduler import dispatch, leases, outages, routing, timeouts
 from consortium.runs.submissions import completion
 from consortium.spec.errors import Unavailable
-from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED
+from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED, Ending
 
 Outcome = Attempt.Outcome
 
@@ -19,15 +23,37 @@ Outcome = Attempt.Outcome
 MOST_DELAYS = 150
 # A repository that has been hidden for a few minutes is likely to stay so: its vendor is told.
 MOST_DELAYS_WHILE_HIDDEN = 6
+# A run that freezes its machine for minutes, again and again, must stop in the end.
+MOST_FORGIVEN = 20
+NOT_IN_THE_FILES = (COMMIT_GONE, REPOSITORY_HIDDEN)
 FETCHING = "Fetching a model on a worker"
 
 
-def end(attempt: Attempt, outcome: Outcome, cause: str, log: str = "") -> None:
+def give_up(attempt: Attempt, ending: Ending) -> None:
+    """End the attempt on its worker's word."""
+    run, device = attempt.run, attempt.device
+    outcome, cause = Outcome(ending.reason), ending.cause
+    blames_its_files = outcome == Outcome.MODEL and not cause.endswith(NOT_IN_THE_FILES)
+    if blames_its_files and run.hands() - {device.worker_id}:
+        # Or one worker could have a rival's model fail on another, by what it hands on.
+        outcome = Outcome.INFRASTRUCTURE
+        cause = f"It failed after another worker's checkpoint, and starts again. {cause}"
+    if ending.spoilt or blames_its_files:
+        checkpoints.void(run)
+    if outcome == Outcome.RELEASED and _ran_out_of_time(attempt):
+        stay = (timezone.now() - attempt.started_at).total_seconds()
+        run.outlasted_seconds = max(run.outlasted_seconds, stay)
+    end(attempt, outcome, cause, ending.log, heard=True)
+
+
+def end(
+    attempt: Attempt, outcome: Outcome, cause: str, log: str = "", *, heard: bool = False
+) -> None:
     """Close the attempt, and queue its run again or fail it."""
     run, device, most_delays = attempt.run, attempt.device, MOST_DELAYS
     if outcome == Outcome.MODEL and cause.endswith(REPOSITORY_HIDDEN):
         outcome, most_delays = Outcome.HUB, MOST_DELAYS_WHILE_HIDDEN
-    leases.close(attempt, outcome, cause, log)
+    leases.close(attempt, outcome, cause, log, heard=heard)
     run.state, run.held_for = Run.State.QUEUED, ""
     match outcome:
         case Outcome.MODEL:
@@ -70,6 +96,38 @@ def excuse(attempt: Attempt, cause: str, *, reserve: bool, delay: bool) -> None:
         _delay(run, Run.Awaited.SERVER)
     run.save()
     dispatch.soon()
+
+
+def forgive(attempts: QuerySet[Attempt], silent_since: datetime) -> None:
+    """These attempts' process is heard again, so it was only cut off. That costs nobody anything.
+
+    Another worker may have their runs by now, and keeps them.
+    """
+    attempts.filter(ended_at=None).update(**outages.excuse())
+    for attempt in attempts.filter(outcome=Outcome.LOST, excused=False, ended_at__gt=silent_since):
+        run = Run.objects.filter(pk=attempt.run_id)
+        if attempt.run.attempts.filter(outcome=Outcome.LOST, excused=True).count() >= MOST_FORGIVEN:
+            continue
+        cause = "The worker was cut off from the site, at no cost to the run."
+        attempts.filter(pk=attempt.pk).update(excused=True, cause=cause)
+        rested = Device.objects.filter(pk=attempt.device_id, faults_in_a_row__gt=0)
+        rested.update(faults_in_a_row=F("faults_in_a_row") - 1, rests_until=None)
+        run.filter(state__in=Run.UNFINISHED, faults__gt=0).update(faults=F("faults") - 1)
+        if attempt.run.faults >= settings.MAX_ATTEMPTS and _is_wanted(attempt.run):
+            completion.retry_runs(run)
+    dispatch.soon()
+
+
+def _is_wanted(run: Run) -> bool:
+    stopped = run.submissions.filter(state=Submission.State.FAILED)
+    return run.kept or run.original_id is not None or stopped.exists()
+
+
+def _ran_out_of_time(attempt: Attempt) -> bool:
+    """Whether its device has had to leave before the run had come any further."""
+    leaves_at, step = attempt.device.leaves_at, attempt.checkpoint_step
+    further = step is not None and step > checkpoints.furthest_step(attempt.run, but=attempt)
+    return leaves_at is not None and leaves_at < timezone.now() + timeouts.beat() and not further
 
 
 def _fail(run: Run, device: Device, fault: Run.Fault, cause: str) -> None:

@@ -1,5 +1,6 @@
-"""What a report must satisfy before it is kept. A worker is trusted no further than this."""
+"""What a report or a checkpoint must satisfy to be kept. A worker is trusted no further."""
 
+import math
 from io import SEEK_END
 from itertools import pairwise
 from typing import IO
@@ -7,10 +8,12 @@ from typing import IO
 from consortium.runs.execution import adapter_checks
 from consortium.runs.models import Run
 from consortium.runs.submissions import planning
-from consortium.spec.bundle.archive import MIB
+from consortium.spec import checkpoint
+from consortium.spec.bundle.archive import MIB, MOST_RECORD_BYTES, Archive
 from consortium.spec.errors import Refusal
 from consortium.spec.grading import Output
 from consortium.spec.items import Item
+from consortium.spec.release import PROCEDURE
 from consortium.spec.report import NAMES_ITS_JOB, Report, Unspelled, job_digest
 from consortium.spec.report_file import (
     LARGEST_DESCRIPTION,
@@ -22,6 +25,9 @@ from consortium.suites.sealing import SERVER
 from consortium.suites.splits import StoredSplit
 
 LARGEST_REPORT = 128 * MIB
+LARGEST_CHECKPOINT = 1000 * MIB
+# In adapters. AdamW keeps two numbers for each weight, and a count for each tensor.
+CHECKPOINT_TENSORS = {checkpoint.LATEST: 1, checkpoint.CHOSEN: 1, checkpoint.OPTIMISER: 3}
 LONGEST_TOKEN = 512
 LARGEST_TOKEN_ID = 2**31
 MOST_SECONDS = 10**9
@@ -34,6 +40,11 @@ TOKEN_BYTES, SPARE_FOR_LONG_TOKENS = 32, 4 * MIB
 def largest_upload(run: Run) -> int:
     """A report and an adapter together, as far as that is known without reading the items."""
     return LARGEST_REPORT + adapter_checks.LARGEST_HEADER + 4 * _most_weights(run)
+
+
+def largest_checkpoint(run: Run) -> int:
+    tensors = sum(CHECKPOINT_TENSORS.values()) * (largest_upload(run) - LARGEST_REPORT)
+    return min(LARGEST_REPORT + MOST_RECORD_BYTES + tensors, LARGEST_CHECKPOINT)
 
 
 def _most_weights(run: Run) -> int:
@@ -83,6 +94,45 @@ class Checker:
         self._check_rounding(report)
         self._check_adapter(report, adapter)
         return file
+
+    def check_checkpoint(self, content: IO[bytes]) -> checkpoint.Position:
+        (position, parts), run = checkpoint.read(content), self.run
+        if position.job != planning.job_for(run).digest():
+            raise Refusal("The checkpoint is of another job.")
+        if position.step > (steps := self._steps()) or len(position.losses) > position.step:
+            raise Refusal(f"The checkpoint has taken more steps than the job's {steps:,}.")
+        due = {checkpoint.POSITION, checkpoint.REPORT}
+        due |= {checkpoint.LATEST, checkpoint.OPTIMISER} if position.step else set()
+        due |= {checkpoint.CHOSEN} if self._check_so_far(parts, position).chosen_step else set()
+        if parts.paths != due:
+            raise Refusal(f"This checkpoint must hold {', '.join(sorted(due))}, and no more.")
+        for path in sorted(due & CHECKPOINT_TENSORS.keys()):
+            with parts.open(path) as tensors:
+                name = "optimiser's state" if path == checkpoint.OPTIMISER else "adapter"
+                most = CHECKPOINT_TENSORS[path] * _most_weights(run)
+                adapter_checks.checked_digest(tensors, most, name)
+        return position
+
+    def _steps(self) -> int:
+        if self.run.mode != Run.Mode.TRAIN:
+            return 0
+        task = self.run.task.spec
+        epochs = self.protocol.schedules[task.definition.schedule].epochs
+        return epochs * math.ceil(task.sizes.train / self.protocol.batch_size)
+
+    def _check_so_far(self, parts: Archive, position: checkpoint.Position) -> Report:
+        self.require_size(parts.size(checkpoint.REPORT), "The checkpoint's report")
+        with parts.unpacked_copy(checkpoint.REPORT) as content:
+            file = ReportFile(content, self.items, "The checkpoint's report")
+            _check_description(report := file.description)
+            self._check_outputs(file)
+        if report.environment.followed != PROCEDURE:
+            raise Refusal(f"The checkpoint is not of procedure {PROCEDURE}.")
+        if file.trained is not None or any(each.step > position.step for each in report.curve):
+            raise Refusal("The checkpoint reports on training that it has yet to do.")
+        if report.curve:
+            _check_choice(report)
+        return report
 
     def _check_job(self, report: Report) -> None:
         if report.job is None:
@@ -145,6 +195,8 @@ def _check_description(report: Report) -> None:
         raise Refusal(f"Outputs aside, a report holds at most {LARGEST_DESCRIPTION:,} bytes.")
     if b"\\u0000" in description:
         raise Refusal("Outputs aside, a report cannot hold a NUL character.")
+    if report.workers is not None:
+        raise Refusal("Only the server names a run's workers.")
     if any(seconds > MOST_SECONDS for seconds in report.seconds.values()):
         raise Refusal("The report's timings are impossible.")
 

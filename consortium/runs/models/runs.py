@@ -1,7 +1,9 @@
 """A run, its attempts and its gradings."""
 
+from datetime import timedelta
+
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from consortium.core.choices import NamedChoices
@@ -80,6 +82,9 @@ class Run(models.Model):
     awaits = models.CharField(max_length=10, choices=Awaited, default=Awaited.HUB)
     held_for = models.CharField(max_length=32, blank=True, help_text="The machine with its work.")
     not_by = models.JSONField(default=list, help_text="The ids of workers that may not do it.")
+    not_by_blocs = models.JSONField(default=list, help_text="Nor may these blocs' workers.")
+    void_attempts = models.PositiveIntegerField(default=0, help_text="Their work was thrown away.")
+    outlasted_seconds = models.FloatField(default=0, help_text="A stay found too short.")
     outgrew_bytes = models.PositiveBigIntegerField(default=0, help_text="Memory found too small.")
 
     worker = models.ForeignKey(Worker, models.PROTECT, null=True, related_name="runs")
@@ -114,6 +119,14 @@ class Run(models.Model):
         """Its learning rate, unless it is one of that version's base runs."""
         is_base = self.protocol_id == suite.protocol_id
         return None if is_base else self.protocol.spec.optimiser.learning_rate
+
+    def handed_on(self) -> "QuerySet[Attempt]":
+        return self.attempts.filter(Attempt.HANDED_ON)
+
+    def hands(self) -> set[int]:
+        """The workers that have had a hand in it: the one that ended it, and any before."""
+        earlier = () if self.original_id else self.handed_on().values_list("device__worker")
+        return {worker for (worker,) in earlier} | ({self.worker_id} if self.worker_id else set())
 
     @property
     def is_models_fault(self) -> bool:
@@ -163,11 +176,18 @@ class Attempt(models.Model):
         LOST = "lost", "The worker was lost"
         CANCELLED = "cancelled"
 
+    # Those whose work a later attempt may have gone on from.
+    HANDED_ON = Q(checkpoint_step__isnull=False, number__gt=F("run__void_attempts"))
+
     run = models.ForeignKey(Run, models.PROTECT, related_name="attempts")
     number = models.PositiveIntegerField()
     device = models.ForeignKey(Device, models.PROTECT, related_name="attempts")
     process = models.CharField(max_length=32)
+    kind = models.CharField(max_length=200, blank=True, help_text="Of its device, at the time.")
+    parts = models.PositiveIntegerField(default=1, help_text="That device's GPUs or shares.")
     started_at = models.DateTimeField(default=timezone.now)
+    heard_at = models.DateTimeField(default=timezone.now, help_text="Its worker's last word on it.")
+    outages = models.DurationField(default=timedelta, help_text="How long no worker was heard.")
     lease_until = models.DateTimeField()
     excused_until = models.DateTimeField(
         null=True, help_text="A lease that runs out by then was cut short by the server."
@@ -175,6 +195,8 @@ class Attempt(models.Model):
     excused = models.BooleanField(default=False, help_text="It ended through the server's fault.")
     phase = models.CharField(max_length=300, blank=True)
     fraction = models.FloatField(default=0)
+    first_fraction = models.FloatField(null=True, help_text="Where it was when it first said.")
+    checkpoint_step = models.PositiveIntegerField(null=True, help_text="Of the last that it sent.")
     log = models.TextField(blank=True)
     ended_at = models.DateTimeField(null=True, db_index=True)
     outcome = models.CharField(max_length=16, choices=Outcome, blank=True)

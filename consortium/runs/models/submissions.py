@@ -116,6 +116,7 @@ class Hold(models.Model):
     review_began_at = models.DateTimeField(null=True, help_text="Members see results from then on.")
     released_at = models.DateTimeField(null=True, help_text="It may lie ahead.")
     public_name = models.CharField(max_length=400, blank=True, help_text="If not the tested one.")
+    looked_at = models.DateTimeField(null=True, help_text="When the tick last asked the Hub.")
     cause = models.TextField(blank=True, help_text="Why the last look at the Hub did not do.")
 
     def __str__(self) -> str:

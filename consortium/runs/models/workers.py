@@ -6,6 +6,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from consortium.members.models import Organisation
 from consortium.spec.queue import parts_of
 from consortium.spec.release import UNRECORDED_PROCEDURE, UNRECORDED_RELEASE
 
@@ -41,9 +42,20 @@ class Worker(models.Model):
     trusted = models.BooleanField(
         default=False, help_text="It may be given sealed tasks, and held or private models."
     )
+    organisation = models.ForeignKey(
+        Organisation,
+        models.PROTECT,
+        null=True,
+        related_name="workers",
+        help_text="Whose machines these are, if not the consortium's own.",
+    )
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def bloc(self) -> int | None:
+        return self.organisation.bloc if self.organisation else None
 
 
 class Device(models.Model):
@@ -68,6 +80,9 @@ class Device(models.Model):
     process = models.CharField(max_length=32, help_text="Blank once the worker has left.")
     seen_at = models.DateTimeField(default=timezone.now)
     paused = models.CharField(max_length=200, blank=True, help_text="Why it takes no run.")
+    polls = models.BooleanField(default=False, help_text="Its machine has no broker.")
+    leaves_at = models.DateTimeField(null=True, help_text="When its time limit ends its work.")
+    stay_seconds = models.FloatField(null=True, help_text="How long that was when it came.")
     offer = models.OneToOneField("Run", models.SET_NULL, null=True, related_name="offered_to")
     offered_at = models.DateTimeField(null=True)
     booked_by = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+")
@@ -86,6 +101,11 @@ class Device(models.Model):
     @property
     def is_gpu(self) -> bool:
         return self.name.startswith("cuda")
+
+    @property
+    def kind(self) -> str:
+        """Of each of its parts."""
+        return self.description.removeprefix(f"{self.size} × ")
 
     @cached_property
     def parts(self) -> frozenset[Part]:

@@ -22,7 +22,9 @@ def _app(url: str) -> Celery:
 
 
 def announce(devices: Sequence[Device]) -> None:
-    """Never raises or waits long: an offer that goes unheard is made again."""
+    """Never raises or waits long: the reply to the machine's next check-in has the offer too."""
+    if not (devices := [device for device in devices if not device.polls]):
+        return
     app = _app(settings.CELERY_BROKER_URL)
     try:
         with app.connection_for_write(settings.CELERY_BROKER_URL) as connection:

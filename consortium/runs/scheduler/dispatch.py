@@ -7,9 +7,8 @@ offers, which are made again.
 
 import logging
 import threading
-from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache
+from functools import cached_property
 
 from django.db import transaction
 from django.db.models import Exists, F, Q, QuerySet
@@ -100,30 +99,39 @@ def _plan() -> list[Slot]:
     running = [Slot(run, lanes[run], device) for run, (device, _) in under_way.items()]
     elapsed = {run: (now - since).total_seconds() for run, (_, since) in under_way.items()}
     usable = [each for each in devices if not each.rests_until or each.rests_until <= now]
-    timetable = Timetable(sorted(usable, key=routing.preference), running, _seconds_left(elapsed))
+    lengths = _Lengths(elapsed)
+    usable.sort(key=routing.preference)
+    timetable = Timetable(usable, running, lengths.seconds_left, lengths.has_time)
     return list(timetable.fill(routing.line_up(_ready(), devices, running)))
 
 
-def _seconds_left(elapsed: dict[int, float]) -> Callable[[int, Device], float]:
-    """By the clock, not by progress: a run that falls behind must not make room for more.
+class _Lengths:
+    """Most plans book nothing and meet no time limit, and so read nothing for this."""
 
-    Most plans book nothing, and never ask.
-    """
+    def __init__(self, elapsed: dict[int, float]) -> None:
+        self.elapsed = elapsed
 
-    @cache
-    def read() -> tuple[Speeds, dict[int, Run]]:
+    @cached_property
+    def speeds(self) -> Speeds:
+        return Speeds()
+
+    @cached_property
+    def runs(self) -> dict[int, Run]:
+        """One that is not here has ended meanwhile."""
         unfinished = Run.objects.filter(state__in=Run.UNFINISHED)
-        return Speeds(), unfinished.prefetch_related("model", "protocol", "task").in_bulk()
+        return unfinished.prefetch_related("model", "protocol", "task").in_bulk()
 
-    def seconds(run: int, device: Device) -> float:
-        speeds, runs = read()
-        if run not in runs:  # It has ended meanwhile.
+    def seconds_left(self, run: int, device: Device) -> float:
+        """By the clock, not by progress: a run that falls behind must not make room for more."""
+        if run not in self.runs:
             return 0
-        return max(
-            0, (speeds.seconds(runs[run], device) or UNMEASURED_SECONDS) - elapsed.get(run, 0)
-        )
+        whole = self.speeds.seconds(self.runs[run], device) or UNMEASURED_SECONDS
+        return max(0, whole - self.elapsed.get(run, 0))
 
-    return seconds
+    def has_time(self, run: int, device: Device) -> bool:
+        if device.leaves_at is None:
+            return True
+        return run in self.runs and self.speeds.has_time(self.runs[run], device)
 
 
 def _keep_bookings(bookings: dict[int, int]) -> None:

@@ -13,8 +13,9 @@ from django.utils import timezone
 
 from consortium.runs.models import Attempt, Device, QueueState, Run
 from consortium.runs.scheduler import routing
-from consortium.runs.scheduler.speeds import UNMEASURED_SECONDS, Speeds
+from consortium.runs.scheduler.speeds import UNMEASURED_SECONDS, Speeds, at_own_pace
 from consortium.runs.scheduler.timetable import Slot, Timetable
+from consortium.spec.queue import DISK_FULL, DISK_UNWRITABLE
 from consortium.spec.release import PROCEDURE
 
 LONG_QUEUE = 200
@@ -39,10 +40,12 @@ class Wait(StrEnum):
     NO_OTHER = "It needs a worker that has had no part in the run, and no such worker fits."
     OUTDATED = "The workers that fit follow another procedure than is required."
     UNFIT = "The workers that fit have not passed their self-check."
+    DISK = "The workers that fit have a full or failing disk. This costs the submitter nothing."
     AWAY = "The workers that fit are offline or paused."
+    LEAVING = "The workers that fit will have left before they could get anywhere with it."
     SERVER = "Our storage is failing. The work is kept, at no cost to the submitter."
     HUB = "The Hub is not answering. We keep trying, at no cost to the submitter."
-    UNHEARD = "The free workers are not receiving messages. The broker may be down."
+    UNHEARD = "The free workers are not taking the runs that they are offered."
     TURN = "Waiting for its turn."
 
 
@@ -81,7 +84,7 @@ def _play_forward() -> dict[int, Forecast]:
     devices = sorted(routing.available_devices(), key=routing.preference)
     queued = routing.queued_runs()
     runs = {run.pk: run for run in queued}
-    found = {pk: Forecast(wait) for pk, wait in _waits(runs.values(), devices, now)}
+    found = {pk: Forecast(wait) for pk, wait in _waits(runs.values(), devices, speeds, now)}
 
     def finish(seconds: float, measured: bool) -> datetime | None:
         plausible = measured and seconds < FARTHEST.total_seconds()
@@ -89,7 +92,7 @@ def _play_forward() -> dict[int, Forecast]:
 
     attempts = routing.open_attempts().select_related("device", "run")
     attempts = attempts.prefetch_related("run__task", "run__model", "run__protocol")
-    left = {attempt.run_id: _seconds_left(attempt, speeds, now) for attempt in attempts}
+    left = {attempt.run_id: _seconds_left(attempt, speeds) for attempt in attempts}
     lane_of = routing.lanes(Run.objects.filter(pk__in=left))
     running = [Slot(each.run_id, lane_of[each.run_id], each.device) for each in attempts]
 
@@ -130,27 +133,35 @@ def _play_forward() -> dict[int, Forecast]:
         end = heapq.heappop(ends)
         measured = end.measured
         timetable.end(end.slot)
-        turns.give_back(end.slot.lane, end.slot.device.size)
+        turns.give_back(end.slot.lane, end.slot.device.size, end.seconds - end.slot.start)
 
 
 def _waits(
-    runs: Iterable[Run], available: Sequence[Device], now: datetime
+    runs: Iterable[Run], available: Sequence[Device], speeds: Speeds, now: datetime
 ) -> Iterator[tuple[int, Wait]]:
     queue = QueueState.read()
     known, present = list(routing.known_devices()), list(routing.present_devices())
+
+    @functools.cache
+    def ready_for(needs: routing.Requirements) -> list[Device]:
+        """The one that stays longest comes first."""
+        ready = needs.ready(available)
+        return sorted(ready, key=lambda each: each.leaves_at or now + FARTHEST, reverse=True)
 
     def why_waiting(needs: routing.Requirements) -> Wait:
         if queue.paused_at:
             return Wait.PAUSED
         if not needs.fitting(known):
             return _why_none_fits(needs, known)
-        if ready := needs.ready(available):
+        if ready := ready_for(needs):
             return Wait.UNHEARD if all(device.missed_offers for device in ready) else Wait.TURN
         if needs.fitting(available):
             return Wait.NO_READER
         idle = needs.fitting(present)
         if any(device.procedure != PROCEDURE for device in idle):
             return Wait.OUTDATED
+        if any(device.paused in (DISK_FULL, DISK_UNWRITABLE) for device in idle):
+            return Wait.DISK
         return Wait.UNFIT if any(device.unfit for device in idle) else Wait.AWAY
 
     needs_of = {run: routing.Requirements.of(run) for run in runs}
@@ -159,6 +170,8 @@ def _waits(
         wait = waits[needs]
         if wait in (Wait.UNHEARD, Wait.TURN) and run.not_before and run.not_before > now:
             wait = Wait.HUB if run.awaits == Run.Awaited.HUB else Wait.SERVER
+        elif wait is Wait.TURN and not speeds.has_time(run, ready_for(needs)[0]):
+            wait = Wait.LEAVING
         yield run.pk, wait
 
 
@@ -169,17 +182,14 @@ def _why_none_fits(needs: routing.Requirements, known: Sequence[Device]) -> Wait
     lenient = needs._replace(private="", held=needs.held or bool(needs.private))
     if lenient.fitting(known):
         return Wait.NO_READER
-    if (lenient := lenient._replace(not_by=())).fitting(known):
+    if (lenient := lenient._replace(not_by=(), not_by_blocs=())).fitting(known):
         return Wait.NO_OTHER
     if lenient._replace(sealed=False, held=False).fitting(known):
         return Wait.HELD if lenient.held else Wait.NO_TRUST
     return Wait.NO_FIT
 
 
-def _seconds_left(attempt: Attempt, speeds: Speeds, now: datetime) -> float | None:
-    """From its own pace once that says something, and until then from earlier runs'."""
-    elapsed, done = (now - attempt.started_at).total_seconds(), attempt.fraction
-    if attempt.number == 1 and done >= 0.2:
-        return elapsed * (1 - done) / done
-    expected = speeds.seconds(attempt.run, attempt.device)
-    return None if expected is None else expected * (1 - done)
+def _seconds_left(attempt: Attempt, speeds: Speeds) -> float | None:
+    """From its own pace once that says something, and until then from other runs'."""
+    whole = at_own_pace(attempt) or speeds.seconds(attempt.run, attempt.device)
+    return None if whole is None else whole * (1 - attempt.fraction)

@@ -13,11 +13,16 @@ from consortium.suites import sealing
 logger = logging.getLogger(__name__)
 
 
-def close(attempt: Attempt, outcome: Attempt.Outcome, cause: str, log: str = "") -> None:
-    logs = {"log": storable(log)[-LOG_CHARACTERS:]} if log else {}
-    Attempt.objects.filter(pk=attempt.pk).update(
-        ended_at=timezone.now(), outcome=outcome, cause=cause, **logs
-    )
+def close(
+    attempt: Attempt, outcome: Attempt.Outcome, cause: str, log: str = "", *, heard: bool = False
+) -> None:
+    """It is `heard` if its worker has ended it."""
+    now = timezone.now()
+    changes: dict[str, object] = {"heard_at": now} if heard else {}
+    if log:
+        changes["log"] = storable(log)[-LOG_CHARACTERS:]
+    this = Attempt.objects.filter(pk=attempt.pk)
+    this.update(ended_at=now, outcome=outcome, cause=cause, **changes)
     logger.info("attempt ended", extra={"run": attempt.run_id, "outcome": outcome, "cause": cause})
 
 

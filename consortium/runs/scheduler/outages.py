@@ -2,7 +2,10 @@
 
 Every worker calls every few seconds. So when none is heard at all, it is the site, its database or
 its network that is down, or else there is no worker left to give a run to. Either way the clock of
-the leases stands still until one is heard again.
+the leases stands still until one is heard again. The same goes for a clock that jumps ahead.
+
+An outage that only some workers see cannot be told from their loss until they are back. See
+`failures.forgive`.
 """
 
 from datetime import datetime
@@ -45,5 +48,6 @@ def _resume(heard_at: datetime | None, now: datetime) -> None:
     first = QueueState.objects.filter(heard_at=heard_at).update(heard_at=now)
     if first and heard_at:
         live = Attempt.objects.filter(ended_at=None, lease_until__gt=heard_at)
-        live.update(lease_until=F("lease_until") + (now - heard_at), **excuse())
+        gap = now - heard_at
+        live.update(lease_until=F("lease_until") + gap, outages=F("outages") + gap, **excuse())
         QueueState.objects.update(resumed_at=now)

@@ -7,14 +7,14 @@ from functools import cache, lru_cache
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-from django.db.models import Case, F, Max, Q, QuerySet, Value, When
+from django.db.models import BooleanField, Case, ExpressionWrapper, F, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run
+from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run, Worker
 from consortium.runs.models.workers import Part
-from consortium.runs.scheduler import timeouts
-from consortium.runs.scheduler.fair_share import FairShare, Lane, Waiting
+from consortium.runs.scheduler import device_time, timeouts
+from consortium.runs.scheduler.fair_share import FairShare, Lane, Model, Waiting
 from consortium.runs.scheduler.timetable import Slot
 from consortium.spec.memory import least_memory
 from consortium.spec.queue import WARM_SECONDS
@@ -24,6 +24,8 @@ from consortium.suites.models import Task
 GIB = 2**30
 # A device that has been seen this recently is expected back.
 REMEMBERED = timedelta(days=7)
+# Fair shares go by the device time of this long.
+LATELY = timedelta(days=1)
 # Older GPUs emulate bfloat16, and lack the kernel for packed attention.
 MODERN_CAPABILITY = 8.0
 FAULTS = (Attempt.Outcome.INFRASTRUCTURE, Attempt.Outcome.MEMORY, Attempt.Outcome.LOST)
@@ -37,7 +39,7 @@ SECRET_MODEL = Q(model__private=True) | Q(secret_to__isnull=False)
 
 def known_devices() -> QuerySet[Device]:
     recent = Device.objects.filter(seen_at__gt=timezone.now() - REMEMBERED)
-    return recent.filter(worker__revoked_at=None).select_related("worker")
+    return recent.filter(worker__revoked_at=None).select_related("worker__organisation")
 
 
 def present_devices() -> QuerySet[Device]:
@@ -85,13 +87,14 @@ class Requirements(NamedTuple):
     not_by: tuple[int, ...] = ()
     held: bool = False
     private: str = ""  # Its repository, if that opens only to some Hub accounts.
+    not_by_blocs: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, run: Run) -> Self:
         model, held = run.model, run.secret_to_id is not None
-        size = model.parameters, run.protocol.spec.precision, run.outgrew_bytes
         private = model.hub_id if model.private or (held and not model.is_public) else ""
-        return cls(*size, run.task.is_sealed, tuple(run.not_by), held, private)
+        asks = run.task.is_sealed, tuple(run.not_by), held, private, tuple(run.not_by_blocs)
+        return cls(model.parameters, run.protocol.spec.precision, run.outgrew_bytes, *asks)
 
     @property
     def is_secret(self) -> bool:
@@ -110,6 +113,13 @@ class Requirements(NamedTuple):
             and parameters <= (device.most_parameters or parameters)
         )
 
+    def admits(self, worker: Worker) -> bool:
+        return (
+            worker.pk not in self.not_by
+            and (not self.not_by_blocs or worker.bloc not in self.not_by_blocs)
+            and (not self.is_secret or worker.trusted)
+        )
+
     def fitting(self, devices: Iterable[Device]) -> list[Device]:
         """One that has yet to try a private repository counts, or an audit would not be awaited."""
         return _smallest(
@@ -117,8 +127,7 @@ class Requirements(NamedTuple):
                 device
                 for device in devices
                 if self.is_held_by(device)
-                and device.worker_id not in self.not_by
-                and (not self.is_secret or device.worker.trusted)
+                and self.admits(device.worker)
                 and (not self.private or device.reads.get(self.private, True))
             ]
         )
@@ -177,22 +186,38 @@ class Preferences(NamedTuple):
 
     needs: Requirements
     gave_up: frozenset[int]  # On an audit, the workers that have tried it.
+    hands: frozenset[int]  # On any other run, those that have handed it on.
     held_for: str
     interruptions: tuple[tuple[str, bool], ...]  # Each one's machine, and whether it was at fault.
 
 
+class _History:
+    """What earlier attempts say about where each waiting run should go."""
+
+    def __init__(self) -> None:
+        self._interruptions: dict[int, list[tuple[str, bool]]] = defaultdict(list)
+        self._gave_up: dict[int, set[int]] = defaultdict(set)
+        self._hands: dict[int, set[int]] = defaultdict(set)
+        earlier = Attempt.objects.filter(run__state=Run.State.QUEUED).order_by("pk")
+        for run, purpose, worker, machine, outcome, excused, handed_on in earlier.values_list(
+            *("run", "run__purpose", "device__worker", "device__machine", "outcome", "excused"),
+            ExpressionWrapper(Attempt.HANDED_ON, BooleanField()),
+        ):
+            if outcome in INTERRUPTIONS:
+                self._interruptions[run].append((machine, outcome in FAULTS and not excused))
+            if handed_on and purpose != Purpose.AUDIT:
+                self._hands[run].add(worker)
+            if purpose == Purpose.AUDIT and not excused:
+                self._gave_up[run].add(worker)
+
+    def preferences(self, run: int, needs: Requirements, held_for: str) -> Preferences:
+        workers = frozenset(self._gave_up.get(run, ())), frozenset(self._hands.get(run, ()))
+        return Preferences(needs, *workers, held_for, tuple(self._interruptions.get(run, ())))
+
+
 def line_up(runs: QuerySet[Run], devices: Sequence[Device], running: Iterable[Slot]) -> FairShare:
     """The turns of these runs on these devices, whether or not they are free just now."""
-    history = defaultdict(list)
-    gave_up: dict[int, frozenset[int]] = defaultdict(frozenset)
-    earlier = Attempt.objects.filter(run__state=Run.State.QUEUED).order_by("pk")
-    for run_id, purpose, worker, machine, outcome, excused in earlier.values_list(
-        "run", "run__purpose", "device__worker", "device__machine", "outcome", "excused"
-    ):
-        if outcome in INTERRUPTIONS:
-            history[run_id].append((machine, outcome in FAULTS and not excused))
-        if purpose == Purpose.AUDIT and not excused:
-            gave_up[run_id] |= {worker}
+    history = _History()
     # After an outage, machines come back one by one.
     resumed_at = QueueState.read().resumed_at
     returning = resumed_at is not None and timezone.now() < resumed_at + timeouts.silence()
@@ -207,37 +232,42 @@ def line_up(runs: QuerySet[Run], devices: Sequence[Device], running: Iterable[Sl
     repository = Case(When(PRIVATE, then="model__hub_id"), default=Value(""))
     rows = with_bloc(runs.prefetch_related(None)).values_list(
         *("pk", "purpose", "bloc", "held_for", "model", "secret_to", repository, "not_by"),
-        *("model__parameters", "protocol__record__precision", "outgrew_bytes", "task"),
+        *("not_by_blocs", "model__parameters", "protocol__record__precision", "outgrew_bytes"),
+        "task",
     )
-    tasks, warm = Task.objects.in_bulk({row[-1] for row in rows}), _warm_devices(devices)
+    tasks = Task.objects.in_bulk({row[-1] for row in rows})
     booked = {each.booked_by_id: frozenset([each.pk]) for each in devices if each.booked_by_id}
     waiting = []
     is_sealed = {pk: task.is_sealed for pk, task in tasks.items()}
     for pk, purpose, bloc, held_for, model, secret_to, private, not_by, *facts in rows:
-        parameters, precision, outgrew_bytes, task = facts
-        asks = is_sealed[task], tuple(not_by), secret_to is not None, private
+        not_by_blocs, parameters, precision, outgrew_bytes, task = facts
+        asks = is_sealed[task], tuple(not_by), secret_to is not None, private, tuple(not_by_blocs)
         needs = Requirements(parameters, precision, outgrew_bytes, *asks)
-        preferences = Preferences(needs, gave_up[pk], held_for, tuple(history.get(pk, ())))
-        ties = warm[model, secret_to], booked.get(pk, frozenset())
-        waiting.append(Waiting(pk, lane(purpose, bloc), *choices(preferences), *ties))
+        suitable, resuming = choices(history.preferences(pk, needs, held_for))
+        ties = resuming, booked.get(pk, frozenset())
+        waiting.append(Waiting(pk, lane(purpose, bloc), suitable, (model, secret_to), *ties))
     busy = [slot.lane for slot in running for _ in slot.device.parts]
-    return FairShare(waiting, busy, _last_turns(), {each.pk: each.size for each in devices})
-
-
-def _warm_devices(devices: Sequence[Device]) -> dict[tuple[int, int | None], frozenset[int]]:
-    """By model and secrecy, the devices that have just finished such a run, and have it loaded."""
-    recent = Attempt.objects.filter(ended_at__gt=timezone.now() - timedelta(seconds=WARM_SECONDS))
-    rows = recent.order_by("ended_at").values_list(
-        "device", "run__model", "run__secret_to", "outcome"
-    )
     parts = {device.pk: device.parts for device in devices}
-    latest = {part: row for row in rows for part in parts.get(row[0], ())}
-    warm: dict[tuple[int, int | None], frozenset[int]] = defaultdict(frozenset)
-    for device, model, secret_to, outcome in set(latest.values()):
-        undisturbed = all(latest[part][0] == device for part in parts[device])
-        if outcome == Attempt.Outcome.DONE and undisturbed:
-            warm[model, secret_to] |= {device}
-    return warm
+    return FairShare(waiting, busy, _used_lately(), _loaded(devices), parts)
+
+
+def _loaded(devices: Sequence[Device]) -> dict[int, Model]:
+    """By device, the model and secrecy of the run that it has in hand, or has just finished."""
+    warm_since = timezone.now() - timedelta(seconds=WARM_SECONDS)
+    recent = Attempt.objects.filter(Q(ended_at=None) | Q(ended_at__gt=warm_since))
+    rows = recent.filter(process=F("device__process")).order_by("pk")
+    parts = {device.pk: device.parts for device in devices}
+    latest = {
+        part: row
+        for row in rows.values_list("device", "run__model", "run__secret_to", "outcome")
+        for part in parts.get(row[0], ())
+    }
+    return {
+        device: (model, secret_to)
+        for device, model, secret_to, outcome in latest.values()
+        if outcome in ("", Attempt.Outcome.DONE)
+        and all(latest[part][0] == device for part in parts[device])
+    }
 
 
 def _suitable(run: Preferences, devices: Sequence[Device], returning: bool) -> list[Device]:
@@ -247,24 +277,24 @@ def _suitable(run: Preferences, devices: Sequence[Device], returning: bool) -> l
     if run.held_for and (reserved or returning):
         return reserved
     faults = Counter(machine for machine, at_fault in run.interruptions if at_fault)
+    outsiders = {device.worker_id for device in suitable} - run.hands
     preferences: list[Callable[[Device], bool]] = [
         lambda device: device.worker_id not in run.gave_up,
         # Processors are slow in bfloat16: such a run is better off waiting for a GPU.
         lambda device: device.is_gpu or run.needs.precision == "float32",
         lambda device: faults[device.machine] < 2,
+        # The last worker that has had no hand in it is needed for its audits.
+        lambda device: device.worker_id in run.hands or len(outsiders) > 1,
     ]
     for preferred in preferences:
         suitable = list(filter(preferred, suitable)) or suitable
     return suitable
 
 
-def _last_turns() -> dict[Lane, float]:
-    recent = with_bloc(Run.objects.filter(attempts__ended_at__gt=timezone.now() - REMEMBERED))
-    running = with_bloc(Run.objects.filter(state=Run.State.RUNNING))
-    last_turns: dict[Lane, float] = {}
-    for runs in (recent, running):
-        rows = runs.values_list("purpose", "bloc").annotate(Max("attempts__pk"))  # type: ignore[misc]
-        for purpose, bloc, attempt in rows:
-            key = lane(purpose, bloc)
-            last_turns[key] = max(last_turns.get(key, 0), attempt or 0)
-    return last_turns
+def _used_lately() -> dict[Lane, float]:
+    now, used = timezone.now(), defaultdict[Lane, float](float)
+    whose = "run__purpose", "run__organisation__affiliate_of", "run__organisation"
+    times = device_time.seconds_by(Attempt.objects.all(), now - LATELY, now, *whose)
+    for (purpose, head, organisation), seconds in times:
+        used[lane(purpose, head or organisation)] += seconds
+    return used

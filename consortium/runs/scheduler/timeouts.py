@@ -9,9 +9,9 @@ from consortium.spec.queue import Pace
 LONGEST_BACKOFF = timedelta(minutes=10)
 
 
-def pace(try_to_read: tuple[str, ...] | None = None) -> Pace:
+def pace() -> Pace:
     lease, beat = settings.LEASE_SECONDS, min(5, settings.LEASE_SECONDS / 8)
-    return Pace(heartbeat_seconds=beat, lease_seconds=lease, try_to_read=try_to_read)
+    return Pace(heartbeat_seconds=beat, lease_seconds=lease)
 
 
 def lease() -> timedelta:

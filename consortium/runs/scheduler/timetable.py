@@ -29,6 +29,7 @@ class Timetable:
     """`devices` are in order of preference. Times are seconds from now.
 
     `seconds` says how long a run has to go on a device, and is asked only about a booking.
+    `has_time` says whether a device will stay long enough for a run.
     """
 
     def __init__(
@@ -36,8 +37,9 @@ class Timetable:
         devices: Sequence[Device],
         running: Iterable[Slot],
         seconds: Callable[[int, Device], float],
+        has_time: Callable[[int, Device], bool] = lambda _run, _device: True,
     ) -> None:
-        self.seconds, self.clock = seconds, 0.0
+        self.seconds, self.has_time, self.clock = seconds, has_time, 0.0
         self._devices = {device.pk: device for device in devices}
         self._preference = {device.pk: place for place, device in enumerate(devices)}
         self._slots: dict[Part, list[Slot]] = defaultdict(list)
@@ -60,7 +62,7 @@ class Timetable:
             if turn := self._renew(turns, self._booked_before.pop()):
                 yield self._place(*turn)
         while turn := turns.take(
-            self._preferred(self._free), self._preferred(self._bookable), self._free_at
+            self._preferred(self._free), self._preferred(self._bookable), self._free_at, self._stays
         ):
             yield self._place(*turn)
         for device in self._preferred(self._gaps):
@@ -88,7 +90,14 @@ class Timetable:
 
         free, bookable = unpromised(self._free), unpromised(self._bookable)
         (free if group.pk in self._free else bookable).insert(0, group.pk)
-        return turns.take(free, bookable, self._free_at, only=lambda run: run == group.booked_by_id)
+
+        def is_booked(run: int, device: int) -> bool:
+            return run == group.booked_by_id and self._stays(run, device)
+
+        return turns.take(free, bookable, self._free_at, is_booked)
+
+    def _stays(self, run: int, device: int) -> bool:
+        return self.has_time(run, self._devices[device])
 
     def _place(self, waiting: Waiting, device: int) -> Slot:
         if device in self._free:
@@ -104,8 +113,9 @@ class Timetable:
         if (until := self._gaps.pop(device, None)) is None:
             return None
 
-        def is_short(run: int) -> bool:
-            return self.clock + self.seconds(run, self._devices[device]) <= until
+        def is_short(run: int, device: int) -> bool:
+            end = self.clock + self.seconds(run, self._devices[device])
+            return end <= until and self._stays(run, device)
 
         turn = turns.take([device], only=is_short)
         return turn[0] if turn else None

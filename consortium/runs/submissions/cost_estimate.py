@@ -1,11 +1,11 @@
 """What a submission would cost, before it is made."""
 
+from django.conf import settings
 from pydantic import BaseModel, Field
 
 from consortium.members.models import Organisation
 from consortium.runs.models import HubModel, Run
-from consortium.runs.scheduler import routing
-from consortium.runs.scheduler.speeds import Speeds
+from consortium.runs.scheduler import routing, speeds
 from consortium.runs.submissions import capacity, planning, quota
 from consortium.suites.models import SuiteVersion
 
@@ -17,6 +17,8 @@ class CostEstimate(BaseModel):
     device_seconds: float | None = Field(
         description="For the new runs. Null until a device that fits has finished some run."
     )
+    price: float | None = Field(description="Of that time, if the operator has set a price.")
+    currency: str
     fits: bool = Field(description="Whether any worker that has joined can take this model.")
     cost: float = Field(description="What submitting it would take from the quota.")
     quota_left: float
@@ -41,18 +43,15 @@ def estimate(
         Run(model=model, task=task, protocol=suite.protocol, seed=seed, secret_to=secret_to)
         for task, _, seed in quote.new
     ]
-    speeds, devices = Speeds(), sorted(routing.known_devices(), key=routing.preference)
-    fitting = [routing.Requirements.of(run).fitting(devices) for run in new]
-    seconds = [
-        next(filter(None, (speeds.seconds(run, device) for device in its)), None)
-        for run, its in zip(new, fitting, strict=True)
-    ]
+    time, devices = speeds.expected_time(new), list(routing.known_devices())
     return CostEstimate(
         suite=suite.slug,
         runs=len(quote.slots),
         new_runs=len(new),
-        device_seconds=sum(filter(None, seconds)) if all(seconds) else None,
-        fits=all(fitting),
+        device_seconds=3600 * time.hours if time else None,
+        price=time.price if time else None,
+        currency=settings.CURRENCY,
+        fits=all(routing.can_be_taken(run, devices) for run in new),
         cost=quote.cost,
         quota_left=quota.ledger(organisation).left,
     )

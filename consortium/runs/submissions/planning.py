@@ -7,7 +7,7 @@ from django.db.models import Max, Q
 from consortium.core import blobs
 from consortium.core.lock import global_lock
 from consortium.members.models import Organisation
-from consortium.runs.models import HubModel, Purpose, Run, Submission, learning_rates
+from consortium.runs.models import HubModel, Purpose, Run, Submission, Worker, learning_rates
 from consortium.runs.scheduler import dispatch
 from consortium.runs.submissions import completion, reuse
 from consortium.spec.errors import Conflict
@@ -118,8 +118,20 @@ def replicate(original: Run, mode: Run.Mode, not_by: Collection[int] = ()) -> Ru
         original=original,
         secret_to=original.secret_to,
         purpose=Purpose.AUDIT,
-        not_by=sorted(filter(None, {original.worker_id, *not_by})),
+        **independent_of(original, not_by),
     )
+
+
+def independent_of(run: Run, others: Collection[int] = ()) -> dict[str, list[int]]:
+    """Who may not repeat it: these workers, any that had a hand in it, and all that are owned by
+    the bloc of one of those, or of the run's submitter.
+    """
+    workers = Worker.objects.filter(pk__in={*run.hands(), *others}).select_related("organisation")
+    blocs = {each.bloc for each in (*workers, run.organisation) if each}
+    return {
+        "not_by": sorted(worker.pk for worker in workers),
+        "not_by_blocs": sorted(filter(None, blocs)),
+    }
 
 
 def job_for(run: Run) -> Job:

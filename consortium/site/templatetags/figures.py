@@ -5,6 +5,7 @@ from datetime import datetime
 from django import template
 from django.utils import timezone
 
+from consortium.runs.prices import DeviceTime
 from consortium.site import charts
 
 register = template.Library()
@@ -50,3 +51,14 @@ def fixed(value: float | None, places: int) -> str:
 @register.filter
 def amount(value: float) -> str:
     return f"{value:.2f}".rstrip("0").removesuffix(".")
+
+
+@register.filter
+def grouped(value: float | None) -> str:
+    return f"{value:,.2f}" if isinstance(value, int | float) else MISSING
+
+
+@register.filter
+def device_time(time: DeviceTime) -> str:
+    price = "" if time.price is None else f" ({grouped(time.price)} {time.currency})"
+    return f"{duration(3600 * time.hours)} of device time{price}"

@@ -28,7 +28,7 @@ class WorkerProcess(Service):
     ):
         self.home = home
         settings |= {"CONSORTIUM_URL": site, "CONSORTIUM_WORKER_TOKEN": token}
-        settings |= {"CELERY_BROKER_URL": broker, "OPENBLAS_NUM_THREADS": 1}
+        settings |= {"OPENBLAS_NUM_THREADS": 1} | ({"CELERY_BROKER_URL": broker} if broker else {})
         command = [sys.executable, "-m", module, "start", "--home", home]
         command += ["--device", device, "--threads", "1", *flags]
         log, environment = home.with_suffix(".log"), clean_environment(**settings)
@@ -75,10 +75,10 @@ class Deployment:
         for pool in self.pools.values():
             pool.start()
 
-    def start_worker(self, name, token, site=None, *flags):
-        hub = {key: value for key, value in self.settings.items() if key == "HF_ENDPOINT"}
-        home = self.folder / name
-        return self._keep(WorkerProcess(home, site or self.url, token, self.broker, *flags, **hub))
+    def start_worker(self, name, token, site=None, *flags, polls=False, **options):
+        options |= {key: value for key, value in self.settings.items() if key == "HF_ENDPOINT"}
+        home, broker = self.folder / name, None if polls else self.broker
+        return self._keep(WorkerProcess(home, site or self.url, token, broker, *flags, **options))
 
     def logs(self):
         files = sorted(self.folder.glob("*.log"))

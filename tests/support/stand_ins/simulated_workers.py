@@ -41,8 +41,8 @@ def sound_report(run, machine=EXACT, skill=None, **changes):
 def let_pass(seconds):
     """Move every clock of the queue back, as if so much time had gone by in silence."""
     clocks = {
-        Attempt: ["started_at", "lease_until", "ended_at"],
-        Device: ["seen_at", "offered_at", "rests_until"],
+        Attempt: ["started_at", "heard_at", "lease_until", "ended_at"],
+        Device: ["seen_at", "offered_at", "rests_until", "leaves_at"],
         Run: ["not_before"],
     }
     for model, fields in clocks.items():

@@ -1,7 +1,6 @@
 """Finished work is deleted only once the server has taken it, or has truly rejected it."""
 
 import json
-import threading
 
 import httpx2
 import pytest
@@ -11,6 +10,7 @@ from consortium.spec.queue import Lease, Pace
 from tests.support.jobs import lay_out_job
 from workers.daemon.attempt import Attempt, workspace_for
 from workers.daemon.server import Server
+from workers.daemon.shutdown import Shutdown
 from workers.devices import choose_devices
 from workers.warm_child import WarmChild
 from workers.workspace import write_atomically
@@ -37,7 +37,7 @@ OUTAGE = [ours(503, "storage"), httpx2.Response(502), httpx2.Response(404, text=
     ],
 )
 def test_a_report_is_kept_until_it_is_taken_or_rejected(tmp_path, answers, stopping, kept, ending):
-    left, endings, release = list(answers), [], threading.Event()
+    left, endings, shutdown = list(answers), [], Shutdown()
 
     def answer(request):
         if request.url.path.endswith("/ending"):
@@ -53,8 +53,8 @@ def test_a_report_is_kept_until_it_is_taken_or_rejected(tmp_path, answers, stopp
     report = workspace_for(tmp_path, "1", lease).report
     write_atomically(report, b"{}")
     if stopping:
-        release.set()
+        shutdown.release.set()
 
     child = WarmChild(*choose_devices(["cpu"]))
-    Attempt(server, lease, release, lambda stop: stop, child).execute("1", tmp_path, None)
+    Attempt(server, lease, shutdown, lambda stop: stop, child).execute("1", tmp_path, None)
     assert (left, report.exists(), endings) == ([], kept, [ending] if ending else [])

@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from consortium.spec.queue import Pace
 from tests.support.servers.services import wait_until
 from workers import devices
 from workers.daemon import fitness
 from workers.daemon.groups import on_demand
+from workers.daemon.limits import Limits
 from workers.daemon.machine import Machine
 from workers.daemon.pool import Pool
 from workers.devices import Gpu, choose_devices
@@ -103,11 +105,10 @@ def test_a_group_is_unfit_with_any_of_its_cards_and_is_tried_again_after_its_own
     offered, tmp_path, monkeypatch
 ):
     said = []
-    pace = SimpleNamespace(heartbeat_seconds=1, lease_seconds=8, try_to_read=None)
-    server = SimpleNamespace(url="", check_in=lambda word: said.append(word) or pace)
-    machine = Machine(
-        server, tmp_path, SimpleNamespace(endpoint=None), [*offered(cards(2)).values()]
-    )
+    pace = Pace(heartbeat_seconds=1, lease_seconds=8)
+    server = SimpleNamespace(url="", patience=8, check_in=lambda word: said.append(word) or pace)
+    cache, devices = SimpleNamespace(endpoint=None), [*offered(cards(2)).values()]
+    machine = Machine(server, tmp_path, cache, devices, Limits(), has_broker=False)
 
     def check(device, *_, **__):
         return SimpleNamespace(failure=broken.get(device.spec.name), log="")

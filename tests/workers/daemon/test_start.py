@@ -39,7 +39,7 @@ def child_of(worker):
         ({"CONSORTIUM_URL": "http://[::1"}, "CONSORTIUM_URL"),
         ({"CONSORTIUM_WORKER_TOKEN": " "}, "Set CONSORTIUM_WORKER_TOKEN"),
         ({"CONSORTIUM_WORKER_TOKEN": "tøken"}, "Set CONSORTIUM_WORKER_TOKEN"),
-        ({"CELERY_BROKER_URL": ""}, "Set CELERY_BROKER_URL"),
+        ({"CELERY_BROKER_URL": "nonsense://"}, "CELERY_BROKER_URL should look like"),
     ],
 )
 def test_a_missing_or_malformed_setting_is_named(changes, cause, monkeypatch, capsys, tmp_path):

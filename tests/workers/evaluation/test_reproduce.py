@@ -91,7 +91,7 @@ def test_a_real_result_verifies_reproduces_identically_and_passes_its_audit(
 def kill_a_rank_at_a_checkpoint(stack, worker):
     stack.wait(Run.objects.filter(state="running").exists)
     # Unlike `rglob`, this passes over a folder that is renamed meanwhile.
-    saved = partial(glob, "**/checkpoint.pt", root_dir=worker.home, recursive=True)
+    saved = partial(glob, "**/checkpoint.zip", root_dir=worker.home, recursive=True)
     wait_until(saved, "a checkpoint", pause=0.01)
     children = psutil.Process(worker.process.pid).children()
     [each for each in children if "workers.protocol" in each.cmdline()][-1].kill()

@@ -72,7 +72,7 @@ def test_lack_of_memory_splits_a_step_and_then_recomputes_without_changing_it(en
     losses, weights, training = train(cramped, encoder, without_dropout())
     expected_losses, expected_weights, undisturbed = train(roomy, encoder, without_dropout())
     assert recomputes or training.budget < undisturbed.budget
-    assert training.state()["recomputes"] == recomputes
+    assert cramped.model.is_activation_checkpointing == recomputes
     assert losses == pytest.approx(expected_losses, abs=1e-5)
     torch.testing.assert_close(weights, expected_weights, atol=2e-5, rtol=0)
 

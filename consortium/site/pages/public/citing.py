@@ -1,6 +1,7 @@
 """What other sites take from ours: badges, citations and the feed. All are the public's view."""
 
 from datetime import datetime
+from functools import partial
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
@@ -58,12 +59,12 @@ def bibtex(request: HttpRequest, id: str) -> HttpResponse:
 @public_page("feed.atom", "feed")
 def feed(request: HttpRequest) -> HttpResponse:
     """Publications, corrections and marks, newest first."""
-    results = visibility.published().select_related("model", "suite", "correction", "mark")
-    results = results.order_by("-published_at")
+    results = visibility.for_a_list(visibility.published()).order_by("-published_at")
+    publication = partial(_publication, exposures=exposure.Exposures())
     marks = NonCompliance.objects.select_related("result__model", "result__suite").order_by(
         "-created_at"
     )
-    news = [*map(_publication, results[:FEED_ENTRIES]), *map(_marking, marks[:FEED_ENTRIES])]
+    news = [*map(publication, results[:FEED_ENTRIES]), *map(_marking, marks[:FEED_ENTRIES])]
     atom = Atom1Feed(
         title=f"{settings.CONSORTIUM_NAME}: results",
         link=f"{settings.SITE_URL}/",
@@ -84,11 +85,11 @@ def feed(request: HttpRequest) -> HttpResponse:
     return HttpResponse(atom.writeString("utf-8"), content_type=atom.content_type)
 
 
-def _publication(result: Result) -> tuple[datetime, str, str, str]:
+def _publication(result: Result, exposures: exposure.Exposures) -> tuple[datetime, str, str, str]:
     assert result.published_at
     title = f"{result.model}: {result.ratio:.2f} on {result.suite}"
     summary = f"Result {result}, for commit {result.model.revision}."
-    if seen := exposure.of(result):
+    if seen := exposures.of(result):
         summary += f" {seen}."
     if not (now := status.of(result)).is_ranked:
         summary += f" {now}"
