@@ -50,7 +50,7 @@ bench: install
 	$(BIN)/python -m benchmarks.speed --cases run gsm8k --precision fastest --models qwen3_5_text gpt_oss
 
 faults: install
-	$(BIN)/python -m benchmarks.faults
+	for seed in 1 2 3; do $(BIN)/python -m benchmarks.faults --seed $$seed || exit; done
 
 # torch is pinned without its build tag, and without the GPU libraries that differ by platform.
 lock:

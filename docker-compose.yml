@@ -84,7 +84,9 @@ services:
   # Starting `web` starts them all.
   web-writes:
     <<: *server
-    command: [consortium, serve, --bind, "unix:/run/consortium/writes.sock"]
+    command: [consortium, serve, --bind, "unix:/run/consortium/writes.sock", --nice]
+    # Grading a burst of reports must not keep heartbeats waiting.
+    cpu_shares: 128
     depends_on: &migrated
       migrate: {condition: service_completed_successfully}
     restart: unless-stopped

@@ -1,5 +1,6 @@
 """gunicorn's settings and hooks under `consortium serve`."""
 
+import gc
 import socket
 import struct
 import sys
@@ -21,6 +22,7 @@ control_socket_disable = True
 def when_ready(server: Any) -> None:
     # A quick request must win the interpreter back from busy threads at each of its queries.
     sys.setswitchinterval(0.001)
+    gc.freeze()  # Or a full collection stops every request while it goes through our libraries.
     # With no nginx in front, a client that stalls would keep its thread for good.
     # Each connection inherits these limits from its listener.
     for listener in server.LISTENERS:

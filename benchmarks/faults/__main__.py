@@ -1,8 +1,8 @@
 """Inject faults, at seeded random moments, into real web, tick and worker processes.
 
 Everything runs on loopback, on servers started for the purpose. Needs Linux. Prints one JSON
-object, and fails if a submission was lost, a run counted twice or set back by the server, a process
-orphaned or an output changed.
+object, and fails if a submission was lost, a run counted twice or set back, a process orphaned, an
+output changed or a vendor charged.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from tests.support.stand_ins.mail_server import mail_server
 SETTINGS = {
     "CONSORTIUM_LEASE_SECONDS": 8,
     "CONSORTIUM_TICK_SECONDS": 2,
+    "CONSORTIUM_CHECKPOINT_MINUTES": 0.05,
     "CONSORTIUM_READS_PER_MINUTE": 0,
     "CONSORTIUM_WRITES_PER_MINUTE": 0,
 }
@@ -31,7 +32,7 @@ SETTINGS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
-    parser.add_argument("--faults", type=int, default=70, help="how many (default: %(default)s)")
+    parser.add_argument("--faults", type=int, default=100, help="how many (default: %(default)s)")
     parser.add_argument("--only", nargs="+", metavar="KIND", help="these, once each, in this order")
     parser.add_argument("--without", nargs="+", default=[], metavar="KIND", help="all but these")
     parser.add_argument("--tasks", type=int, default=2, help="runs in each submission")
@@ -52,6 +53,7 @@ def main() -> int:
             **SETTINGS,
         ) as site,
         relay(site.port) as between,
+        relay(between.server_address[1]) as proxy,
     ):
         join(site)
         from benchmarks.faults import kinds
@@ -64,10 +66,11 @@ def main() -> int:
             parser.error(f"no fault {min(unknown)} here; choose from {', '.join(possible)}")
         wanted = [name for name in possible if name not in arguments.without]
         plan = arguments.only or schedule(wanted, arguments.faults, draw)
-        world = World(site, hub, postbox, between, draw, arguments.tasks)
+        world = World(site, hub, postbox, between, proxy, draw, arguments.tasks)
         for number, name in enumerate(plan, start=1):
             print(f"{time.strftime('%X')} {number}/{len(plan)} {name}", file=sys.stderr, flush=True)
             possible[name](world)
+            world.release_brakes()
         world.finish()
         counts, problems = verdict(world)
         if any(problems.values()):

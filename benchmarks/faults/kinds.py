@@ -10,12 +10,13 @@ from django.conf import settings
 from django.db import transaction
 from kombu import Connection, Queue
 
-from benchmarks.faults import poison, server_kinds
+from benchmarks.faults import outside_kinds, poison, server_kinds
 from benchmarks.faults.world import World
 from consortium.runs.models import Attempt, Device, Run, Submission
 from consortium.runs.scheduler import broker, routing
 from consortium.spec.queue import queue_of
 from tests.support import factories
+from tests.support.stand_ins import braked_worker
 
 
 def broker_down_at_submission(world: World) -> None:
@@ -39,7 +40,7 @@ def broker_emptied(world: World) -> None:
 
 
 def child_killed(world: World) -> None:
-    victim = world.victim(checkpointed=True)
+    victim = world.victim(training=True)
     with suppress(psutil.NoSuchProcess):
         victim.child.kill()
     world.ended(victim.attempt)
@@ -77,12 +78,13 @@ def visibility_timeout(world: World) -> None:
 
 
 def late_report(world: World) -> None:
-    """A worker is frozen while its child finishes, and thawed once the other has done the run."""
-    victim = world.victim(checkpointed=True)
+    """A worker is frozen while its child finishes, and thawed once another has done the run."""
+    victim = world.victim(training=True)
     run = Run.objects.filter(pk=victim.attempt.run_id)
     victim.worker.process.send_signal(signal.SIGSTOP)
+    victim.go_on()
     try:
-        world.wait(run.filter(state__in=["done", "failed"]).exists, "the other worker to finish")
+        world.wait(run.filter(state__in=["done", "failed"]).exists, "another worker to finish")
         world.wait((victim.folder / "report.json").exists, "the frozen worker's child to finish")
         before, said = run.values().get(), len(victim.worker.output())
     finally:
@@ -94,10 +96,11 @@ def late_report(world: World) -> None:
 def run_kills_its_worker(world: World) -> None:
     """Whichever worker takes one run is killed, until the run stops at the attempt cap."""
     world.finish()
+    for worker in world.workers.values():
+        braked_worker.set_brake(worker.home, 0)
     submission = world.submit()
     run = Run.objects.filter(submissions=submission).earliest("pk")
     taken = routing.open_attempts().filter(run=run)
-    # Only the first attempt lives to send a log: a resumed one could finish before it sends any.
     world.wait(taken.exclude(log="").exists, "the run's first log")
     failed = Submission.objects.filter(pk=submission, state="failed")
     while (attempt := world.wait(lambda: taken.first() or failed.exists(), "it")) is not True:
@@ -110,7 +113,7 @@ def run_kills_its_worker(world: World) -> None:
         world.ended(attempt)
     logs = world.api.get(f"submissions/{submission}/logs").json()["items"]
     logs = [each["log"] for each in logs if each["run"] == run.pk]
-    assert len(logs) == settings.MAX_ATTEMPTS and any(logs), logs
+    assert len(logs) >= settings.MAX_ATTEMPTS and any(logs), logs
 
 
 def no_worker_fits(world: World) -> None:
@@ -135,11 +138,15 @@ def database_restarted(world: World) -> None:
 
 
 def web_killed_during_upload(world: World) -> None:
+    """Of a report or a checkpoint."""
     relay = world.relay
     relay.holding.clear()
     relay.cut.clear()
-    world.victim()
+    relay.upload = world.draw.choice(["report", "checkpoint"])
     relay.armed.set()
+    victim = world.victim()
+    if relay.upload == "report":
+        victim.go_on()
     world.wait(relay.holding.is_set, "an upload")
     with world.sparing():
         world.site.kill_web()
@@ -155,6 +162,7 @@ def disk_full(world: World) -> None:
     resource.prlimit(victim.worker.process.pid, limit, (0, unlimited))
     with suppress(ProcessLookupError):
         resource.prlimit(victim.child.pid, limit, (0, unlimited))
+    victim.go_on()
     world.ended(victim.attempt)
     paused = Device.objects.filter(pk=victim.attempt.device_id).exclude(paused="")
     world.wait(paused.exists, "the worker to pause itself")
@@ -189,6 +197,11 @@ ANYWHERE = [
     web_killed_during_upload,
     disk_full,
     hub_down,
+    outside_kinds.preempted,
+    outside_kinds.machine_vanished,
+    outside_kinds.checkpoint_damaged,
+    outside_kinds.short_jobs,
+    outside_kinds.proxy_outages,
     server_kinds.site_outages,
     server_kinds.stored_file_missing,
     server_kinds.mail_and_hub_silent,

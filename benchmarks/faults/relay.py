@@ -1,4 +1,4 @@
-"""A relay between workers and web, which can hold an upload when half of it has arrived."""
+"""A relay between workers and web, which can go down, or hold an upload half-way."""
 
 import re
 import select
@@ -8,17 +8,18 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-UPLOAD = re.compile(rb"POST /api/v1/worker/attempts/\d+/report ")
-
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Set `armed`; `holding` is set once an upload is under way; set `cut` to drop it."""
+    """Set `armed`; `holding` is set once an upload is under way; set `cut` to drop it.
+
+    While it is `down`, it drops every connection.
+    """
 
     daemon_threads = True
 
     def __init__(self, target: int) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
-        self.target = target
+        self.target, self.down, self.upload = target, False, "report"
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.armed, self.holding, self.cut = (threading.Event() for _ in range(3))
 
@@ -31,9 +32,10 @@ class _Connection(socketserver.BaseRequestHandler):
         with suppress(OSError), socket.create_connection(("127.0.0.1", relay.target)) as web:
             while True:
                 source = select.select([worker, web], [], [])[0][0]
-                if not (chunk := source.recv(65536)):
+                if relay.down or not (chunk := source.recv(65536)):
                     return
-                if source is worker and relay.armed.is_set() and UPLOAD.match(chunk):
+                upload = rb"POST /api/v1/worker/attempts/\d+/%b " % relay.upload.encode()
+                if source is worker and relay.armed.is_set() and re.match(upload, chunk):
                     relay.armed.clear()
                     chunk += worker.recv(65536) if chunk.endswith(b"\r\n\r\n") else b""
                     head, gap, body = chunk.partition(b"\r\n\r\n")

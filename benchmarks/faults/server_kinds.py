@@ -4,14 +4,12 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 
 import psutil
 from django.conf import settings
 from django.utils import timezone
 
-from benchmarks.faults.world import Victim, World
+from benchmarks.faults.world import World
 from benchmarks.support import slow_readers as readers
 from consortium.core import blobs, storage
 from consortium.members import mail
@@ -23,11 +21,11 @@ from tests.support.servers.deployment import Deployment
 
 def site_outages(world: World) -> None:
     """Three in a row, each longer than a lease. The run lasts into the third."""
-    victim = world.victim(checkpointed=True)
+    victim = world.victim(training=True)
     with world.sparing():
-        with _unfinished(victim):
-            for _ in range(2):
-                _outage(world)
+        for _ in range(2):
+            _outage(world)
+        victim.go_on()
         _outage(world)
 
 
@@ -48,13 +46,14 @@ def _outage(world: World) -> None:
 
 def storage_unwritable(world: World) -> None:
     """The site can write no byte to any file: a file size limit of zero."""
-    world.victim()
+    victim = world.victim(training=True)
     limit, unlimited = resource.RLIMIT_FSIZE, resource.RLIM_INFINITY
     masters = [psutil.Process(pool.process.pid) for pool in world.site.pools.values()]
     processes = [child for master in masters for child in master.children()]
     with world.sparing():
         for process in processes:
             process.rlimit(limit, (0, unlimited))
+        victim.go_on()
         _until_the_operator_is_told(world)
         ready = world.api.get(f"{world.site.url}/readyz")
         assert ready.status_code == 503, "A site that cannot write is not ready."
@@ -64,10 +63,12 @@ def storage_unwritable(world: World) -> None:
 
 def stored_file_missing(world: World) -> None:
     """The test items that a run under way is to be graded against."""
-    digest = world.victim().attempt.run.task.spec.snapshots.test
+    victim = world.victim(training=True)
+    digest = victim.attempt.run.task.spec.snapshots.test
     content = blobs.read(digest)
     with world.sparing():
         storage.delete(blobs.name_of(digest))
+        victim.go_on()
         _until_the_operator_is_told(world)
         blobs.store(content)
 
@@ -81,17 +82,16 @@ def _until_the_operator_is_told(world: World) -> None:
 
 def mail_and_hub_silent(world: World) -> None:
     """While the tick waits for both, a frozen worker's lease must still end on time."""
-    victim = world.victim(checkpointed=True)
-    with _unfinished(victim):
-        world.hub.silent = world.postbox.silent = True
-        mail.write([world.vendor.email], "A letter to wait for", "")
-        unchecked = Submission.objects.filter(pk=world.submit(), state="checking")
-        assert unchecked.exists()
-        victim.worker.process.send_signal(signal.SIGSTOP)
-        try:
-            ended = world.ended(victim.attempt)
-        finally:
-            victim.worker.process.send_signal(signal.SIGCONT)
+    victim = world.victim(training=True)
+    world.hub.silent = world.postbox.silent = True
+    mail.write([world.vendor.email], "A letter to wait for", "")
+    unchecked = Submission.objects.filter(pk=world.submit(), state="checking")
+    assert unchecked.exists()
+    victim.worker.process.send_signal(signal.SIGSTOP)
+    try:
+        ended = world.ended(victim.attempt)
+    finally:
+        victim.worker.process.send_signal(signal.SIGCONT)
     world.leases_late_by.append((ended.ended_at - ended.lease_until).total_seconds())
     world.hub.recover()
     world.postbox.silent = False
@@ -101,24 +101,12 @@ def mail_and_hub_silent(world: World) -> None:
 def slow_readers(world: World) -> None:
     """Fifty downloads that stall for two leases."""
     path, victim = world.large_bundle, world.victim()
-    with world.sparing(), _unfinished(victim), readers.slow_readers(world.site.port, path, 50):
+    with world.sparing(), readers.slow_readers(world.site.port, path, 50):
         time.sleep(settings.LEASE_SECONDS)
         beat = Attempt.objects.get(pk=victim.attempt.pk).lease_until
         time.sleep(settings.LEASE_SECONDS)
         attempt = Attempt.objects.get(pk=victim.attempt.pk)
         assert attempt.outcome == "done" or attempt.lease_until > beat, "No heartbeat got through."
-
-
-@contextmanager
-def _unfinished(victim: Victim) -> Iterator[None]:
-    """A tiny model trains in seconds, so its child is held to make the run a long one."""
-    with suppress(psutil.NoSuchProcess):
-        victim.child.suspend()
-    try:
-        yield
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            victim.child.resume()
 
 
 def _signal_web(site: Deployment, number: int) -> None:

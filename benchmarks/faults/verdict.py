@@ -1,6 +1,7 @@
 """What must hold once the queue has emptied, whatever happened on the way."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -8,11 +9,15 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from benchmarks.faults.world import QUOTA, World
+from consortium.core import storage
 from consortium.members.models import OutboxMail
+from consortium.results.models import Audit
 from consortium.runs import evidence
+from consortium.runs.execution import checkpoints
 from consortium.runs.hub import lookup
 from consortium.runs.models import Attempt, Purpose, Run, Submission
 from consortium.runs.submissions import submitting
+from tests.support.servers.services import wait_until
 
 # The shortest timeout of mail or the Hub: a tick that had waited for either would be this late.
 LATE_SECONDS = lookup.TIMEOUT_SECONDS
@@ -30,6 +35,7 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
     finished = Submission.objects.annotate(drawn=Count("results")).filter(state="finished", drawn=1)
     spent = QUOTA - submitting.quota_left(world.vendor.organisation)
     attempts = Attempt.objects.filter(run__in=world.runs())
+    judged = Audit.objects.filter(run__in=done).exclude(concluded_at=None)
     counts = {
         "submissions": len(world.submitted),
         "runs": disturbed.count(),
@@ -37,6 +43,7 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
         "attempts": Counter(attempts.values_list("outcome", flat=True)),
         "attempts_excused": attempts.filter(excused=True).count(),
         "resumed": Attempt.objects.filter(log__contains="Resuming from a checkpoint").count(),
+        "runs_of_several_workers": sum(len(run.hands()) > 1 for run in disturbed),
         "retried_at_the_cap": world.retries,
         "latest_lease_end_seconds": round(max(world.leases_late_by, default=0), 1),
     }
@@ -45,6 +52,13 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
         "counted_twice": [run.pk for run in counted.exclude(reports=1, grades=1)],
         "changed": [run.pk for run in disturbed if _outcome(run) != undisturbed[run.task_id]],
         "set_back_by_the_server": world.set_back,
+        "steps_repeated": world.repeated,
+        "blamed_on_the_model": list(attempts.filter(outcome="model").values_list("cause")),
+        "audited_by_a_hand": [
+            run.pk for run in done.exclude(original=None) if run.worker_id in run.original.hands()
+        ],
+        "audits_not_borne_out": [each.pk for each in judged if not each.passed],
+        "checkpoints_left": _checkpoints_left(world),
         "leases_ended_late": [late for late in world.leases_late_by if late > LATE_SECONDS],
         "never_mailed": _never_mailed(world),
         "orphans": world.orphans + _left_behind(world),
@@ -56,6 +70,12 @@ def verdict(world: World) -> tuple[dict[str, Any], dict[str, Any]]:
 def _outcome(run: Run) -> tuple[object, ...]:
     report = evidence.report_of(run)
     return run.grading.score, report.direct, report.trained, report.curve, report.adapter
+
+
+def _checkpoints_left(world: World) -> list[str]:
+    with suppress(TimeoutError):
+        wait_until(lambda: not list(storage.names(checkpoints.FOLDER)), "the tick", seconds=20)
+    return list(storage.names(checkpoints.FOLDER))
 
 
 def _never_mailed(world: World) -> list[str]:

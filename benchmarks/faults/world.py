@@ -2,10 +2,14 @@
 
 Every model is the reference's weights under another name. The reference runs before the first
 fault, so its outputs are what every later run must give.
+
+One worker is inside, on the broker. Two are outside, with no broker, behind a proxy of their own.
+A run that is to meet a fault is held by a brake until it has, so no machine is too fast for that.
 """
 
-import json
 import random
+import re
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,10 +35,12 @@ from tests.support import factories
 from tests.support.servers.deployment import Deployment, WorkerProcess
 from tests.support.servers.services import gone, wait_until
 from tests.support.servers.stack import tiny_files
+from tests.support.stand_ins import braked_worker
 from tests.support.stand_ins.hub import Hub
 from tests.support.stand_ins.mail_server import Postbox
 
 QUOTA = 1000
+OUTSIDE = ("cluster", "spot")
 RESUMED = ("Resuming from a checkpoint", "Found the report")
 
 
@@ -45,10 +51,8 @@ class Victim:
     child: psutil.Process
     folder: Path
 
-    def progress(self) -> float:
-        with suppress(OSError):
-            return json.loads((self.folder / "progress.json").read_bytes())["fraction"]
-        return 0
+    def go_on(self) -> None:
+        braked_worker.release_brake(self.worker.home)
 
 
 class World:
@@ -58,22 +62,29 @@ class World:
         hub: Hub,
         postbox: Postbox,
         relay: Relay,
+        proxy: Relay,
         draw: random.Random,
         tasks: int,
     ) -> None:
-        self.site, self.hub, self.relay, self.draw = site, hub, relay, draw
+        self.site, self.hub, self.relay, self.proxy, self.draw = site, hub, relay, proxy, draw
         self.submitted: list[str] = []
         self.orphans: list[int] = []
         self.postbox, self.retries = postbox, 0
         self.set_back: list[str] = []
+        self.repeated: list[str] = []
         self.leases_late_by: list[float] = []
         factories.set_bylaws(review_days=0, retest_share=0, retrain_share=0, submission_quota=QUOTA)
         self.vendor = factories.make_delegate(kind="vendor")
         headers = factories.bearer(self.vendor) | {"Connection": "close"}
         self.api = httpx2.Client(base_url=f"{site.url}/api/v1/", headers=headers, timeout=120)
         self.workers = {
-            name: site.start_worker(name, workers.enrol(name)[1], relay.url, "--drain-seconds", "1")
-            for name in ("first", "second")
+            name: site.start_worker(
+                *(name, workers.enrol(name)[1], (proxy if name in OUTSIDE else relay).url),
+                *("--drain-seconds", "1"),
+                polls=name in OUTSIDE,
+                module=braked_worker.MODULE,
+            )
+            for name in ("inside", *OUTSIDE)
         }
         hub.add_model("acme/reference", tiny_files())
         optimiser = factories.make_protocol().spec.optimiser.to_json() | {"learning_rate": 0.01}
@@ -101,6 +112,7 @@ class World:
         """
         spared = list(routing.open_attempts().filter(run__in=self.runs()))
         yield
+        self.release_brakes()
         left = Run.objects.filter(attempts__in=spared, state__in=["queued", "running"])
         self.wait(lambda: not left.exists(), "the runs that were under way to finish")
         for first in spared:
@@ -116,7 +128,10 @@ class World:
 
     def hear_from_workers(self) -> None:
         heard = Device.objects.filter(worker__name__in=self.workers, seen_at__gt=timezone.now())
-        self.wait(lambda: heard.count() == len(self.workers), "the workers to check in")
+        self.wait(
+            lambda: heard.values("worker").distinct().count() == len(self.workers),
+            "the workers to check in",
+        )
 
     def wait(self, condition: Callable[[], Any], what: str) -> Any:
         def look() -> Any:
@@ -138,31 +153,49 @@ class World:
         self.submitted.append(response.raise_for_status().json()["id"])
         return self.submitted[-1]
 
-    def victim(self, *, checkpointed: bool = False, supply: bool = True) -> Victim:
-        """A child at a random point of its work. New work is submitted as needed."""
-        share = self.draw.uniform(0, 0.6) if checkpointed or self.draw.random() < 0.5 else 0
-        order = self.draw.sample(list(self.workers), len(self.workers))
+    def victim(self, *, training: bool = False, outside: bool = False) -> Victim:
+        """A child that is held at a random point of its training, or is on its way there.
+
+        New work is submitted as needed.
+        """
+        held = training or self.draw.random() < 0.5
+        names = OUTSIDE if outside else list(self.workers)
+        order, share = self.draw.sample(names, len(names)), self.draw.uniform(0.1, 0.7)
+        for name in names:
+            braked_worker.set_brake(self.workers[name].home, share)
+        since = timezone.now()
 
         def find() -> Victim | None:
             self._retry_failures()
-            if supply and not self._unfinished():
+            # The inside worker may have taken all that there was.
+            waiting = self.runs().filter(state="queued", original=None)
+            at_work = routing.open_attempts().filter(device__worker__name__in=names)
+            if not (waiting.exists() or at_work.filter(run__original=None).exists()):
                 self.submit()
             for found in filter(None, map(self._at_work, order)):
-                saved = (found.folder / "checkpoint.pt").exists()
-                if share <= found.progress() < 0.8 and (saved or not checkpointed):
+                is_new = found.attempt.number == 1 and found.attempt.started_at > since
+                is_held = braked_worker.held_child(found.worker.home) == found.child.pid
+                if is_held or (is_new and not held):
                     return found
             return None
 
-        return self.wait(find, "a run to be under way")
+        found = self.wait(find, "a run to be under way")
+        self.release_brakes(but=found.worker)
+        return found
+
+    def release_brakes(self, but: WorkerProcess | None = None) -> None:
+        for worker in self.workers.values():
+            if worker is not but:
+                braked_worker.release_brake(worker.home)
 
     def _at_work(self, name: str) -> Victim | None:
-        # Of two workers only one may do an audit, and some faults need the other to take over.
+        # Not every worker may do an audit, and some faults need another to take over.
         own = routing.open_attempts().filter(device__worker__name=name)
         attempt = own.filter(run__original=None).first()
         worker = self.workers[name]
         with suppress(psutil.Error, OSError, ValueError):
             for child in psutil.Process(worker.process.pid).children() if attempt else ():
-                if "workers.protocol" in child.cmdline():
+                if braked_worker.MODULE in child.cmdline():
                     job = max(worker.home.glob("runs/*/job.json"), key=lambda p: p.stat().st_mtime)
                     # A child that is idle, or of the last model, is no part of this attempt.
                     if job.stat().st_mtime >= attempt.started_at.timestamp() and (
@@ -181,6 +214,28 @@ class World:
         self.expect_gone(victim.child.pid)
         victim.worker.start()
 
+    def replace_machine(self, worker: WorkerProcess, *flags: str) -> None:
+        """Start a stopped worker again on an empty disk, with these flags for this once."""
+        shutil.rmtree(worker.home)
+        usual, worker.command = worker.command, [*worker.command, *flags]
+        worker.start()
+        worker.command = usual
+
+    def checkpoint_of(self, victim: Victim) -> int:
+        """Wait until the server has the step at which the victim is held, and give that."""
+        step = braked_worker.steps_taken(victim.worker.home)[-1][1] + 1
+        kept = Attempt.objects.filter(pk=victim.attempt.pk, checkpoint_step__gte=step)
+        self.wait(kept.exists, "a checkpoint")
+        return step
+
+    def expect_resumed(self, victim: Victim, step: int) -> None:
+        """Whoever finishes the run must have gone on from this step, or from a later one."""
+        done = victim.attempt.run.attempts.filter(outcome="done")
+        self.release_brakes()
+        log = self.wait(done.first, "the run to be finished").log
+        if max(map(int, re.findall(r"Resuming from step (\d+)", log)), default=-1) < step:
+            self.repeated.append(f"{victim.attempt}, from step {step}")
+
     def expect_gone(self, pid: int) -> None:
         try:
             wait_until(lambda: gone(pid), "a child to die", seconds=20)
@@ -188,6 +243,8 @@ class World:
             self.orphans.append(pid)
 
     def finish(self) -> None:
+        self.release_brakes()
+
         def quiet() -> bool:
             self._retry_failures()
             undrawn = self.suite.submissions.filter(state="finished", results=None)
@@ -197,7 +254,9 @@ class World:
 
     def _unfinished(self) -> bool:
         waiting = self.suite.submissions.filter(state__in=["checking", "queued"])
-        return waiting.exists() or self.runs().filter(state__in=["queued", "running"]).exists()
+        # A run that has been through every worker's hands has audits that none may do.
+        runs, devices = self.runs().filter(state__in=Run.UNFINISHED), list(routing.known_devices())
+        return waiting.exists() or any(routing.can_be_taken(run, devices) for run in runs)
 
     def _retry_failures(self) -> None:
         """Enough faults in one run take it to the attempt cap, and its vendor presses Retry."""

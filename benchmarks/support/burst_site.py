@@ -1,6 +1,7 @@
 """The queue behind `benchmarks.burst`. Import it only once Django is set up."""
 
 import asyncio
+import gc
 import itertools
 import json
 import random
@@ -20,9 +21,9 @@ from benchmarks.support.polling_fleet import Fleet, Machine
 from benchmarks.support.slow_readers import large_bundle, slow_readers
 from consortium.core.lock import global_lock
 from consortium.operations.models import TickStatus
-from consortium.runs.execution import attempts, workers
+from consortium.runs.execution import attempts, pace, workers
 from consortium.runs.models import Attempt, Device, Run, Worker
-from consortium.runs.scheduler import dispatch, timeouts
+from consortium.runs.scheduler import dispatch
 from consortium.runs.submissions import planning
 from consortium.spec.queue import CheckIn, Claim, DeviceSpec
 from consortium.spec.release import PROCEDURE
@@ -116,16 +117,17 @@ class Crowd:
         wait_until(ticked.exists, "a tick")
 
     def work(self, seconds: float, ends: int, burst: int, downloads: int) -> dict[str, list[float]]:
-        """How long each call took, and each device waited for its next run, by the server's clock."""
+        """How long each call took, and how long each device was without a run."""
         draw = random.Random(0)
         moments = [draw.uniform(0, seconds) for _ in range(ends)] + [seconds / 2] * burst
         machines = [Machine(each.token, each.check_in, each.attempt) for each in self.devices]
         for moment, device, machine in zip(moments, self.devices, machines, strict=False):
             machine.ending = moment, {"report": device.report(), "adapter": ADAPTER}
-        fleet = Fleet(self.site.port, machines, timeouts.pace())
         with slow_readers(self.site.port, self.bundle, downloads):
             self._all_present()
-            started = timezone.now()
+            cache.clear()
+            gc.freeze()  # A pause of this process would be taken for the site's.
+            started, fleet = timezone.now(), Fleet(self.site.port, machines, pace.for_workers())
             asyncio.run(fleet.work(seconds))
         ended = dict(Attempt.objects.filter(ended_at__gt=started).values_list("device", "ended_at"))
         begun = Attempt.objects.filter(started_at__gt=started).values_list("device", "started_at")

@@ -36,6 +36,7 @@ api = NinjaAPI(
     ),
 )
 for routes in (
+    worker,  # Addresses are tried in order, and these are asked most often.
     boards,
     results,
     exports,
@@ -50,7 +51,6 @@ for routes in (
     proposals,
     members,
     ledger,
-    worker,
 ):
     api.add_router("", routes.router)
 

@@ -91,17 +91,18 @@ class Offer(Record):
 
 
 class Pace(Record):
-    """How often to check in and send heartbeats, and how long a silence costs a lease.
+    """How often to send heartbeats, and how long a silence costs a lease. A machine checks in every
+    `poll_seconds` while it has a free device, and else every `check_in_seconds`.
 
-    The rest answers a check-in. `offers` are the runs that the machine should claim, and while it
-    has a free device it asks again within `poll_seconds`. For a trusted worker, `try_to_read` names
-    the private repositories in demand.
+    In reply to a check-in, `offers` are the runs that it should claim. For a trusted worker,
+    `try_to_read` names the private repositories in demand.
     """
 
     heartbeat_seconds: PositiveFloat
     lease_seconds: PositiveFloat
+    poll_seconds: PositiveFloat = 1
+    check_in_seconds: PositiveFloat = 1
     offers: tuple[Offer, ...] | None = None
-    poll_seconds: PositiveFloat | None = None
     try_to_read: tuple[Line, ...] | None = None
 
     def seconds_to_check_in(self, free_for: float | None) -> float:
@@ -110,8 +111,8 @@ class Pace(Record):
         The next offer follows a run's end within moments, so it asks often at first.
         """
         if free_for is None:
-            return 2 * self.heartbeat_seconds
-        return min(max(0.25, free_for / 4), self.poll_seconds or self.heartbeat_seconds)
+            return self.check_in_seconds
+        return min(max(0.25, free_for / 4), self.poll_seconds)
 
 
 class Claim(Record):

@@ -91,7 +91,8 @@ class Machine:
 
     @property
     def seconds_to_check_in(self) -> float:
-        free_for = None if self._pool.is_full else time.monotonic() - self._freed_at
+        rests = self._pool.is_full and self._connected
+        free_for = None if rests else time.monotonic() - self._freed_at
         return min(self._pace.seconds_to_check_in(free_for), self.limits.seconds_left)
 
     def check_in(self) -> None:

@@ -1,6 +1,7 @@
 """An attempt's life: claimed, kept alive by heartbeats, and ended exactly once."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -9,8 +10,8 @@ from typing import IO
 from django.conf import settings
 from django.core.files import File
 from django.db import Error as DatabaseError
+from django.db import connection
 from django.db.models import F, QuerySet
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -18,10 +19,11 @@ from consortium.core import blobs
 from consortium.core.lock import Busy, global_lock
 from consortium.members import retries
 from consortium.runs import evidence, redaction
-from consortium.runs.execution import checkpoints, failures, report_checks
+from consortium.runs.execution import checkpoints, failures, pace, report_checks
 from consortium.runs.models import Attempt, Device, Run, Worker
 from consortium.runs.scheduler import dispatch, leases, outages, routing, timeouts
 from consortium.runs.scheduler.leases import storable
+from consortium.runs.scheduler.line_up import line_up
 from consortium.runs.submissions import completion, planning
 from consortium.spec.errors import Conflict, Forbidden, Refusal, Unavailable
 from consortium.spec.job import PinnedModel
@@ -33,6 +35,9 @@ logger = logging.getLogger(__name__)
 Outcome = Attempt.Outcome
 
 SERVING = "Serving a run's files and report"
+# Threads that take reports side by side finish no sooner, and slow the one that has the global
+# lock, or is finding a device its next run.
+_one_report = threading.Lock()
 
 
 class LeaseOver(Conflict):
@@ -54,7 +59,7 @@ def claim(worker: Worker, run_id: int, claim: Claim) -> Lease:
     return Lease(
         attempt=str(attempt.pk),
         job=job,
-        pace=timeouts.pace(),
+        pace=pace.for_workers(),
         time_limit_seconds=settings.RUN_TIME_LIMIT_SECONDS,
         sealed=attempt.run.task.is_sealed or None,
         secret=salted_hmac("hold", str(owner), algorithm="sha256").hexdigest() if owner else None,
@@ -92,26 +97,39 @@ def next_model(worker: Worker, attempt_id: int) -> PinnedModel | None:
     """The next other model that the device would be given if it alone were free. None is held."""
     attempt = leased(worker, attempt_id)
     others = routing.queued_runs().exclude(model=attempt.run.model_id).exclude(routing.SECRET_MODEL)
-    turns = routing.line_up(others, list(routing.available_devices()), ())
+    devices = routing.available_devices()
+    turns = line_up(others, list(devices.filter(machine=attempt.device.machine)), devices)
     turn = turns.take([attempt.device_id])
     return Run.objects.get(pk=turn[0].run).model.spec if turn else None
 
 
 def heartbeat(worker: Worker, attempt_id: int, beat: Heartbeat) -> None:
-    phase, fraction, now = beat.progress.phase, beat.progress.fraction, timezone.now()
-    changes = {
-        "heard_at": now,
-        "lease_until": now + timeouts.lease(),
-        # Only a trusted worker can have a sealed run, and this spares the heartbeat a query.
-        "phase": redaction.phase(phase) if worker.trusted else storable(phase),
-        "fraction": fraction,
-    }
-    if fraction:
-        changes["first_fraction"] = Coalesce("first_fraction", fraction)
-    if beat.log is not None:
-        changes["log"] = storable(beat.log)
-    if not _live(worker).filter(pk=attempt_id).update(**changes):
-        raise _why_not_leased(worker, attempt_id)
+    """These are most of the site's requests, and the ORM would take longer than the database."""
+    now, as_stored = timezone.now(), connection.ops.adapt_datetimefield_value
+    # Only a trusted worker can have a sealed run, and this spares the heartbeat a query.
+    phase = (redaction.phase if worker.trusted else storable)(beat.progress.phase)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            UPDATE runs_attempt
+            SET heard_at = %(now)s, lease_until = %(until)s, phase = %(phase)s,
+                fraction = %(fraction)s, log = COALESCE(%(log)s, log),
+                first_fraction = COALESCE(first_fraction, NULLIF(%(fraction)s, 0))
+            WHERE id = %(attempt)s AND ended_at IS NULL AND lease_until > %(now)s
+              AND device_id IN (SELECT id FROM runs_device WHERE worker_id = %(worker)s)
+            """,
+            {
+                "attempt": attempt_id,
+                "worker": worker.pk,
+                "now": as_stored(now),
+                "until": as_stored(now + timeouts.lease()),
+                "phase": phase,
+                "fraction": beat.progress.fraction,
+                "log": beat.log and storable(beat.log),
+            },
+        )
+        if not cursor.rowcount:
+            raise _why_not_leased(worker, attempt_id)
 
 
 def report(
@@ -127,23 +145,12 @@ def report(
     attempt = leased(worker, attempt_id)
     _require_procedure(attempt)
     with _server_faults_excused(attempt, reserve=True):
-        checked = report_checks.Checker(attempt.run).check(sent, adapter)
-        if (followed := checked.description.environment.followed) != PROCEDURE:
-            cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
-            raise Refusal(f"{cause} Upgrade this worker.")
-        named = {"workers": _several_hands(attempt.run, worker)}
-        graded = evidence.prepare(attempt.run, checked.whole().model_copy(update=named))
+        with _one_report:
+            graded = _graded(attempt.run, worker, sent, adapter)
         if adapter is not None and graded.report.adapter:
             blobs.store_file(graded.report.adapter, adapter.open())
-    with global_lock():
-        attempt = leased(worker, attempt_id)
-        evidence.keep(attempt.run, graded, worker)
-        Device.objects.filter(pk=attempt.device_id).update(faults_in_a_row=0, rests_until=None)
-        leases.close(attempt, Outcome.DONE, "", log, heard=True)
-    retries.clear(SERVING, str(attempt.run))
-    retries.clear(failures.FETCHING, worker.name)
-    completion.settle(attempt.run_id)
-    dispatch.soon()
+    with _one_report:
+        _finish(worker, attempt_id, graded, log)
 
 
 def give_up(worker: Worker, attempt_id: int, ending: Ending) -> None:
@@ -193,6 +200,29 @@ def _start(claimant: QuerySet[Device], run_id: int) -> None:
 def _admit(worker: Worker, attempt: Attempt, what: str) -> None:
     reader = sealing.Machine.TRUSTED_WORKER if worker.trusted else None
     sealing.admit(reader, attempt.run.task, what)
+
+
+def _graded(
+    run: Run, worker: Worker, sent: IO[bytes], adapter: IO[bytes] | None
+) -> evidence.Graded:
+    checked = report_checks.Checker(run).check(sent, adapter)
+    if (followed := checked.description.environment.followed) != PROCEDURE:
+        cause = f"The run followed procedure {followed}, and {PROCEDURE} is required."
+        raise Refusal(f"{cause} Upgrade this worker.")
+    named = {"workers": _several_hands(run, worker)}
+    return evidence.prepare(run, checked.whole().model_copy(update=named))
+
+
+def _finish(worker: Worker, attempt_id: int, graded: evidence.Graded, log: str) -> None:
+    with global_lock():
+        attempt = leased(worker, attempt_id)
+        evidence.keep(attempt.run, graded, worker)
+        Device.objects.filter(pk=attempt.device_id).update(faults_in_a_row=0, rests_until=None)
+        leases.close(attempt, Outcome.DONE, "", log, heard=True)
+    retries.clear(SERVING, str(attempt.run))
+    retries.clear(failures.FETCHING, worker.name)
+    completion.settle(attempt.run_id)
+    dispatch.soon()
 
 
 def _several_hands(run: Run, last: Worker) -> tuple[str, ...] | None:

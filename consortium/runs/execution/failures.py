@@ -3,16 +3,14 @@
 The callers hold the lock.
 """
 
-from datetime import datetime
-
 from django.conf import settings
-from django.db.models import F, QuerySet
+from django.db.models import F
 from django.utils import timezone
 
 from consortium.members import retries
 from consortium.runs.execution import checkpoints
 from consortium.runs.models import Attempt, Device, Run, Submission
-from consortium.runs.scheduler import dispatch, leases, outages, routing, timeouts
+from consortium.runs.scheduler import dispatch, leases, routing, timeouts
 from consortium.runs.submissions import completion
 from consortium.spec.errors import Unavailable
 from consortium.spec.queue import COMMIT_GONE, REPOSITORY_HIDDEN, TOKEN_REFUSED, Ending
@@ -25,6 +23,7 @@ MOST_DELAYS = 150
 MOST_DELAYS_WHILE_HIDDEN = 6
 # A run that freezes its machine for minutes, again and again, must stop in the end.
 MOST_FORGIVEN = 20
+CUT_OFF = "The worker was cut off from the site, at no cost to the run."
 NOT_IN_THE_FILES = (COMMIT_GONE, REPOSITORY_HIDDEN)
 FETCHING = "Fetching a model on a worker"
 
@@ -98,24 +97,25 @@ def excuse(attempt: Attempt, cause: str, *, reserve: bool, delay: bool) -> None:
     dispatch.soon()
 
 
-def forgive(attempts: QuerySet[Attempt], silent_since: datetime) -> None:
-    """These attempts' process is heard again, so it was only cut off. That costs nobody anything.
+def forgive(attempt: Attempt) -> None:
+    """Its lease ran out, but its process is heard again, and so was only cut off from the site.
 
-    Another worker may have their runs by now, and keeps them.
+    That costs the run and the device nothing. Another worker may have the run by now, and keeps it.
     """
-    attempts.filter(ended_at=None).update(**outages.excuse())
-    for attempt in attempts.filter(outcome=Outcome.LOST, excused=False, ended_at__gt=silent_since):
-        run = Run.objects.filter(pk=attempt.run_id)
-        if attempt.run.attempts.filter(outcome=Outcome.LOST, excused=True).count() >= MOST_FORGIVEN:
-            continue
-        cause = "The worker was cut off from the site, at no cost to the run."
-        attempts.filter(pk=attempt.pk).update(excused=True, cause=cause)
-        rested = Device.objects.filter(pk=attempt.device_id, faults_in_a_row__gt=0)
-        rested.update(faults_in_a_row=F("faults_in_a_row") - 1, rests_until=None)
-        run.filter(state__in=Run.UNFINISHED, faults__gt=0).update(faults=F("faults") - 1)
-        if attempt.run.faults >= settings.MAX_ATTEMPTS and _is_wanted(attempt.run):
-            completion.retry_runs(run)
-    dispatch.soon()
+    run, this = attempt.run, Attempt.objects.filter(pk=attempt.pk)
+    if run.attempts.filter(excused=True, cause=CUT_OFF).count() >= MOST_FORGIVEN:
+        return
+    if attempt.ended_at is None:
+        excuse(attempt, CUT_OFF, reserve=True, delay=False)
+        return
+    this.update(excused=True, cause=CUT_OFF)
+    rested = Device.objects.filter(pk=attempt.device_id, faults_in_a_row__gt=0)
+    rested.update(faults_in_a_row=F("faults_in_a_row") - 1, rests_until=None)
+    if run.state in Run.UNFINISHED:
+        run.faults = max(0, run.faults - 1)
+        run.save()
+    elif run.faults >= settings.MAX_ATTEMPTS and _is_wanted(run):
+        completion.retry_runs(Run.objects.filter(pk=run.pk))
 
 
 def _is_wanted(run: Run) -> bool:

@@ -1,24 +1,26 @@
 """Workers and their machines. A worker's token opens the worker routes and nothing else."""
 
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-from django.core.cache import cache
-from django.db.models import QuerySet
+from django.db import connection
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from consortium.core.lock import global_lock
 from consortium.members import audit_log, tokens
 from consortium.members.models import Organisation
-from consortium.runs.execution import checkpoints, failures
+from consortium.runs.execution import checkpoints, failures, pace
 from consortium.runs.models import Attempt, Device, Run, Worker
-from consortium.runs.scheduler import dispatch, leases, outages, routing, timeouts
+from consortium.runs.scheduler import dispatch, leases, routing, timeouts
 from consortium.spec.errors import Conflict, Refusal
 from consortium.spec.queue import MOST_REPOSITORIES, CheckIn, Offer, Pace
 
+# Each device's name, and the run that is on offer to it.
+Offers = list[tuple[str, int | None]]
+
+EVER = datetime(2000, 1, 1, tzinfo=UTC)
 TOKEN_PREFIX = "lmcw"
-# Idle machines ask for work every second, or less often where together they would pass this.
-POLLS_A_SECOND = 100
 # A machine has up to as many groups on demand as it has GPUs.
 MOST_DEVICES = 1024
 
@@ -73,7 +75,9 @@ def set_trust(worker: Worker, trusted: bool) -> None:
 
 
 def authenticate(secret: str) -> Worker | None:
-    return Worker.objects.filter(token_digest=tokens.token_digest(secret), revoked_at=None).first()
+    """Every call of every worker starts here, and the ORM would take longer than the database."""
+    query = "SELECT * FROM runs_worker WHERE token_digest = %s AND revoked_at IS NULL"
+    return next(iter(Worker.objects.raw(query, [tokens.token_digest(secret)])), None)
 
 
 def check_in(worker: Worker, message: CheckIn) -> Pace:
@@ -82,40 +86,57 @@ def check_in(worker: Worker, message: CheckIn) -> Pace:
     A trusted one is told which private repositories are wanted, to find out if it can read them.
     One of another procedure is refused once it is noted, so that the queue shows it too.
     """
-    now, state = timezone.now(), _machine_state(message)
-    devices = Device.objects.filter(worker=worker, machine=message.machine, process=message.process)
-    known = list(devices.values("name", "unfit", "seen_at", "offer", *state))
-    seen_at = max((row["seen_at"] for row in known), default=now)
-    if now - seen_at > outages.MISSED_BEATS * timeouts.beat():
-        with global_lock():
-            own = Attempt.objects.filter(device__in=devices, process=message.process)
-            failures.forgive(own, seen_at)
-            devices.update(seen_at=now)
-    # In the usual case nothing has changed, and no lock is needed.
-    described = {spec.name: state | {"unfit": spec.unfit or ""} for spec in message.devices}
-    same = {row["name"]: {key: row[key] for key in (*state, "unfit")} for row in known} == described
-    if known and same:
-        devices.update(seen_at=now)
-    else:
-        _register(worker, message)
-        known = list(devices.values("name", "offer"))
+    if not (offers := _note_unchanged(worker, message, since=timezone.now() - _due())):
+        _forgive_silence(worker, message)
+        if offers := _note_unchanged(worker, message):
+            dispatch.soon()
+        else:
+            _register(worker, message)
+            offers = _note_unchanged(worker, message)
     if reason := routing.wrong_procedure(message.procedure, message.release):
         raise Conflict(f"This worker gets no run. {reason}")
-    offers = [Offer(run=str(row["offer"]), device=row["name"]) for row in known if row["offer"]]
     news = {
-        "offers": tuple(offers) or None,
-        "poll_seconds": _poll_seconds() if message.polls else None,
+        "offers": tuple(Offer(run=str(run), device=name) for name, run in offers if run) or None,
         "try_to_read": _wanted_repositories() if worker.trusted else None,
     }
-    return timeouts.pace().model_copy(update=news)
+    return pace.for_workers().model_copy(update=news)
 
 
-def _poll_seconds() -> float:
-    def count() -> int:
-        return routing.present_devices().filter(polls=True, on_demand=False).count()
+def _note_unchanged(worker: Worker, message: CheckIn, since: datetime = EVER) -> Offers:
+    """The usual case, which needs no lock: it says what it last said. Else this gives nothing."""
+    now, as_stored = timezone.now(), connection.ops.adapt_datetimefield_value
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            UPDATE runs_device SET seen_at = %s
+            WHERE worker_id = %s AND machine = %s AND said = %s AND seen_at > %s
+            RETURNING name, offer_id
+            """,
+            [as_stored(now), worker.pk, message.machine, _digest(message), as_stored(since)],
+        )
+        return cursor.fetchall()
 
-    polling = cache.get_or_set("polling-devices", count, 10) or 0
-    return min(max(1, polling / POLLS_A_SECOND), timeouts.beat().total_seconds())
+
+def _forgive_silence(worker: Worker, message: CheckIn) -> None:
+    """After an outage all come back at once, so only one whose lease ran out takes the lock."""
+    now = timezone.now()
+    silent = worker.devices.filter(machine=message.machine, seen_at__lte=now - _due())
+    own = Attempt.objects.filter(device__in=silent, process=message.process, lease_until__lte=now)
+    cut_off = own.filter(
+        Q(ended_at=None) | Q(outcome=Attempt.Outcome.LOST, ended_at__gt=F("device__seen_at"))
+    )
+    if cut_off.exists():
+        with global_lock():
+            for attempt in cut_off.filter(excused=False):
+                failures.forgive(attempt)
+
+
+def _due() -> timedelta:
+    return timeouts.check_in() + timeouts.beat()
+
+
+def _digest(message: CheckIn) -> str:
+    return message.model_copy(update={"seconds_left": None}).digest()
 
 
 def _wanted_repositories() -> tuple[str, ...] | None:
@@ -132,6 +153,7 @@ def _machine_state(message: CheckIn) -> dict[str, object]:
         "release": message.release,
         "procedure": message.procedure,
         "polls": bool(message.polls),
+        "said": _digest(message),
     }
 
 
@@ -149,7 +171,7 @@ def _register(worker: Worker, message: CheckIn) -> None:
     leased = routing.open_attempts().filter(device__in=devices)
     for orphan in leased.exclude(process=message.process):
         failures.end(orphan, Attempt.Outcome.LOST, "The worker was restarted.")
-    devices.update(process="", offer=None)
+    devices.update(process="", said="", offer=None)
     for spec in message.devices:
         facts = spec.model_dump() | {"unfit": spec.unfit or "", "on_demand": bool(spec.on_demand)}
         Device.objects.update_or_create(

@@ -62,6 +62,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="device",
+            name="said",
+            field=models.CharField(
+                blank=True, help_text="A digest of its last check-in.", max_length=64
+            ),
+        ),
+        migrations.AddField(
+            model_name="device",
             name="stay_seconds",
             field=models.FloatField(help_text="How long that was when it came.", null=True),
         ),

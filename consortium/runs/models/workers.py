@@ -80,6 +80,7 @@ class Device(models.Model):
     process = models.CharField(max_length=32, help_text="Blank once the worker has left.")
     seen_at = models.DateTimeField(default=timezone.now)
     paused = models.CharField(max_length=200, blank=True, help_text="Why it takes no run.")
+    said = models.CharField(max_length=64, blank=True, help_text="A digest of its last check-in.")
     polls = models.BooleanField(default=False, help_text="Its machine has no broker.")
     leaves_at = models.DateTimeField(null=True, help_text="When its time limit ends its work.")
     stay_seconds = models.FloatField(null=True, help_text="How long that was when it came.")

@@ -30,6 +30,7 @@ def waiting(worker: Worker | None = None) -> Iterator[Need]:
     now, speeds = timezone.now(), Speeds()
     known = sorted(routing.known_devices(), key=routing.preference)
     devices = [each for each in known if worker is None or each.worker == worker]
+    alike = routing.Alike(devices)
     silent = routing.open_attempts().filter(lease_until__lte=now).values("run")
     runs = Run.objects.filter(Q(state=Run.State.QUEUED) | Q(pk__in=silent))
 
@@ -39,7 +40,7 @@ def waiting(worker: Worker | None = None) -> Iterator[Need]:
 
     for run in runs.exclude(not_before__gt=now).prefetch_related("model", "protocol", "task"):
         needs = routing.Requirements.of(run)
-        able = (each for each in fitting(needs) if fits_a_stay(run, each))
+        able = (each for each in fitting(alike.to(needs)) if fits_a_stay(run, each))
         device = next(able, None)
         if worker and not (device if devices else needs.admits(worker)):
             continue

@@ -7,6 +7,7 @@ offers, which are made again.
 
 import logging
 import threading
+import time
 from contextvars import ContextVar
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from django.utils import timezone
 from consortium.core.lock import global_lock
 from consortium.runs.models import Device, QueueState, Run
 from consortium.runs.scheduler import broker, routing, timeouts
+from consortium.runs.scheduler.line_up import line_up
 from consortium.runs.scheduler.speeds import UNMEASURED_SECONDS, Speeds
 from consortium.runs.scheduler.timetable import Slot, Timetable
 
@@ -24,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 # A plan that others' acts keep outdating is left to the next tick.
 MOST_PLANS = 3
-_wanted, _dispatching = threading.Event(), threading.Lock()
+_dispatching = threading.RLock()
+_begun_at = 0.0
 _asked = ContextVar("asked", default=False)
 
 
@@ -35,26 +38,25 @@ def soon() -> None:
 
 
 def _offer_for_all() -> None:
-    """Once for all that one act has asked; and in a burst of acts, one thread for all of them."""
+    """Once for all that one act has asked; and in a burst, once for all the acts that waited."""
+    global _begun_at
     if not _asked.get():
         return
     _asked.set(False)
-    _wanted.set()
-    while _wanted.is_set() and _dispatching.acquire(blocking=False):
-        try:
-            _wanted.clear()
+    asked_at = time.monotonic()
+    with _dispatching:
+        if _begun_at <= asked_at:
+            _begun_at = time.monotonic()
             offer_runs()
-        finally:
-            _dispatching.release()
 
 
 def offer_runs() -> None:
     """The plan is made without the lock, and what still holds of it is carried out under it."""
     _withdraw_missed_offers()
     for _ in range(MOST_PLANS):
-        if not (_ready().exists() and _free(_usable())):
+        if not (_ready().exists() and (free := _free(_usable()))):
             return
-        plan = _plan()
+        plan = _plan({device.machine for device in free})
         _keep_bookings({slot.device.pk: slot.run for slot in plan if slot.booked})
         starts = [slot for slot in plan if not slot.booked]
         if not starts or len(_make_offers(starts)) == len(starts):
@@ -89,11 +91,16 @@ def _withdraw_missed_offers() -> None:
             missed.update(offer=None, missed_offers=F("missed_offers") + 1)
 
 
-def _plan() -> list[Slot]:
-    now, devices = timezone.now(), list(routing.available_devices())
+def _plan(machines: set[str]) -> list[Slot]:
+    """For those that have a free device or a booking. In a large fleet, these are few."""
+    now, available = timezone.now(), routing.available_devices()
+    booked = Device.objects.exclude(booked_by=None).values("machine")
+    devices = list(available.filter(Q(machine__in=machines) | Q(machine__in=booked)))
     # Offers are read first: one that is claimed meanwhile is then seen as an attempt.
     under_way = {each.offer_id: (each, now) for each in devices if each.offer_id}
-    for attempt in routing.open_attempts().select_related("device"):
+    machines = {each.machine for each in devices}
+    attempts = routing.open_attempts().filter(device__machine__in=machines)
+    for attempt in attempts.select_related("device"):
         under_way[attempt.run_id] = attempt.device, attempt.started_at
     lanes = routing.lanes(Run.objects.filter(pk__in=under_way))
     running = [Slot(run, lanes[run], device) for run, (device, _) in under_way.items()]
@@ -102,7 +109,7 @@ def _plan() -> list[Slot]:
     lengths = _Lengths(elapsed)
     usable.sort(key=routing.preference)
     timetable = Timetable(usable, running, lengths.seconds_left, lengths.has_time)
-    return list(timetable.fill(routing.line_up(_ready(), devices, running)))
+    return list(timetable.fill(line_up(_ready(), devices, available)))
 
 
 class _Lengths:

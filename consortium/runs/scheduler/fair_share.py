@@ -39,7 +39,7 @@ Queue = dict[Model, deque[tuple[int, Waiting]]]
 
 
 class FairShare:
-    """`waiting` is oldest first. `busy` has a lane once for each GPU that it has.
+    """`waiting` is oldest first. `busy` counts each lane's GPUs.
 
     `used` gives each lane's recent seconds of device time, `loaded` the model that a device holds,
     and `parts` the GPUs of each device.
@@ -48,7 +48,7 @@ class FairShare:
     def __init__(
         self,
         waiting: Iterable[Waiting],
-        busy: Iterable[Lane] = (),
+        busy: Mapping[Lane, int] | None = None,
         used: Mapping[Lane, float] | None = None,
         loaded: Mapping[int, Model] | None = None,
         parts: Mapping[int, frozenset[Hashable]] | None = None,

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from consortium.runs.models import Attempt, Device, QueueState, Run
 from consortium.runs.scheduler import routing
+from consortium.runs.scheduler.line_up import line_up
 from consortium.runs.scheduler.speeds import UNMEASURED_SECONDS, Speeds, at_own_pace
 from consortium.runs.scheduler.timetable import Slot, Timetable
 from consortium.spec.queue import DISK_FULL, DISK_UNWRITABLE
@@ -105,7 +106,7 @@ def _play_forward() -> dict[int, Forecast]:
         return UNMEASURED_SECONDS if (known := expected(run, device)) is None else known
 
     timetable = Timetable(devices, running, seconds)
-    turns = routing.line_up(queued, devices, running)
+    turns = line_up(queued, devices, devices)
     ends: list[_End] = []
     for slot in running:
         end = _End(timetable.end_of(slot), slot.device.pk, left[slot.run] is not None, slot)
@@ -164,7 +165,8 @@ def _waits(
             return Wait.DISK
         return Wait.UNFIT if any(device.unfit for device in idle) else Wait.AWAY
 
-    needs_of = {run: routing.Requirements.of(run) for run in runs}
+    alike = routing.Alike(known)
+    needs_of = {run: alike.to(routing.Requirements.of(run)) for run in runs}
     waits = {needs: why_waiting(needs) for needs in set(needs_of.values())}
     for run, needs in needs_of.items():
         wait = waits[needs]

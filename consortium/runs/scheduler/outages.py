@@ -10,6 +10,7 @@ An outage that only some workers see cannot be told from their loss until they a
 
 from datetime import datetime
 
+from django.core.cache import cache
 from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
@@ -22,12 +23,16 @@ MISSED_BEATS = 3
 
 
 def note() -> None:
-    """A worker has got through."""
-    heard_at, now = QueueState.read().heard_at, timezone.now()
-    if heard_at is None or now - heard_at > MISSED_BEATS * timeouts.beat():
+    """A worker has got through. Of the hundreds that may in a second, a process looks at a few."""
+    now, beat = timezone.now(), timeouts.beat()
+    if abs(now - cache.get("heard-at", now - beat)) < beat / 4:
+        return
+    heard_at = QueueState.read().heard_at
+    if heard_at is None or now - heard_at > MISSED_BEATS * beat:
         _resume(heard_at, now)
-    elif now - heard_at > timeouts.beat() / 2:
+    elif abs(now - heard_at) > beat / 2:
         QueueState.objects.filter(heard_at=heard_at).update(heard_at=now)
+    cache.set("heard-at", now)
 
 
 def lease_clock() -> datetime:

@@ -1,35 +1,27 @@
-"""Which devices may take a run, and the queue as it stands, read from the database."""
+"""Which devices there are, and which of them may take a run."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import cache, lru_cache
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-from django.db.models import BooleanField, Case, ExpressionWrapper, F, Q, QuerySet, Value, When
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from consortium.runs.models import Attempt, Device, Purpose, QueueState, Run, Worker
+from consortium.runs.models import Attempt, Device, Purpose, Run, Worker
 from consortium.runs.models.workers import Part
-from consortium.runs.scheduler import device_time, timeouts
-from consortium.runs.scheduler.fair_share import FairShare, Lane, Model, Waiting
-from consortium.runs.scheduler.timetable import Slot
+from consortium.runs.scheduler import timeouts
+from consortium.runs.scheduler.fair_share import Lane
 from consortium.spec.memory import least_memory
-from consortium.spec.queue import WARM_SECONDS
 from consortium.spec.release import PROCEDURE
-from consortium.suites.models import Task
 
 GIB = 2**30
 # A device that has been seen this recently is expected back.
 REMEMBERED = timedelta(days=7)
-# Fair shares go by the device time of this long.
-LATELY = timedelta(days=1)
 # Older GPUs emulate bfloat16, and lack the kernel for packed attention.
 MODERN_CAPABILITY = 8.0
-FAULTS = (Attempt.Outcome.INFRASTRUCTURE, Attempt.Outcome.MEMORY, Attempt.Outcome.LOST)
-INTERRUPTIONS = (*FAULTS, Attempt.Outcome.RELEASED)
 # The runs whose model only some Hub accounts can read. One that was public may have been hidden.
 PRIVATE = Q(model__private=True) | Q(
     secret_to__isnull=False, model__unavailable_since__isnull=False
@@ -138,6 +130,22 @@ class Requirements(NamedTuple):
         return [device for device in fitting if not self.private or self.private in device.reads]
 
 
+class Alike:
+    """Hundreds of models wait for a few kinds of device. `to` gives one `Requirements` for all that
+    differ only in a size which makes no difference on these, so that they are matched only once.
+    """
+
+    def __init__(self, devices: Iterable[Device]) -> None:
+        kinds = {(each.memory_bytes, each.size, each.most_parameters): each for each in devices}
+        self._kinds = list(kinds.values())
+        self._first: dict[object, Requirements] = {}
+        self.to = cache(self._to)
+
+    def _to(self, needs: Requirements) -> Requirements:
+        sizeless = needs._replace(parameters=0, outgrew_bytes=0)
+        return self._first.setdefault((sizeless, *map(needs.is_held_by, self._kinds)), needs)
+
+
 @lru_cache
 def _memory_needed(parameters: int, precision: str, parts: int) -> int:
     return parts * least_memory(parameters, precision, parts)
@@ -179,122 +187,3 @@ def with_bloc(runs: QuerySet[Run]) -> QuerySet[Run]:
 def lanes(runs: QuerySet[Run]) -> dict[int, Lane]:
     rows = with_bloc(runs).values_list("pk", "purpose", "bloc")  # type: ignore[misc]
     return {pk: lane(purpose, bloc) for pk, purpose, bloc in rows}
-
-
-class Preferences(NamedTuple):
-    """All that decides which devices a run may go to. A long queue has few different ones."""
-
-    needs: Requirements
-    gave_up: frozenset[int]  # On an audit, the workers that have tried it.
-    hands: frozenset[int]  # On any other run, those that have handed it on.
-    held_for: str
-    interruptions: tuple[tuple[str, bool], ...]  # Each one's machine, and whether it was at fault.
-
-
-class _History:
-    """What earlier attempts say about where each waiting run should go."""
-
-    def __init__(self) -> None:
-        self._interruptions: dict[int, list[tuple[str, bool]]] = defaultdict(list)
-        self._gave_up: dict[int, set[int]] = defaultdict(set)
-        self._hands: dict[int, set[int]] = defaultdict(set)
-        earlier = Attempt.objects.filter(run__state=Run.State.QUEUED).order_by("pk")
-        for run, purpose, worker, machine, outcome, excused, handed_on in earlier.values_list(
-            *("run", "run__purpose", "device__worker", "device__machine", "outcome", "excused"),
-            ExpressionWrapper(Attempt.HANDED_ON, BooleanField()),
-        ):
-            if outcome in INTERRUPTIONS:
-                self._interruptions[run].append((machine, outcome in FAULTS and not excused))
-            if handed_on and purpose != Purpose.AUDIT:
-                self._hands[run].add(worker)
-            if purpose == Purpose.AUDIT and not excused:
-                self._gave_up[run].add(worker)
-
-    def preferences(self, run: int, needs: Requirements, held_for: str) -> Preferences:
-        workers = frozenset(self._gave_up.get(run, ())), frozenset(self._hands.get(run, ()))
-        return Preferences(needs, *workers, held_for, tuple(self._interruptions.get(run, ())))
-
-
-def line_up(runs: QuerySet[Run], devices: Sequence[Device], running: Iterable[Slot]) -> FairShare:
-    """The turns of these runs on these devices, whether or not they are free just now."""
-    history = _History()
-    # After an outage, machines come back one by one.
-    resumed_at = QueueState.read().resumed_at
-    returning = resumed_at is not None and timezone.now() < resumed_at + timeouts.silence()
-
-    @cache
-    def choices(preferences: Preferences) -> tuple[frozenset[int], frozenset[int]]:
-        suitable = _suitable(preferences, devices, returning)
-        last = preferences.interruptions[-1][0] if preferences.interruptions else None
-        resuming = frozenset(device.pk for device in suitable if device.machine == last)
-        return frozenset(device.pk for device in suitable), resuming
-
-    repository = Case(When(PRIVATE, then="model__hub_id"), default=Value(""))
-    rows = with_bloc(runs.prefetch_related(None)).values_list(
-        *("pk", "purpose", "bloc", "held_for", "model", "secret_to", repository, "not_by"),
-        *("not_by_blocs", "model__parameters", "protocol__record__precision", "outgrew_bytes"),
-        "task",
-    )
-    tasks = Task.objects.in_bulk({row[-1] for row in rows})
-    booked = {each.booked_by_id: frozenset([each.pk]) for each in devices if each.booked_by_id}
-    waiting = []
-    is_sealed = {pk: task.is_sealed for pk, task in tasks.items()}
-    for pk, purpose, bloc, held_for, model, secret_to, private, not_by, *facts in rows:
-        not_by_blocs, parameters, precision, outgrew_bytes, task = facts
-        asks = is_sealed[task], tuple(not_by), secret_to is not None, private, tuple(not_by_blocs)
-        needs = Requirements(parameters, precision, outgrew_bytes, *asks)
-        suitable, resuming = choices(history.preferences(pk, needs, held_for))
-        ties = resuming, booked.get(pk, frozenset())
-        waiting.append(Waiting(pk, lane(purpose, bloc), suitable, (model, secret_to), *ties))
-    busy = [slot.lane for slot in running for _ in slot.device.parts]
-    parts = {device.pk: device.parts for device in devices}
-    return FairShare(waiting, busy, _used_lately(), _loaded(devices), parts)
-
-
-def _loaded(devices: Sequence[Device]) -> dict[int, Model]:
-    """By device, the model and secrecy of the run that it has in hand, or has just finished."""
-    warm_since = timezone.now() - timedelta(seconds=WARM_SECONDS)
-    recent = Attempt.objects.filter(Q(ended_at=None) | Q(ended_at__gt=warm_since))
-    rows = recent.filter(process=F("device__process")).order_by("pk")
-    parts = {device.pk: device.parts for device in devices}
-    latest = {
-        part: row
-        for row in rows.values_list("device", "run__model", "run__secret_to", "outcome")
-        for part in parts.get(row[0], ())
-    }
-    return {
-        device: (model, secret_to)
-        for device, model, secret_to, outcome in latest.values()
-        if outcome in ("", Attempt.Outcome.DONE)
-        and all(latest[part][0] == device for part in parts[device])
-    }
-
-
-def _suitable(run: Preferences, devices: Sequence[Device], returning: bool) -> list[Device]:
-    """Those that fit, narrowed by each preference in turn unless that would leave none."""
-    suitable = run.needs.ready(devices)
-    reserved = [device for device in suitable if device.machine == run.held_for]
-    if run.held_for and (reserved or returning):
-        return reserved
-    faults = Counter(machine for machine, at_fault in run.interruptions if at_fault)
-    outsiders = {device.worker_id for device in suitable} - run.hands
-    preferences: list[Callable[[Device], bool]] = [
-        lambda device: device.worker_id not in run.gave_up,
-        # Processors are slow in bfloat16: such a run is better off waiting for a GPU.
-        lambda device: device.is_gpu or run.needs.precision == "float32",
-        lambda device: faults[device.machine] < 2,
-        # The last worker that has had no hand in it is needed for its audits.
-        lambda device: device.worker_id in run.hands or len(outsiders) > 1,
-    ]
-    for preferred in preferences:
-        suitable = list(filter(preferred, suitable)) or suitable
-    return suitable
-
-
-def _used_lately() -> dict[Lane, float]:
-    now, used = timezone.now(), defaultdict[Lane, float](float)
-    whose = "run__purpose", "run__organisation__affiliate_of", "run__organisation"
-    times = device_time.seconds_by(Attempt.objects.all(), now - LATELY, now, *whose)
-    for (purpose, head, organisation), seconds in times:
-        used[lane(purpose, head or organisation)] += seconds
-    return used

@@ -4,14 +4,7 @@ from datetime import timedelta
 
 from django.conf import settings
 
-from consortium.spec.queue import Pace
-
 LONGEST_BACKOFF = timedelta(minutes=10)
-
-
-def pace() -> Pace:
-    lease, beat = settings.LEASE_SECONDS, min(5, settings.LEASE_SECONDS / 8)
-    return Pace(heartbeat_seconds=beat, lease_seconds=lease)
 
 
 def lease() -> timedelta:
@@ -19,7 +12,12 @@ def lease() -> timedelta:
 
 
 def beat() -> timedelta:
-    return timedelta(seconds=pace().heartbeat_seconds)
+    return timedelta(seconds=min(5, settings.LEASE_SECONDS / 8))
+
+
+def check_in() -> timedelta:
+    """Between the check-ins of a machine that has no free device."""
+    return 4 * beat()
 
 
 def silence() -> timedelta:
