@@ -95,10 +95,11 @@ def test_slurm_jobs_with_no_broker_hand_a_run_on_and_finish_a_submission(tmp_pat
 def test_the_kubernetes_manifests_pass_their_schemas():
     text = (ROOT / "deploy/kubernetes/workers.yaml").read_text()
     namespace, *of_keda = yaml.safe_load_all(text)
+    job = {"apiVersion": "batch/v1", "kind": "Job", "spec": of_keda[-1]["spec"]["jobTargetRef"]}
+    of_keda[-1]["spec"]["jobTargetRef"] = {"template": {}}  # Kubernetes' own schema is stricter.
     for document in of_keda:
         read = getattr(keda, document["kind"]).model_validate(document)
         assert read.model_dump(by_alias=True, exclude_unset=True) == document, "no key is unknown"
-    job = {"apiVersion": "batch/v1", "kind": "Job", "spec": of_keda[-1]["spec"]["jobTargetRef"]}
     for document in (namespace, job | {"metadata": {"name": "worker"}}):
         kubernetes_validate.validate(document, "1.35", strict=True)
 

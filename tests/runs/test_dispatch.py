@@ -41,8 +41,8 @@ def test_a_flood_from_one_organisation_does_not_hold_up_another(suite):
         make_submission(suite, delegate=flooder)
     make_submission(suite)
     worker = SimulatedWorker()
-    order = [worker.work().organisation == flooder.organisation for _ in range(6)]
-    assert order == [True, False, True, False, True, True]
+    order = [worker.work(seconds=60).organisation == flooder.organisation for _ in range(6)]
+    assert order == [True, True, False, False, True, True]
 
 
 def test_affiliates_share_their_turns(suite):
@@ -51,7 +51,7 @@ def test_affiliates_share_their_turns(suite):
         make_submission(suite, delegate=make_delegate(organisation))
     other = make_submission(suite).organisation
     worker = SimulatedWorker()
-    assert [worker.work().organisation == other for _ in range(4)] == [False, True, False, True]
+    assert [worker.work().organisation == other for _ in range(4)] == [False, False, True, True]
 
 
 def test_the_consortiums_own_work_neither_starves_nor_is_starved(suite):
@@ -60,7 +60,7 @@ def test_the_consortiums_own_work_neither_starves_nor_is_starved(suite):
             planning.ensure_suite_runs(make_model(), suite, purpose)
     make_submission(suite)
     worker = SimulatedWorker()
-    assert [worker.work().purpose for _ in range(6)] == ["panel", "pilot", "submission"] * 2
+    assert [worker.work().purpose for _ in range(6)][::2] == ["panel", "pilot", "submission"]
 
 
 def test_free_devices_go_to_whoever_holds_fewest(suite):
@@ -190,11 +190,13 @@ def test_one_offer_claimed_many_times_at_once_gives_one_lease(transactional_db, 
 @pytest.mark.slow
 @given(st.lists(st.sampled_from("abcd"), min_size=1, max_size=40))
 def test_no_lane_waits_for_more_than_one_turn_of_each_other(lanes):
-    turns = FairShare([Waiting(n, lane, frozenset({1})) for n, lane in enumerate(lanes)], [], {})
+    turns = FairShare(
+        [Waiting(n, lane, frozenset({1}), model=n) for n, lane in enumerate(lanes)],
+    )
     order = []
     while turn := turns.take([1]):
         order.append(turn[0])
-        turns.give_back(turn[0].lane)
+        turns.give_back(turn[0].lane, seconds=60)
     assert sorted(each.run for each in order) == list(range(len(lanes)))
     served = Counter()
     for position, each in enumerate(order):
@@ -204,8 +206,8 @@ def test_no_lane_waits_for_more_than_one_turn_of_each_other(lanes):
         served[each.lane] += 1
 
 
-def test_a_device_gets_the_model_that_it_has_loaded_but_never_out_of_turn(db):
-    suite, vendor = make_suite(tasks=3), make_delegate()
+def test_a_device_keeps_to_its_model_until_that_lane_is_four_hours_ahead(db):
+    suite, vendor = make_suite(tasks=4), make_delegate()
     first, second = (make_submission(suite, delegate=vendor) for _ in range(2))
     first.runs.update(not_before=timezone.now() + timedelta(hours=1))
     worker = SimulatedWorker()
@@ -217,4 +219,5 @@ def test_a_device_gets_the_model_that_it_has_loaded_but_never_out_of_turn(db):
 
     rival = make_submission(suite)
     worker.report()
-    assert worker.work().model == rival.model
+    assert worker.work(seconds=4 * 3600).model == second.model
+    assert [worker.work().model for _ in range(5)] == [rival.model] * 4 + [first.model]

@@ -136,6 +136,7 @@ def test_small_models_are_not_starved_by_a_stream_of_large_ones(queue):
     machine.at_work()
     waiting = {queue(8, small), queue(8, small)}
     assert list(machine.end("cuda:0")) == ["cuda:0,1"]
+    routing.open_attempts().update(started_at=F("started_at") - timedelta(seconds=100))
     assert set(machine.end("cuda:0,1").values()) == waiting
 
 

@@ -71,6 +71,28 @@ def test_a_worker_that_is_silent_while_others_are_heard_loses_its_run(pair, cloc
     )
 
 
+@pytest.mark.parametrize("earlier_faults", [0, 2])
+def test_an_outage_that_one_worker_is_spared_costs_the_others_nothing(
+    clock, settings, earlier_faults
+):
+    submission = make_submission(make_suite(tasks=2))
+    submission.runs.update(faults=earlier_faults)
+    local = SimulatedWorker(device="cpu", most_parameters=1000)
+    remote = SimulatedWorker(), SimulatedWorker()
+    for _ in range(settings.MAX_ATTEMPTS):
+        assert all(worker.take() for worker in remote)
+        carry_on(clock, settings.LEASE_SECONDS + 30, local)
+        carry_on(clock, 10, local, *remote, beating=False)
+    submission.refresh_from_db()
+    assert (submission.state, {run.faults for run in submission.runs.all()}) == ("queued", {0})
+
+
+def test_neither_a_long_outage_nor_a_jump_of_the_clock_counts_to_the_time_limit(pair, clock):
+    outage(clock, 75 * 3600)
+    carry_on(clock, 20, *pair)
+    assert [worker.report().status_code for worker in pair] == [204, 204]
+
+
 def test_workers_that_gave_up_during_an_outage_get_their_own_runs_back_free(pair, clock, settings):
     """So do those of release 0.1.0, when their reports cannot be sent for a lease."""
     own = [worker.run for worker in pair]

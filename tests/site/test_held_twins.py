@@ -167,13 +167,20 @@ def queue_page(text):
 
 
 def metrics(text):
-    return re.sub(
-        r"(?m)^consortium_((runs|submissions|attempts){|longest_wait_seconds ).*\n", "", text
-    )
+    counts = r'(runs|submissions|attempts){|longest_wait_seconds |waiting_\w+{memory_gib="\+Inf"'
+    return re.sub(rf"(?m)^consortium_({counts}).*\n", "", text)
+
+
+def ledger(text):
+    """Its hours are those that the queue showed a device as busy. Whose they are stays unsaid."""
+    return "acme" in re.sub(r"acme/(older|\w+-(finished|running|queued)) on", "", text.lower())
 
 
 # How many runs wait, go on and have ended, since when, and which devices are busy.
 WITHOUT_COUNTS = {"/api/v1/queue": queue_route, "/queue/": queue_page, "/metrics": metrics}
+WITHOUT_COUNTS |= dict.fromkeys(
+    ("/ledger/", "/ledger.csv", "/api/v1/ledger", "/api/v1/ledger.csv"), ledger
+)
 
 
 def test_held_results_change_no_reply_to_anyone_else(hub, settings, caplog):

@@ -40,6 +40,8 @@ def waiting(worker: Worker | None = None) -> Iterator[Need]:
 
     for run in runs.exclude(not_before__gt=now).prefetch_related("model", "protocol", "task"):
         needs = routing.Requirements.of(run)
+        if not worker:  # An audit takes as long on a device that may not have it.
+            needs = needs._replace(not_by=(), not_by_blocs=())
         able = (each for each in fitting(alike.to(needs)) if fits_a_stay(run, each))
         device = next(able, None)
         if worker and not (device if devices else needs.admits(worker)):

@@ -220,3 +220,21 @@ def test_a_warm_model_gives_a_cold_ones_bytes_whatever_ran_before(tiny, tmp_path
         assert evidence(found) == evidence(expected)
         assert found.environment.paths["memory"] == expected.environment.paths["memory"]
     assert warm.take(model, "float32")[0] is loaded
+
+
+def test_a_run_saves_between_validations_when_asked_and_goes_on_elsewhere(finished, tiny, tmp_path):
+    workspace, honest, taken = lay_out_job(tmp_path), Training.begin_step, []
+
+    def asking(self, done, examples):
+        taken.append(done)
+        if done == 6:
+            workspace.save_request.touch()
+        return honest(self, done, examples)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Training, "begin_step", asking)
+        crash_at(8, workspace, tiny())
+        patch.setattr("workers.protocol.machine.processor_name", lambda: "another")
+        report = run(workspace, tiny())
+    assert (taken[8], evidence(report)) == (7, evidence(finished[1]))
+    assert report.environment.paths["moved"].startswith("at step 7, from 1 × CPU")
