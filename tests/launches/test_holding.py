@@ -150,3 +150,15 @@ def test_the_runs_of_a_held_public_model_follow_it_to_its_new_name(vendor, suite
     assert standing(result) == "ranked"
     newer = make.make_suite("2.0", [*suite.ordered_tasks(), make.make_task(), make.make_task()])
     assert carry_over.submit(vendor, result, newer).submission.price == 0.5
+
+
+def test_the_hub_is_asked_ever_less_often_about_a_release_that_waits(held, vendor, hub, clock):
+    review_early(vendor, held, clock)
+    holding.release(vendor, held.submission, model="acme/launched", now=True)
+    clock.skip(hours=2)
+    assert standing(held) == "review"
+    hub.add_model("acme/launched", FILES)
+    clock.skip(minutes=4)
+    assert standing(held) == "review"
+    clock.skip(minutes=1)
+    assert standing(held) == "ranked"
