@@ -8,16 +8,14 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 from pathlib import Path
 
-import django
 import numpy as np
 
+from benchmarks.support.joining import embedded_site
 from tests.support.environment import ROOT
-from tests.support.servers.processes import clean_environment
 
 MOST = 12
 HOST = {"host": "127.0.0.1"}
@@ -120,15 +118,7 @@ CASES = [
 
 
 def main():
-    with tempfile.TemporaryDirectory(prefix="consortium-") as folder:
-        settings = {"CONSORTIUM_HOME": folder, "CONSORTIUM_LOG_LEVEL": "WARNING"}
-        environment = clean_environment(**settings, DJANGO_SETTINGS_MODULE="consortium.settings")
-        os.environ.clear()
-        os.environ.update(environment)
-        django.setup()
-        from django.core.management import call_command
-
-        call_command("migrate", verbosity=0)
+    with embedded_site():
         ratios = []
         for name, measure, sizes in CASES:
             for size in sizes:

@@ -5,12 +5,8 @@ a clock that is moved on. The GPUs are simulated, by the assumptions in `support
 """
 
 import argparse
-import os
-import tempfile
 
-import django
-
-from tests.support.servers.processes import clean_environment
+from benchmarks.support.joining import embedded_site
 
 
 def main() -> None:
@@ -20,17 +16,9 @@ def main() -> None:
     parser.add_argument("--gpus", type=int, default=2, help="of each of three workers")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="consortium-") as folder:
-        settings = {"CONSORTIUM_HOME": folder, "CONSORTIUM_LOG_LEVEL": "WARNING"}
-        environment = clean_environment(**settings, DJANGO_SETTINGS_MODULE="consortium.settings")
-        os.environ.clear()
-        os.environ.update(environment)
-        django.setup()
-        from django.core.management import call_command
-
+    with embedded_site():
         from benchmarks.support.week_site import play
 
-        call_command("migrate", verbosity=0)
         print(play(given.vendors, given.models, given.gpus, given.seed))
 
 

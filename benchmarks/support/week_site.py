@@ -8,7 +8,6 @@ import uuid
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
-from django.conf import settings
 from django.utils import timezone
 
 from consortium.operations import ledger
@@ -34,6 +33,8 @@ TASKS = [
 VALIDATED, TOKENS_AN_ITEM, FLOPS = 6 * 1_500, 100, 300e12
 # A new process imports and proves its path, and reads the weights from a local disk.
 START_SECONDS, BYTES_A_SECOND = 20, 2e9
+# Before that, each machine downloads each model once. Its GPU waits: nothing is fetched ahead.
+DOWNLOAD_BYTES_A_SECOND = 1e9
 
 
 class Week:
@@ -42,6 +43,7 @@ class Week:
         self.now = self.busy = self.loading = 0.0
         self.events: list = []
         self.loaded: dict = {}
+        self.downloaded: set = set()
         factories.set_bylaws(review_days=0, submission_quota=100)
         tasks = [factories.make_task(test=8) for _ in TASKS]
         self.sizes = {task.pk: size for task, size in zip(tasks, TASKS, strict=True)}
@@ -84,6 +86,9 @@ class Week:
         held = [self.loaded.get(part, (None, 0)) for part in device.parts]
         is_warm = all(it == (device.pk, run.model_id) and self.now < until for it, until in held)
         load = 0 if is_warm else START_SECONDS + 2 * parameters / BYTES_A_SECOND
+        if (device.machine, run.model_id) not in self.downloaded:
+            self.downloaded.add((device.machine, run.model_id))
+            load += 2 * parameters / DOWNLOAD_BYTES_A_SECOND
         end = self.now + load + work
         self.loaded |= dict.fromkeys(device.parts, ((device.pk, run.model_id), end + WARM_SECONDS))
         self.busy += device.size * (load + work)
@@ -100,7 +105,6 @@ class Week:
 
 
 def play(vendors: int, models: int, gpus: int, seed: int) -> str:
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     begun, week = datetime.now(UTC), None
 
     class Simulated(datetime):
