@@ -79,9 +79,7 @@ def test_slurm_jobs_with_no_broker_hand_a_run_on_and_finish_a_submission(tmp_pat
         wait_until(all_have_left, "the next job to leave", pause=0.5)
         assert slurm.jobs()[second] == ("COMPLETED", 0) and not any(scratch.iterdir())
         last, handed_on = api.get(f"submissions/{receipt['id']}/logs").json()["items"]
-        assert (
-            "Handed its checkpoint on" in handed_on["log"] and "Resuming from step" in last["log"]
-        )
+        assert handed_on["outcome"] == "released" and "Resuming from step" in last["log"]
         assert api.get(f"submissions/{receipt['id']}").json()["state"] == "finished"
         assert len(from_cron(tmp_path)) == 2, "its audits wait, but not for this worker"
 

@@ -118,7 +118,7 @@ class Attempt:
         if workspace.report.exists():
             self._note("Found the report of an earlier attempt.")
         else:
-            checkpoints = Checkpoints(self.server, self.lease, workspace, lambda: self.progress)
+            checkpoints = Checkpoints(self.server, self.lease, workspace)
             try:
                 workspace.prepare(job, self._fetch)
                 self._retry(checkpoints.fetch)
@@ -137,7 +137,6 @@ class Attempt:
 
     def _train(self, workspace: Workspace, model: Path, checkpoints: Checkpoints) -> None:
         def watch(progress: Progress) -> None:
-            self.progress = progress
             if self.shutdown.release.is_set():
                 checkpoints.save()
             if not workspace.report.exists():

@@ -4,13 +4,12 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from consortium.spec import checkpoint
 from consortium.spec.errors import Refusal
 from consortium.spec.queue import Lease
-from consortium.spec.report import Progress
+from workers.child import progress_of
 from workers.daemon.server import Server
 from workers.daemon.shutdown import Shutdown
 from workers.workspace import Workspace
@@ -23,12 +22,10 @@ POLL_SECONDS = 0.05
 
 
 class Checkpoints:
-    """Of one attempt. `progress` gives what its child is doing."""
+    """Of one attempt."""
 
-    def __init__(
-        self, server: Server, lease: Lease, workspace: Workspace, progress: Callable[[], Progress]
-    ) -> None:
-        self.server, self.lease, self.workspace, self.progress = server, lease, workspace, progress
+    def __init__(self, server: Server, lease: Lease, workspace: Workspace) -> None:
+        self.server, self.lease, self.workspace = server, lease, workspace
         self._on_server: int | None = None  # When the file was written that the server has too.
         self._sending = threading.Lock()
 
@@ -57,10 +54,10 @@ class Checkpoints:
     def save(self) -> None:
         """Have the child save after its present step. In any other phase it has done so already."""
         request, deadline = self.workspace.save_request, time.monotonic() + LONGEST_STEP_SECONDS
-        if self.progress().phase == "training":
+        if self._is_training():
             with suppress(OSError):
                 request.touch()
-            while request.exists() and time.monotonic() < deadline:
+            while request.exists() and self._is_training() and time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS)
 
     def send(self) -> bool:
@@ -77,6 +74,9 @@ class Checkpoints:
             logger.warning("The checkpoint stays on this machine only: %s", error)
             return False
         return True
+
+    def _is_training(self) -> bool:
+        return progress_of(self.workspace).phase == "training"
 
     def _own_step(self) -> int:
         with suppress(OSError, Refusal), self.workspace.checkpoint.open("rb") as file:
