@@ -2,7 +2,8 @@
 
 import shutil
 import signal
-import time
+from itertools import pairwise
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -17,12 +18,14 @@ from tests.support.factories import make_delegate, make_task
 from tests.support.stand_ins import braked_worker
 from tests.support.stand_ins.braked_worker import steps_taken
 from workers.child import LogTail
+from workers.daemon.checkpoints import Checkpoints
 from workers.daemon.limits import Limits
+from workers.daemon.shutdown import Shutdown
 from workers.devices import choose_devices
 from workers.warm_child import WarmChild
 from workers.workspace import Workspace
 
-INTERVAL, STEP_SECONDS, STEPS = 1.5, 0.15, 100
+INTERVAL, STEP_SECONDS, STEPS = 1.5, 0.05, 100
 BRAKED = {"module": braked_worker.MODULE, "SKIP_SELF_CHECK": 1}
 
 
@@ -39,29 +42,31 @@ def test_a_run_passes_through_three_workers_and_ends_as_if_it_had_not(stack, set
     run, stack.broker = submission.runs.get(), None
 
     def start(name, until_step, *flags):
-        (stack.folder / name).mkdir()
+        (stack.folder / name).mkdir(exist_ok=True)
         (stack.folder / name / "step-seconds").write_text(str(STEP_SECONDS if until_step else 0))
         worker = stack.start_worker(*flags, name=name, **BRAKED)
         stack.wait(lambda: any(step >= until_step for _, step in steps_taken(worker.home)))
         return worker
 
+    braked_worker.set_brake(stack.folder / "first", 0.3)
     first = start("first", 12, "--drain-seconds", "0")
     parent = psutil.Process(first.process.pid)
     for process in (*parent.children(), parent):
         process.send_signal(signal.SIGTERM)
     assert first.process.wait(60) == 0
 
-    second = start("second", 34)
+    braked_worker.set_brake(stack.folder / "second", 0.8)
+    second = start("second", 20)
+    sent = run.attempts.filter(number=2, checkpoint_step__gt=steps_taken(second.home)[0][1])
+    stack.wait(sent.exists, "a checkpoint that no signal has asked for")
     second.kill()
-    killed_at = time.time()
     third = start("third", 0, "--max-runs", "1")
     assert third.process.wait(120) == 0
     stack.finish(submission)
 
     one, two, three = (steps_taken(worker.home) for worker in (first, second, third))
     assert (three[-1][1], two[0][1] > one[-1][1] - STEPS // 10) == (STEPS - 1, True)
-    lost = [at for at, step in two if step >= three[0][1]]
-    assert all(at > killed_at - INTERVAL for at in lost)
+    assert three[0][1] >= sent.get().checkpoint_step
 
     run.refresh_from_db()
     report = evidence.report_of(run)
@@ -116,3 +121,26 @@ def test_a_claim_that_fails_is_not_counted_and_no_more_are_made_than_allowed():
     with limits.counting_a_run(), pytest.raises(Exception, match="last run"):
         limits.counting_a_run().__enter__()
     assert limits.reached(idle_for=None) is None and limits.reached(idle_for=0)
+
+
+def test_the_servers_checkpoint_is_never_more_than_an_interval_old(monkeypatch):
+    """On a clock of the test's own, where sending one takes a fifth of the interval."""
+    now, arrived = [0.0], []
+    monkeypatch.setattr(
+        "workers.daemon.checkpoints.time", SimpleNamespace(monotonic=lambda: now[0])
+    )
+
+    def wait(_seconds):
+        now[0] += 1
+        return now[0] > 6000
+
+    def send():
+        arrived.append((now[0], now[0] + 120))
+        now[0] += 120
+        return True
+
+    keeper = Checkpoints(None, SimpleNamespace(checkpoint_seconds=600), None)
+    keeper.save, keeper.send = lambda: None, send
+    keeper.keep_sending(Shutdown(), SimpleNamespace(wait=wait, is_set=lambda: False))
+    ages = [at - saved for (saved, _), (_, at) in pairwise([(0, 0), *arrived])]
+    assert len(ages) > 9 and max(ages) <= 600
