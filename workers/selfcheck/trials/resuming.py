@@ -26,13 +26,14 @@ def run_twice(scratch: Path, model: Path, warm: WarmModel, **job: Any) -> tuple[
     def interrupt(progress: Progress) -> None:
         if progress.phase not in phases[-1:]:
             phases.append(progress.phase)
-        if phases.count("validation") == 3:
+        if phases.count("validation") == 2:
             raise _Interrupted
 
     with suppress(_Interrupted):
         Run(broken, model, interrupt, warm).execute()
     resumed = Run(broken, model, lambda _: None, warm)
-    require(resumed.state.step > 0, "An interrupted run did not find its checkpoint.")
+    midway = 0 < resumed.state.step < len(resumed.steps)
+    require(midway, "An interrupted run did not find its checkpoint.")
     first = resumed.execute()
     run = Run(whole, model, lambda _: None, warm)
     second = run.execute()
