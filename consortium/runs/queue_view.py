@@ -167,7 +167,7 @@ def _note(device: Device) -> str | None:
     if reason := routing.why_unavailable(device):
         return reason
     if device.missed_offers:
-        return "It is not taking the runs that it is offered."
+        return "It is not receiving messages about its runs."
     if device.faults_in_a_row > 1:
         return f"Its last {device.faults_in_a_row} attempts failed."
     return None

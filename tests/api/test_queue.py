@@ -72,7 +72,7 @@ def test_places_are_the_order_in_which_runs_then_start(suite, call):
     waiting = [make_submission(suite, delegate=by) for by in (flooder, flooder, None, None)]
     worker = SimulatedWorker()
     views = [call(each).json() for each in waiting]
-    assert [view["place"] for view in views] == [1, 7, 2, 3]
+    assert [view["place"] for view in views] == [1, 7, 3, 5]
     places = {run["id"]: run["place"] for view in views for run in view["runs"]}
     assert [places[worker.work().pk] for _ in places] == list(range(1, 9))
 

@@ -46,7 +46,7 @@ class Wait(StrEnum):
     LEAVING = "The workers that fit will have left before they could get anywhere with it."
     SERVER = "Our storage is failing. The work is kept, at no cost to the submitter."
     HUB = "The Hub is not answering. We keep trying, at no cost to the submitter."
-    UNHEARD = "The free workers are not taking the runs that they are offered."
+    UNHEARD = "The free workers are not receiving messages about their runs."
     TURN = "Waiting for its turn."
 
 

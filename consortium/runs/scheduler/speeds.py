@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from consortium.runs import prices
@@ -61,19 +61,19 @@ class Speeds:
     def __init__(self) -> None:
         # A later attempt may have resumed, and would look faster than it was.
         whole = Q(outcome=Attempt.Outcome.DONE, number=1)
+        in_hand = Q(ended_at=None, lease_until__gt=timezone.now(), fraction__gte=TELLING_SHARE)
         # Everyone's estimates follow from these, and would show a secret run and its model's size.
-        public = Attempt.objects.filter(run__secret_to=None).defer("log").select_related("run")
-        public = public.select_related("device").order_by("-ended_at", "-pk")
-        public = public.prefetch_related("run__task", "run__model", "run__protocol")
-        in_hand = public.filter(ended_at=None, lease_until__gt=timezone.now())
+        public = Attempt.objects.filter(whole | in_hand, run__secret_to=None).defer("log")
+        latest = public.order_by(F("ended_at").desc(nulls_first=True), "-pk")
+        latest = latest.select_related("run", "device")
         self._samples: dict[str, list[Sample]] = defaultdict(list)
         self._nearest: dict[tuple[str, int, float], Sample] = {}
-        for each in public.filter(whole)[:SAMPLES]:
-            total = max(0, (each.heard_at - each.started_at).total_seconds())
-            seconds = min(total, each.run.seconds or total)
-            self._add(each, seconds, total - seconds)
-        for each in in_hand.filter(fraction__gte=TELLING_SHARE)[:SAMPLES]:
-            if paced := at_own_pace(each):
+        for each in latest.prefetch_related("run__task", "run__model", "run__protocol")[:SAMPLES]:
+            if each.ended_at:
+                total = max(0, (each.heard_at - each.started_at).total_seconds())
+                seconds = min(total, each.run.seconds or total)
+                self._add(each, seconds, total - seconds)
+            elif paced := at_own_pace(each):
                 self._add(each, paced, 0)
 
     def _add(self, attempt: Attempt, seconds: float, overhead: float) -> None:
