@@ -91,7 +91,9 @@ def test_a_draft_is_introduced_discussed_amended_and_withdrawn(assembly, suite, 
     assert client.get(f"/api/v1/proposals{path}", headers=bearer(other)).status_code == 404
     assert client.get("/api/v1/proposals").json()["items"] == []
 
-    assert post(proposer, f"{path}/introduction")["pilot"] == {"runs": 6, "done": 2, "failures": []}
+    unspent = {"used": {"hours": 0, "price": None, "currency": "USD"}, "still_needed": None}
+    pilot = post(proposer, f"{path}/introduction")["pilot"]
+    assert pilot == {"runs": 6, "done": 2, "failures": []} | unspent
     assert "pilot" in post(proposer, f"{path}/vote", status=409)["error"]["message"]
     post(other, f"{path}/comments", {"text": "Say more."})
     post(proposer, f"{path}/amendments", QUOTA | {"rationale": "Other."}, status=422)

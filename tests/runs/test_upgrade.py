@@ -6,6 +6,7 @@ import pytest
 from django.apps import apps
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
+from django.db.models import F
 
 from consortium.core import triggers
 from consortium.results import issuing
@@ -108,3 +109,13 @@ def test_the_stored_runs_of_held_and_private_models_become_secret(submission):
     assert stranger.take().original in (shared, launched)
     rivals = make_submission(suite, finished.model).runs.get()
     assert (rivals.state, rivals.secret_to) == ("queued", None)
+
+
+@pytest.mark.django_db
+def test_a_stored_attempt_enters_the_ledger_with_its_device_and_its_end():
+    make_submission(make_suite(tasks=1))
+    SimulatedWorker(device="cuda:0,1", description="2 × H100").work(seconds=60)
+    Attempt.objects.update(kind="", parts=1, heard_at=F("started_at"))
+    import_module("consortium.runs.migrations.0016_clocks_of_stored_attempts").fill(apps, None)
+    attempt = Attempt.objects.get()
+    assert (attempt.kind, attempt.parts, attempt.heard_at) == ("H100", 2, attempt.ended_at)
