@@ -6,6 +6,7 @@ import struct
 import uuid
 from datetime import timedelta
 
+from django.core.cache import cache
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db.models import F
 from django.test import Client
@@ -40,6 +41,7 @@ def sound_report(run, machine=EXACT, skill=None, **changes):
 
 def let_pass(seconds):
     """Move every clock of the queue back, as if so much time had gone by in silence."""
+    cache.clear()
     clocks = {
         Attempt: ["started_at", "heard_at", "lease_until", "ended_at"],
         Device: ["seen_at", "offered_at", "rests_until", "leaves_at"],

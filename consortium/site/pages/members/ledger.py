@@ -20,7 +20,7 @@ class Period(forms.Form):
 @never_cache
 def page(request: DelegateRequest) -> HttpResponse:
     context = {"ledger": _asked_for(request), "is_priced": bool(settings.HOUR_PRICES)}
-    return render(request, "site/queue/ledger.html", context)
+    return render(request, "site/queue/device_hours.html", context)
 
 
 @delegate_page("ledger.csv", "ledger_csv")
